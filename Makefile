@@ -1,0 +1,52 @@
+PYTHON ?= python3
+VENV ?= .venv
+# For example: make install TENSORFLOW='tensorflow-cpu==2.21.*'
+TENSORFLOW ?= tensorflow>=2.21,<2.23
+
+BIN := $(VENV)/bin
+CC_FILES := $(shell find cc tests -name '*.cc' -o -name '*.h')
+# Folders are listed so that adding or removing a file counts as a change.
+BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard build_deps/*.py build_deps/*.bzl) \
+	$(shell find cc)
+
+.PHONY: install demo test lint format bench bazel-test clean
+
+install: $(VENV)/.installed
+
+$(VENV)/.tools:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --upgrade pip
+	$(BIN)/python -m pip install '$(TENSORFLOW)' 'scikit-build-core>=1.2' 'pybind11>=3' cmake ninja
+	touch $@
+
+$(VENV)/.installed: $(VENV)/.tools $(BUILD_INPUTS)
+	@echo "Compiling the kernels; the first build takes a minute or two."
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m pip install --quiet --no-build-isolation \
+		--config-settings=build-dir="$(abspath $(VENV))/build" --editable '.[demo,bench,test,lint]'
+	touch $@
+
+demo: install
+	$(BIN)/tf-plugin demo $(ARGS)
+
+test: install
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	@$(BIN)/clang-format --dry-run --Werror $(CC_FILES)
+	$(BIN)/mypy
+
+format: install
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+	@$(BIN)/clang-format -i $(CC_FILES)
+
+bench: install
+	$(BIN)/python -m benchmarks $(ARGS)
+
+bazel-test: $(VENV)/.tools
+	PYTHON_BIN_PATH="$(abspath $(BIN))/python" build_deps/bazel.sh test //...
+
+clean:
+	rm -rf $(VENV) build bazel-*

@@ -1,0 +1,40 @@
+"""Usage: python -m benchmarks [WORD ...], which runs the workloads whose name has every word."""
+
+import argparse
+import os
+import sys
+
+import cv2
+import tensorflow as tf
+
+from benchmarks import harness, image, optimizers
+from tf_plugin._cli import main as tf_plugin_main
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("words", nargs="*", help="keep the workloads whose name has all of these")
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--rounds", type=int, default=15, help="turns for each contender")
+    parser.add_argument("--scale", type=int, default=1, help="multiplies every size")
+    parser.add_argument("--memory", action="store_true", help="also print peak memory")
+    arguments = parser.parse_args()
+
+    tf.config.threading.set_intra_op_parallelism_threads(arguments.threads)
+    tf.config.threading.set_inter_op_parallelism_threads(arguments.threads)
+    cv2.setNumThreads(arguments.threads)
+    tf_plugin_main(["info"])
+    print(f"OpenCV {cv2.__version__}. A ratio is the peer's time over ours.\n")
+
+    builders = optimizers.builders(arguments.scale) | image.builders(arguments.scale)
+    names = [name for name in builders if all(word in name for word in arguments.words)]
+    if not names:
+        parser.error("no workload matches; they are:\n" + "\n".join(builders))
+    missed = sum(
+        harness.report(name, builders[name](), arguments.rounds, arguments.memory) for name in names
+    )
+    print(f"\n{missed} targets missed")
+    return 1 if missed else 0
+
+
+sys.exit(main())

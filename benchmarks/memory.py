@@ -1,0 +1,24 @@
+"""Measures the peak memory of one call, from Linux's own count of resident pages."""
+
+import ctypes
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+
+def _status_megabytes(field: str) -> float:
+    match = re.search(rf"{field}:\s+(\d+) kB", Path("/proc/self/status").read_text())
+    if match is None:
+        raise RuntimeError(f"This kernel does not report {field}")
+    return int(match[1]) * 1024 / 1e6
+
+
+def peak_extra_megabytes(run: Callable[[], object]) -> float:
+    """How far resident memory rises during a call, its result included."""
+    run()
+    # Freed memory that malloc still holds would hide the call's needs.
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
+    before = _status_megabytes("VmRSS")
+    run()
+    return max(_status_megabytes("VmHWM") - before, 0)

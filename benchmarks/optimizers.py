@@ -1,0 +1,114 @@
+"""pSGLD steps."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from benchmarks.harness import Builders, Peer, Workload
+from tf_plugin.optimizers import PSGLD
+
+_RATE, _DATA_SIZE, _RHO, _EPSILON = 1e-3, 60_000, 0.99, 1e-5
+
+Step = Callable[[], object]
+
+
+class _Problem:
+    def __init__(self, count: int, size: int) -> None:
+        rng = np.random.default_rng(0)
+        self._start = rng.standard_normal((count, size), np.float32)
+        self._gradients = [tf.constant(g) for g in rng.standard_normal((count, size), np.float32)]
+
+    def variables(self) -> list[tf.Variable]:
+        return [tf.Variable(row) for row in self._start]
+
+    def traced(self, step: Callable[[Sequence[tf.Tensor]], Any], xla: bool = False) -> Step:
+        def discard_result(gradients: Sequence[tf.Tensor]) -> None:
+            step(gradients)
+
+        # Captured, as gradients come from the graph in training. Passing hundreds of arguments
+        # would time tf.function's own dispatch.
+        return tf.function(lambda: discard_result(self._gradients), jit_compile=xla)
+
+    def with_optimizer(self, optimizer: Any, xla: bool = False) -> tuple[Step, list[tf.Variable]]:
+        variables = self.variables()
+        optimizer.build(variables)
+        return self.traced(lambda gradients: optimizer.apply(gradients, variables), xla), variables
+
+    def with_stock_ops(self, xla: bool) -> tuple[Step, list[tf.Variable]]:
+        variables = self.variables()
+        mean_squares = [tf.Variable(tf.square(g)) for g in self._gradients]
+        steps = tf.Variable(0)
+
+        def step(gradients: Sequence[tf.Tensor]) -> None:
+            for i, (w, v, g) in enumerate(zip(variables, mean_squares, gradients, strict=True)):
+                mean_square = _RHO * v + (1 - _RHO) * g * g
+                rate = _RATE / (_EPSILON + tf.sqrt(mean_square))
+                noise = tf.random.stateless_normal(w.shape, [i, steps])
+                w.assign_add(tf.sqrt(rate * (2 / _DATA_SIZE)) * noise - rate * g)
+                v.assign(mean_square)
+            steps.assign_add(1)
+
+        return self.traced(step, xla), variables
+
+    def with_fused_rmsprop(self) -> Step:
+        (w,), (v,), (momentum,) = self.variables(), self.variables(), self.variables()
+        v.assign(tf.square(v))
+        return self.traced(
+            lambda gradients: tf.raw_ops.ResourceApplyRMSProp(
+                var=w.handle, ms=v.handle, mom=momentum.handle, grad=gradients[0],
+                lr=_RATE, rho=_RHO, momentum=0.0, epsilon=_EPSILON,
+            )
+        )  # fmt: skip
+
+    def checked(self, contender: tuple[Step, list[tf.Variable]]) -> Step:
+        """Noise streams differ, so this checks that a first step is the drift plus unit noise."""
+        step, variables = contender
+        step()
+        gradients = np.stack(self._gradients).astype(np.float64)
+        rate = _RATE / (_EPSILON + np.abs(gradients))
+        moved = np.stack([variable.numpy() for variable in variables]) - self._start
+        noise = (moved + rate * gradients) / np.sqrt(2 * rate / _DATA_SIZE)
+        np.testing.assert_allclose([noise.mean(), noise.std()], [0, 1], atol=0.01)
+        return step
+
+    def psgld(self, xla: bool = False) -> Step:
+        return self.checked(self.with_optimizer(PSGLD(_RATE, data_size=_DATA_SIZE, seed=0), xla))
+
+
+def _one_large_variable(size: int) -> Workload:
+    problem = _Problem(1, size)
+    return Workload(
+        problem.psgld(),
+        [
+            Peer("stock ops", problem.checked(problem.with_stock_ops(xla=False))),
+            Peer("stock ops under XLA", problem.checked(problem.with_stock_ops(xla=True)), 8),
+            Peer("portable form under XLA", problem.psgld(xla=True), 8),
+            Peer("ResourceApplyRMSProp", problem.with_fused_rmsprop(), 1 / 1.25),
+        ],
+    )
+
+
+def _many_small_variables(size: int) -> Workload:
+    problem = _Problem(200, size)
+    return Workload(
+        problem.psgld(),
+        [
+            Peer("stock ops", problem.checked(problem.with_stock_ops(xla=False))),
+            Peer("Keras RMSprop", problem.with_optimizer(keras.optimizers.RMSprop(_RATE))[0], 3),
+        ],
+    )
+
+
+def builders(scale: int) -> Builders:
+    return {
+        f"pSGLD, one float32 variable of {10 * scale}M": functools.partial(
+            _one_large_variable, 10_000_000 * scale
+        ),
+        f"pSGLD, 200 variables of {5000 * scale:,}": functools.partial(
+            _many_small_variables, 5000 * scale
+        ),
+    }

@@ -1,0 +1,229 @@
+// Bilinear blending of pixels [begin, end) of a planned span, where `out` is the span's start.
+// Each function returns false if a result may not be finite, in which case the caller redoes it.
+//
+// Neighbours are fetched by plain loads, since hardware gathers are slower on many CPUs.
+#if defined(TF_PLUGIN_CC_CORE_IMAGE_BLEND_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef TF_PLUGIN_CC_CORE_IMAGE_BLEND_INL_H_
+#undef TF_PLUGIN_CC_CORE_IMAGE_BLEND_INL_H_
+#else
+#define TF_PLUGIN_CC_CORE_IMAGE_BLEND_INL_H_
+#endif
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+#include "cc/core/image/pixel-inl.h"
+#include "cc/core/image/plan-inl.h"
+#include "cc/core/simd/widen-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tf_plugin::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+// How many elements from a planned offset a blend may read.
+inline int64_t BlendReach(int64_t channels) {
+  return channels <= 4 ? 8 : 2 * channels + kFloatLanes;
+}
+
+// No fused multiply-add, so that every instruction set truncates to the same integers.
+template <class V>
+HWY_INLINE V Bilinear(V top_left, V top_right, V bottom_left, V bottom_right, V across, V down) {
+  const V top = hn::Add(top_left, hn::Mul(across, hn::Sub(top_right, top_left)));
+  const V bottom = hn::Add(bottom_left, hn::Mul(across, hn::Sub(bottom_right, bottom_left)));
+  return hn::Add(top, hn::Mul(down, hn::Sub(bottom, top)));
+}
+
+// Sticks at NaN once `value` has not been finite.
+template <class V>
+HWY_INLINE V NoteNonFinite(V seen, V value) {
+  return hn::Or(seen, hn::Sub(value, value));
+}
+
+// One pixel at a time, with channels in the lanes. kChannels is 0 where known only at run time.
+template <class T, int kChannels, int kMaxLanes>
+bool BlendByChannel(const SourceImage<T>& image, const SpanPlan& plan, int begin, int end, T* out) {
+  const hn::CappedTag<Wide<T>, kMaxLanes> d;
+  const int64_t lanes = hn::Lanes(d);
+  const int64_t channels = kChannels == 0 ? image.channels : kChannels;
+  const T* pixels = image.pixels;
+  auto seen = hn::Zero(d);
+  const auto blend = [&](int i, int64_t c) HWY_ATTR {
+    const T* top = pixels + plan.top[i] + c;
+    const T* bottom = pixels + plan.bottom[i] + c;
+    const auto value =
+        Bilinear(LoadWide(d, top), LoadWide(d, top + channels), LoadWide(d, bottom),
+                 LoadWide(d, bottom + channels), hn::Set(d, plan.across[i]), hn::Set(d, plan.down[i]));
+    seen = NoteNonFinite(seen, value);
+    return value;
+  };
+  // Spare lanes spill into the next pixel, which is written afterwards; the last has no next.
+  for (int i = begin; i < end - 1; ++i) {
+    for (int64_t c = 0; c < channels; c += lanes) StoreNarrow(blend(i, c), d, out + i * channels + c);
+  }
+  for (int64_t c = 0; c < channels; c += lanes) {
+    StoreNarrowN(blend(end - 1, c), d, out + (end - 1) * channels + c, std::min(lanes, channels - c));
+  }
+  return hn::AllFalse(d, hn::IsNaN(seen));
+}
+
+// The eight bytes at each planned offset hold both neighbours in that row.
+class NeighbourBytes {
+ public:
+  template <class T>
+  HWY_INLINE NeighbourBytes(const T* pixels, const SpanPlan& plan, int begin, int end) {
+    for (int first = begin; first < end; first += kFloatLanes) {
+      HWY_UNROLL(16)
+      for (int i = first; i < first + kFloatLanes; ++i) {
+        std::memcpy(top_ + 2 * i, pixels + plan.top[i], 8);
+        std::memcpy(bottom_ + 2 * i, pixels + plan.bottom[i], 8);
+      }
+    }
+  }
+
+  using Words = hn::RebindToUnsigned<Floats>;
+  struct Row {
+    hn::Vec<Words> first_four, last_four;
+  };
+  HWY_INLINE Row Top(int i) const { return Load(top_ + 2 * i); }
+  HWY_INLINE Row Bottom(int i) const { return Load(bottom_ + 2 * i); }
+
+ private:
+  static HWY_INLINE Row Load(const uint32_t* words) {
+    Row row;
+    hn::LoadInterleaved2(Words(), words, row.first_four, row.last_four);
+    return row;
+  }
+
+  HWY_ALIGN uint32_t top_[2 * kSpan];
+  HWY_ALIGN uint32_t bottom_[2 * kSpan];
+};
+
+// Pixels in the lanes.
+inline bool BlendGrayFloat(const SourceImage<float>& image, const SpanPlan& plan, int begin,
+                           int end, float* out) {
+  const Floats d;
+  begin -= begin % kFloatLanes;
+  const NeighbourBytes neighbours(image.pixels, plan, begin, end);
+  auto seen = hn::Zero(d);
+  for (int i = begin; i < end; i += kFloatLanes) {
+    const auto top = neighbours.Top(i), bottom = neighbours.Bottom(i);
+    const auto value = Bilinear(hn::BitCast(d, top.first_four), hn::BitCast(d, top.last_four),
+                                hn::BitCast(d, bottom.first_four), hn::BitCast(d, bottom.last_four),
+                                hn::Load(d, plan.across + i), hn::Load(d, plan.down + i));
+    seen = NoteNonFinite(seen, value);
+    hn::StoreN(value, d, out + i, end - i);
+  }
+  return hn::AllFalse(d, hn::IsNaN(seen));
+}
+
+template <int kByte>
+HWY_INLINE hn::Vec<Floats> ByteAsFloat(const NeighbourBytes::Row& row) {
+  auto word = kByte < 4 ? row.first_four : row.last_four;
+  if constexpr (kByte % 4 != 0) word = hn::ShiftRight<8 * (kByte % 4)>(word);
+  if constexpr (kByte % 4 != 3) word = hn::And(word, hn::Set(NeighbourBytes::Words(), 0xFF));
+  return hn::ConvertTo(Floats(), hn::BitCast(Offsets(), word));
+}
+
+// Blends channels kChannel and up into one word for each pixel, a byte for each channel.
+template <int kChannels, int kChannel = 0>
+HWY_INLINE hn::Vec<Offsets> BlendIntoWords(const NeighbourBytes::Row& top,
+                                           const NeighbourBytes::Row& bottom,
+                                           hn::Vec<Floats> across, hn::Vec<Floats> down) {
+  const auto value = hn::ConvertInRangeTo(
+      Offsets(),
+      Bilinear(ByteAsFloat<kChannel>(top), ByteAsFloat<kChannels + kChannel>(top),
+               ByteAsFloat<kChannel>(bottom), ByteAsFloat<kChannels + kChannel>(bottom), across, down));
+  if constexpr (kChannel + 1 == kChannels) {
+    return value;
+  } else {
+    const auto rest = BlendIntoWords<kChannels, kChannel + 1>(top, bottom, across, down);
+    return hn::Or(value, hn::ShiftLeft<8>(rest));
+  }
+}
+
+// Stores the low kChannels bytes of each word. May write a whole vector.
+template <int kChannels>
+HWY_INLINE void StorePacked(hn::Vec<Offsets> words, uint8_t* out) {
+  const NeighbourBytes::Words du;
+  const hn::Repartition<uint8_t, Offsets> bytes;
+  if constexpr (kChannels == 4) {
+    hn::StoreU(hn::BitCast(bytes, words), bytes, out);
+  } else if constexpr (kChannels == 3) {
+    const auto drop_fourth =
+        hn::Dup128VecFromValues(bytes, 0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 0, 0, 0, 0);
+    HWY_ALIGN static constexpr int32_t kCloseGaps[16] = {0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14};
+    auto packed = hn::BitCast(du, hn::TableLookupBytes(hn::BitCast(bytes, words), drop_fourth));
+    if constexpr (kFloatLanes > 4) {
+      const auto within_vector = hn::And(hn::Load(Offsets(), kCloseGaps), hn::Set(Offsets(), kFloatLanes - 1));
+      packed = hn::TableLookupLanes(packed, hn::IndicesFromVec(du, within_vector));
+    }
+    hn::StoreU(hn::BitCast(bytes, packed), bytes, out);
+  } else {
+    const hn::Rebind<hwy::UnsignedFromSize<kChannels>, Offsets> narrow;
+    const hn::Repartition<uint8_t, decltype(narrow)> narrow_bytes;
+    hn::StoreU(hn::BitCast(narrow_bytes, hn::TruncateTo(narrow, hn::BitCast(du, words))),
+               narrow_bytes, out);
+  }
+}
+
+// Pixels in the lanes, for uint8 with up to four channels.
+template <int kChannels>
+bool BlendBytes(const SourceImage<uint8_t>& image, const SpanPlan& plan, int begin, int end,
+                uint8_t* out) {
+  const Floats d;
+  begin -= begin % kFloatLanes;
+  const NeighbourBytes neighbours(image.pixels, plan, begin, end);
+  HWY_ALIGN uint8_t blended[4 * kSpan];
+  for (int i = begin; i < end; i += kFloatLanes) {
+    StorePacked<kChannels>(
+        BlendIntoWords<kChannels>(neighbours.Top(i), neighbours.Bottom(i),
+                                  hn::Load(d, plan.across + i), hn::Load(d, plan.down + i)),
+        blended + i * kChannels);
+  }
+  std::memcpy(out + begin * kChannels, blended + begin * kChannels, (end - begin) * kChannels);
+  return true;
+}
+
+template <class T>
+bool BlendWideIntegers(const SourceImage<T>& image, const SpanPlan& plan, int begin, int end,
+                       T* out) {
+  for (int i = begin; i < end; ++i) {
+    const T* top = image.pixels + plan.top[i];
+    const T* bottom = image.pixels + plan.bottom[i];
+    const int64_t right = plan.across[i] > 0 ? image.channels : 0;
+    BlendPixel(top, top + right, bottom, bottom + right, plan.across[i], plan.down[i],
+               image.channels, out + i * image.channels);
+  }
+  return true;
+}
+
+// May also overwrite the pixels before `begin`.
+template <class T>
+using SpanReader = bool (*)(const SourceImage<T>&, const SpanPlan&, int begin, int end, T* out);
+
+template <class T>
+SpanReader<T> BlenderFor(int64_t channels) {
+  if constexpr (std::is_same_v<T, int32_t> || std::is_same_v<T, int64_t>) {
+    return BlendWideIntegers<T>;
+  } else {
+    if constexpr (std::is_same_v<T, uint8_t>) {
+      constexpr SpanReader<T> kTuned[] = {BlendBytes<1>, BlendBytes<2>, BlendBytes<3>, BlendBytes<4>};
+      if (channels <= 4) return kTuned[channels - 1];
+    } else {
+      if constexpr (std::is_same_v<T, float>) {
+        if (channels == 1) return BlendGrayFloat;
+      }
+      constexpr SpanReader<T> kTuned[] = {BlendByChannel<T, 1, 1>, BlendByChannel<T, 2, 2>,
+                                          BlendByChannel<T, 3, 4>, BlendByChannel<T, 4, 4>};
+      if (channels <= 4) return kTuned[channels - 1];
+    }
+    return channels <= 8 ? BlendByChannel<T, 0, 8> : BlendByChannel<T, 0, kFloatLanes>;
+  }
+}
+
+}  // namespace tf_plugin::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,12 @@
+"""Fast, exact TensorFlow kernels under a Keras 3 and Python API.
+
+Importing the package registers its ops and Keras objects, so saved models that use them load.
+"""
+
+from importlib import metadata as _metadata
+
+from tf_plugin import image, optimizers, raw_ops
+from tf_plugin._native import portable
+
+__all__ = ["image", "optimizers", "portable", "raw_ops"]
+__version__ = _metadata.version("tf_plugin")

@@ -1,0 +1,5 @@
+import sys
+
+from tf_plugin._cli import main
+
+sys.exit(main())

@@ -1,0 +1,82 @@
+"""The `tf-plugin` command."""
+
+import argparse
+import os
+import platform
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import keras
+import tensorflow as tf
+
+import tf_plugin
+from tf_plugin import _native
+
+_DEMO_PACKAGES = ("matplotlib", "sklearn")
+
+
+def _intra_op_threads() -> int:
+    """As TensorFlow decides it: its own setting, then the environment, then the usable cores."""
+    from_environment = os.environ.get("TF_NUM_INTRAOP_THREADS", "")
+    return (
+        tf.config.threading.get_intra_op_parallelism_threads()
+        or (int(from_environment) if from_environment.isdigit() else 0)
+        or len(os.sched_getaffinity(0))
+    )
+
+
+def _info(_: argparse.Namespace) -> int:
+    libraries = _native.libraries
+    supported = ", ".join(libraries.supported_instruction_sets)
+    facts = {
+        "tf_plugin": tf_plugin.__version__,
+        "TensorFlow": f"{tf.__version__} (built for {libraries.tensorflow_minor})",
+        "Keras": keras.__version__,
+        "Python": f"{platform.python_version()} on {platform.machine()}",
+        "instruction set": f"{libraries.instruction_set} (this CPU has: {supported})",
+        "threads": _intra_op_threads(),
+    }
+    for name, value in facts.items():
+        print(f"{name:<17}{value}")
+    return 0
+
+
+def _demo(arguments: argparse.Namespace) -> int:
+    try:
+        from tf_plugin import _demo
+    except ModuleNotFoundError as error:
+        if str(error.name).partition(".")[0] not in _DEMO_PACKAGES:
+            raise
+        print(
+            f"tf-plugin demo: {error}. Install the `demo` extra, or run: "
+            "pip install matplotlib scikit-learn",
+            file=sys.stderr,
+        )
+        return 1
+    try:
+        _demo.run(arguments.data, arguments.epochs, arguments.seed, arguments.output)
+    except _demo.DemoError as error:
+        print(f"tf-plugin demo: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="tf-plugin", description="Native kernels for TensorFlow.")
+    commands = parser.add_subparsers(required=True, metavar="{info,demo}")
+    info = commands.add_parser("info", help="print versions, instruction set and threads")
+    info.set_defaults(run=_info)
+    about_demo = "train a Bayesian network on digits, and draw its doubt as they are rotated"
+    demo = commands.add_parser("demo", help=about_demo, description=about_demo)
+    demo.add_argument(
+        "--data", type=Path, help="MNIST as Keras's mnist.npz (default: scikit-learn's 8x8 digits)"
+    )
+    demo.add_argument("--epochs", type=int, help="for each model (default: to suit the data)")
+    demo.add_argument("--seed", type=int, default=0, help="(default: %(default)s)")
+    demo.add_argument(
+        "--output", type=Path, default=Path("uncertainty.png"), help="(default: %(default)s)"
+    )
+    demo.set_defaults(run=_demo)
+    arguments = parser.parse_args(argv)
+    return arguments.run(arguments)

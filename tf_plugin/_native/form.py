@@ -1,0 +1,34 @@
+"""The one place that chooses between an op's native and portable forms."""
+
+import contextlib
+import contextvars
+from collections.abc import Iterator
+
+import tensorflow as tf
+
+from tf_plugin import _compat
+
+_portable_only = contextvars.ContextVar("portable_only", default=False)
+
+
+@contextlib.contextmanager
+def portable() -> Iterator[None]:
+    """Makes the ops that this thread runs or traces inside use stock TensorFlow ops only.
+
+    Use it to export a model to a runtime that lacks the plugin. A `tf.function` keeps the form it
+    was traced with, so trace it inside the scope.
+    """
+    token = _portable_only.set(True)
+    try:
+        yield
+    finally:
+        _portable_only.reset(token)
+
+
+def use_native(device: str | None = None) -> bool:
+    """Whether to use the C++ kernel for data on `device`, or by default in the current scope."""
+    if _portable_only.get() or _compat.tracing_for_xla():
+        return False
+    if device is None:
+        device = _compat.scope_device()
+    return not device or tf.DeviceSpec.from_string(device).device_type in (None, "CPU")

@@ -1,0 +1,81 @@
+"""Builds and combines transforms.
+
+A flat transform `[t0, ..., t7]` is a 3x3 matrix, row by row, whose last entry is 1. It maps an
+output pixel's (x, y), column first, to the input point that the pixel shows.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tf_plugin.image import _arguments
+
+
+def affine(*entries: Any) -> tf.Tensor:
+    """Flat transforms from the six upper entries: numbers, or float32 vectors of one length."""
+    zero = tf.zeros_like(next(entry for entry in entries if tf.is_tensor(entry)))
+    return tf.stack([e if tf.is_tensor(e) else zero + e for e in (*entries, zero, zero)], axis=1)
+
+
+def _as_floating(value: Any, name: str) -> tf.Tensor:
+    value = tf.convert_to_tensor(value, name=name)
+    return value if value.dtype.is_floating else tf.cast(value, tf.float32)
+
+
+def angles_to_projective_transforms(
+    angles: Any, image_height: Any, image_width: Any, name: str | None = None
+) -> tf.Tensor:
+    """`[batch, 8]` transforms that turn images counter-clockwise about their centre.
+
+    `angles` is a scalar or a vector, in radians.
+    """
+    with tf.name_scope(name or "angles_to_projective_transforms"):
+        angles = _arguments.as_rows(_arguments.as_float32(angles, "angles"), "angles", [])
+        right = _arguments.as_float32(image_width, "image_width") - 1
+        bottom = _arguments.as_float32(image_height, "image_height") - 1
+        cos, sin = tf.cos(angles), tf.sin(angles)
+        x_offset = (right - (cos * right - sin * bottom)) / 2
+        y_offset = (bottom - (sin * right + cos * bottom)) / 2
+        return affine(cos, -sin, x_offset, sin, cos, y_offset)
+
+
+def translations_to_projective_transforms(translations: Any, name: str | None = None) -> tf.Tensor:
+    """`[batch, 8]` transforms that move images right by dx and down by dy.
+
+    `translations` is `[dx, dy]` or a batch of such pairs.
+    """
+    with tf.name_scope(name or "translations_to_projective_transforms"):
+        offsets = _arguments.as_float32(translations, "translations")
+        dx, dy = tf.unstack(_arguments.as_rows(offsets, "translations", [2], TypeError), axis=1)
+        return affine(1, 0, -dx, 0, 1, -dy)
+
+
+def flat_transforms_to_matrices(transforms: Any, name: str | None = None) -> tf.Tensor:
+    """Turns `[8]` or `[batch, 8]` transforms into `[batch, 3, 3]` matrices."""
+    with tf.name_scope(name or "flat_transforms_to_matrices"):
+        rows = _arguments.as_rows(_as_floating(transforms, "transforms"), "transforms", [8])
+        return tf.reshape(tf.concat([rows, tf.ones_like(rows[:, :1])], axis=1), [-1, 3, 3])
+
+
+def matrices_to_flat_transforms(transform_matrices: Any, name: str | None = None) -> tf.Tensor:
+    """Turns `[3, 3]` or `[batch, 3, 3]` matrices into `[batch, 8]` transforms.
+
+    Each matrix is divided by its last entry.
+    """
+    with tf.name_scope(name or "matrices_to_flat_transforms"):
+        matrices = _as_floating(transform_matrices, "transform_matrices")
+        rows = tf.reshape(_arguments.as_rows(matrices, "transform_matrices", [3, 3]), [-1, 9])
+        return rows[:, :8] / rows[:, 8:]
+
+
+def compose_transforms(transforms: Sequence[Any], name: str | None = None) -> tf.Tensor:
+    """The `[batch, 8]` transforms that warp as the given ones would in turn, first to last."""
+    if len(transforms) == 0:
+        raise AssertionError("`transforms` must hold at least one transform")
+    with tf.name_scope(name or "compose_transforms"):
+        matrices = [flat_transforms_to_matrices(transform) for transform in transforms]
+        dtype = max((matrix.dtype for matrix in matrices), key=lambda dtype: dtype.size)
+        product = functools.reduce(tf.matmul, [tf.cast(matrix, dtype) for matrix in matrices])
+        return matrices_to_flat_transforms(product)

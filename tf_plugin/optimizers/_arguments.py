@@ -1,0 +1,40 @@
+"""Checks of the numbers that samplers and callbacks are configured with."""
+
+import math
+import numbers
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+
+def _scalar(name: str, value: Any, kind: type, description: str) -> Any:
+    # Such as `dataset.cardinality()`, or a count computed with NumPy.
+    if (tf.is_tensor(value) and hasattr(value, "numpy")) or isinstance(value, np.ndarray):
+        value = np.asarray(value)[()]
+    if isinstance(value, bool) or not isinstance(value, kind):
+        raise TypeError(f"`{name}` must be {description}; got {value!r}")
+    return value
+
+
+def real(name: str, value: Any, requirement: str, valid: Callable[[float], bool]) -> float:
+    number = float(_scalar(name, value, numbers.Real, "a number"))
+    if not (math.isfinite(number) and valid(number)):
+        raise ValueError(f"`{name}` must be finite and {requirement}; got {value!r}")
+    return number
+
+
+def positive(name: str, value: Any) -> float:
+    return real(name, value, "positive", lambda x: x > 0)
+
+
+def not_negative(name: str, value: Any) -> float:
+    return real(name, value, "not negative", lambda x: x >= 0)
+
+
+def integer(name: str, value: Any, least: int) -> int:
+    number = int(_scalar(name, value, numbers.Integral, "an integer"))
+    if not least <= number < 2**63:
+        raise ValueError(f"`{name}` must be at least {least} and fit in int64; got {value!r}")
+    return number
