@@ -64,6 +64,17 @@ class _Problem:
             )
         )  # fmt: skip
 
+    def with_no_work(self) -> Step:
+        """Passes weights, mean squares and gradients as a step does, and computes nothing."""
+        state = self.variables() + self.variables()
+
+        def step(gradients: Sequence[tf.Tensor]) -> None:
+            graph = tf.compat.v1.get_default_graph()
+            for tensor in [*gradients, *(variable.handle for variable in state)]:
+                graph.capture(tensor)
+
+        return self.traced(step)
+
     def checked(self, contender: tuple[Step, list[tf.Variable]]) -> Step:
         """Noise streams differ, so this checks that a first step is the drift plus unit noise."""
         step, variables = contender
@@ -99,6 +110,7 @@ def _many_small_variables(size: int) -> Workload:
         [
             Peer("stock ops", problem.checked(problem.with_stock_ops(xla=False))),
             Peer("Keras RMSprop", problem.with_optimizer(keras.optimizers.RMSprop(_RATE))[0], 3),
+            Peer("the call alone, with no work", problem.with_no_work()),
         ],
     )
 

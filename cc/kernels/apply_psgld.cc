@@ -122,15 +122,18 @@ class ApplyPsgldKernel : public NativeKernel {
     }
     ParallelFor(context, first_unit.back(), kElementsPerUnit * kCyclesPerElement,
                 [&](int64_t begin, int64_t end) {
-      int i = std::upper_bound(first_unit.begin(), first_unit.end(), begin) - first_unit.begin() - 1;
-      for (; i < count && first_unit[i] < end; ++i) {
-        const PsgldVariable variable = {types_[i], state[i].data(), gradient(i).data(),
-                                        state[count + i].data(), ids_[i]};
-        ApplyPsgld(step, variable, std::max<int64_t>(begin - first_unit[i], 0) * kElementsPerUnit,
-                   std::min((end - first_unit[i]) * kElementsPerUnit, state[i].NumElements()),
-                   instruction_set());
-      }
-    });
+                  int i = std::upper_bound(first_unit.begin(), first_unit.end(), begin) -
+                          first_unit.begin() - 1;
+                  for (; i < count && first_unit[i] < end; ++i) {
+                    const PsgldVariable variable = {types_[i], state[i].data(), gradient(i).data(),
+                                                    state[count + i].data(), ids_[i]};
+                    ApplyPsgld(
+                        step, variable,
+                        std::max<int64_t>(begin - first_unit[i], 0) * kElementsPerUnit,
+                        std::min((end - first_unit[i]) * kElementsPerUnit, state[i].NumElements()),
+                        instruction_set());
+                  }
+                });
     return absl::OkStatus();
   }
 

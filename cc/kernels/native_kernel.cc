@@ -34,7 +34,8 @@ absl::Status AllocateOutput(tf::OpKernelContext* context, int index,
   tf::TensorShape shape;
   if (!tf::TensorShape::BuildTensorShape(dimensions, &shape).ok() ||
       shape.num_elements() > std::numeric_limits<int64_t>::max() / element_size) {
-    return InvalidArgument("an output of shape [", absl::StrJoin(dimensions, ","), "] is too large");
+    return InvalidArgument("an output of shape [", absl::StrJoin(dimensions, ","),
+                           "] is too large");
   }
   return context->allocate_output(index, shape, output);
 }

@@ -13,8 +13,8 @@
 #include "tensorflow/core/framework/op_kernel.h"
 
 // TensorFlow 2.22 deprecates its own macro, and 2.21 lacks the replacement.
-#define TF_PLUGIN_RETURN_IF_ERROR(...)                                      \
-  do {                                                                      \
+#define TF_PLUGIN_RETURN_IF_ERROR(...)                                       \
+  do {                                                                       \
     if (absl::Status status_ = (__VA_ARGS__); !status_.ok()) return status_; \
   } while (false)
 

@@ -31,16 +31,20 @@ absl::Status CheckInputs(const tf::Tensor& images, const tf::Tensor& transforms,
       return InvalidArgument("output_shape must be from 0 to ", kMaxImageSide, "; got ", side);
     }
   }
-  if (fill.dims() > 1 || (fill.dims() == 1 && fill.dim_size(0) != images.dim_size(3))) {
-    return InvalidArgument("fill_value must be a scalar or have one value for each of the ",
-                           images.dim_size(3), " channels; got shape ", fill.shape().DebugString());
+  const tf::TensorShape& shape = fill.shape();
+  if (shape.dims() > 2 ||
+      (shape.dims() > 0 && shape.dim_size(shape.dims() - 1) != images.dim_size(3)) ||
+      (shape.dims() == 2 && shape.dim_size(0) != images.dim_size(0))) {
+    return InvalidArgument("fill_value must have shape [], [channels] or [batch,channels]; got ",
+                           shape.DebugString(), " for images of shape ",
+                           images.shape().DebugString());
   }
   return absl::OkStatus();
 }
 
 absl::Status FillForEachChannel(tf::OpKernelContext* context, const tf::Tensor& fill,
                                 int64_t channels, tf::Tensor* per_channel) {
-  if (fill.NumElements() == channels) {
+  if (fill.dims() > 0) {
     *per_channel = fill;
     return absl::OkStatus();
   }
@@ -59,7 +63,8 @@ class ProjectiveWarpKernel : public NativeKernel {
     OP_REQUIRES_OK(context, context->GetAttr("interpolation", &interpolation));
     OP_REQUIRES_OK(context, context->GetAttr("fill_mode", &fill_mode));
     OP_REQUIRES_VALUE(type_, context, ToElementType(context->input_type(0)));
-    interpolation_ = interpolation == "nearest" ? Interpolation::kNearest : Interpolation::kBilinear;
+    interpolation_ =
+        interpolation == "nearest" ? Interpolation::kNearest : Interpolation::kBilinear;
     fill_mode_ = fill_mode == "constant"  ? FillMode::kConstant
                  : fill_mode == "nearest" ? FillMode::kNearest
                  : fill_mode == "reflect" ? FillMode::kReflect
@@ -70,23 +75,36 @@ class ProjectiveWarpKernel : public NativeKernel {
   absl::Status Run(tf::OpKernelContext* context) const override {
     const tf::Tensor& images = context->input(0);
     const tf::Tensor& transforms = context->input(1);
-    TF_PLUGIN_RETURN_IF_ERROR(CheckInputs(images, transforms, context->input(2), context->input(3)));
+    TF_PLUGIN_RETURN_IF_ERROR(
+        CheckInputs(images, transforms, context->input(2), context->input(3)));
     const int64_t batch = images.dim_size(0), channels = images.dim_size(3);
     const int64_t height = context->input(2).vec<int32_t>()(0);
     const int64_t width = context->input(2).vec<int32_t>()(1);
 
     tf::Tensor* output = nullptr;
-    TF_PLUGIN_RETURN_IF_ERROR(AllocateOutput(context, 0, {batch, height, width, channels}, &output));
+    TF_PLUGIN_RETURN_IF_ERROR(
+        AllocateOutput(context, 0, {batch, height, width, channels}, &output));
     if (output->NumElements() == 0) return absl::OkStatus();
     tf::Tensor fill;
     TF_PLUGIN_RETURN_IF_ERROR(FillForEachChannel(context, context->input(3), channels, &fill));
 
-    const Warp warp = {type_, images.data(), images.dim_size(1), images.dim_size(2), channels,
-                       transforms.flat<float>().data(), transforms.dim_size(0) == 1 ? 0 : 8,
-                       interpolation_, fill_mode_, fill.data(), output->data(), height, width};
-    ParallelFor(context, batch * height, width * (4.0 + channels), [&](int64_t begin, int64_t end) {
-      WarpRows(warp, begin, end, instruction_set());
-    });
+    const SourceBatch source = {type_,
+                                images.data(),
+                                images.dim_size(1),
+                                images.dim_size(2),
+                                channels,
+                                interpolation_,
+                                fill_mode_,
+                                fill.data(),
+                                fill.dims() == 2 ? channels : 0};
+    const Warp warp = {source,
+                       transforms.flat<float>().data(),
+                       transforms.dim_size(0) == 1 ? 0 : 8,
+                       height,
+                       width,
+                       output->data()};
+    ParallelFor(context, batch * height, width * (4.0 + channels),
+                [&](int64_t begin, int64_t end) { WarpRows(warp, begin, end, instruction_set()); });
     return absl::OkStatus();
   }
 

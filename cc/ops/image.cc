@@ -13,7 +13,7 @@ absl::Status ProjectiveWarpShape(InferenceContext* c) {
   absl::Status status = c->WithRank(c->input(0), 4, &images);
   status.Update(c->WithRank(c->input(1), 2, &unused));
   status.Update(c->WithRank(c->input(2), 1, &unused));
-  status.Update(c->WithRankAtMost(c->input(3), 1, &unused));
+  status.Update(c->WithRankAtMost(c->input(3), 2, &unused));
   if (status.ok()) status = c->MakeShapeFromShapeTensor(2, &size);
   if (status.ok()) status = c->WithRank(size, 2, &size);
   if (!status.ok()) return status;
@@ -38,7 +38,7 @@ Resamples each image through a projective transform.
 images: [batch, height, width, channels].
 transforms: [batch, 8] or [1, 8]. Each maps output coordinates to input coordinates.
 output_shape: The output's height and width.
-fill_value: A scalar, or one value for each channel.
+fill_value: A scalar, [channels] or [batch, channels].
 warped: [batch, output height, output width, channels].
 )doc");
 

@@ -18,8 +18,8 @@ absl::Status ApplyPsgldShape(InferenceContext* c) {
   if (absl::Status status = c->GetAttr("N", &variables); !status.ok()) return status;
   const int gradients = c->num_inputs() - 2 * variables - kPsgldScalars;
   if (gradients != variables) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "grad must have one tensor for each of the ", variables, " variables; got ", gradients));
+    return absl::InvalidArgumentError(absl::StrCat("grad must have one tensor for each of the ",
+                                                   variables, " variables; got ", gradients));
   }
   for (int i = 3 * variables; i < c->num_inputs(); ++i) {
     ShapeHandle scalar;

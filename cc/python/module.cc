@@ -17,7 +17,8 @@ std::string_view ActiveName() {
 
 std::vector<std::string_view> SupportedNames() {
   std::vector<std::string_view> names;
-  for (const InstructionSet supported : SupportedInstructionSets()) names.push_back(Name(supported));
+  for (const InstructionSet supported : SupportedInstructionSets())
+    names.push_back(Name(supported));
   return names;
 }
 

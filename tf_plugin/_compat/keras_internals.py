@@ -44,6 +44,12 @@ class JointOptimizer(keras.optimizers.Optimizer):
         """What Keras passes to a schedule: it counts accumulated batches too."""
         return tf.convert_to_tensor(self._iterations)
 
+    def _all_reduce_sum_gradients(self, grads_and_vars: Any) -> Any:
+        # With nothing to reduce, Keras would still add two ops for each gradient.
+        if tf.distribute.has_strategy():
+            return super()._all_reduce_sum_gradients(grads_and_vars)
+        return grads_and_vars
+
     # Not _backend_update_step, which holds the all-reduce that keeps replicas in step.
     def _distributed_tf_update_step(
         self, distribution: Any, grads_and_vars: Sequence[tuple[Any, Any]], learning_rate: Any

@@ -43,7 +43,9 @@ def as_rows(
 ) -> tf.Tensor:
     """Takes one value of `row_shape` or a batch of them, and returns a batch."""
     rank = value.shape.rank
-    expected = f"`{name}` must have shape {list(row_shape)} or {['batch', *row_shape]}".replace("'", "")
+    expected = f"`{name}` must have shape {list(row_shape)} or {['batch', *row_shape]}".replace(
+        "'", ""
+    )
     if rank not in (len(row_shape), len(row_shape) + 1):
         raise error(f"{expected}; got {'an unknown rank' if rank is None else value.shape}")
     rows = tf.expand_dims(value, 0) if rank == len(row_shape) else value

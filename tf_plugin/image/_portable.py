@@ -41,6 +41,8 @@ def sample(
         spare = [tf.maximum(1 - side, 0) for side in (height, width)]
         images = tf.pad(images, [[0, 0], [0, spare[0]], [0, spare[1]], [0, 0]])
         height, width = height + spare[0], width + spare[1]
+    if fill.shape.rank == 2:
+        fill = fill[:, None, None]
     u, v = tf.where(defined, u, 0.0), tf.where(defined, v, 0.0)
     image_index = tf.broadcast_to(tf.range(batch)[:, None, None], tf.shape(u))
 

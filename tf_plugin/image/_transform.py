@@ -41,7 +41,9 @@ def transform(
     """
     with tf.name_scope(name or "transform"):
         batch, restore_rank = _arguments.as_image_batch(images)
-        rows = _arguments.as_rows(_arguments.as_float32(transforms, "transforms"), "transforms", [8])
+        rows = _arguments.as_rows(
+            _arguments.as_float32(transforms, "transforms"), "transforms", [8]
+        )
         _arguments.check_one_for_each_image(rows, "transforms", batch)
         return restore_rank(_warp(batch, rows, interpolation, fill_mode, output_shape, fill_value))
 

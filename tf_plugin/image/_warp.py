@@ -31,8 +31,6 @@ def _vectorize(
     if output_shape.varies:
         raise ValueError("`output_shape` must be the same in every iteration of vectorized_map")
     options = op.get_attr("interpolation").decode(), op.get_attr("fill_mode").decode()
-    if fill.varies:  # The native op has one fill for the batch.
-        pass
     batch, height, width, channels = tf.unstack(tf.shape(images.value)[-4:], 4)
     all_images = tf.broadcast_to(images.value, [iterations, batch, height, width, channels])
     all_transforms = tf.broadcast_to(transforms.value, [iterations, batch, 8])
@@ -40,7 +38,17 @@ def _vectorize(
         tf.reshape(all_images, [iterations * batch, height, width, channels]),
         tf.reshape(all_transforms, [iterations * batch, 8]),
         output_shape.value,
-        fill.value,
+        _fill_for_each_image(fill, iterations, batch, channels),
         *options,
     )
     return [tf.reshape(warped, tf.concat([[iterations, batch], tf.shape(warped)[1:]], axis=0))]
+
+
+def _fill_for_each_image(
+    fill: _compat.Batched, iterations: tf.Tensor, batch: tf.Tensor, channels: tf.Tensor
+) -> tf.Tensor:
+    value = fill.value if fill.varies else fill.value[None]
+    while value.shape.rank < 3:
+        value = value[:, None]
+    value = tf.broadcast_to(value, [iterations, batch, channels])
+    return tf.reshape(value, [iterations * batch, channels])

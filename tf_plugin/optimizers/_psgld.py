@@ -122,7 +122,9 @@ class PSGLD(_compat.JointOptimizer):
                     f"got {dense.shape}"
                 )
             mean_square = self._mean_squares[position].value
-            operands.append(Operand(variable, mean_square, tf.cast(dense, variable.dtype), position))
+            operands.append(
+                Operand(variable, mean_square, tf.cast(dense, variable.dtype), position)
+            )
         apply_psgld(self._current_step(learning_rate), operands)
 
     def _current_step(self, learning_rate: Any) -> Step:

@@ -69,7 +69,10 @@ def _check_schedules(step: Step) -> list[tf.Operation]:
             tf.math.is_finite(value) & (value >= 0),
             [f"{name} must be finite and not negative; got", value],
         )
-        for name, value in [("learning_rate", step.learning_rate), ("temperature", step.temperature)]
+        for name, value in [
+            ("learning_rate", step.learning_rate),
+            ("temperature", step.temperature),
+        ]
     ]
 
 

@@ -41,6 +41,14 @@ HWY_INLINE V NoteNonFinite(V seen, V value) {
   return hn::Or(seen, hn::Sub(value, value));
 }
 
+// Lane indices that bring the first three lanes of each group of four together.
+template <class D>
+HWY_INLINE auto DropFourthLanes(D d) {
+  HWY_ALIGN static constexpr int32_t kKept[16] = {0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14};
+  const Offsets di;
+  return hn::IndicesFromVec(d, hn::And(hn::Load(di, kKept), hn::Set(di, kFloatLanes - 1)));
+}
+
 // One pixel at a time, with channels in the lanes. kChannels is 0 where known only at run time.
 template <class T, int kChannels, int kMaxLanes>
 bool BlendByChannel(const SourceImage<T>& image, const SpanPlan& plan, int begin, int end, T* out) {
@@ -52,19 +60,71 @@ bool BlendByChannel(const SourceImage<T>& image, const SpanPlan& plan, int begin
   const auto blend = [&](int i, int64_t c) HWY_ATTR {
     const T* top = pixels + plan.top[i] + c;
     const T* bottom = pixels + plan.bottom[i] + c;
-    const auto value =
-        Bilinear(LoadWide(d, top), LoadWide(d, top + channels), LoadWide(d, bottom),
-                 LoadWide(d, bottom + channels), hn::Set(d, plan.across[i]), hn::Set(d, plan.down[i]));
+    const auto value = Bilinear(LoadWide(d, top), LoadWide(d, top + channels), LoadWide(d, bottom),
+                                LoadWide(d, bottom + channels), hn::Set(d, plan.across[i]),
+                                hn::Set(d, plan.down[i]));
     seen = NoteNonFinite(seen, value);
     return value;
   };
   // Spare lanes spill into the next pixel, which is written afterwards; the last has no next.
   for (int i = begin; i < end - 1; ++i) {
-    for (int64_t c = 0; c < channels; c += lanes) StoreNarrow(blend(i, c), d, out + i * channels + c);
+    for (int64_t c = 0; c < channels; c += lanes)
+      StoreNarrow(blend(i, c), d, out + i * channels + c);
   }
   for (int64_t c = 0; c < channels; c += lanes) {
-    StoreNarrowN(blend(end - 1, c), d, out + (end - 1) * channels + c, std::min(lanes, channels - c));
+    StoreNarrowN(blend(end - 1, c), d, out + (end - 1) * channels + c,
+                 std::min(lanes, channels - c));
   }
+  return hn::AllFalse(d, hn::IsNaN(seen));
+}
+
+// Four floats from each of as many offsets as fill a vector.
+template <class D>
+HWY_INLINE hn::Vec<D> LoadQuads(D d, const float* pixels, const int32_t* offsets) {
+  if constexpr (hn::MaxLanes(D()) == 4) {
+    return hn::LoadU(d, pixels + offsets[0]);
+  } else {
+    const hn::Half<D> half;
+    return hn::Combine(d, LoadQuads(half, pixels, offsets + hn::MaxLanes(half) / 4),
+                       LoadQuads(half, pixels, offsets));
+  }
+}
+
+// Repeats each of the first weights over a group of four lanes.
+template <class D>
+HWY_INLINE hn::Vec<D> SpreadOverQuads(D d, const float* weights) {
+  if constexpr (hn::MaxLanes(D()) == 4) {
+    return hn::Set(d, weights[0]);
+  } else {
+    const auto quad = hn::IndicesFromVec(d, hn::ShiftRight<2>(hn::Iota(Offsets(), 0)));
+    const auto loaded = hn::LoadU(hn::CappedTag<float, hn::MaxLanes(D()) / 4>(), weights);
+    return hn::TableLookupLanes(hn::ResizeBitCast(d, loaded), quad);
+  }
+}
+
+// Four lanes for each pixel, for float32 with three or four channels.
+template <int kChannels>
+bool BlendColorFloat(const SourceImage<float>& image, const SpanPlan& plan, int begin, int end,
+                     float* out) {
+  constexpr int kPixels = kFloatLanes / 4;
+  const Floats d;
+  const float* left = image.pixels;
+  const float* right = left + kChannels;
+  auto seen = hn::Zero(d);
+  const auto blend = [&](int i) HWY_ATTR {
+    auto value = Bilinear(LoadQuads(d, left, plan.top + i), LoadQuads(d, right, plan.top + i),
+                          LoadQuads(d, left, plan.bottom + i), LoadQuads(d, right, plan.bottom + i),
+                          SpreadOverQuads(d, plan.across + i), SpreadOverQuads(d, plan.down + i));
+    seen = NoteNonFinite(seen, value);
+    if constexpr (kChannels == 3 && kPixels > 1)
+      value = hn::TableLookupLanes(value, DropFourthLanes(d));
+    return value;
+  };
+  int i = begin - begin % kPixels;
+  for (; (end - i) * kChannels >= kFloatLanes; i += kPixels) {
+    hn::StoreU(blend(i), d, out + i * kChannels);
+  }
+  for (; i < end; i += kPixels) hn::StoreN(blend(i), d, out + i * kChannels, (end - i) * kChannels);
   return hn::AllFalse(d, hn::IsNaN(seen));
 }
 
@@ -132,9 +192,9 @@ HWY_INLINE hn::Vec<Offsets> BlendIntoWords(const NeighbourBytes::Row& top,
                                            const NeighbourBytes::Row& bottom,
                                            hn::Vec<Floats> across, hn::Vec<Floats> down) {
   const auto value = hn::ConvertInRangeTo(
-      Offsets(),
-      Bilinear(ByteAsFloat<kChannel>(top), ByteAsFloat<kChannels + kChannel>(top),
-               ByteAsFloat<kChannel>(bottom), ByteAsFloat<kChannels + kChannel>(bottom), across, down));
+      Offsets(), Bilinear(ByteAsFloat<kChannel>(top), ByteAsFloat<kChannels + kChannel>(top),
+                          ByteAsFloat<kChannel>(bottom), ByteAsFloat<kChannels + kChannel>(bottom),
+                          across, down));
   if constexpr (kChannel + 1 == kChannels) {
     return value;
   } else {
@@ -153,12 +213,8 @@ HWY_INLINE void StorePacked(hn::Vec<Offsets> words, uint8_t* out) {
   } else if constexpr (kChannels == 3) {
     const auto drop_fourth =
         hn::Dup128VecFromValues(bytes, 0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 0, 0, 0, 0);
-    HWY_ALIGN static constexpr int32_t kCloseGaps[16] = {0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14};
     auto packed = hn::BitCast(du, hn::TableLookupBytes(hn::BitCast(bytes, words), drop_fourth));
-    if constexpr (kFloatLanes > 4) {
-      const auto within_vector = hn::And(hn::Load(Offsets(), kCloseGaps), hn::Set(Offsets(), kFloatLanes - 1));
-      packed = hn::TableLookupLanes(packed, hn::IndicesFromVec(du, within_vector));
-    }
+    if constexpr (kFloatLanes > 4) packed = hn::TableLookupLanes(packed, DropFourthLanes(du));
     hn::StoreU(hn::BitCast(bytes, packed), bytes, out);
   } else {
     const hn::Rebind<hwy::UnsignedFromSize<kChannels>, Offsets> narrow;
@@ -209,11 +265,14 @@ SpanReader<T> BlenderFor(int64_t channels) {
     return BlendWideIntegers<T>;
   } else {
     if constexpr (std::is_same_v<T, uint8_t>) {
-      constexpr SpanReader<T> kTuned[] = {BlendBytes<1>, BlendBytes<2>, BlendBytes<3>, BlendBytes<4>};
+      constexpr SpanReader<T> kTuned[] = {BlendBytes<1>, BlendBytes<2>, BlendBytes<3>,
+                                          BlendBytes<4>};
       if (channels <= 4) return kTuned[channels - 1];
     } else {
       if constexpr (std::is_same_v<T, float>) {
         if (channels == 1) return BlendGrayFloat;
+        if (channels == 3) return BlendColorFloat<3>;
+        if (channels == 4) return BlendColorFloat<4>;
       }
       constexpr SpanReader<T> kTuned[] = {BlendByChannel<T, 1, 1>, BlendByChannel<T, 2, 2>,
                                           BlendByChannel<T, 3, 4>, BlendByChannel<T, 4, 4>};

@@ -15,6 +15,7 @@
 #include "cc/core/image/blend-inl.h"
 #include "cc/core/image/pixel-inl.h"
 #include "cc/core/image/plan-inl.h"
+#include "hwy/cache_control.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tf_plugin::HWY_NAMESPACE {
@@ -44,9 +45,11 @@ class Sampler {
       std::copy_n(image.fill, channels, fill_run_ + i * channels);
     }
     if (!CanPlan(image)) return;
-    geometry_ = {static_cast<float>(image.height), static_cast<float>(image.width),
-                 static_cast<int32_t>(channels), static_cast<int32_t>(image.row_stride()),
-                 static_cast<int32_t>(std::max<int64_t>(0, image.size() - BlendReach(channels) + 1))};
+    while (2 * prefetch_step_ * channels * sizeof(T) <= kCacheLine) prefetch_step_ *= 2;
+    geometry_ = {
+        static_cast<float>(image.height), static_cast<float>(image.width),
+        static_cast<int32_t>(channels), static_cast<int32_t>(image.row_stride()),
+        static_cast<int32_t>(std::max<int64_t>(0, image.size() - BlendReach(channels) + 1))};
     if (interpolation == Interpolation::kNearest) {
       constexpr SpanReader<T> kCopiers[] = {CopyNearest<T, 0>, CopyNearest<T, 1>, CopyNearest<T, 2>,
                                             CopyNearest<T, 3>, CopyNearest<T, 4>};
@@ -59,8 +62,13 @@ class Sampler {
   }
 
   const SourceImage<T>& image() const { return image_; }
-  // Moves on to another image of the same shape.
-  void set_pixels(const T* pixels) { image_.pixels = pixels; }
+
+  // Tells how far from each sample, in rows and columns, later ones will fall. Call it for each
+  // output row.
+  void ExpectSamplesAt(int64_t rows, int64_t columns) {
+    lookahead_ = rows * image_.row_stride() + columns * image_.channels;
+    prefetch_phase_ = (prefetch_phase_ + prefetch_step_ / 2 + 1) & (prefetch_step_ - 1);
+  }
 
   void Fill(int64_t count, T* out) const {
     const T* run = fill_run_pixels_ > 0 ? fill_run_ : image_.fill;
@@ -82,6 +90,7 @@ class Sampler {
       if (plan.regular != 0) {
         const int begin = First(plan.regular);
         const int end = kSpan - hwy::Num0BitsAboveMS1Bit_Nonzero64(plan.regular);
+        PrefetchAhead(plan, begin, end);
         if (HWY_UNLIKELY(!reader_(image_, plan, begin, end, out))) {
           left |= NonFinitePixels(plan.regular, out);
         }
@@ -95,10 +104,20 @@ class Sampler {
   }
 
  private:
+  static constexpr size_t kCacheLine = 64;
   static constexpr int64_t kFillRunSize = 4 * kSpan;
 
   static HWY_INLINE int First(uint64_t pixels) {
     return hwy::Num0BitsBelowLS1Bit_Nonzero64(pixels);
+  }
+
+  // Hardware prefetchers cannot follow a path that cuts across the image's rows.
+  HWY_INLINE void PrefetchAhead(const SpanPlan& plan, int begin, int end) const {
+    // In integers, since the address may lie outside the image. A prefetch never faults.
+    const uintptr_t ahead = reinterpret_cast<uintptr_t>(image_.pixels) + lookahead_ * sizeof(T);
+    for (int i = begin + prefetch_phase_; i < end; i += prefetch_step_) {
+      hwy::Prefetch(reinterpret_cast<const char*>(ahead + plan.top[i] * sizeof(T)));
+    }
   }
 
   HWY_INLINE void FillRuns(uint64_t pixels, T* out) const {
@@ -126,6 +145,8 @@ class Sampler {
   PlanGeometry geometry_ = {};
   SpanPlanner planner_ = nullptr;  // Stays null for images too large to plan.
   SpanReader<T> reader_ = nullptr;
+  int64_t lookahead_ = 0;
+  int prefetch_step_ = 1, prefetch_phase_ = 0;
   int64_t fill_run_pixels_;
   T fill_run_[kFillRunSize];
 };

@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#include "cc/core/simd/element_type.h"
+
 namespace tf_plugin {
 
 enum class Interpolation { kNearest, kBilinear };
@@ -25,6 +27,27 @@ struct SourceImage {
   // A negative index stands for the fill.
   const T* Pixel(int64_t row, int64_t column) const {
     return (row | column) < 0 ? fill : pixels + (row * width + column) * channels;
+  }
+};
+
+// Images of one shape, and how to sample them. A side may be zero, and at most kMaxImageSide.
+struct SourceBatch {
+  ElementType type;    // Of `pixels` and `fill`.
+  const void* pixels;  // [batch, height, width, channels]
+  int64_t height, width, channels;
+  Interpolation interpolation;
+  FillMode fill_mode;
+  const void* fill;     // One value for each channel.
+  int64_t fill_stride;  // `channels`, or 0 where one fill serves the batch.
+
+  template <class T>
+  SourceImage<T> Image(int64_t index) const {
+    return {static_cast<const T*>(pixels) + index * height * width * channels,
+            height,
+            width,
+            channels,
+            fill_mode,
+            static_cast<const T*>(fill) + index * fill_stride};
   }
 };
 

@@ -10,7 +10,6 @@
 #include "hwy/foreach_target.h"
 
 #include "cc/core/image/sampler-inl.h"
-#include "hwy/cache_control.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tf_plugin::HWY_NAMESPACE {
@@ -39,6 +38,12 @@ HWY_INLINE void Project(const float* t, int64_t first_column, int64_t row, int c
     hn::Store(v, d, at.y + i);
     x = hn::Add(x, hn::Set(d, kFloatLanes));
   }
+}
+
+// About how far a coordinate moves over the next few output rows.
+HWY_INLINE int64_t Lookahead(float slope) {
+  constexpr float kRows = 8;
+  return std::abs(slope) < 1024 ? static_cast<int64_t>(kRows * slope) : 0;
 }
 
 template <class T>
@@ -85,37 +90,39 @@ void ShiftRow(const Sampler<T>& sampler, const float* t, int64_t row, int64_t wi
 }
 
 template <class T>
-void WarpTyped(const Warp& warp, int64_t begin, int64_t end) {
-  const T* images = static_cast<const T*>(warp.images);
-  const SourceImage<T> first_image = {images,        warp.height,    warp.width,
-                                      warp.channels, warp.fill_mode, static_cast<const T*>(warp.fill)};
-  Sampler<T> sampler(first_image, warp.interpolation);
-  const int64_t width = warp.output_width;
-  T* out_row = static_cast<T*>(warp.output) + begin * width * warp.channels;
-  if (first_image.size() == 0) return sampler.Fill((end - begin) * width, out_row);
+void WarpImage(const Warp& warp, int64_t index, int64_t first_row, int64_t end_row) {
+  const SourceImage<T> image = warp.batch.Image<T>(index);
+  Sampler<T> sampler(image, warp.batch.interpolation);
+  const int64_t width = warp.output_width, row_size = width * image.channels;
+  T* out_row = static_cast<T*>(warp.output) + (index * warp.output_height + first_row) * row_size;
+  if (image.size() == 0) return sampler.Fill((end_row - first_row) * width, out_row);
 
-  for (int64_t index = begin / warp.output_height; index * warp.output_height < end; ++index) {
-    sampler.set_pixels(images + index * first_image.size());
-    const float* t = warp.transforms + index * warp.transform_stride;
-    const bool shift = IsWholePixelShift(t, warp);
-    const int64_t rows_before = index * warp.output_height;
-    const int64_t last_row = std::min(end - rows_before, warp.output_height);
-    for (int64_t row = std::max<int64_t>(begin - rows_before, 0); row < last_row; ++row) {
-      if (shift) {
-        ShiftRow(sampler, t, row, width, out_row);
-      } else {
-        WarpColumns(sampler, t, row, 0, width, out_row);
-      }
-      out_row += width * warp.channels;
+  const float* t = warp.transforms + index * warp.transform_stride;
+  const bool shift = IsWholePixelShift(t, warp);
+  for (int64_t row = first_row; row < end_row; ++row, out_row += row_size) {
+    if (shift) {
+      ShiftRow(sampler, t, row, width, out_row);
+    } else {
+      sampler.ExpectSamplesAt(Lookahead(t[4]), Lookahead(t[1]));
+      WarpColumns(sampler, t, row, 0, width, out_row);
     }
+  }
+}
+
+template <class T>
+void WarpTyped(const Warp& warp, int64_t begin, int64_t end) {
+  const int64_t height = warp.output_height;
+  for (int64_t index = begin / height; index * height < end; ++index) {
+    WarpImage<T>(warp, index, std::max<int64_t>(begin - index * height, 0),
+                 std::min(end - index * height, height));
   }
 }
 
 }  // namespace
 
 void WarpRows(const Warp& warp, int64_t begin, int64_t end) {
-  if (begin == end || warp.output_width == 0 || warp.channels == 0) return;
-  switch (warp.type) {
+  if (begin == end || warp.output_width == 0 || warp.batch.channels == 0) return;
+  switch (warp.batch.type) {
     case ElementType::kUint8:
       return WarpTyped<uint8_t>(warp, begin, end);
     case ElementType::kInt32:

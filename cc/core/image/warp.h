@@ -5,23 +5,16 @@
 #include <cstdint>
 
 #include "cc/core/image/sampling.h"
-#include "cc/core/simd/element_type.h"
 #include "cc/core/simd/instruction_set.h"
 
 namespace tf_plugin {
 
-// No side exceeds kMaxImageSide. The input's height and width may be zero.
 struct Warp {
-  ElementType type;    // Of `images`, `fill` and `output`.
-  const void* images;  // [batch, height, width, channels]
-  int64_t height, width, channels;
-  const float* transforms;   // Eight numbers each, from output to input coordinates.
-  int64_t transform_stride;  // 8, or 0 where one transform serves the batch.
-  Interpolation interpolation;
-  FillMode fill_mode;
-  const void* fill;  // [channels]
-  void* output;      // [batch, output_height, output_width, channels]
-  int64_t output_height, output_width;
+  SourceBatch batch;
+  const float* transforms;              // Eight numbers each, from output to input coordinates.
+  int64_t transform_stride;             // 8, or 0 where one transform serves the batch.
+  int64_t output_height, output_width;  // At most kMaxImageSide.
+  void* output;  // [batch, output_height, output_width, channels], of the images' type.
 };
 
 // Writes output rows [begin, end), counted through the whole batch.

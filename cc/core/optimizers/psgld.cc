@@ -38,12 +38,13 @@ class PsgldRule {
 
   HWY_INLINE void Update(V gradient, V noise, V& weights, V& mean_square) const {
     const D d;
-    const V g = prior_pull_ == 0 ? gradient : hn::MulAdd(weights, hn::Set(d, prior_pull_), gradient);
+    const V g =
+        prior_pull_ == 0 ? gradient : hn::MulAdd(weights, hn::Set(d, prior_pull_), gradient);
     if (!frozen_) {
       const V square = hn::Mul(g, g);
-      mean_square = first_ ? square
-                           : hn::MulAdd(hn::Set(d, kept_), mean_square,
-                                        hn::Mul(hn::Set(d, added_), square));
+      mean_square =
+          first_ ? square
+                 : hn::MulAdd(hn::Set(d, kept_), mean_square, hn::Mul(hn::Set(d, added_), square));
     }
     // Exact roots and quotients: the estimate instructions differ between CPU makers, and would
     // let replicas drift apart.

@@ -34,7 +34,9 @@ HWY_INLINE hn::Vec<D> LogOfPositive(D d, hn::Vec<D> x) {
   const auto mantissa = hn::BitCast(d, hn::Sub(bits, hn::ShiftLeft<23>(exponent)));
   const auto f = hn::Sub(mantissa, hn::Set(d, 1.0f));
   // Fitted to log(1 + f) / f.
-  const auto ratio = Polynomial(d, f, 0.999999974f, -0.499999964f, 0.333341933f, -0.250013522f, 0.199559334f, -0.165779929f, 0.149774013f, -0.142692582f, 0.0853331305f);
+  const auto ratio =
+      Polynomial(d, f, 0.999999974f, -0.499999964f, 0.333341933f, -0.250013522f, 0.199559334f,
+                 -0.165779929f, 0.149774013f, -0.142692582f, 0.0853331305f);
   return hn::MulAdd(hn::ConvertTo(d, exponent), hn::Set(d, 0.693147181f), hn::Mul(f, ratio));
 }
 
@@ -48,8 +50,10 @@ HWY_INLINE void SinCosOfTurn(D d, hn::Vec<hn::RebindToSigned<D>> turn, hn::Vec<D
   const auto x = hn::Mul(hn::ConvertTo(d, doubled), hn::Set(d, 0x1p-31f));
   const auto square = hn::Mul(x, x);
   // Fitted to sin(x pi/2) / x and cos(x pi/2).
-  sine = hn::Mul(hn::Xor(x, sign), Polynomial(d, square, 1.57079632f, -0.64596376f, 0.0796899183f, -0.00467414384f, 0.000151671704f));
-  cosine = hn::Xor(sign, Polynomial(d, square, 0.999999953f, -1.2336982f, 0.253650674f, -0.0208105152f, 0.000858134467f));
+  sine = hn::Mul(hn::Xor(x, sign), Polynomial(d, square, 1.57079632f, -0.64596376f, 0.0796899183f,
+                                              -0.00467414384f, 0.000151671704f));
+  cosine = hn::Xor(sign, Polynomial(d, square, 0.999999953f, -1.2336982f, 0.253650674f,
+                                    -0.0208105152f, 0.000858134467f));
 }
 
 }  // namespace tf_plugin::HWY_NAMESPACE

@@ -57,9 +57,8 @@ class NoiseGenerator {
   HWY_INLINE void DrawBits(uint64_t counter, uint32_t* radius_bits, uint32_t* angle_bits) const {
     const Words d;
     const Counters d64;
-    const auto high = [&](hn::Vec<Counters> v) HWY_ATTR {
-      return hn::BitCast(d, hn::ShiftRight<32>(v));
-    };
+    const auto high = [&](hn::Vec<Counters> v)
+                          HWY_ATTR { return hn::BitCast(d, hn::ShiftRight<32>(v)); };
     hn::Vec<Words> x0[kInterleave], x1[kInterleave], x2[kInterleave], x3[kInterleave];
     for (int i = 0; i < kInterleave; ++i) {
       const auto low_half = hn::Add(hn::Set(d64, counter + i * kLanes / 2), hn::Iota(d64, 0));

@@ -11,9 +11,9 @@
 
 // The copy of HWY_NAMESPACE::function that was compiled for `instruction_set`.
 #if defined(__x86_64__)
-#define TF_PLUGIN_DISPATCH(instruction_set, function)                               \
-  ((instruction_set) == ::tf_plugin::InstructionSet::kAvx512 ? &N_AVX3::function    \
-   : (instruction_set) == ::tf_plugin::InstructionSet::kAvx2 ? &N_AVX2::function    \
+#define TF_PLUGIN_DISPATCH(instruction_set, function)                            \
+  ((instruction_set) == ::tf_plugin::InstructionSet::kAvx512 ? &N_AVX3::function \
+   : (instruction_set) == ::tf_plugin::InstructionSet::kAvx2 ? &N_AVX2::function \
                                                              : &HWY_STATIC_DISPATCH(function))
 #else
 #define TF_PLUGIN_DISPATCH(instruction_set, function) \

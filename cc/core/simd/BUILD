@@ -1,0 +1,12 @@
+load("//build_deps:flags.bzl", "COPTS")
+
+cc_library(
+    name = "simd",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    copts = COPTS,
+    # Highway includes each source again for each instruction set.
+    textual_hdrs = glob(["*.cc"]),
+    visibility = ["//cc/core:__subpackages__", "//cc/kernels:__pkg__", "//cc/python:__pkg__", "//tests/cc:__pkg__"],
+    deps = ["@local_tf//:highway"],
+)

@@ -1,0 +1,126 @@
+#include "cc/core/image/warp.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <random>
+#include <vector>
+
+#include "tests/cc/check.h"
+
+namespace tf_plugin {
+namespace {
+
+using Transform = std::array<float, 8>;
+constexpr double kFill = 7;
+
+// The pixel at `index` of the endlessly extended axis, or -1 for the fill.
+int64_t Extend(double index, int64_t size, FillMode mode) {
+  if (mode == FillMode::kConstant) return index >= 0 && index < size ? index : -1;
+  if (mode == FillMode::kNearest) return std::clamp<double>(index, 0, size - 1);
+  const int64_t period = mode == FillMode::kWrap ? size : 2 * size;
+  const int64_t within = (static_cast<int64_t>(std::fmod(index, period)) + period) % period;
+  return within < size ? within : period - 1 - within;
+}
+
+template <class T>
+double Expected(const SourceImage<T>& image, Interpolation interpolation, const Transform& t,
+                float x, float y, int64_t channel) {
+  const float k = (t[6] * x + t[7] * y) + 1;
+  const double u = ((t[0] * x + t[1] * y) + t[2]) / k, v = ((t[3] * x + t[4] * y) + t[5]) / k;
+  if (!std::isfinite(u) || !std::isfinite(v)) return kFill;
+  const auto at = [&](double row, double column) {
+    const int64_t r = Extend(row, image.height, image.fill_mode);
+    const int64_t c = Extend(column, image.width, image.fill_mode);
+    return r < 0 || c < 0 ? kFill : image.pixels[(r * image.width + c) * image.channels + channel];
+  };
+  const double left = std::floor(u), top = std::floor(v), a = u - left, d = v - top;
+  if (interpolation == Interpolation::kNearest) {
+    // Ties have tests of their own, against the stock op.
+    const bool near_tie = std::abs(a - 0.5) < 1e-4 || std::abs(d - 0.5) < 1e-4;
+    return near_tie ? NAN : at(std::round(v), std::round(u));
+  }
+  return (1 - d) * ((1 - a) * at(top, left) + a * at(top, left + 1)) +
+         d * ((1 - a) * at(top + 1, left) + a * at(top + 1, left + 1));
+}
+
+Transform RandomTransform(std::mt19937& random) {
+  std::normal_distribution<float> normal;
+  Transform t = {1, 0, std::round(4 * normal(random)), 0, 1, std::round(normal(random)), 0, 0};
+  const int kind = random() % 5;
+  for (int i = 0; i < (kind == 0 ? 0 : kind == 1 ? 8 : 6); ++i) {
+    t[i] += normal(random) * (i < 6 ? 0.3f : 0.02f);
+  }
+  constexpr float kHostile[] = {NAN, INFINITY, -INFINITY, 3e38f, -1e9f, 5e6f, -3e6f, 1e-40f};
+  if (kind == 4) t[random() % 8] = kHostile[random() % 8];
+  return t;
+}
+
+// Every array ends at a fence, so this also shows that nothing is touched past the last pixel.
+template <class T>
+void CheckRandomWarps(ElementType type, InstructionSet set) {
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 3000; ++trial) {
+    constexpr int64_t kChannels[] = {1, 2, 3, 4, 5, 9, 19};
+    const int64_t channels = kChannels[random() % 7];
+    const int64_t height = 1 + random() % 9, width = 1 + random() % (trial % 4 ? 12 : 150);
+    const int64_t out_height = 1 + random() % 9, out_width = 1 + random() % (width + 20);
+    FencedArray<T> pixels(height * width * channels), fill(channels);
+    FencedArray<T> out(out_height * out_width * channels);
+    for (T& value : pixels) value = random() % 256;
+    std::fill(fill.begin(), fill.end(), kFill);
+    std::fill(out.begin(), out.end(), 99);
+    const Transform t = RandomTransform(random);
+    const SourceBatch batch = {type,
+                               pixels.data(),
+                               height,
+                               width,
+                               channels,
+                               static_cast<Interpolation>(random() % 2),
+                               static_cast<FillMode>(random() % 4),
+                               fill.data(),
+                               0};
+    // The later rows go first, so that writing past a range's end would show.
+    const Warp warp = {batch, t.data(), 0, out_height, out_width, out.data()};
+    WarpRows(warp, out_height / 2, out_height, set);
+    WarpRows(warp, 0, out_height / 2, set);
+
+    for (int64_t i = 0; i < out_height * out_width * channels; ++i) {
+      const double expected =
+          Expected(batch.Image<T>(0), batch.interpolation, t, i / channels % out_width,
+                   i / channels / out_width, i % channels);
+      const double truncated = std::is_integral_v<T> ? 1 : 0;
+      CHECK(std::isnan(expected) ||
+            (out[i] <= expected + 1e-3 && out[i] >= expected - truncated - 1e-3));
+    }
+  }
+}
+
+void MatchesTheDefinition(InstructionSet set) {
+  CheckRandomWarps<uint8_t>(ElementType::kUint8, set);
+  CheckRandomWarps<int32_t>(ElementType::kInt32, set);
+  CheckRandomWarps<float>(ElementType::kFloat32, set);
+  CheckRandomWarps<double>(ElementType::kFloat64, set);
+}
+
+void ReachesPastFourGibibytes(InstructionSet set) {
+  constexpr int64_t kSide = 70000;
+  FencedArray<uint8_t> pixels(kSide * kSide);
+  pixels[kSide * kSide - 2] = 100;
+  pixels[kSide * kSide - 1] = 200;
+  const uint8_t fill = 0;
+  const Transform t = {0.5, 0, kSide - 2, 0, 1, kSide - 1, 0, 0};
+  std::array<uint8_t, 4> out;
+  const SourceBatch batch = {ElementType::kUint8,      pixels.data(),       kSide, kSide, 1,
+                             Interpolation::kBilinear, FillMode::kConstant, &fill, 0};
+  WarpRows({batch, t.data(), 0, 1, 4, out.data()}, 0, 1, set);
+  CHECK((out == std::array<uint8_t, 4>{100, 150, 200, 100}));
+}
+
+}  // namespace
+}  // namespace tf_plugin
+
+int main() {
+  tf_plugin::OnEveryInstructionSet(tf_plugin::MatchesTheDefinition,
+                                   tf_plugin::ReachesPastFourGibibytes);
+}

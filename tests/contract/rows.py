@@ -1,0 +1,105 @@
+"""The ops under contract. A new op joins by adding a row to ROWS."""
+
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+import tensorflow as tf
+
+from tests.image import reference as image_reference
+from tests.optimizers import reference as sampler_reference
+from tf_plugin import image, optimizers
+
+RNG = np.random.default_rng(0)
+
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+    op: str  # The native op that the function must use.
+    make: Callable  # Returns the function; one that has state returns a tf.Module.
+    inputs: tuple  # Large enough to be split between threads.
+    expected: np.ndarray  # From outside the package. Masked values are not compared.
+    tolerance: float
+    stateful: bool = False  # Updating a variable has no meaning under vectorized_map.
+
+    def signature(self):
+        return [tf.TensorSpec([None] * x.ndim, x.dtype) for x in self.inputs]
+
+    def check(self, actual):
+        image_reference.assert_matches(actual, self.expected, self.tolerance)
+
+
+def warp_row(interpolation, fill_mode, dtype, channels, tolerance):
+    images = RNG.integers(0, 256, (3, 40, 70, channels)).astype(dtype)
+    transforms = image_reference.random_transforms(RNG, 3, 40)
+    fill = np.array(9, dtype)
+    return Row(
+        "ProjectiveWarp",
+        lambda: lambda x, t, fill: image.transform(x, t, interpolation, fill_mode, fill_value=fill),
+        (images, transforms, fill),
+        image_reference.warp(images, transforms, interpolation, fill_mode, fill=9),
+        tolerance,
+    )
+
+
+def rotate_row():
+    images = RNG.random((1, 90, 120, 3), np.float32)
+    transform = image_reference.rotation(0.4, 90, 120)
+    expected = image_reference.warp(images, transform, "bilinear", "constant")
+    inputs = images[0], np.array(0.4, np.float32)
+    return Row(
+        "ProjectiveWarp",
+        lambda: lambda x, a: image.rotate(x, a, "bilinear"),
+        inputs,
+        expected[0],
+        1e-4,
+    )
+
+
+def translate_row():
+    images, offset = RNG.random((90, 120)), np.float32([3, -7])
+    return Row(
+        "ProjectiveWarp",
+        lambda: lambda x, offset: image.translate(x, offset, fill_mode="wrap"),
+        (images, offset),
+        np.roll(images, (-7, 3), axis=(0, 1)),
+        0,
+    )
+
+
+class TwoSteps(tf.Module):
+    def __init__(self, weights, settings):
+        self.variable = tf.Variable(weights)
+        optimizer = optimizers.PSGLD(**settings)
+        optimizer.build([self.variable])
+        self.state = [variable.value for variable in optimizer.variables]
+        self.step = lambda gradient: optimizer.apply([gradient], [self.variable])
+
+    def __call__(self, weights, first_gradient, second_gradient):
+        self.variable.assign(weights)
+        self.state[0].assign(0)  # The step count, so that every call gives the same result.
+        self.step(first_gradient)
+        self.step(second_gradient)
+        return self.variable.read_value()
+
+
+def psgld_row(dtype, tolerance):
+    weights, *gradients = RNG.uniform(0.1, 1, (3, 99, 101)).astype(dtype)
+    settings = {"learning_rate": 2.0**-6, "data_size": 10, "prior_stddev": 2.0, "seed": 8}
+    expected = sampler_reference.psgld(weights, gradients, **settings)
+    inputs = weights, *gradients
+    return Row("ApplyPSGLD", lambda: TwoSteps(weights, settings), inputs, expected, tolerance, True)
+
+
+# XLA fuses multiplications with additions, which moves a coordinate by a float32 step or two.
+ROWS = {
+    "transform_bilinear_float32": warp_row("bilinear", "constant", np.float32, 3, 0.01),
+    "transform_bilinear_uint8": warp_row("bilinear", "reflect", np.uint8, 4, 1.01),
+    "transform_bilinear_int64": warp_row("bilinear", "nearest", np.int64, 2, 1.01),
+    "transform_nearest_float16": warp_row("nearest", "wrap", np.float16, 1, 0),
+    "rotate": rotate_row(),
+    "translate": translate_row(),
+    "psgld_float32": psgld_row(np.float32, 1e-6),
+    "psgld_float64": psgld_row(np.float64, 3e-7),
+    "psgld_float16": psgld_row(np.float16, 2e-3),
+}

@@ -1,0 +1,109 @@
+"""Every op gives the expected values in every way that TensorFlow can run it."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tf_plugin
+from tests.contract.rows import ROWS
+from tests.graphs import op_types
+from tests.processes import run_python
+from tf_plugin._native import libraries
+
+every_row = pytest.mark.parametrize("row", ROWS.values(), ids=ROWS)
+STATELESS = {name: row for name, row in ROWS.items() if not row.stateful}
+
+
+def traced(row, function=None, **options):
+    function = function or row.make()
+    return tf.function(lambda *x: function(*x), input_signature=row.signature(), **options)
+
+
+def test_every_op_has_a_row():
+    assert {row.op for row in ROWS.values()} == set(tf_plugin.raw_ops.__all__)
+
+
+@every_row
+def test_eager(row, form):
+    row.check(row.make()(*map(tf.constant, row.inputs)))
+
+
+@every_row
+def test_graph_with_unknown_dimensions(row, form):
+    function = traced(row)
+    row.check(function(*row.inputs))
+    plugin_ops = set(op_types(function)) & set(tf_plugin.raw_ops.__all__)
+    assert row.op in plugin_ops if form == "native" else not plugin_ops
+
+
+@every_row
+def test_jit_compile(row):
+    row.check(traced(row, jit_compile=True)(*row.inputs))
+
+
+@pytest.mark.parametrize("row", STATELESS.values(), ids=STATELESS)
+def test_vectorized_map_has_no_loop_whichever_input_varies(row, form):
+    function = row.make()
+    for varying, value in enumerate(row.inputs):
+
+        def call(x, varying=varying):
+            inputs = [x if i == varying else tf.constant(y) for i, y in enumerate(row.inputs)]
+            return function(*inputs)
+
+        other = np.asarray(
+            value + np.ones_like(value) / 8 if value.dtype.kind == "f" else value // 2
+        )
+        mapped = tf.function(
+            lambda x, call=call: tf.vectorized_map(call, x, fallback_to_while_loop=False)
+        )
+        stacked = tf.stack([other, value])
+        first, second = mapped(stacked)
+        row.check(second)
+        np.testing.assert_allclose(first, call(tf.constant(other)), rtol=1e-5, atol=row.tolerance)
+        assert not {"While", "StatelessWhile"} & set(op_types(mapped, stacked))
+
+
+@every_row
+def test_tf_data(row):
+    function = row.make()
+    dataset = tf.data.Dataset.from_tensors(row.inputs).repeat(2).map(lambda *x: function(*x))
+    first, second = dataset
+    row.check(first)
+    row.check(second)
+
+
+@pytest.fixture(scope="module")
+def saved_model(tmp_path_factory):
+    made = {name: row.make() for name, row in ROWS.items()}
+    root = tf.Module()
+    root.state = [function for function in made.values() if isinstance(function, tf.Module)]
+    root.functions = {name: traced(row, made[name]) for name, row in ROWS.items()}
+    root.inputs = {name: [tf.Variable(x) for x in row.inputs] for name, row in ROWS.items()}
+    folder = tmp_path_factory.mktemp("saved_model")
+    tf.saved_model.save(root, folder)
+    return folder
+
+
+@pytest.mark.parametrize("instruction_set", libraries.supported_instruction_sets)
+def test_saved_model_in_a_new_process_on_one_and_two_threads(
+    saved_model, instruction_set, tmp_path
+):
+    results = []
+    for threads in (1, 2):
+        output = tmp_path / f"{threads}.npz"
+        arguments = "-m", "tests.contract.load_and_run", saved_model, threads, output
+        run_python(*arguments, TF_PLUGIN_SIMD=instruction_set)
+        with np.load(output) as archive:
+            results.append(dict(archive))
+    assert results[0]["instruction_set"] == instruction_set
+    for name, row in ROWS.items():
+        row.check(results[0][name])
+        np.testing.assert_array_equal(results[0][name], results[1][name], err_msg=name)
+
+
+@pytest.mark.parametrize(
+    "instruction_set", sorted({*libraries.supported_instruction_sets} - {libraries.instruction_set})
+)
+def test_kernel_tests_pass_on_the_other_instruction_sets(instruction_set):
+    selection = "-m", "kernel", "-k", "not portable", "-q", "-p", "no:cacheprovider"
+    run_python("-m", "pytest", *selection, TF_PLUGIN_SIMD=instruction_set)

@@ -1,0 +1,107 @@
+"""The public warps' arguments, shapes and errors."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tests.image.reference import IDENTITY
+from tf_plugin import image
+
+pytestmark = pytest.mark.usefixtures("form")
+
+INVALID = tf.errors.InvalidArgumentError
+BATCH = np.zeros((2, 3, 4, 3), np.uint8)
+
+
+@pytest.mark.parametrize("shape", [(5, 5), (5, 5, 3), (2, 5, 5, 3)])
+@pytest.mark.parametrize("rank_known", [True, False])
+def test_rotates_counter_clockwise_in_every_rank(shape, rank_known):
+    images = np.random.default_rng(0).random(shape, np.float32)
+    signature = [tf.TensorSpec([None] * len(shape) if rank_known else None)]
+    rotate = tf.function(lambda x: image.rotate(x, np.pi / 2), input_signature=signature)
+    axes = (1, 2) if len(shape) == 4 else (0, 1)
+    np.testing.assert_array_equal(rotate(images), np.rot90(images, axes=axes))
+
+
+def test_static_shapes_survive():
+    def shape(function, spec):
+        trace = tf.function(function).get_concrete_function(tf.TensorSpec(spec))
+        return trace.output_shapes.as_list()
+
+    assert shape(lambda x: image.rotate(x, 1.0), [None, 4, 4, 3]) == [None, 4, 4, 3]
+    assert shape(lambda x: image.translate(x, [1, 2], "bilinear"), [4, None, 3]) == [4, None, 3]
+    assert shape(lambda x: image.transform(x, IDENTITY, output_shape=[7, 8]), [None] * 2) == [7, 8]
+
+
+def test_options_ignore_case_and_numbers_may_be_of_any_type():
+    actual = image.translate(
+        tf.Variable([[2.0, 4.0]]),
+        np.float64([0.5, 0]),
+        "BILINEAR",
+        "Constant",
+        None,
+        tf.constant(8),
+    )
+    np.testing.assert_array_equal(actual, [[5, 3]])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"images": BATCH[None]}, ValueError, "`images` must be"),
+        ({"images": BATCH[0, 0, 0]}, ValueError, "`images` must be"),
+        ({"images": BATCH.astype(np.complex64)}, TypeError, "`images` .* complex64"),
+        ({"images": np.zeros((0, 1, 2**24 + 1, 1), np.uint8)}, INVALID, "at most 16777216"),
+        ({"transforms": [[IDENTITY]]}, ValueError, r"`transforms` must have shape \[8\]"),
+        ({"transforms": IDENTITY[:7]}, INVALID, r"`transforms` must have shape \[8\]"),
+        ({"transforms": [IDENTITY] * 3}, INVALID, "`transforms` .* 2 images; got 3"),
+        ({"interpolation": "cubik"}, ValueError, "`interpolation` .* 'bilinear'.* 'cubik'"),
+        ({"fill_mode": None}, ValueError, "`fill_mode` .* 'wrap'"),
+        ({"output_shape": [1, 2, 3]}, ValueError, "`output_shape` must hold a height"),
+        ({"output_shape": [2.5, 2]}, TypeError, "`output_shape` must hold integers"),
+        ({"output_shape": [0, 2]}, INVALID, "`output_shape` must be from 1"),
+        ({"output_shape": [2**32 + 1, 2]}, INVALID, "`output_shape` must be from 1"),
+        ({"fill_value": 300}, ValueError, "`fill_value` .* uint8; got 300"),
+        ({"fill_value": -1.0}, ValueError, "`fill_value` .* uint8"),
+        ({"fill_value": np.nan}, ValueError, "`fill_value` .* uint8"),
+        ({"fill_value": tf.constant(256)}, ValueError, "`fill_value` .* uint8"),
+        ({"fill_value": 1e6, "images": BATCH.astype(np.float16)}, ValueError, "float16"),
+        ({"fill_value": "white"}, TypeError, "`fill_value` must be a real number"),
+        ({"fill_value": [1, 2]}, ValueError, "`fill_value` .* 3 channels"),
+    ],
+)
+def test_bad_arguments_are_named(arguments, error, message):
+    with pytest.raises(error, match=message):
+        image.transform(**{"images": BATCH, "transforms": IDENTITY, **arguments})
+
+
+def test_bad_angles_and_translations_are_named():
+    with pytest.raises(ValueError, match="`angles`"):
+        image.rotate(BATCH, [[1.0]])
+    with pytest.raises(INVALID, match=r"`angles` .* 2 images"):
+        image.rotate(BATCH, [1.0, 2.0, 3.0])
+    with pytest.raises(TypeError, match="`translations`"):
+        image.translate(BATCH, 1.0)
+    with pytest.raises(INVALID, match="`translations`"):
+        image.translate(BATCH, [1.0, 2.0, 3.0])
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("images", BATCH[None]),
+        ("transforms", np.float32([IDENTITY] * 3)),
+        ("transforms", np.float32([[1], [1]])),
+        ("output_shape", np.int32([0, 2])),
+        ("fill_value", np.float32(300)),
+    ],
+)
+def test_bad_values_known_only_at_run_time_are_named(name, value):
+    shape = None if name == "images" else [None] * value.ndim
+
+    @tf.function(input_signature=[tf.TensorSpec(shape, value.dtype)])
+    def warp(x):
+        return image.transform(**{"images": BATCH, "transforms": IDENTITY, name: x})
+
+    with pytest.raises(INVALID, match=name):
+        warp(value)

@@ -1,0 +1,186 @@
+"""What the warp computes, in both forms and on every instruction set."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tests.image import reference
+from tests.image.reference import IDENTITY, identity_but
+from tf_plugin import image
+
+pytestmark = [pytest.mark.kernel, pytest.mark.usefixtures("form")]
+
+MODES = list(reference.SCIPY_MODES)
+INTERPOLATIONS = ["nearest", "bilinear"]
+# For pixels up to 255. Integers truncate, and 16-bit floats round to half a step.
+TOLERANCES = {
+    "uint8": 1.001,
+    "int32": 1.001,
+    "int64": 1.001,
+    "float16": 0.063,
+    "bfloat16": 0.501,
+    "float32": 1e-4,
+    "float64": 1e-11,
+}
+FLOATS = [dtype for dtype in TOLERANCES if "float" in dtype]
+NAN, INF = np.nan, np.inf
+
+
+def random_images(rng, shape, dtype):
+    return rng.integers(0, 256, shape).astype(tf.as_dtype(dtype).as_numpy_dtype)
+
+
+def stock(images, transforms, interpolation, fill_mode):
+    return tf.raw_ops.ImageProjectiveTransformV3(
+        images=images,
+        transforms=transforms,
+        output_shape=images.shape[1:3],
+        fill_value=7.0,
+        interpolation=interpolation.upper(),
+        fill_mode=fill_mode.upper(),
+    ).numpy()
+
+
+@pytest.mark.parametrize("dtype", TOLERANCES)
+@pytest.mark.parametrize("fill_mode", MODES)
+@pytest.mark.parametrize("interpolation", INTERPOLATIONS)
+def test_matches_scipy(interpolation, fill_mode, dtype):
+    rng = np.random.default_rng(0)
+    for channels in (1, 2, 3, 4, 7, 21):
+        images = random_images(rng, (3, 19, 70, channels), dtype)
+        transforms = reference.random_transforms(rng, 3, 30)
+        options = interpolation, fill_mode, (23, 83)
+        fill = rng.integers(0, 256, channels)
+        actual = image.transform(images, transforms, *options, fill_value=fill)
+        assert actual.dtype == dtype
+        expected = reference.warp(images, transforms, *options, fill)
+        reference.assert_matches(actual, expected, TOLERANCES[dtype] * (interpolation != "nearest"))
+
+
+@pytest.mark.parametrize("fill_mode", ["constant", "nearest", "reflect"])
+def test_nearest_equals_the_stock_op_bit_for_bit_even_at_ties(fill_mode):
+    turns = [reference.rotation(angle, 224, 224) for angle in np.arange(8) * np.pi / 4]
+    halves = [identity_but(t0=scale, t2=-300.5, t5=0.5) for scale in (0.5, 1, 3, -2)]
+    just_off = [identity_but(t0=0, t2=np.nextafter(np.float32(x), 0)) for x in (0.5, -0.5, -1.5)]
+    random = reference.random_transforms(np.random.default_rng(0), 6, 224)
+    transforms = np.float32([*turns, *halves, *just_off, *random])
+    images = np.random.default_rng(1).random((len(transforms), 224, 224, 1), np.float32)
+    actual = image.transform(images, transforms, "nearest", fill_mode, fill_value=7)
+    np.testing.assert_array_equal(actual, stock(images, transforms, "nearest", fill_mode))
+
+
+def test_bilinear_equals_the_stock_op_to_rounding():
+    rng = np.random.default_rng(0)
+    images = rng.random((4, 40, 50, 3), np.float32)
+    transforms = reference.random_transforms(rng, 4, 40)
+    actual = image.transform(images, transforms, "bilinear", fill_value=7)
+    np.testing.assert_allclose(actual, stock(images, transforms, "bilinear", "constant"), atol=2e-6)
+
+
+@pytest.mark.parametrize("fill_mode", MODES)
+@pytest.mark.parametrize("interpolation", INTERPOLATIONS)
+def test_whole_pixel_translations_are_padding_and_cropping(interpolation, fill_mode):
+    images = random_images(np.random.default_rng(0), (5, 6, 90, 3), "uint8")
+    offsets = [(0, 0), (3, -2), (-80, 5), (200, 1), (1, -13)]
+    numpy_mode = {"nearest": "edge", "reflect": "symmetric"}.get(fill_mode, fill_mode)
+    actual = image.translate(images, offsets, interpolation, fill_mode)
+    for result, original, (dx, dy) in zip(actual, images, offsets, strict=True):
+        padded = np.pad(original, [(20, 20), (300, 300), (0, 0)], numpy_mode)
+        np.testing.assert_array_equal(result, padded[20 - dy :, 300 - dx :][:6, :90])
+
+
+@pytest.mark.parametrize(
+    ("row", "entries", "options", "expected"),
+    [
+        ([10, 20, 30, 40], {"t2": 0.5}, {}, [15, 25, 35, 20]),
+        ([10, 20, 30, 40], {"t2": 0.5}, {"fill_mode": "wrap"}, [15, 25, 35, 25]),
+        ([0, 1, 2, 3], {"t2": 4}, {"fill_mode": "wrap"}, [0, 1, 2, 3]),
+        ([0, 1, 2, 3], {"t0": 0, "t2": 1e9 + 64}, {"fill_mode": "wrap"}, [0, 0, 0, 0]),
+        ([5, 6, 7], {"t0": 0, "t2": 2.0**40}, {"fill_mode": "reflect"}, [6, 6, 6]),
+        ([1, 2, 3, 4], {"t2": 1e9}, {"fill_value": 7}, [7, 7, 7, 7]),
+        ([1, 2, 3], {"t6": -1}, {"fill_mode": "nearest", "fill_value": 7}, [1, 7, 1]),
+        ([1, INF, INF, 4], {"t2": 0.5}, {}, [INF, INF, INF, 2]),
+        ([-3e38, 3e38], {"t2": 0.5}, {}, [0, 1.5e38]),
+        ([1, 2], {"t2": -1e-9}, {"fill_value": INF}, [INF, 2]),
+    ],
+)
+def test_known_rows(row, entries, options, expected):
+    actual = image.transform(np.float32([row]), identity_but(**entries), "bilinear", **options)
+    np.testing.assert_array_equal(actual, np.float32([expected]))
+
+
+def test_nearest_wrap_is_periodic():
+    row = np.float32([[0, 1, 2, 3]])
+    for offset in (-8.2, -0.2, 0.2, 3.8, 4.2):
+        actual = image.transform(row, identity_but(t2=offset), "nearest", "wrap")
+        np.testing.assert_array_equal(actual, row)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("channels", [1, 3, 4, 6])
+@pytest.mark.parametrize("fill_mode", MODES)
+def test_whole_pixels_ignore_neighbours_that_are_not_finite(fill_mode, channels, dtype):
+    rng = np.random.default_rng(0)
+    images = rng.choice([1, 2, 3, NAN, INF, -INF], (20, 20, channels))
+    images = images.astype(tf.as_dtype(dtype).as_numpy_dtype)
+    transpose = [0, 1, 0, 1, 0, 0, 0, 0]  # Unlike the identity, this is not done by row copies.
+    for transform, expected in [(IDENTITY, images), (transpose, images.swapaxes(0, 1))]:
+        actual = image.transform(images, transform, "bilinear", fill_mode, fill_value=NAN)
+        np.testing.assert_array_equal(np.float64(actual), np.float64(expected))
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        np.float64([0.1, 1 + 1e-12]),
+        np.int32([16777217, 1]),
+        np.int64([2**63 - 1, -(2**63), 2**53 + 1, 5]),
+        np.arange(2**16, dtype=np.uint16).view(np.float16)[:0x7C01],
+    ],
+    ids=lambda row: row.dtype.name,
+)
+def test_whole_pixels_keep_every_bit(row):
+    images = np.stack([row, row, row])
+    flip_rows = identity_but(t4=-1, t5=2)
+    for transform in (IDENTITY, flip_rows):
+        np.testing.assert_array_equal(image.transform(images, transform, "bilinear"), images)
+
+
+@pytest.mark.parametrize(
+    "value", [np.uint8(255), np.int32(2**31 - 1), np.int64(2**63 - 2), np.float32(0.1)], ids=repr
+)
+@pytest.mark.parametrize("channels", [1, 3, 5])
+def test_flat_images_stay_flat(value, channels):
+    images = np.full((16, 31, 33, channels), value)
+    angles = np.linspace(0.1, 6, 16)
+    np.testing.assert_array_equal(image.rotate(images, angles, "bilinear", "reflect"), images)
+    np.testing.assert_array_equal(
+        image.rotate(images, angles, "bilinear", fill_value=value), images
+    )
+
+
+def test_integers_truncate_towards_zero():
+    actual = image.transform(np.int32([[-4, -1, 0, 3]]), identity_but(t2=0.5), "bilinear")
+    np.testing.assert_array_equal(actual, [[-2, 0, 1, 1]])
+    actual = image.transform(np.uint8([[0, 3, 0]]), identity_but(t2=0.25), "bilinear")
+    np.testing.assert_array_equal(actual, [[0, 2, 0]])
+
+
+@pytest.mark.parametrize("fill_mode", MODES)
+@pytest.mark.parametrize("interpolation", INTERPOLATIONS)
+def test_coordinates_that_are_not_finite_give_the_fill(interpolation, fill_mode):
+    transforms = [
+        identity_but(**{entry: bad}) for entry in ("t2", "t5") for bad in (NAN, INF, -INF)
+    ]
+    actual = image.transform(
+        tf.ones([6, 5, 40, 3]), transforms, interpolation, fill_mode, fill_value=7
+    )
+    np.testing.assert_array_equal(actual, np.full((6, 5, 40, 3), 7))
+
+
+@pytest.mark.parametrize("fill_mode", MODES)
+@pytest.mark.parametrize("shape", [(0, 4, 4, 3), (2, 0, 4, 3), (2, 4, 0, 3), (2, 4, 4, 0)])
+def test_empty_images_give_the_fill(shape, fill_mode):
+    actual = image.transform(tf.ones(shape), IDENTITY, "bilinear", fill_mode, [2, 5], fill_value=7)
+    np.testing.assert_array_equal(actual, np.full((shape[0], 2, 5, shape[3]), 7))
+    assert image.rotate(tf.ones(shape), 1.0, fill_mode=fill_mode).shape == shape

@@ -1,0 +1,56 @@
+"""The noise stream and the pSGLD update by NumPy, from the definitions in docs/optimizers.md."""
+
+import numpy as np
+
+LOW = np.uint64(0xFFFFFFFF)
+
+
+def philox(words, key):
+    x0, x1, x2, x3 = np.broadcast_arrays(*(np.asarray(word, np.uint64) for word in words))
+    for round_ in range(10):
+        key0 = np.uint64((key + round_ * 0x9E3779B9) % 2**32)
+        key1 = np.uint64(((key >> 32) + round_ * 0xBB67AE85) % 2**32)
+        a, b = x0 * np.uint64(0xD2511F53), x2 * np.uint64(0xCD9E8D57)
+        x0, x1, x2, x3 = (b >> 32) ^ x1 ^ key0, b & LOW, (a >> 32) ^ x3 ^ key1, a & LOW
+    return np.stack([x0, x1, x2, x3], axis=-1)
+
+
+def noise(seed, step, variable, size):
+    low = np.arange(size // 4 + 1, dtype=np.uint64) + np.uint64(variable << 40)
+    pairs = philox([low & LOW, low >> 32, step % 2**32, step >> 32], seed % 2**64).reshape(-1, 2)
+    uniform = ((pairs[:, 0] >> 1).astype(np.float32) + np.float32(0.5)) / 2**31
+    turned = np.sqrt(-2 * np.log(np.float64(uniform))) * np.exp(2j * np.pi * pairs[:, 1] / 2**32)
+    return turned.view(np.float64)[:size]
+
+
+def psgld(
+    weights,
+    gradients,
+    *,
+    learning_rate,
+    data_size,
+    seed,
+    variable=0,
+    temperature=1.0,
+    prior_stddev=None,
+    rho=0.99,
+    epsilon=1e-5,
+    freeze_after=None,
+    stored_as=np.float64,
+):
+    """The weights after one step for each gradient. Rate and temperature may vary by step."""
+    w = np.asarray(weights).astype(np.float64)
+    rates, temperatures = (np.broadcast_to(x, len(gradients)) for x in (learning_rate, temperature))
+    for step, gradient in enumerate(gradients):
+        g = np.asarray(gradient).astype(np.float64)
+        if prior_stddev is not None:
+            g = g + w / (data_size * prior_stddev**2)
+        if step == 0:
+            v = g**2
+        elif freeze_after is None or step < freeze_after:
+            v = rho * v + (1 - rho) * g**2
+        rate = rates[step] / (epsilon + np.sqrt(v))
+        z = noise(seed, step, variable, w.size).reshape(w.shape)
+        w = w - rate * g + np.sqrt(2 * rate * temperatures[step] / data_size) * z
+        w = w.astype(stored_as).astype(np.float64)
+    return w

@@ -1,0 +1,92 @@
+import re
+import sys
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from matplotlib import image as pictures
+
+import tf_plugin
+from tests.processes import run_python
+from tf_plugin._cli import main
+from tf_plugin._demo import scores
+from tf_plugin._native import libraries
+
+PIXELS, LABELS = np.zeros((3, 8, 8), np.uint8), np.arange(3)
+ARRAYS = {"x_train": PIXELS, "y_train": LABELS, "x_test": PIXELS, "y_test": LABELS}
+
+
+def test_info():
+    lowest = libraries.supported_instruction_sets[0]
+    environment = {"TF_PLUGIN_SIMD": "baseline", "TF_NUM_INTRAOP_THREADS": "3"}
+    output = run_python("-m", "tf_plugin", "info", **environment).stdout
+    assert re.search(
+        rf"TensorFlow +{tf.__version__}.*instruction set +{lowest} .*threads +3\n", output, re.S
+    )
+
+
+def test_the_demo_learns_and_draws(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["demo", "--epochs", "10"]) == 0
+    output = capsys.readouterr().out
+    for name in ("pSGLD average", "RMSprop"):
+        assert float(re.search(rf"{name} +([\d.]+)% +[\d.]+ +[\d.]+%", output)[1]) < 20
+    assert [path.name for path in tmp_path.iterdir()] == ["uncertainty.png"]
+    assert pictures.imread("uncertainty.png")[..., :3].std() > 0.1
+
+
+def test_the_demo_takes_a_data_file_however_small(tmp_path, capsys):
+    np.savez(tmp_path / "tiny.npz", **ARRAYS)
+    assert main(["demo", f"--data={tmp_path}/tiny.npz", f"--output={tmp_path}/out.png"]) == 0
+    assert "tiny.npz: 3 to train on" in capsys.readouterr().out
+    assert (tmp_path / "out.png").exists()
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"x_test": None}, "no array x_test"),
+        ({"x_train": PIXELS / 255}, "x_train must be uint8"),
+        ({"x_train": PIXELS.reshape(3, 64)}, "x_train must be uint8"),
+        ({"y_test": LABELS + 8}, "y_test must hold a digit"),
+        ({"x_test": np.zeros((3, 9, 9), np.uint8)}, "differ in image size"),
+    ],
+)
+def test_the_demo_explains_wrong_arrays(changes, message, tmp_path, capsys):
+    arrays = {name: value for name, value in {**ARRAYS, **changes}.items() if value is not None}
+    np.savez(tmp_path / "bad.npz", **arrays)
+    assert main(["demo", f"--data={tmp_path}/bad.npz"]) == 1
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("--data=absent.npz", "no such file"),
+        (f"--data={__file__}", "not an .npz file"),
+        ("--output=absent/out.png", "--output must be"),
+        ("--epochs=0", "--epochs must be"),
+        ("--seed=-1", "--seed must be"),
+    ],
+)
+def test_the_demo_explains_wrong_options(option, message, capsys):
+    assert main(["demo", option]) == 1
+    assert message in capsys.readouterr().err
+
+
+def test_the_demo_says_what_to_install(monkeypatch, capsys):
+    monkeypatch.delattr(tf_plugin, "_demo")
+    for name in [name for name in sys.modules if name.startswith("tf_plugin._demo")]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.setitem(sys.modules, "sklearn", None)
+    assert main(["demo"]) == 1
+    assert "pip install matplotlib scikit-learn" in capsys.readouterr().err
+
+
+def test_scores():
+    probabilities = np.zeros((4, 10))
+    probabilities[:, :2] = [[0.95, 0.05], [0.95, 0.05], [0.35, 0.65], [0.35, 0.65]]
+    result = scores.score(probabilities, np.array([0, 0, 0, 1]))
+    assert result.error == 0.25
+    assert result.log_loss == pytest.approx(-np.log([0.95, 0.95, 0.35, 0.65]).mean())
+    assert result.calibration == pytest.approx((0.05 + 0.15) / 2)

@@ -1,0 +1,39 @@
+"""A library that cannot be used is an ImportError that names the cure."""
+
+import sys
+
+import pytest
+import tensorflow as tf
+
+from tests.processes import run_python
+from tf_plugin._native import loader
+
+REBUILD = "pip install --no-build-isolation"
+
+
+def test_another_tensorflow_minor(monkeypatch):
+    monkeypatch.setattr(tf, "__version__", "2.99.0")
+    with pytest.raises(
+        ImportError, match=rf"(?s)built for TensorFlow 2\.2\d but 2\.99\.0.*{REBUILD}"
+    ):
+        loader.load()
+
+
+def test_libraries_never_built(monkeypatch):
+    monkeypatch.setitem(sys.modules, "tf_plugin._native._core", None)
+    with pytest.raises(ImportError, match=f"(?s)no usable compiled libraries.*{REBUILD}"):
+        loader.load()
+
+
+def test_a_damaged_library(monkeypatch, tmp_path):
+    (tmp_path / "libtf_plugin_ops.so").write_text("not a library")
+    monkeypatch.setattr(sys.modules["tf_plugin._native._core"], "__file__", str(tmp_path / "core"))
+    with pytest.raises(ImportError, match=f"(?s)Cannot load.*{REBUILD}"):
+        loader.load()
+
+
+def test_an_unknown_instruction_set():
+    result = run_python("-c", "import tf_plugin", succeeds=False, TF_PLUGIN_SIMD="sse9")
+    assert (
+        "ImportError: TF_PLUGIN_SIMD must be one of baseline, neon, avx2, avx512" in result.stderr
+    )

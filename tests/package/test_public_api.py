@@ -1,0 +1,35 @@
+"""Released names and signatures never change, so public_api.txt may only be added to."""
+
+import inspect
+from pathlib import Path
+
+import tf_plugin
+
+
+def signature(function):
+    parameters = inspect.signature(function).parameters.values()
+    return inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
+
+
+def listing(module):
+    for name in module.__all__:
+        value, path = getattr(module, name), f"{module.__name__}.{name}"
+        if inspect.ismodule(value):
+            yield from listing(value)
+            continue
+        yield f"{path}{signature(value)}"
+        for member, attribute in vars(value).items() if inspect.isclass(value) else ():
+            if not member.startswith("_"):
+                yield f"{path}.{member}{signature(attribute) if callable(attribute) else ''}"
+
+
+def test_signatures_are_as_listed():
+    assert (
+        list(listing(tf_plugin))
+        == Path(__file__).with_name("public_api.txt").read_text().splitlines()
+    )
+
+
+def test_nothing_is_exported_by_accident():
+    for module in (tf_plugin, tf_plugin.image, tf_plugin.optimizers, tf_plugin.raw_ops):
+        assert {name for name in vars(module) if not name.startswith("_")} == set(module.__all__)

@@ -1,0 +1,78 @@
+"""Draws how unsure each model grows as digits are rotated."""
+
+import io
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from tf_plugin import image
+from tf_plugin._demo.data import CLASSES, Array, DemoError, Digits
+
+_DEGREES = np.arange(0, 181, 15)
+_MOST_DIGITS = 200
+_SHOWN_DIGIT = 7  # Unlike 0, 1, 6, 8 and 9, it turns into no digit upside down.
+
+
+class RotatedDigits(NamedTuple):
+    images: Array  # [angle, digit, height, width, 1]
+    labels: Array
+
+
+def rotated_digits(digits: Digits) -> RotatedDigits:
+    upright = digits.x_test[:_MOST_DIGITS]
+    images = [image.rotate(upright, angle, "bilinear") for angle in np.radians(_DEGREES)]
+    return RotatedDigits(np.stack(images), digits.y_test[:_MOST_DIGITS])
+
+
+def _draw_verdicts(axes: Any, name: str, probabilities: Array) -> None:
+    step = _DEGREES[1]
+    extent = (-step / 2, _DEGREES[-1] + step / 2, CLASSES - 0.5, -0.5)
+    axes.imshow(probabilities.T, cmap="Blues", vmin=0, vmax=1, aspect="auto", extent=extent)
+    axes.set(yticks=range(CLASSES), ylabel=f"{name}\nprobability of each digit")
+    for angle, row in zip(_DEGREES, probabilities, strict=True):
+        color = "white" if row.max() > 0.6 else "black"
+        axes.text(
+            angle, row.argmax(), f"{row.max():.0%}", ha="center", va="center", color=color, size=8
+        )
+
+
+def draw(rotated: RotatedDigits, probabilities: dict[str, Array], path: Path) -> None:
+    shown = int(np.argmax(rotated.labels == _SHOWN_DIGIT))
+    figure = Figure(figsize=(9, 9), layout="constrained")
+    figure.suptitle("A network should grow unsure as a digit is turned")
+    strip, *verdicts, curves = figure.subplots(4, sharex=True, height_ratios=[0.9, 3, 3, 3.5])
+    half_step = _DEGREES[1] / 2
+    strip.imshow(
+        np.hstack(list(rotated.images[:, shown, :, :, 0])),
+        cmap="gray_r",
+        extent=(-half_step, _DEGREES[-1] + half_step, 0, 2 * half_step),
+        aspect="auto",
+    )
+    strip.set_axis_off()
+    for axes, (name, flat) in zip(verdicts, probabilities.items(), strict=True):
+        by_angle = flat.reshape(len(_DEGREES), -1, CLASSES)
+        _draw_verdicts(axes, name, by_angle[:, shown])
+        (line,) = curves.plot(
+            _DEGREES, by_angle.max(axis=2).mean(axis=1), "o-", label=f"{name}: confidence"
+        )
+        accuracy = (by_angle.argmax(axis=2) == rotated.labels).mean(axis=1)
+        curves.plot(_DEGREES, accuracy, ":", color=line.get_color(), label=f"{name}: accuracy")
+    curves.set(
+        xticks=_DEGREES,
+        xlabel="rotation in degrees",
+        ylim=(0, 1.03),
+        ylabel=f"mean over {len(rotated.labels)} test digits",
+    )
+    curves.legend(loc="lower left", fontsize=8)
+
+    png = io.BytesIO()
+    figure.savefig(png, format="png", dpi=100)
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        partial.write_bytes(png.getvalue())
+        partial.replace(path)
+    except OSError as error:
+        partial.unlink(missing_ok=True)
+        raise DemoError(f"cannot write {path}: {error.strerror}") from error

@@ -1,0 +1,28 @@
+"""How right, and how honest about its doubt, a classifier is."""
+
+from typing import NamedTuple
+
+import numpy as np
+from sklearn import metrics
+
+from tf_plugin._demo.data import CLASSES, Array
+
+_BINS = 10
+
+
+class Scores(NamedTuple):
+    error: float
+    log_loss: float
+    calibration: float  # The mean gap between confidence and accuracy, over ten equal bins.
+
+
+def score(probabilities: Array, labels: Array) -> Scores:
+    right = probabilities.argmax(axis=1) == labels
+    confidence = probabilities.max(axis=1)
+    bins = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
+    gaps = np.bincount(bins, weights=confidence - right)
+    return Scores(
+        error=1 - right.mean(),
+        log_loss=metrics.log_loss(labels, probabilities, labels=range(CLASSES)),
+        calibration=np.abs(gaps).sum() / len(labels),
+    )
