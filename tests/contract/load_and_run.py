@@ -5,11 +5,12 @@ import sys
 import numpy as np
 import tensorflow as tf
 
+from tf_plugin import _native
+
 if __name__ == "__main__":
     folder, threads, output = sys.argv[1:]
+    # This would raise had importing the package started TensorFlow's runtime.
     tf.config.threading.set_intra_op_parallelism_threads(int(threads))
-    from tf_plugin import _native
-
     loaded = tf.saved_model.load(folder)
     results = {name: run(*loaded.inputs[name]) for name, run in loaded.functions.items()}
     np.savez(output, instruction_set=_native.libraries.instruction_set, **results)

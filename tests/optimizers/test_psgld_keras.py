@@ -102,9 +102,9 @@ def test_mirrored_replicas_and_other_devices_match_one_cpu():
     script = """
 import numpy as np, tensorflow as tf
 from tests.graphs import op_types
-from tests.optimizers.test_psgld_keras import PSGLD, fit, linear_model
 cpu = tf.config.list_physical_devices("CPU")[0]
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+from tests.optimizers.test_psgld_keras import PSGLD, fit, linear_model
 
 expected = fit(linear_model(PSGLD(0.1, data_size=16, seed=0)), 3).weights[0].numpy()
 with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
@@ -125,7 +125,7 @@ def step_on(*devices):
     return [variable.numpy() for variable in variables], op_types(step).count("ApplyPSGLD")
 
 expected, _ = step_on("CPU:0", "CPU:0")
-for devices, native_calls in [(("CPU:0", "CPU:1"), 2), (("XLA_CPU:0", "XLA_CPU:0"), 0)]:
+for devices, native_calls in [(("CPU:0", "CPU:1"), 2), (("/device:XLA_CPU:0",) * 2, 0)]:
     values, calls = step_on(*devices)
     assert calls == native_calls, (devices, calls)
     np.testing.assert_allclose(values, expected, atol=1e-5)

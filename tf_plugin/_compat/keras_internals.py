@@ -8,7 +8,7 @@ import tensorflow as tf
 
 
 class JointOptimizer(keras.optimizers.Optimizer):
-    """An optimizer that updates all of its variables in one call, `update_together`."""
+    """An optimizer that updates all of its variables in one call, `_update_together`."""
 
     def __init__(self, **arguments: Any) -> None:
         if keras.backend.backend() != "tensorflow":
@@ -18,7 +18,7 @@ class JointOptimizer(keras.optimizers.Optimizer):
             )
         super().__init__(**arguments)
 
-    def update_together(
+    def _update_together(
         self, gradients: Sequence[Any], variables: Sequence[tf.Variable], learning_rate: Any
     ) -> None:
         raise NotImplementedError
@@ -26,21 +26,21 @@ class JointOptimizer(keras.optimizers.Optimizer):
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
         if isinstance(variable, keras.Variable):
             variable = variable.value
-        self.update_together([gradient], [variable], learning_rate)
+        self._update_together([gradient], [variable], learning_rate)
 
-    def add_slot(self, variable: Any, name: str, dtype: str) -> keras.Variable:
+    def _add_slot(self, variable: Any, name: str, dtype: str) -> keras.Variable:
         """As `add_variable_from_reference`, with a dtype of its own."""
         path = getattr(variable, "path", variable.name).replace("/", "_").replace(":", "_")
         value = variable.value if isinstance(variable, keras.Variable) else variable
         with self._distribution_strategy.extended.colocate_vars_with(value):
             return self.add_variable(variable.shape, dtype=dtype, name=f"{path}_{name}")
 
-    def position_of(self, variable: Any) -> int:
+    def _position_of(self, variable: Any) -> int:
         """The variable's index in the list that the optimizer was built with."""
         return self._get_variable_index(variable)
 
     @property
-    def schedule_step(self) -> tf.Tensor:
+    def _schedule_step(self) -> tf.Tensor:
         """What Keras passes to a schedule: it counts accumulated batches too."""
         return tf.convert_to_tensor(self._iterations)
 
@@ -58,4 +58,4 @@ class JointOptimizer(keras.optimizers.Optimizer):
             super()._distributed_tf_update_step(distribution, grads_and_vars, learning_rate)
         else:
             gradients, variables = zip(*grads_and_vars, strict=True)
-            self.update_together(gradients, variables, learning_rate)
+            self._update_together(gradients, variables, learning_rate)

@@ -63,8 +63,8 @@ def _read_part(archive: Any, part: str) -> tuple[Array, Array]:
     x, y = archive[f"x_{part}"], archive[f"y_{part}"]
     if x.dtype != np.uint8 or x.ndim != 3 or len(x) == 0 or min(x.shape[1:]) < _LEAST_SIDE:
         raise ValueError(
-            f"x_{part} must be uint8 of shape [count, height, width], at least {_LEAST_SIDE} pixels "
-            f"a side; got {x.dtype} of shape {list(x.shape)}"
+            f"x_{part} must be uint8 of shape [count, height, width], at least {_LEAST_SIDE} "
+            f"pixels a side; got {x.dtype} of shape {list(x.shape)}"
         )
     if y.shape != x.shape[:1] or not np.isin(y, range(CLASSES)).all():
         raise ValueError(f"y_{part} must hold a digit from 0 to 9 for each of the {len(x)} images")

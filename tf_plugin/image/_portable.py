@@ -17,8 +17,11 @@ def projective_warp(
     interpolation: str,
     fill_mode: str,
 ) -> tf.Tensor:
-    known = tf.get_static_value(output_shape)
-    height, width = tf.unstack(output_shape, 2) if known is None else known.tolist()
+    known = tf.get_static_value(output_shape, partial=True)
+    height, width = (
+        output_shape[axis] if known is None or known[axis] is None else int(known[axis])
+        for axis in range(2)
+    )
     x = tf.cast(tf.range(width), tf.float32)[None, None, :]
     y = tf.cast(tf.range(height), tf.float32)[None, :, None]
     rows = tf.broadcast_to(transforms, [dimensions(images)[0], 8], name="transforms_for_each_image")
@@ -33,7 +36,7 @@ def sample(
     images: tf.Tensor, u: tf.Tensor, v: tf.Tensor, fill: tf.Tensor, interpolation: str, mode: str
 ) -> tf.Tensor:
     """Reads each image at columns `u` and rows `v`, both `[batch, rows, columns]`."""
-    batch, height, width, _ = dimensions(images)
+    batch, height, width, channels = dimensions(images)
     defined = tf.math.is_finite(u) & tf.math.is_finite(v)
     if not (isinstance(height, int) and isinstance(width, int) and height and width):
         # An empty image gets a pixel to gather, which the fill then replaces.
@@ -44,12 +47,12 @@ def sample(
     if fill.shape.rank == 2:
         fill = fill[:, None, None]
     u, v = tf.where(defined, u, 0.0), tf.where(defined, v, 0.0)
-    image_index = tf.broadcast_to(tf.range(batch)[:, None, None], tf.shape(u))
+    flat = tf.reshape(images, [batch, height * width, channels])
 
     def read(row: tf.Tensor, column: tf.Tensor) -> tf.Tensor:
-        indices = tf.stack([image_index, tf.maximum(row, 0), tf.maximum(column, 0)], axis=-1)
         inside = defined & (row >= 0) & (column >= 0)
-        return tf.where(inside[..., None], tf.gather_nd(images, indices), fill)
+        pixels = tf.gather(flat, tf.where(inside, row * width + column, 0), axis=1, batch_dims=1)
+        return tf.where(inside[..., None], pixels, fill)
 
     if interpolation == "nearest":
         return read(_nearest_index(v, height, mode), _nearest_index(u, width, mode))

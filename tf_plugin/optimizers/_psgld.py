@@ -102,18 +102,18 @@ class PSGLD(_compat.JointOptimizer):
                 )
         super().build(variables)
         self._mean_squares = [
-            self.add_slot(
+            self._add_slot(
                 variable, "mean_square", _MEAN_SQUARE_DTYPES[tf.as_dtype(variable.dtype).name]
             )
             for variable in variables
         ]
 
-    def update_together(
+    def _update_together(
         self, gradients: Sequence[Any], variables: Sequence[tf.Variable], learning_rate: Any
     ) -> None:
         operands = []
         for gradient, variable in zip(gradients, variables, strict=True):
-            position = self.position_of(variable)
+            position = self._position_of(variable)
             # Converting an IndexedSlices sums its repeated indices.
             dense = tf.convert_to_tensor(gradient, dtype_hint=variable.dtype)
             if not dense.shape.is_compatible_with(variable.shape):
@@ -130,7 +130,7 @@ class PSGLD(_compat.JointOptimizer):
     def _current_step(self, learning_rate: Any) -> Step:
         temperature = self.temperature
         if isinstance(temperature, Schedule):
-            temperature = temperature(self.schedule_step)
+            temperature = temperature(self._schedule_step)
         return Step(
             learning_rate=_float64(learning_rate),
             temperature=_float64(temperature),
