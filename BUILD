@@ -10,6 +10,12 @@ cc_binary(
 )
 
 cc_binary(
+    name = "libtf_plugin_xla.so",
+    linkshared = True,
+    deps = ["//cc/xla"],
+)
+
+cc_binary(
     name = "_core.so",
     linkshared = True,
     deps = ["//cc/python"],

@@ -35,9 +35,15 @@ target_precompile_headers(ops PRIVATE <tensorflow/core/framework/op_kernel.h>
                           <tensorflow/core/framework/shape_inference.h>)
 target_link_libraries(ops PRIVATE core ${TF_root}/libtensorflow_framework.so.2)
 
+add_library(xla MODULE cc/xla/lowering.cc)
+set_target_properties(xla PROPERTIES OUTPUT_NAME tf_plugin_xla INSTALL_RPATH "$ORIGIN/../../tensorflow")
+target_include_directories(xla SYSTEM PRIVATE ${TF_root}/include ${TF_root}/include/external/highwayhash
+                           ${TF_root}/include/external/farmhash_archive/src)
+target_link_libraries(xla PRIVATE ${TF_root}/libtensorflow_framework.so.2 ${TF_root}/libtensorflow_cc.so.2)
+
 pybind11_add_module(_core NO_EXTRAS cc/python/module.cc)
 target_link_libraries(_core PRIVATE core)
 
 file(CONFIGURE OUTPUT _build_info.py CONTENT "TENSORFLOW_MINOR = \"${TF_minor}\"\n")
-install(TARGETS ops _core DESTINATION tf_plugin/_native)
+install(TARGETS ops xla _core DESTINATION tf_plugin/_native)
 install(FILES ${PROJECT_BINARY_DIR}/_build_info.py DESTINATION tf_plugin/_native)

@@ -2,14 +2,18 @@ PYTHON ?= python3
 VENV ?= .venv
 # For example: make install TENSORFLOW='tensorflow-cpu==2.21.*'
 TENSORFLOW ?= tensorflow>=2.21,<2.23
+# tensorflow-addons needs Python 3.11 or older.
+ADDONS_PYTHON ?= python3.11
 
+ADDONS_VENV := .venv-addons
+EXTRAS := demo,test,lint
 BIN := $(VENV)/bin
 CC_FILES := $(shell find cc tests -name '*.cc' -o -name '*.h')
 # Folders are listed so that adding or removing a file counts as a change.
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard build_deps/*.py build_deps/*.bzl) \
 	$(shell find cc)
 
-.PHONY: install demo test lint format bench bazel-test clean
+.PHONY: install demo test lint format bench parity bazel-test clean
 
 install: $(VENV)/.installed
 
@@ -19,10 +23,22 @@ $(VENV)/.tools:
 	$(BIN)/python -m pip install '$(TENSORFLOW)' 'scikit-build-core>=1.2' 'pybind11>=3' cmake ninja
 	touch $@
 
+install_with = PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m pip install --quiet \
+	--no-build-isolation --config-settings=build-dir="$(abspath $(VENV))/build" --editable '.[$(1)]'
+
 $(VENV)/.installed: $(VENV)/.tools $(BUILD_INPUTS)
-	@echo "Compiling the kernels; the first build takes a minute or two."
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m pip install --quiet --no-build-isolation \
-		--config-settings=build-dir="$(abspath $(VENV))/build" --editable '.[demo,bench,test,lint]'
+	@echo "Compiling the kernels; the first build takes a few minutes."
+	$(call install_with,$(EXTRAS))
+	touch $@
+
+# The peers are large, so only the benchmarks install them.
+$(VENV)/.peers: pyproject.toml | install
+	$(call install_with,bench)
+	touch $@
+
+$(ADDONS_VENV)/.installed:
+	$(ADDONS_PYTHON) -m venv $(ADDONS_VENV)
+	$(ADDONS_VENV)/bin/python -m pip install --quiet 'tensorflow-cpu==2.15.*' tensorflow-addons==0.23.0
 	touch $@
 
 demo: install
@@ -42,11 +58,14 @@ format: install
 	$(BIN)/ruff format .
 	@$(BIN)/clang-format -i $(CC_FILES)
 
-bench: install
+bench: install $(VENV)/.peers
 	$(BIN)/python -m benchmarks $(ARGS)
+
+parity: install $(ADDONS_VENV)/.installed
+	ADDONS_PYTHON=$(abspath $(ADDONS_VENV))/bin/python $(BIN)/python -m pytest tests/parity $(ARGS)
 
 bazel-test: $(VENV)/.tools
 	PYTHON_BIN_PATH="$(abspath $(BIN))/python" build_deps/bazel.sh test //...
 
 clean:
-	rm -rf $(VENV) build bazel-*
+	rm -rf $(VENV) $(ADDONS_VENV) build bazel-*

@@ -5,7 +5,9 @@ import os
 import sys
 
 import cv2
+import kornia
 import tensorflow as tf
+import torch
 
 from benchmarks import harness, image, optimizers
 from tf_plugin._cli import main as tf_plugin_main
@@ -23,8 +25,10 @@ def main() -> int:
     tf.config.threading.set_intra_op_parallelism_threads(arguments.threads)
     tf.config.threading.set_inter_op_parallelism_threads(arguments.threads)
     cv2.setNumThreads(arguments.threads)
+    torch.set_num_threads(arguments.threads)
     tf_plugin_main(["info"])
-    print(f"OpenCV {cv2.__version__}. A ratio is the peer's time over ours.\n")
+    print(f"OpenCV {cv2.__version__}, Kornia {kornia.__version__}, PyTorch {torch.__version__}")
+    print("A ratio is the peer's time over ours.\n")
 
     builders = optimizers.builders(arguments.scale) | image.builders(arguments.scale)
     names = [name for name in builders if all(word in name for word in arguments.words)]

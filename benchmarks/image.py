@@ -1,12 +1,15 @@
-"""Forward warps."""
+"""Warps and their gradients."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import cv2
+import kornia
 import numpy as np
 import numpy.typing as npt
 import tensorflow as tf
+import torch
 
 import tf_plugin
 from benchmarks.harness import Builders, Peer, Workload
@@ -46,6 +49,16 @@ def _opencv(images: Array, transforms: Array, interpolation: str) -> functools.p
     return functools.partial(run, np.empty_like(images))
 
 
+def _stock(images: tf.Tensor, transforms: tf.Tensor, interpolation: str = "bilinear") -> tf.Tensor:
+    return tf.raw_ops.ImageProjectiveTransformV3(
+        images=images,
+        transforms=transforms,
+        output_shape=images.shape[1:3],
+        fill_value=0.0,
+        interpolation=interpolation.upper(),
+    )
+
+
 def _check_agreement(name: str, ours: Array, theirs: Array) -> None:
     # Integers round differently, and nearest may break a tie the other way.
     disagreeing = np.mean(np.abs(ours.astype(np.float32) - theirs) > 1)
@@ -59,15 +72,7 @@ def _warp(
     images, transforms = _images(shape, dtype), _transforms(kind, shape[0], shape[1])
     tensors = tf.constant(images), tf.constant(transforms)
     ours = tf.function(lambda x, t: tf_plugin.image.transform(x, t, interpolation))
-    stock = tf.function(
-        lambda x, t: tf.raw_ops.ImageProjectiveTransformV3(
-            images=x,
-            transforms=t,
-            output_shape=shape[1:3],
-            fill_value=0.0,
-            interpolation=interpolation.upper(),
-        )
-    )
+    stock = tf.function(functools.partial(_stock, interpolation=interpolation))
     peers = {
         "stock": functools.partial(stock, *tensors),
         "OpenCV": _opencv(images, transforms, interpolation),
@@ -79,6 +84,57 @@ def _warp(
     return Workload(
         functools.partial(ours, *tensors),
         [Peer(name, run, targets.get(name)) for name, run in peers.items()],
+    )
+
+
+def _compiled_rotation(shape: tuple[int, ...]) -> Workload:
+    tensors = (
+        tf.constant(_images(shape, "float32")),
+        tf.constant(_transforms("rotation", *shape[:2])),
+    )
+    ours = tf.function(lambda x, t: tf_plugin.image.transform(x, t, "bilinear"), jit_compile=True)
+    stock = functools.partial(tf.function(_stock), *tensors)
+    _check_agreement("stock", ours(*tensors).numpy(), stock().numpy())
+    return Workload(functools.partial(ours, *tensors), [Peer("stock, without XLA", stock, 1.5)])
+
+
+def _rotation_and_gradients(shape: tuple[int, ...]) -> Workload:
+    images, transforms = _images(shape, "float32"), _transforms("rotation", *shape[:2])
+    upstream = np.random.default_rng(2).random(shape, np.float32)
+    tensors = [tf.constant(array) for array in (images, transforms, upstream)]
+
+    def differentiated(warp: Callable[..., tf.Tensor]) -> functools.partial[Any]:
+        @tf.function
+        def run(x: tf.Tensor, t: tf.Tensor, weights: tf.Tensor) -> list[tf.Tensor]:
+            with tf.GradientTape() as tape:
+                tape.watch([x, t])
+                output = warp(x, t)
+            return [output, *tape.gradient(output, [x, t], weights)]
+
+        return functools.partial(run, *tensors)
+
+    # Kornia gets its own layout, channels first, and its own direction, input to output.
+    planes, weights = (torch.tensor(a).permute(0, 3, 1, 2).contiguous() for a in (images, upstream))
+    matrices = torch.tensor(tf_plugin.image.flat_transforms_to_matrices(transforms).numpy())
+    planes.requires_grad_()
+    matrices.requires_grad_()
+
+    def with_kornia() -> list[torch.Tensor]:
+        output = kornia.geometry.warp_affine(planes, matrices.inverse()[:, :2], shape[1:3])
+        return [output.detach(), *torch.autograd.grad(output, [planes, matrices], weights)]
+
+    ours = differentiated(lambda x, t: tf_plugin.image.transform(x, t, "bilinear"))
+    own, theirs = [x.numpy() for x in ours()], [x.numpy() for x in with_kornia()]
+    _check_agreement("Kornia", own[0], theirs[0].transpose(0, 2, 3, 1))
+    np.testing.assert_allclose(own[1], theirs[1].transpose(0, 2, 3, 1), atol=1e-3)
+    difference = own[2][:, :6] - theirs[2][:, :2].reshape(-1, 6)
+    np.testing.assert_array_less(np.linalg.norm(difference), 0.05 * np.linalg.norm(own[2][:, :6]))
+    return Workload(
+        ours,
+        [
+            Peer("stock, inexact, image only", differentiated(_stock)),
+            Peer("Kornia", with_kornia, 3),
+        ],
     )
 
 
@@ -97,7 +153,14 @@ def builders(scale: int) -> Builders:
         ("rotation", "nearest", rgb, "uint8", {}),
         ("rotation", "bilinear", (1, 32, 32, 3), "float32", {}),
     ]
-    return {
+    forward: Builders = {
         f"{row[0]}, {row[1]}, {'x'.join(map(str, row[2]))} {row[3]}": functools.partial(_warp, *row)
         for row in rows
+    }
+    size = f"{'x'.join(map(str, rgb))} float32"
+    return forward | {
+        f"rotation and gradients to image and transform, {size}": functools.partial(
+            _rotation_and_gradients, rgb
+        ),
+        f"rotation under jit_compile, {size}": functools.partial(_compiled_rotation, rgb),
     }

@@ -10,6 +10,15 @@ cc_library(
 )
 
 cc_library(
+    name = "xla",
+    srcs = ["libtensorflow_cc.so.2"],
+    hdrs = glob(["include/external/highwayhash/**", "include/external/farmhash_archive/**"]),
+    includes = ["include/external/highwayhash", "include/external/farmhash_archive/src"],
+    visibility = ["@//cc/xla:__pkg__"],
+    deps = [":framework"],
+)
+
+cc_library(
     name = "highway",
     hdrs = glob(["highway/hwy/**/*.h"]),
     includes = ["highway"],
@@ -33,6 +42,7 @@ def _configure(repository):
     for link, target in {
         "highway": found["highway"],
         "include": found["root"] + "/include",
+        "libtensorflow_cc.so.2": found["root"] + "/libtensorflow_cc.so.2",
         "libtensorflow_framework.so.2": found["root"] + "/libtensorflow_framework.so.2",
         "pybind11": found["pybind11_include"],
         "python": found["python_include"],

@@ -11,6 +11,12 @@ absl::StatusOr<ElementType> ToElementType(tf::DataType dtype) {
   switch (dtype) {
     case tf::DT_UINT8:
       return ElementType::kUint8;
+    case tf::DT_INT8:
+      return ElementType::kInt8;
+    case tf::DT_UINT16:
+      return ElementType::kUint16;
+    case tf::DT_INT16:
+      return ElementType::kInt16;
     case tf::DT_INT32:
       return ElementType::kInt32;
     case tf::DT_INT64:

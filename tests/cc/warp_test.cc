@@ -18,9 +18,11 @@ constexpr double kFill = 7;
 int64_t Extend(double index, int64_t size, FillMode mode) {
   if (mode == FillMode::kConstant) return index >= 0 && index < size ? index : -1;
   if (mode == FillMode::kNearest) return std::clamp<double>(index, 0, size - 1);
-  const int64_t period = mode == FillMode::kWrap ? size : 2 * size;
+  const int64_t period = mode == FillMode::kWrap      ? size
+                         : mode == FillMode::kReflect ? 2 * size
+                                                      : std::max<int64_t>(2 * size - 2, 1);
   const int64_t within = (static_cast<int64_t>(std::fmod(index, period)) + period) % period;
-  return within < size ? within : period - 1 - within;
+  return within < size ? within : period - within - (mode == FillMode::kReflect);
 }
 
 template <class T>
@@ -77,11 +79,11 @@ void CheckRandomWarps(ElementType type, InstructionSet set) {
                                width,
                                channels,
                                static_cast<Interpolation>(random() % 2),
-                               static_cast<FillMode>(random() % 4),
+                               static_cast<FillMode>(random() % 5),
                                fill.data(),
                                0};
     // The later rows go first, so that writing past a range's end would show.
-    const Warp warp = {batch, t.data(), 0, out_height, out_width, out.data()};
+    const Warp warp = {batch, Positions::Projected(t.data(), 0, out_height, out_width), out.data()};
     WarpRows(warp, out_height / 2, out_height, set);
     WarpRows(warp, 0, out_height / 2, set);
 
@@ -113,7 +115,7 @@ void ReachesPastFourGibibytes(InstructionSet set) {
   std::array<uint8_t, 4> out;
   const SourceBatch batch = {ElementType::kUint8,      pixels.data(),       kSide, kSide, 1,
                              Interpolation::kBilinear, FillMode::kConstant, &fill, 0};
-  WarpRows({batch, t.data(), 0, 1, 4, out.data()}, 0, 1, set);
+  WarpRows({batch, Positions::Projected(t.data(), 0, 1, 4), out.data()}, 0, 1, set);
   CHECK((out == std::array<uint8_t, 4>{100, 150, 200, 100}));
 }
 

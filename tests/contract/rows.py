@@ -17,10 +17,10 @@ RNG = np.random.default_rng(0)
 class Row:
     op: str  # The native op that the function must use.
     make: Callable  # Returns the function; one that has state returns a tf.Module.
-    inputs: tuple  # Large enough to be split between threads.
+    inputs: tuple
     expected: np.ndarray  # From outside the package. Masked values are not compared.
     tolerance: float
-    stateful: bool = False  # Updating a variable has no meaning under vectorized_map.
+    stateful: bool = False  # Updating a variable cannot be vectorised or compiled later.
 
     def signature(self):
         return [tf.TensorSpec([None] * x.ndim, x.dtype) for x in self.inputs]
@@ -67,6 +67,60 @@ def translate_row():
     )
 
 
+def resampler_row():
+    images, xy = (
+        RNG.random((2, 30, 40, 3), np.float32),
+        RNG.uniform(-3, 43, (2, 5000, 2)).astype(np.float32),
+    )
+    expected = image_reference.sample(images, xy[..., 0], xy[..., 1], "bilinear", "constant")
+    return Row("Resample", lambda: image.resampler, (images, xy), expected, 1e-5)
+
+
+def gradient_row(op, function, reference, inputs, index, tolerance):
+    """The gradient by one input, checked against finite differences of `reference`."""
+    upstream = RNG.random(reference(*inputs).shape).astype(inputs[0].dtype)
+
+    def gradient(*arguments):
+        with tf.GradientTape() as tape:
+            tape.watch(arguments[index])
+            output = function(*arguments[:-1])
+        return tape.gradient(output, arguments[index], arguments[-1])
+
+    def loss(value):
+        return np.sum(reference(*inputs[:index], value, *inputs[index + 1 :]) * upstream)
+
+    expected = image_reference.finite_differences(loss, inputs[index], 1e-9 if index == 1 else 1)
+    return Row(op, lambda: gradient, (*inputs, upstream), expected, tolerance)
+
+
+def warp_gradient_row(index, tolerance):
+    # Tall, so that two threads cut the one image into bands.
+    transform = np.float32([[0.0501, 0.0103, -0.5101, -0.0307, 0.7013, 0.1033, 1.1e-4, 2.3e-4]])
+    return gradient_row(
+        "ProjectiveWarpGrad",
+        lambda x, t, fill: image.transform(
+            x, t, "bilinear", output_shape=[50, 64], fill_value=fill
+        ),
+        lambda x, t, fill: image_reference.warp(
+            x, t, "bilinear", "constant", (50, 64), fill, np.float64
+        ),
+        (RNG.random((1, 34, 3, 2), np.float32), transform, np.float32([0.2, 0.7])),
+        index,
+        tolerance,
+    )
+
+
+def resampler_gradient_row(index):
+    return gradient_row(
+        "ResampleGrad",
+        image.resampler,
+        lambda x, xy: image_reference.sample(x, xy[..., 0], xy[..., 1], "bilinear", "constant"),
+        (RNG.random((2, 4, 5, 2)), RNG.uniform(-2, 6, (2, 40, 2))),
+        index,
+        1e-4,
+    )
+
+
 class TwoSteps(tf.Module):
     def __init__(self, weights, settings):
         self.variable = tf.Variable(weights)
@@ -99,6 +153,13 @@ ROWS = {
     "transform_nearest_float16": warp_row("nearest", "wrap", np.float16, 1, 0),
     "rotate": rotate_row(),
     "translate": translate_row(),
+    "transform_bicubic_float64": warp_row("bicubic", "mirror", np.float64, 2, 0.01),
+    "resampler": resampler_row(),
+    "transform_gradient_by_images": warp_gradient_row(0, 1e-3),
+    "transform_gradient_by_transforms": warp_gradient_row(1, 30),  # Of values up to 1e6.
+    "transform_gradient_by_fill": warp_gradient_row(2, 1e-2),
+    "resampler_gradient_by_images": resampler_gradient_row(0),
+    "resampler_gradient_by_points": resampler_gradient_row(1),
     "psgld_float32": psgld_row(np.float32, 1e-6),
     "psgld_float64": psgld_row(np.float64, 3e-7),
     "psgld_float16": psgld_row(np.float16, 2e-3),

@@ -42,6 +42,15 @@ def test_jit_compile(row):
 
 
 @pytest.mark.parametrize("row", STATELESS.values(), ids=STATELESS)
+def test_a_graph_traced_without_xla_compiles_later(row):
+    graph = traced(row).get_concrete_function()
+    compiled = tf.function(lambda *x: graph(*x), jit_compile=True)
+    inputs = [tf.constant(x) for x in row.inputs]
+    assert row.op in op_types(compiled, *inputs)
+    row.check(compiled(*inputs))
+
+
+@pytest.mark.parametrize("row", STATELESS.values(), ids=STATELESS)
 def test_vectorized_map_has_no_loop_whichever_input_varies(row, form):
     function = row.make()
     for varying, value in enumerate(row.inputs):

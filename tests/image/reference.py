@@ -8,6 +8,7 @@ SCIPY_MODES = {
     "nearest": "nearest",
     "reflect": "reflect",
     "wrap": "grid-wrap",
+    "mirror": "mirror",
 }
 IDENTITY = [1, 0, 0, 0, 1, 0, 0, 0]
 
@@ -16,30 +17,64 @@ def identity_but(**entries):
     return [entries.get(f"t{i}", entry) for i, entry in enumerate(IDENTITY)]
 
 
-def coordinates(transform, height, width):
-    t = np.asarray(transform, np.float32)
-    y, x = np.mgrid[:height, :width].astype(np.float32)
+def coordinates(transform, height, width, dtype):
+    t = np.asarray(transform, dtype)
+    y, x = np.mgrid[:height, :width].astype(dtype)
     k = (t[6] * x + t[7] * y) + 1
     return ((t[0] * x + t[1] * y) + t[2]) / k, ((t[3] * x + t[4] * y) + t[5]) / k
 
 
-def warp(images, transforms, interpolation, fill_mode, output_shape=None, fill=0.0):
+def catmull_rom(plane, u, v, fill_mode, value):
+    """Keys's kernel with a = -1/2, summed over SciPy's extension of the plane."""
+    total = np.zeros(u.shape)
+    for row, column in np.ndindex(4, 4):
+        y, x = np.floor(v) + row - 1, np.floor(u) + column - 1
+        d = np.abs([v - y, u - x])
+        weights = np.where(d < 1, (1.5 * d - 2.5) * d**2 + 1, ((2.5 - 0.5 * d) * d - 4) * d + 2)
+        total += weights.prod(axis=0) * sample_plane(plane, x, y, "nearest", fill_mode, value)
+    return total
+
+
+def sample_plane(plane, u, v, interpolation, fill_mode, value):
+    if interpolation == "bicubic":
+        return catmull_rom(plane, u, v, fill_mode, value)
+    order, mode = int(interpolation == "bilinear"), SCIPY_MODES[fill_mode]
+    return ndimage.map_coordinates(np.float64(plane), [v, u], order=order, mode=mode, cval=value)
+
+
+def sample(images, u, v, interpolation, fill_mode, fill=0.0):
     """In float64. With nearest interpolation, values near a tie are masked."""
-    batch, *size, channels = images.shape
-    result = np.ma.zeros((batch, *(output_shape or size), channels))
-    for index, transform in enumerate(np.broadcast_to(transforms, (batch, 8))):
-        u, v = np.float64(coordinates(transform, *result.shape[1:3]))
-        for channel, value in enumerate(np.broadcast_to(fill, channels)):
-            result[index, ..., channel] = ndimage.map_coordinates(
-                images[index, ..., channel].astype(np.float64),
-                [v, u],
-                order=int(interpolation == "bilinear"),
-                mode=SCIPY_MODES[fill_mode],
-                cval=value,
-            )
-        if interpolation == "nearest":
-            result[index, (abs(u % 1 - 0.5) < 1e-3) | (abs(v % 1 - 0.5) < 1e-3)] = np.ma.masked
+    batch, *_, channels = images.shape
+    u, v = np.float64(u), np.float64(v)
+    result = np.ma.zeros((*u.shape, channels))
+    for (i, c), value in np.ndenumerate(np.broadcast_to(fill, (batch, channels))):
+        result[i, ..., c] = sample_plane(
+            images[i, ..., c], u[i], v[i], interpolation, fill_mode, value
+        )
+    if interpolation == "nearest":
+        result[(abs(u % 1 - 0.5) < 1e-3) | (abs(v % 1 - 0.5) < 1e-3)] = np.ma.masked
     return result
+
+
+def warp(
+    images, transforms, interpolation, fill_mode, output_shape=None, fill=0.0, dtype=np.float32
+):
+    """`dtype` is that of the coordinates."""
+    size = output_shape or images.shape[1:3]
+    each = np.broadcast_to(transforms, (len(images), 8))
+    u, v = np.stack([coordinates(transform, *size, dtype) for transform in each], axis=1)
+    return sample(images, u, v, interpolation, fill_mode, fill)
+
+
+def finite_differences(function, point, step=1e-7):
+    """The right-hand gradient of a scalar function."""
+    point, gradient = np.float64(point), np.zeros(np.shape(point))
+    start = function(point)
+    for index in np.ndindex(gradient.shape):
+        moved = np.array(point)
+        moved[index] += step
+        gradient[index] = (function(moved) - start) / step
+    return gradient
 
 
 def rotation(angle, height, width):

@@ -1,4 +1,4 @@
-"""`ProjectiveWarp` checks its own inputs."""
+"""The image ops check their own inputs."""
 
 import numpy as np
 import pytest
@@ -48,3 +48,33 @@ def test_takes_a_fill_for_each_image():
     outside = [[1, 0, 99, 0, 1, 0, 0, 0]]
     warped = raw_ops.ProjectiveWarp(**{**GOOD, "transforms": outside, "fill_value": fill})
     np.testing.assert_array_equal(warped, np.broadcast_to(fill[:, None, None], (2, 3, 4, 3)))
+
+
+POINTS = np.zeros((2, 5, 2), np.float32)
+RESAMPLE = {name: GOOD[name] for name in ("images", "fill_value", "interpolation")} | {
+    "coordinates": POINTS
+}
+WARP_GRADIENT = {name: value for name, value in GOOD.items() if name != "output_shape"}
+WARP_GRADIENT |= {"upstream": GOOD["images"], "with_respect_to": "images"}
+RESAMPLE_GRADIENT = RESAMPLE | {"upstream": tf.ones([2, 5, 3]), "with_respect_to": "positions"}
+
+
+@pytest.mark.parametrize(
+    ("op", "arguments", "name", "value"),
+    [
+        ("Resample", RESAMPLE, "coordinates", POINTS[0]),
+        ("Resample", RESAMPLE, "coordinates", POINTS[:1]),
+        ("Resample", RESAMPLE, "coordinates", POINTS[..., :1]),
+        ("Resample", RESAMPLE, "coordinates", np.float64(POINTS)),
+        ("ProjectiveWarpGrad", WARP_GRADIENT, "upstream", tf.ones([2, 3, 4])),
+        ("ProjectiveWarpGrad", WARP_GRADIENT, "upstream", tf.ones([1, 3, 4, 3])),
+        ("ProjectiveWarpGrad", WARP_GRADIENT, "upstream", tf.ones([2, 3, 4, 2])),
+        ("ProjectiveWarpGrad", WARP_GRADIENT, "transforms", [IDENTITY] * 3),
+        ("ProjectiveWarpGrad", WARP_GRADIENT, "images", tf.ones([3])),
+        ("ResampleGrad", RESAMPLE_GRADIENT, "upstream", tf.ones([2, 4, 3])),
+        ("ResampleGrad", RESAMPLE_GRADIENT, "fill_value", tf.ones([2])),
+    ],
+)
+def test_the_other_ops_refuse(op, arguments, name, value):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=f"{name} must"):
+        getattr(raw_ops, op)(**{**arguments, name: value})

@@ -105,3 +105,51 @@ def test_bad_values_known_only_at_run_time_are_named(name, value):
 
     with pytest.raises(INVALID, match=name):
         warp(value)
+
+
+def test_expand_holds_the_whole_image():
+    images = np.int32([[1, 2, 3], [4, 5, 6]])
+    dynamic = tf.function(
+        lambda x, angle: image.rotate(x, angle, expand=True),
+        input_signature=[tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([])],
+    )
+    static = tf.function(lambda: image.rotate(images, np.pi / 2, expand=True), jit_compile=True)
+    assert static.get_concrete_function().output_shapes == (3, 2)
+    for actual in (
+        dynamic(images, np.pi / 2),
+        static(),
+        image.rotate(images, np.pi / 2, expand=True),
+    ):
+        np.testing.assert_array_equal(actual, [[3, 6], [2, 5], [1, 4]])
+    turned = image.rotate(tf.ones([2, 10, 20, 1]), [0, np.pi / 4], "bilinear", expand=True)
+    assert turned.shape == (2, 22, 22, 1)
+    np.testing.assert_allclose(np.sum(turned, axis=(1, 2, 3)), [200, 200], rtol=0.01)
+
+
+def test_expand_explains_angles_that_give_no_shape():
+    with pytest.raises(ValueError, match="`angles` must be finite"):
+        image.rotate(BATCH, np.nan, expand=True)
+    with pytest.raises(ValueError, match="`angles` must be constant"):
+        tf.function(lambda a: image.rotate(BATCH, a, expand=True), jit_compile=True)(tf.ones([]))
+
+
+def test_rotates_about_a_given_centre():
+    images = np.zeros((2, 4, 5, 1), np.float32)
+    images[:, 1, 3] = 1
+    turned = image.rotate(images, np.pi / 2, center=[[2, 1], [3, 2]])
+    assert np.argwhere(turned)[:, :3].tolist() == [[0, 0, 2], [1, 2, 2]]
+
+
+def test_shears_and_translate_xy():
+    images = np.arange(1, 7, dtype=np.uint8).reshape(2, 3, 1)
+    np.testing.assert_array_equal(image.shear_x(images, 1, 9)[..., 0], [[1, 2, 3], [5, 6, 9]])
+    np.testing.assert_array_equal(image.shear_y(images, 1, [9])[..., 0], [[1, 5, 9], [4, 9, 9]])
+    moved = image.translate_xy(np.repeat(images, 3, axis=2), [2, 0], [7, 8, 9])
+    np.testing.assert_array_equal(moved[0], [[7, 8, 9], [7, 8, 9], [1, 1, 1]])
+
+
+def test_translate_has_get_concrete_function():
+    traced = image.translate.get_concrete_function(tf.TensorSpec(None), tf.TensorSpec([2]))
+    np.testing.assert_array_equal(
+        traced(tf.constant([[1.0, 2.0]]), tf.constant([1.0, 0])), [[0, 1]]
+    )

@@ -11,15 +11,18 @@ from tf_plugin import image
 pytestmark = [pytest.mark.kernel, pytest.mark.usefixtures("form")]
 
 MODES = list(reference.SCIPY_MODES)
-INTERPOLATIONS = ["nearest", "bilinear"]
-# For pixels up to 255. Integers truncate, and 16-bit floats round to half a step.
+INTERPOLATIONS = ["nearest", "bilinear", "bicubic"]
+# For pixels up to 255, which bicubic overshoots. Integers truncate, and 16-bit floats round to half a step.
 TOLERANCES = {
     "uint8": 1.001,
+    "int8": 1.001,
+    "uint16": 1.001,
+    "int16": 1.001,
     "int32": 1.001,
     "int64": 1.001,
-    "float16": 0.063,
-    "bfloat16": 0.501,
-    "float32": 1e-4,
+    "float16": 0.126,
+    "bfloat16": 1.001,
+    "float32": 2e-4,
     "float64": 1e-11,
 }
 FLOATS = [dtype for dtype in TOLERANCES if "float" in dtype]
@@ -46,14 +49,16 @@ def stock(images, transforms, interpolation, fill_mode):
 @pytest.mark.parametrize("interpolation", INTERPOLATIONS)
 def test_matches_scipy(interpolation, fill_mode, dtype):
     rng = np.random.default_rng(0)
-    for channels in (1, 2, 3, 4, 7, 21):
+    for channels in (2, 5) if interpolation == "bicubic" else (1, 2, 3, 4, 7, 21):
         images = random_images(rng, (3, 19, 70, channels), dtype)
         transforms = reference.random_transforms(rng, 3, 30)
         options = interpolation, fill_mode, (23, 83)
-        fill = rng.integers(0, 256, channels)
+        fill = rng.integers(0, 128, channels)
         actual = image.transform(images, transforms, *options, fill_value=fill)
         assert actual.dtype == dtype
         expected = reference.warp(images, transforms, *options, fill)
+        if "int" in dtype:
+            expected = expected.clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
         reference.assert_matches(actual, expected, TOLERANCES[dtype] * (interpolation != "nearest"))
 
 
@@ -82,7 +87,9 @@ def test_bilinear_equals_the_stock_op_to_rounding():
 def test_whole_pixel_translations_are_padding_and_cropping(interpolation, fill_mode):
     images = random_images(np.random.default_rng(0), (5, 6, 90, 3), "uint8")
     offsets = [(0, 0), (3, -2), (-80, 5), (200, 1), (1, -13)]
-    numpy_mode = {"nearest": "edge", "reflect": "symmetric"}.get(fill_mode, fill_mode)
+    numpy_mode = {"nearest": "edge", "reflect": "symmetric", "mirror": "reflect"}.get(
+        fill_mode, fill_mode
+    )
     actual = image.translate(images, offsets, interpolation, fill_mode)
     for result, original, (dx, dy) in zip(actual, images, offsets, strict=True):
         padded = np.pad(original, [(20, 20), (300, 300), (0, 0)], numpy_mode)
@@ -94,6 +101,7 @@ def test_whole_pixel_translations_are_padding_and_cropping(interpolation, fill_m
     [
         ([10, 20, 30, 40], {"t2": 0.5}, {}, [15, 25, 35, 20]),
         ([10, 20, 30, 40], {"t2": 0.5}, {"fill_mode": "wrap"}, [15, 25, 35, 25]),
+        ([10, 20, 30, 40], {"t2": 2}, {"fill_mode": "mirror"}, [30, 40, 30, 20]),
         ([0, 1, 2, 3], {"t2": 4}, {"fill_mode": "wrap"}, [0, 1, 2, 3]),
         ([0, 1, 2, 3], {"t0": 0, "t2": 1e9 + 64}, {"fill_mode": "wrap"}, [0, 0, 0, 0]),
         ([5, 6, 7], {"t0": 0, "t2": 2.0**40}, {"fill_mode": "reflect"}, [6, 6, 6]),
@@ -119,13 +127,16 @@ def test_nearest_wrap_is_periodic():
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("channels", [1, 3, 4, 6])
 @pytest.mark.parametrize("fill_mode", MODES)
-def test_whole_pixels_ignore_neighbours_that_are_not_finite(fill_mode, channels, dtype):
+@pytest.mark.parametrize("interpolation", INTERPOLATIONS[1:])
+def test_whole_pixels_ignore_neighbours_that_are_not_finite(
+    interpolation, fill_mode, channels, dtype
+):
     rng = np.random.default_rng(0)
     images = rng.choice([1, 2, 3, NAN, INF, -INF], (20, 20, channels))
     images = images.astype(tf.as_dtype(dtype).as_numpy_dtype)
     transpose = [0, 1, 0, 1, 0, 0, 0, 0]  # Unlike the identity, this is not done by row copies.
     for transform, expected in [(IDENTITY, images), (transpose, images.swapaxes(0, 1))]:
-        actual = image.transform(images, transform, "bilinear", fill_mode, fill_value=NAN)
+        actual = image.transform(images, transform, interpolation, fill_mode, fill_value=NAN)
         np.testing.assert_array_equal(np.float64(actual), np.float64(expected))
 
 
@@ -153,7 +164,10 @@ def test_whole_pixels_keep_every_bit(row):
 def test_flat_images_stay_flat(value, channels):
     images = np.full((16, 31, 33, channels), value)
     angles = np.linspace(0.1, 6, 16)
-    np.testing.assert_array_equal(image.rotate(images, angles, "bilinear", "reflect"), images)
+    for interpolation in INTERPOLATIONS:
+        np.testing.assert_array_equal(
+            image.rotate(images, angles, interpolation, "reflect"), images
+        )
     np.testing.assert_array_equal(
         image.rotate(images, angles, "bilinear", fill_value=value), images
     )
@@ -184,3 +198,48 @@ def test_empty_images_give_the_fill(shape, fill_mode):
     actual = image.transform(tf.ones(shape), IDENTITY, "bilinear", fill_mode, [2, 5], fill_value=7)
     np.testing.assert_array_equal(actual, np.full((shape[0], 2, 5, shape[3]), 7))
     assert image.rotate(tf.ones(shape), 1.0, fill_mode=fill_mode).shape == shape
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "int16", "int32", "int64"])
+@pytest.mark.parametrize("channels", [1, 3, 6])
+def test_integers_can_round_with_halves_away_from_zero(dtype, channels):
+    images = random_images(np.random.default_rng(0), (1, 9, 40, channels), dtype)
+    quarters = [0.75, 0, -1, 0, 0.5, 0.25, 0, 0]
+    exact = reference.warp(images, quarters, "bilinear", "constant")
+    actual = image.transform(images, quarters, "bilinear", round_integers=True)
+    np.testing.assert_array_equal(actual, np.trunc(exact + np.copysign(0.5, exact)))
+
+
+def test_bool_images_follow_the_majority():
+    row = np.array([[True, False, False, True]])
+    np.testing.assert_array_equal(image.translate(row, [1, 0], fill_value=True), [[1, 1, 0, 0]])
+    for interpolation in INTERPOLATIONS:
+        actual = image.transform(row, identity_but(t2=0.25), interpolation)
+        assert actual.dtype == tf.bool
+        np.testing.assert_array_equal(actual, row)
+
+
+@pytest.mark.parametrize("fill_mode", MODES)
+@pytest.mark.parametrize("interpolation", INTERPOLATIONS)
+@pytest.mark.parametrize("shape", [(2, 5, 7, 2), (1, 1, 2, 2)])
+def test_one_translation_for_the_batch(shape, interpolation, fill_mode):
+    """The portable form has a route of its own for this."""
+    images = random_images(np.random.default_rng(0), shape, "float32")
+    for offset in [(2, -1), (0.25, 3), (-1.75, 0.375), (40.25, -23), (-3e5, 1e6)]:
+        transform = identity_but(t2=-offset[0], t5=-offset[1])
+        expected = reference.warp(images, transform, interpolation, fill_mode, fill=[3, 4])
+        for given in (offset, tf.constant(offset, tf.float32)):
+            actual = image.translate(images, given, interpolation, fill_mode, fill_value=[3, 4])
+            reference.assert_matches(actual, expected, 2e-4)
+    actual = image.translate(images, tf.constant([NAN, 0]), interpolation, fill_mode, fill_value=7)
+    np.testing.assert_array_equal(actual, np.full(shape, 7))
+
+
+@pytest.mark.parametrize("fill_mode", ["constant", "nearest", "reflect"])
+def test_one_translation_breaks_ties_as_the_stock_op_does(fill_mode):
+    images = np.random.default_rng(0).random((1, 6, 9, 1), np.float32)
+    for dx, dy in [(0.5, -0.5), (-4.5, 3.5), (0.49999997, 0)]:
+        expected = stock(images, [identity_but(t2=-dx, t5=-dy)], "nearest", fill_mode)
+        for given in ([dx, dy], tf.constant([dx, dy])):
+            actual = image.translate(images, given, "nearest", fill_mode, fill_value=7)
+            np.testing.assert_array_equal(actual, expected)

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.processes import ROOT
+from tests.processes import ROOT, run_python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 CODE = {page.name: re.findall(r"```python\n(.*?)```", page.read_text(), re.S) for page in PAGES}
@@ -26,3 +26,9 @@ def test_links():
     ]
     assert links
     assert [link for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_registration_example_finds_the_true_view(tmp_path):
+    output = run_python(ROOT / "examples/register_photos.py", cwd=tmp_path).stdout
+    assert float(re.search(r"largest error at a corner: ([\d.]+)", output)[1]) < 1
+    assert (tmp_path / "registration.png").exists()

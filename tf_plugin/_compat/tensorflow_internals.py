@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
-from tensorflow.python.eager import context
+from tensorflow.python.eager import context, record
 from tensorflow.python.ops import control_flow_util
 from tensorflow.python.ops.parallel_for import pfor
 
@@ -24,6 +24,21 @@ def scope_device() -> str:
     return tf.constant(0, name="device_probe").device
 
 
+def tape_is_recording() -> bool:
+    """Whether any gradient tape or forward accumulator is active."""
+    return record.could_possibly_record()
+
+
+def needs_gradient(op: tf.Operation, index: int) -> bool:
+    """False where a tape has said that it will not use the gradient of this input."""
+    return index not in (getattr(op, "skip_input_indices", None) or ())
+
+
+def forget_kernels() -> None:
+    """Makes ops that have already run choose their kernel again."""
+    context.context().clear_kernel_cache()
+
+
 class Batched(NamedTuple):
     """An op's input under `tf.vectorized_map`. If it varies, its first axis is the loop's."""
 
@@ -34,16 +49,29 @@ class Batched(NamedTuple):
 Vectorizer = Callable[[tf.Operation, Sequence[Batched], tf.Tensor], Sequence[tf.Tensor]]
 
 
-def register_vectorizer(op_type: str) -> Callable[[Vectorizer], Vectorizer]:
-    """Registers `rule(op, inputs, iterations)`, which returns the outputs of all iterations."""
+def register_vectorizer(op_type: str, rule: Vectorizer) -> Callable[[], None]:
+    """Registers `rule(op, inputs, iterations)`, which returns the outputs of all iterations.
 
-    def register(rule: Vectorizer) -> Vectorizer:
-        @pfor.RegisterPFor(op_type)
-        def convert(call: Any) -> list[Any]:
-            inputs = [Batched(x.t, x.is_stacked) for x in call.inputs]
-            outputs = rule(call.op, inputs, call.pfor.loop_len_vector[0])
-            return [pfor.wrap(output, True) for output in outputs]
+    Returns a function that restores what was there before.
+    """
 
-        return rule
+    def convert(call: Any) -> list[Any]:
+        inputs = [Batched(x.t, x.is_stacked) for x in call.inputs]
+        outputs = rule(call.op, inputs, call.pfor.loop_len_vector[0])
+        return [pfor.wrap(output, True) for output in outputs]
 
-    return register
+    return replace_entry(pfor._pfor_converter_registry, op_type, convert)
+
+
+def replace_entry(table: dict[str, Any], key: str, value: Any) -> Callable[[], None]:
+    """Returns a function that undoes the change."""
+    previous = {key: table[key]} if key in table else {}
+    table[key] = value
+
+    def restore() -> None:
+        if previous:
+            table.update(previous)
+        else:
+            del table[key]
+
+    return restore

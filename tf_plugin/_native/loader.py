@@ -1,5 +1,6 @@
 """Loads the compiled libraries, or raises an ImportError that names the cure."""
 
+import ctypes
 import importlib
 from pathlib import Path
 from types import ModuleType
@@ -16,6 +17,8 @@ _REBUILD = (
 
 class Libraries(NamedTuple):
     ops: ModuleType
+    kernels: ctypes.CDLL  # The library of `ops` again, for its plain C functions.
+    xla: ctypes.CDLL
     tensorflow_minor: str
     instruction_set: str
     supported_instruction_sets: list[str]
@@ -44,9 +47,14 @@ def load() -> Libraries:
         raise ImportError(str(error)) from None
 
     # In an editable install the libraries lie beside the compiled module, not beside this file.
-    path = Path(str(core.__file__)).with_name("libtf_plugin_ops.so")
+    folder = Path(str(core.__file__)).parent
     try:
-        ops = tf.load_op_library(str(path))
-    except tf.errors.OpError as error:
-        raise ImportError(f"Cannot load {path}: {error.message}. {_REBUILD}") from error
-    return Libraries(ops, built_for, instruction_set, core.supported_instruction_sets())
+        ops = tf.load_op_library(str(folder / "libtf_plugin_ops.so"))
+        kernels, xla = (ctypes.CDLL(f"{folder}/libtf_plugin_{name}.so") for name in ("ops", "xla"))
+    except (tf.errors.OpError, OSError) as error:
+        raise ImportError(f"Cannot load the libraries in {folder}: {error}. {_REBUILD}") from error
+    supported = core.supported_instruction_sets()
+    return Libraries(ops, kernels, xla, built_for, instruction_set, supported)
+
+
+libraries = load()

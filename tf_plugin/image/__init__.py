@@ -1,5 +1,12 @@
-"""Projective image warps, with the signatures of `tensorflow_addons.image`."""
+"""Exactly differentiable image warps, with the geometric API of `tensorflow_addons.image`."""
 
+from tf_plugin.image import _gradients, _lowering, _vectorize  # noqa: F401  (they register rules)
+from tf_plugin.image._geometry import (
+    invert_transforms,
+    transform_boxes,
+    transform_points,
+    transforms_from_points,
+)
 from tf_plugin.image._matrices import (
     angles_to_projective_transforms,
     compose_transforms,
@@ -7,15 +14,36 @@ from tf_plugin.image._matrices import (
     matrices_to_flat_transforms,
     translations_to_projective_transforms,
 )
-from tf_plugin.image._transform import rotate, transform, translate
+from tf_plugin.image._patch import patch_tensorflow, unpatch_tensorflow
+from tf_plugin.image._random_warp import RandomWarp
+from tf_plugin.image._resample import dense_image_warp, interpolate_bilinear, resampler
+from tf_plugin.image._spatial_transformer import SpatialTransformer
+from tf_plugin.image._spline import interpolate_spline, sparse_image_warp
+from tf_plugin.image._transform import rotate, shear_x, shear_y, transform, translate, translate_xy
 
 __all__ = [
+    "RandomWarp",
+    "SpatialTransformer",
     "angles_to_projective_transforms",
     "compose_transforms",
+    "dense_image_warp",
     "flat_transforms_to_matrices",
+    "interpolate_bilinear",
+    "interpolate_spline",
+    "invert_transforms",
     "matrices_to_flat_transforms",
+    "patch_tensorflow",
+    "resampler",
     "rotate",
+    "shear_x",
+    "shear_y",
+    "sparse_image_warp",
     "transform",
+    "transform_boxes",
+    "transform_points",
+    "transforms_from_points",
     "translate",
+    "translate_xy",
     "translations_to_projective_transforms",
+    "unpatch_tensorflow",
 ]

@@ -4,17 +4,53 @@ Error types are those of tensorflow-addons, so that existing `except` clauses ke
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
 import tensorflow as tf
 
 from tf_plugin import _compat
 
-INTERPOLATIONS = ("nearest", "bilinear")
-FILL_MODES = ("constant", "nearest", "reflect", "wrap")
-IMAGE_DTYPES = (tf.uint8, tf.int32, tf.int64, tf.float16, tf.bfloat16, tf.float32, tf.float64)
+INTERPOLATIONS = ("nearest", "bilinear", "bicubic")
+FILL_MODES = ("constant", "nearest", "reflect", "wrap", "mirror")
+IMAGE_DTYPES = (
+    *(tf.bool, tf.uint8, tf.int8, tf.uint16, tf.int16, tf.int32, tf.int64),
+    *(tf.float16, tf.bfloat16, tf.float32, tf.float64),
+)
 MAX_SIDE = 2**24
+
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Sampling(NamedTuple):
+    """The attributes of the sampling ops."""
+
+    interpolation: str
+    fill_mode: str
+    round_integers: bool = False
+
+
+def as_sampling(interpolation: Any, fill_mode: Any, round_integers: Any = False) -> Sampling:
+    return Sampling(
+        choice("interpolation", interpolation, INTERPOLATIONS),
+        choice("fill_mode", fill_mode, FILL_MODES),
+        bool(round_integers),
+    )
+
+
+def with_get_concrete_function(function: Function) -> Function:
+    """For what was a `tf.function`. A real one would cache a form across `portable()` and XLA."""
+
+    def get_concrete_function(*arguments: Any, **keywords: Any) -> Any:
+        return tf.function(function).get_concrete_function(*arguments, **keywords)
+
+    vars(function)["get_concrete_function"] = get_concrete_function
+    return function
+
+
+def holds_tensors(value: Any) -> bool:
+    """False for plain numbers and arrays, which no gradient can flow to."""
+    return any(tf.is_tensor(x) or hasattr(x, "trainable") for x in tf.nest.flatten(value))
 
 
 def invalid_argument(message: str) -> Exception:
@@ -38,22 +74,38 @@ def as_float32(value: Any, name: str) -> tf.Tensor:
     return tf.cast(tf.convert_to_tensor(value, dtype_hint=tf.float32, name=name), tf.float32)
 
 
+def as_floating(value: Any, name: str) -> tf.Tensor:
+    """float64 stays as it is, and anything else becomes float32."""
+    value = tf.convert_to_tensor(value, name=name)
+    return value if value.dtype == tf.float64 else tf.cast(value, tf.float32)
+
+
+def with_shape(
+    value: tf.Tensor,
+    name: str,
+    shape: Sequence[Any],
+    expected: str,
+    error: Callable[[str], Exception] = invalid_argument,
+) -> tf.Tensor:
+    """Checks now what is known of the shape, and the rest at run time."""
+    if not value.shape.is_compatible_with(shape):
+        raise error(f"`{name}` must have shape {expected}; got {value.shape}")
+    if value.shape.is_subtype_of(tf.TensorShape(shape)):
+        return value
+    return tf.ensure_shape(value, shape, name=f"{name}_shape")
+
+
 def as_rows(
     value: tf.Tensor, name: str, row_shape: Sequence[int], error: type[Exception] = ValueError
 ) -> tf.Tensor:
     """Takes one value of `row_shape` or a batch of them, and returns a batch."""
     rank = value.shape.rank
-    expected = f"`{name}` must have shape {list(row_shape)} or {['batch', *row_shape]}".replace(
-        "'", ""
-    )
+    shapes = f"{list(row_shape)} or [{', '.join(map(str, ['batch', *row_shape]))}]"
     if rank not in (len(row_shape), len(row_shape) + 1):
-        raise error(f"{expected}; got {'an unknown rank' if rank is None else value.shape}")
+        got = "an unknown rank" if rank is None else value.shape
+        raise error(f"`{name}` must have shape {shapes}; got {got}")
     rows = tf.expand_dims(value, 0) if rank == len(row_shape) else value
-    if not rows.shape[1:].is_compatible_with(row_shape):
-        raise invalid_argument(f"{expected}; got {value.shape}")
-    if rows.shape[1:].is_fully_defined():
-        return rows
-    return tf.ensure_shape(rows, [None, *row_shape], name=f"{name}_shape")
+    return with_shape(rows, name, [None, *row_shape], shapes)
 
 
 def check_one_for_each_image(rows: tf.Tensor, name: str, images: tf.Tensor) -> None:
@@ -116,45 +168,3 @@ def as_output_shape(output_shape: Any, images: tf.Tensor) -> tf.Tensor:
     if known.min() < 1 or known.max() > MAX_SIDE:
         raise invalid_argument(f"{message} {known.tolist()}")
     return tf.constant(known, tf.int32)
-
-
-def as_fill(fill_value: Any, images: tf.Tensor) -> tf.Tensor:
-    """The fill in the images' dtype: a scalar, or a value for each channel."""
-    dtype = images.dtype
-    message = f"`fill_value` must be within the range of the images' {dtype.name}; got"
-    if any(map(tf.is_tensor, tf.nest.flatten(fill_value))) or hasattr(fill_value, "trainable"):
-        fill = tf.convert_to_tensor(fill_value, name="fill_value")
-        if fill.dtype != dtype:
-            fill = _cast_fill(fill, dtype, message)
-    else:
-        values = np.asarray(fill_value)
-        if values.dtype.kind in "OSUc":
-            raise TypeError(f"`fill_value` must be a real number; got {fill_value!r}")
-        if not all(_fits(value, dtype) for value in values.ravel().tolist()):
-            raise ValueError(f"{message} {fill_value!r}")
-        fill = tf.constant(values.astype(dtype.as_numpy_dtype))
-    if not (fill.shape.is_compatible_with([]) or fill.shape.is_compatible_with(images.shape[3:])):
-        raise ValueError(
-            "`fill_value` must be a scalar or have one value for each of the "
-            f"{images.shape[3]} channels; got shape {fill.shape}"
-        )
-    return fill
-
-
-def _fits(value: float, dtype: tf.DType) -> bool:
-    if dtype.is_floating:
-        return not np.isfinite(value) or abs(value) <= float(dtype.max)
-    return bool(int(dtype.min) <= value <= int(dtype.max))
-
-
-def _cast_fill(fill: tf.Tensor, dtype: tf.DType, message: str) -> tf.Tensor:
-    known = tf.get_static_value(fill)
-    if known is not None:
-        if not all(_fits(value, dtype) for value in np.ravel(known).tolist()):
-            raise ValueError(f"{message} {known}")
-        return tf.cast(fill, dtype)
-    wide = tf.cast(fill, tf.float64)
-    valid = (wide >= float(dtype.min)) & (wide <= float(dtype.max))
-    if dtype.is_floating:
-        return tf.cast(checked_at_run_time(fill, valid | ~tf.math.is_finite(wide), message), dtype)
-    return tf.saturate_cast(checked_at_run_time(fill, valid, message), dtype)

@@ -19,9 +19,13 @@ def affine(*entries: Any) -> tf.Tensor:
     return tf.stack([e if tf.is_tensor(e) else zero + e for e in (*entries, zero, zero)], axis=1)
 
 
-def _as_floating(value: Any, name: str) -> tf.Tensor:
-    value = tf.convert_to_tensor(value, name=name)
-    return value if value.dtype.is_floating else tf.cast(value, tf.float32)
+def pivoted(transforms: tf.Tensor, output_point: tf.Tensor, input_point: tf.Tensor) -> tf.Tensor:
+    """Affine transforms, shifted so that each `[x, y]` of the output shows that of the input."""
+    t0, t1, _, t3, t4, *_ = tf.unstack(transforms, 8, axis=1)
+    x, y = tf.unstack(output_point, 2, axis=1)
+    t2, t5 = input_point[:, 0] - (t0 * x + t1 * y), input_point[:, 1] - (t3 * x + t4 * y)
+    zero = tf.zeros_like(t2)
+    return affine(t0 + zero, t1 + zero, t2, t3 + zero, t4 + zero, t5)
 
 
 def angles_to_projective_transforms(
@@ -55,7 +59,9 @@ def translations_to_projective_transforms(translations: Any, name: str | None = 
 def flat_transforms_to_matrices(transforms: Any, name: str | None = None) -> tf.Tensor:
     """Turns `[8]` or `[batch, 8]` transforms into `[batch, 3, 3]` matrices."""
     with tf.name_scope(name or "flat_transforms_to_matrices"):
-        rows = _arguments.as_rows(_as_floating(transforms, "transforms"), "transforms", [8])
+        rows = _arguments.as_rows(
+            _arguments.as_floating(transforms, "transforms"), "transforms", [8]
+        )
         return tf.reshape(tf.concat([rows, tf.ones_like(rows[:, :1])], axis=1), [-1, 3, 3])
 
 
@@ -65,7 +71,7 @@ def matrices_to_flat_transforms(transform_matrices: Any, name: str | None = None
     Each matrix is divided by its last entry.
     """
     with tf.name_scope(name or "matrices_to_flat_transforms"):
-        matrices = _as_floating(transform_matrices, "transform_matrices")
+        matrices = _arguments.as_floating(transform_matrices, "transform_matrices")
         rows = tf.reshape(_arguments.as_rows(matrices, "transform_matrices", [3, 3]), [-1, 9])
         return rows[:, :8] / rows[:, 8:]
 

@@ -1,11 +1,14 @@
 """The public warps."""
 
+import math
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
-from tf_plugin.image import _arguments, _matrices
-from tf_plugin.image._warp import warp
+from tf_plugin import _compat
+from tf_plugin.image import _arguments, _matrices, _ops, _shift
+from tf_plugin.image._fill import as_fill
 
 
 def transform(
@@ -16,6 +19,8 @@ def transform(
     output_shape: Any = None,
     name: str | None = None,
     fill_value: Any = 0.0,
+    *,
+    round_integers: bool = False,
 ) -> tf.Tensor:
     """Resamples images through projective transforms.
 
@@ -30,11 +35,12 @@ def transform(
         images: `[batch, height, width, channels]`, `[height, width, channels]` or
             `[height, width]`.
         transforms: `[8]` or `[1, 8]` for all images, or `[batch, 8]`.
-        interpolation: "nearest" or "bilinear".
-        fill_mode: What lies beyond the edge: "constant", "nearest", "reflect" or "wrap".
+        interpolation: "nearest", "bilinear" or "bicubic".
+        fill_mode: Beyond the edge: "constant", "nearest", "reflect", "wrap" or "mirror".
         output_shape: `[height, width]`; by default the input's.
         name: The name scope of the ops.
         fill_value: The constant beyond the edge: a scalar, or one value for each channel.
+        round_integers: Whether integer results are rounded; by default they are truncated.
 
     Returns:
         Images of the input's rank and dtype.
@@ -45,7 +51,12 @@ def transform(
             _arguments.as_float32(transforms, "transforms"), "transforms", [8]
         )
         _arguments.check_one_for_each_image(rows, "transforms", batch)
-        return restore_rank(_warp(batch, rows, interpolation, fill_mode, output_shape, fill_value))
+        size = _arguments.as_output_shape(output_shape, batch)
+        sampling = _arguments.as_sampling(interpolation, fill_mode, round_integers)
+        shift = _shift.of_transforms(_known_constant(transforms))
+        return restore_rank(
+            _ops.warp(batch, rows, size, as_fill(fill_value, batch), sampling, shift)
+        )
 
 
 def rotate(
@@ -55,10 +66,16 @@ def rotate(
     fill_mode: str = "constant",
     name: str | None = None,
     fill_value: Any = 0.0,
+    *,
+    expand: bool = False,
+    center: Any = None,
+    round_integers: bool = False,
 ) -> tf.Tensor:
     """Turns images counter-clockwise about their centre.
 
-    `angles` is in radians: a scalar, or one for each image. The rest is as for `transform`.
+    `angles` is in radians: a scalar, or one for each image. `center` is another `[x, y]` to turn
+    about, or one for each image. `expand` enlarges the output to hold all of every turned image,
+    in the middle, so `center` then makes no difference. The rest is as for `transform`.
 
     >>> rotate([[1, 2], [3, 4]], 1.5708).numpy().tolist()
     [[2, 4], [1, 3]]
@@ -68,9 +85,20 @@ def rotate(
         _, height, width, _ = _arguments.dimensions(batch)
         rows = _matrices.angles_to_projective_transforms(angles, height, width)
         _arguments.check_one_for_each_image(rows, "angles", batch)
-        return restore_rank(_warp(batch, rows, interpolation, fill_mode, None, fill_value))
+        size = _arguments.as_output_shape(None, batch)
+        if expand:
+            size = _expanded_size(angles, height, width)
+            pivots = (_middle(size), _middle(_arguments.as_output_shape(None, batch)))
+            rows = _matrices.pivoted(rows, *pivots)
+        elif center is not None:
+            pivot = _arguments.as_rows(_arguments.as_float32(center, "center"), "center", [2])
+            _arguments.check_one_for_each_image(pivot, "center", batch)
+            rows = _matrices.pivoted(rows, pivot, pivot)
+        sampling = _arguments.as_sampling(interpolation, fill_mode, round_integers)
+        return restore_rank(_ops.warp(batch, rows, size, as_fill(fill_value, batch), sampling))
 
 
+@_arguments.with_get_concrete_function
 def translate(
     images: Any,
     translations: Any,
@@ -78,6 +106,8 @@ def translate(
     fill_mode: str = "constant",
     name: str | None = None,
     fill_value: Any = 0.0,
+    *,
+    round_integers: bool = False,
 ) -> tf.Tensor:
     """Moves images right by dx and down by dy.
 
@@ -90,22 +120,65 @@ def translate(
         batch, restore_rank = _arguments.as_image_batch(images)
         rows = _matrices.translations_to_projective_transforms(translations)
         _arguments.check_one_for_each_image(rows, "translations", batch)
-        return restore_rank(_warp(batch, rows, interpolation, fill_mode, None, fill_value))
+        size = _arguments.as_output_shape(None, batch)
+        sampling = _arguments.as_sampling(interpolation, fill_mode, round_integers)
+        shift = _shift.of_translations(_known_constant(translations), rows)
+        return restore_rank(
+            _ops.warp(batch, rows, size, as_fill(fill_value, batch), sampling, shift)
+        )
 
 
-def _warp(
-    batch: tf.Tensor,
-    transforms: tf.Tensor,
-    interpolation: str,
-    fill_mode: str,
-    output_shape: Any,
-    fill_value: Any,
-) -> tf.Tensor:
-    return warp(
-        batch,
-        transforms,
-        _arguments.as_output_shape(output_shape, batch),
-        _arguments.as_fill(fill_value, batch),
-        _arguments.choice("interpolation", interpolation, _arguments.INTERPOLATIONS),
-        _arguments.choice("fill_mode", fill_mode, _arguments.FILL_MODES),
-    )
+def translate_xy(image: Any, translate_to: Any, replace: Any) -> tf.Tensor:
+    """`translate` by `[dx, dy]` with nearest interpolation and `replace` as the fill value."""
+    return translate(image, translate_to, fill_value=replace)
+
+
+def shear_x(image: Any, level: Any, replace: Any) -> tf.Tensor:
+    """Moves row y left by `level * y`, with nearest interpolation and `replace` as the fill."""
+    return transform(image, _matrices.affine(1, _levels(level), 0, 0, 1, 0), fill_value=replace)
+
+
+def shear_y(image: Any, level: Any, replace: Any) -> tf.Tensor:
+    """Moves column x up by `level * x`, with nearest interpolation and `replace` as the fill."""
+    return transform(image, _matrices.affine(1, 0, 0, _levels(level), 1, 0), fill_value=replace)
+
+
+def _levels(level: Any) -> tf.Tensor:
+    return _arguments.as_rows(_arguments.as_float32(level, "level"), "level", [])
+
+
+def _known_constant(value: Any) -> Any:
+    """The value as an array if it is known now and no gradient can be asked for, else None."""
+    if not _arguments.holds_tensors(value):
+        return np.asarray(value, np.float32)
+    if tf.is_symbolic_tensor(value) and not _compat.tape_is_recording():
+        return tf.get_static_value(value)
+    return None
+
+
+def _middle(size: tf.Tensor) -> tf.Tensor:
+    return (tf.cast(size[None, ::-1], tf.float32) - 1) / 2
+
+
+def _expanded_size(angles: Any, height: Any, width: Any) -> tf.Tensor:
+    angles = _arguments.as_float32(angles, "angles")
+    known = tf.get_static_value(angles)
+    if known is not None and not np.isfinite(known).all():
+        raise ValueError(f"`angles` must be finite with `expand=True`; got {known}")
+    if known is None and _compat.tracing_for_xla():
+        raise ValueError(
+            "`angles` must be constant with `expand=True` under XLA: they set the shape"
+        )
+    # NumPy where it can be, so that the shape is static.
+    static = known is not None and isinstance(height, int) and isinstance(width, int)
+    if static:
+        cos, sin = np.abs(np.cos(known, dtype=float)), np.abs(np.sin(known, dtype=float))
+    else:
+        cos, sin = (tf.abs(f(tf.cast(angles, tf.float64))) for f in (tf.cos, tf.sin))
+        height, width = tf.cast(height, tf.float64), tf.cast(width, tf.float64)
+    # Less a little, since a float32 right angle is not quite one.
+    slack = (height + width) * 1e-6
+    sides = [height * cos + width * sin - slack, width * cos + height * sin - slack]
+    if static:
+        return tf.constant([math.ceil(np.max(side, initial=0)) for side in sides])
+    return tf.cast(tf.math.ceil([tf.maximum(tf.reduce_max(side), 0) for side in sides]), tf.int32)

@@ -63,8 +63,12 @@ bool BlendByChannel(const SourceImage<T>& image, const SpanPlan& plan, int begin
     const auto value = Bilinear(LoadWide(d, top), LoadWide(d, top + channels), LoadWide(d, bottom),
                                 LoadWide(d, bottom + channels), hn::Set(d, plan.across[i]),
                                 hn::Set(d, plan.down[i]));
-    seen = NoteNonFinite(seen, value);
-    return value;
+    if constexpr (std::is_integral_v<T>) {
+      return hn::Add(value, hn::CopySign(hn::Set(d, image.rounding_bias), value));
+    } else {
+      seen = NoteNonFinite(seen, value);
+      return value;
+    }
   };
   // Spare lanes spill into the next pixel, which is written afterwards; the last has no next.
   for (int i = begin; i < end - 1; ++i) {
@@ -190,15 +194,16 @@ HWY_INLINE hn::Vec<Floats> ByteAsFloat(const NeighbourBytes::Row& row) {
 template <int kChannels, int kChannel = 0>
 HWY_INLINE hn::Vec<Offsets> BlendIntoWords(const NeighbourBytes::Row& top,
                                            const NeighbourBytes::Row& bottom,
-                                           hn::Vec<Floats> across, hn::Vec<Floats> down) {
-  const auto value = hn::ConvertInRangeTo(
-      Offsets(), Bilinear(ByteAsFloat<kChannel>(top), ByteAsFloat<kChannels + kChannel>(top),
-                          ByteAsFloat<kChannel>(bottom), ByteAsFloat<kChannels + kChannel>(bottom),
-                          across, down));
+                                           hn::Vec<Floats> across, hn::Vec<Floats> down,
+                                           hn::Vec<Floats> bias) {
+  const auto blend = Bilinear(ByteAsFloat<kChannel>(top), ByteAsFloat<kChannels + kChannel>(top),
+                              ByteAsFloat<kChannel>(bottom),
+                              ByteAsFloat<kChannels + kChannel>(bottom), across, down);
+  const auto value = hn::ConvertInRangeTo(Offsets(), hn::Add(blend, bias));
   if constexpr (kChannel + 1 == kChannels) {
     return value;
   } else {
-    const auto rest = BlendIntoWords<kChannels, kChannel + 1>(top, bottom, across, down);
+    const auto rest = BlendIntoWords<kChannels, kChannel + 1>(top, bottom, across, down, bias);
     return hn::Or(value, hn::ShiftLeft<8>(rest));
   }
 }
@@ -231,11 +236,12 @@ bool BlendBytes(const SourceImage<uint8_t>& image, const SpanPlan& plan, int beg
   const Floats d;
   begin -= begin % kFloatLanes;
   const NeighbourBytes neighbours(image.pixels, plan, begin, end);
+  const auto bias = hn::Set(d, image.rounding_bias);
   HWY_ALIGN uint8_t blended[4 * kSpan];
   for (int i = begin; i < end; i += kFloatLanes) {
     StorePacked<kChannels>(
         BlendIntoWords<kChannels>(neighbours.Top(i), neighbours.Bottom(i),
-                                  hn::Load(d, plan.across + i), hn::Load(d, plan.down + i)),
+                                  hn::Load(d, plan.across + i), hn::Load(d, plan.down + i), bias),
         blended + i * kChannels);
   }
   std::memcpy(out + begin * kChannels, blended + begin * kChannels, (end - begin) * kChannels);
@@ -248,9 +254,8 @@ bool BlendWideIntegers(const SourceImage<T>& image, const SpanPlan& plan, int be
   for (int i = begin; i < end; ++i) {
     const T* top = image.pixels + plan.top[i];
     const T* bottom = image.pixels + plan.bottom[i];
-    const int64_t right = plan.across[i] > 0 ? image.channels : 0;
-    BlendPixel(top, top + right, bottom, bottom + right, plan.across[i], plan.down[i],
-               image.channels, out + i * image.channels);
+    BlendPixel(image, top, top + image.channels, bottom, bottom + image.channels, plan.across[i],
+               plan.down[i], out + i * image.channels);
   }
   return true;
 }

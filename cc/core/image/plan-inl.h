@@ -6,27 +6,17 @@
 #define TF_PLUGIN_CC_CORE_IMAGE_PLAN_INL_H_
 #endif
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 
+#include "cc/core/image/positions-inl.h"
 #include "cc/core/image/sampling.h"
 #include "hwy/highway.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tf_plugin::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
-
-// Pixels are sampled this many at a time, so that a set of them is one 64-bit mask.
-inline constexpr int kSpan = 64;
-
-using Floats = hn::ScalableTag<float>;
-using Offsets = hn::RebindToSigned<Floats>;
-inline constexpr int kFloatLanes = hn::MaxLanes(Floats());
-
-struct SpanCoordinates {
-  HWY_ALIGN float x[kSpan];
-  HWY_ALIGN float y[kSpan];
-};
 
 // A pixel is regular, filled or, where neither, left to SamplePixel. Offsets count elements and
 // are zero unless the pixel is regular, so that all of them are safe to read at.
@@ -68,6 +58,13 @@ HWY_INLINE hn::Vec<Floats> Reflect(hn::Vec<Floats> position, float size) {
                  hn::Sub(hn::Add(hn::Set(d, 2 * size - 1), shift), distance));
 }
 
+HWY_INLINE hn::Vec<Floats> Mirror(hn::Vec<Floats> position, float size) {
+  const auto period = hn::Set(Floats(), std::max(2 * size - 2, 1.0f));
+  // The remainder is just below zero where the quotient rounded up.
+  const auto distance = hn::Abs(Modulo(hn::Abs(position), period));
+  return hn::Min(distance, hn::Sub(period, distance));
+}
+
 template <Interpolation kInterpolation, FillMode kMode>
 HWY_INLINE AxisPlan PlanAxis(hn::Vec<Floats> position, float size) {
   constexpr bool kNearest = kInterpolation == Interpolation::kNearest;
@@ -86,6 +83,7 @@ HWY_INLINE AxisPlan PlanAxis(hn::Vec<Floats> position, float size) {
     plan.inside = hn::FirstN(d, kFloatLanes);
     plan.regular = hn::Lt(hn::Abs(position), hn::Set(d, kPlannedRange));
     if constexpr (kMode == FillMode::kReflect) position = Reflect(position, size);
+    if constexpr (kMode == FillMode::kMirror) position = Mirror(position, size);
     if constexpr (kMode != FillMode::kWrap) position = hn::Clamp(position, zero, last);
   }
 
@@ -118,7 +116,7 @@ struct PlanGeometry {
 };
 
 template <Interpolation kInterpolation, FillMode kMode>
-void PlanSpan(const PlanGeometry& shared_geometry, const SpanCoordinates& at, int count,
+void PlanSpan(const PlanGeometry& shared_geometry, const SpanCoordinates<float>& at, int count,
               SpanPlan& plan) {
   const PlanGeometry geometry = shared_geometry;  // A copy cannot alias the stores below.
   const Floats d;
@@ -148,7 +146,7 @@ void PlanSpan(const PlanGeometry& shared_geometry, const SpanCoordinates& at, in
   plan.filled = ~inside_bits & wanted;
 }
 
-using SpanPlanner = void (*)(const PlanGeometry&, const SpanCoordinates&, int, SpanPlan&);
+using SpanPlanner = void (*)(const PlanGeometry&, const SpanCoordinates<float>&, int, SpanPlan&);
 
 template <Interpolation kInterpolation>
 SpanPlanner PlannerFor(FillMode mode) {
@@ -159,6 +157,8 @@ SpanPlanner PlannerFor(FillMode mode) {
       return PlanSpan<kInterpolation, FillMode::kReflect>;
     case FillMode::kWrap:
       return PlanSpan<kInterpolation, FillMode::kWrap>;
+    case FillMode::kMirror:
+      return PlanSpan<kInterpolation, FillMode::kMirror>;
     case FillMode::kConstant:
       break;
   }

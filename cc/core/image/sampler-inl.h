@@ -44,7 +44,7 @@ class Sampler {
     for (int64_t i = 0; i < fill_run_pixels_; ++i) {
       std::copy_n(image.fill, channels, fill_run_ + i * channels);
     }
-    if (!CanPlan(image)) return;
+    if (interpolation == Interpolation::kBicubic || !CanPlan(image)) return;
     while (2 * prefetch_step_ * channels * sizeof(T) <= kCacheLine) prefetch_step_ *= 2;
     geometry_ = {
         static_cast<float>(image.height), static_cast<float>(image.width),
@@ -63,10 +63,9 @@ class Sampler {
 
   const SourceImage<T>& image() const { return image_; }
 
-  // Tells how far from each sample, in rows and columns, later ones will fall. Call it for each
-  // output row.
-  void ExpectSamplesAt(int64_t rows, int64_t columns) {
-    lookahead_ = rows * image_.row_stride() + columns * image_.channels;
+  // Tells how many elements from each sample later ones will fall. Call it for each output row.
+  void ExpectSamplesAt(int64_t lookahead) {
+    lookahead_ = lookahead;
     prefetch_phase_ = (prefetch_phase_ + prefetch_step_ / 2 + 1) & (prefetch_step_ - 1);
   }
 
@@ -81,7 +80,7 @@ class Sampler {
 
   // Writes `count` pixels, from 1 to kSpan. `at` is initialised up to a whole vector. The image
   // is not empty.
-  HWY_INLINE void Sample(const SpanCoordinates& at, int count, T* out) const {
+  HWY_INLINE void Sample(const SpanCoordinates<float>& at, int count, T* out) const {
     uint64_t left = ~uint64_t{0} >> (kSpan - count);
     if (planner_ != nullptr) {
       SpanPlan plan;
@@ -143,7 +142,7 @@ class Sampler {
   SourceImage<T> image_;
   Interpolation interpolation_;
   PlanGeometry geometry_ = {};
-  SpanPlanner planner_ = nullptr;  // Stays null for images too large to plan.
+  SpanPlanner planner_ = nullptr;  // Stays null for bicubic, and for very large images.
   SpanReader<T> reader_ = nullptr;
   int64_t lookahead_ = 0;
   int prefetch_step_ = 1, prefetch_phase_ = 0;

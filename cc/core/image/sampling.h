@@ -8,8 +8,8 @@
 
 namespace tf_plugin {
 
-enum class Interpolation { kNearest, kBilinear };
-enum class FillMode { kConstant, kNearest, kReflect, kWrap };
+enum class Interpolation { kNearest, kBilinear, kBicubic };
+enum class FillMode { kConstant, kNearest, kReflect, kWrap, kMirror };
 
 // Coordinates are float32, which cannot tell pixels apart beyond this.
 inline constexpr int64_t kMaxImageSide = int64_t{1} << 24;
@@ -20,7 +20,8 @@ struct SourceImage {
   const T* pixels;
   int64_t height, width, channels;
   FillMode fill_mode;
-  const T* fill;  // One value for each channel.
+  const T* fill;        // One value for each channel.
+  float rounding_bias;  // Added away from zero before an integer result is truncated.
 
   int64_t row_stride() const { return width * channels; }
   int64_t size() const { return height * row_stride(); }
@@ -39,6 +40,7 @@ struct SourceBatch {
   FillMode fill_mode;
   const void* fill;     // One value for each channel.
   int64_t fill_stride;  // `channels`, or 0 where one fill serves the batch.
+  bool round_integers;
 
   template <class T>
   SourceImage<T> Image(int64_t index) const {
@@ -47,7 +49,8 @@ struct SourceBatch {
             width,
             channels,
             fill_mode,
-            static_cast<const T*>(fill) + index * fill_stride};
+            static_cast<const T*>(fill) + index * fill_stride,
+            round_integers ? 0.5f : 0.0f};
   }
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <type_traits>
 
 #include "cc/core/simd/targets.h"
 
@@ -15,61 +16,32 @@ HWY_BEFORE_NAMESPACE();
 namespace tf_plugin::HWY_NAMESPACE {
 namespace {
 
-// The order of operations is the stock op's. Any other, or a fused multiply-add, changes which
-// pixel is nearest at ties. A zero divisor needs no test: it gives a coordinate that is not finite.
-HWY_INLINE void Project(const float* t, int64_t first_column, int64_t row, int count,
-                        SpanCoordinates& HWY_RESTRICT at) {
-  const Floats d;
-  const float y = static_cast<float>(row);
-  const bool affine = t[6] == 0 && t[7] == 0;
-  const auto t0 = hn::Set(d, t[0]), t1y = hn::Set(d, t[1] * y), t2 = hn::Set(d, t[2]);
-  const auto t3 = hn::Set(d, t[3]), t4y = hn::Set(d, t[4] * y), t5 = hn::Set(d, t[5]);
-  const auto t6 = hn::Set(d, t[6]), t7y = hn::Set(d, t[7] * y);
-  auto x = hn::Add(hn::Set(d, static_cast<float>(first_column)), hn::Iota(d, 0));
-  for (int i = 0; i < count; i += kFloatLanes) {
-    auto u = hn::Add(hn::Add(hn::Mul(t0, x), t1y), t2);
-    auto v = hn::Add(hn::Add(hn::Mul(t3, x), t4y), t5);
-    if (!affine) {
-      const auto k = hn::Add(hn::Add(hn::Mul(t6, x), t7y), hn::Set(d, 1.0f));
-      u = hn::Div(u, k);
-      v = hn::Div(v, k);
-    }
-    hn::Store(u, d, at.x + i);
-    hn::Store(v, d, at.y + i);
-    x = hn::Add(x, hn::Set(d, kFloatLanes));
-  }
-}
-
-// About how far a coordinate moves over the next few output rows.
-HWY_INLINE int64_t Lookahead(float slope) {
-  constexpr float kRows = 8;
-  return std::abs(slope) < 1024 ? static_cast<int64_t>(kRows * slope) : 0;
-}
-
 template <class T>
-void WarpColumns(const Sampler<T>& sampler, const float* t, int64_t row, int64_t begin, int64_t end,
-                 T* out_row) {
-  SpanCoordinates at;
+void SampleColumns(const Sampler<T>& sampler, const PositionRow& row, int64_t begin, int64_t end,
+                   T* out_row) {
+  SpanCoordinates<float> at;
   for (int64_t column = begin; column < end; column += kSpan) {
     const int count = static_cast<int>(std::min<int64_t>(kSpan, end - column));
-    Project(t, column, row, count, at);
+    row.Load(column, count, at);
     sampler.Sample(at, count, out_row + column * sampler.image().channels);
   }
 }
 
 // Whether every coordinate is the output's own plus a whole offset, with no rounding.
-bool IsWholePixelShift(const float* t, const Warp& warp) {
+bool IsWholePixelShift(const float* t, const Positions& positions) {
   const auto exact = [](double offset, int64_t side) {
     return std::abs(offset) + side <= kMaxImageSide && offset == std::trunc(offset);
   };
   return t[0] == 1 && t[1] == 0 && t[3] == 0 && t[4] == 1 && t[6] == 0 && t[7] == 0 &&
-         exact(t[2], warp.output_width) && exact(t[5], warp.output_height);
+         exact(t[2], positions.row_length) && exact(t[5], positions.rows());
 }
 
 template <class T>
-void ShiftRow(const Sampler<T>& sampler, const float* t, int64_t row, int64_t width, T* out_row) {
+void ShiftRow(const Sampler<T>& sampler, const PositionRow& row, T* out_row) {
   const SourceImage<T>& image = sampler.image();
-  const int64_t source_row = NearestIndex(t[5] + row, image.height, image.fill_mode);
+  const float* t = row.transform();
+  const int64_t width = row.length();
+  const int64_t source_row = NearestIndex(t[5] + row.number(), image.height, image.fill_mode);
   if (source_row == kFillIndex) return sampler.Fill(width, out_row);
   const int64_t offset = static_cast<int64_t>(t[2]);
   const int64_t begin = std::clamp<int64_t>(-offset, 0, width);
@@ -78,7 +50,7 @@ void ShiftRow(const Sampler<T>& sampler, const float* t, int64_t row, int64_t wi
     if (image.fill_mode == FillMode::kConstant) {
       sampler.Fill(to - from, out_row + from * image.channels);
     } else {
-      WarpColumns(sampler, t, row, from, to, out_row);
+      SampleColumns(sampler, row, from, to, out_row);
     }
   };
   border(0, begin);
@@ -93,38 +65,48 @@ template <class T>
 void WarpImage(const Warp& warp, int64_t index, int64_t first_row, int64_t end_row) {
   const SourceImage<T> image = warp.batch.Image<T>(index);
   Sampler<T> sampler(image, warp.batch.interpolation);
-  const int64_t width = warp.output_width, row_size = width * image.channels;
-  T* out_row = static_cast<T*>(warp.output) + (index * warp.output_height + first_row) * row_size;
-  if (image.size() == 0) return sampler.Fill((end_row - first_row) * width, out_row);
-
-  const float* t = warp.transforms + index * warp.transform_stride;
-  const bool shift = IsWholePixelShift(t, warp);
-  for (int64_t row = first_row; row < end_row; ++row, out_row += row_size) {
-    if (shift) {
-      ShiftRow(sampler, t, row, width, out_row);
+  for (int64_t number = first_row; number < end_row; ++number) {
+    const PositionRow row(warp.positions, index, number);
+    T* out = static_cast<T*>(warp.output) + row.first_point() * image.channels;
+    if (image.size() == 0) {
+      sampler.Fill(row.length(), out);
+    } else if (row.transform() != nullptr && IsWholePixelShift(row.transform(), warp.positions)) {
+      ShiftRow(sampler, row, out);
+    } else if (row.transform() == nullptr && std::is_same_v<T, double>) {
+      const double* xy = row.coordinates<double>();
+      for (int64_t i = 0; i < row.length(); ++i) {
+        SamplePixel(image, warp.batch.interpolation, xy[2 * i], xy[2 * i + 1],
+                    out + i * image.channels);
+      }
     } else {
-      sampler.ExpectSamplesAt(Lookahead(t[4]), Lookahead(t[1]));
-      WarpColumns(sampler, t, row, 0, width, out_row);
+      sampler.ExpectSamplesAt(row.Lookahead(image.row_stride(), image.channels));
+      SampleColumns(sampler, row, 0, row.length(), out);
     }
   }
 }
 
 template <class T>
 void WarpTyped(const Warp& warp, int64_t begin, int64_t end) {
-  const int64_t height = warp.output_height;
-  for (int64_t index = begin / height; index * height < end; ++index) {
-    WarpImage<T>(warp, index, std::max<int64_t>(begin - index * height, 0),
-                 std::min(end - index * height, height));
+  const int64_t rows = warp.positions.rows();
+  for (int64_t index = begin / rows; index * rows < end; ++index) {
+    WarpImage<T>(warp, index, std::max<int64_t>(begin - index * rows, 0),
+                 std::min(end - index * rows, rows));
   }
 }
 
 }  // namespace
 
 void WarpRows(const Warp& warp, int64_t begin, int64_t end) {
-  if (begin == end || warp.output_width == 0 || warp.batch.channels == 0) return;
+  if (begin == end || warp.batch.channels == 0) return;
   switch (warp.batch.type) {
     case ElementType::kUint8:
       return WarpTyped<uint8_t>(warp, begin, end);
+    case ElementType::kInt8:
+      return WarpTyped<int8_t>(warp, begin, end);
+    case ElementType::kUint16:
+      return WarpTyped<uint16_t>(warp, begin, end);
+    case ElementType::kInt16:
+      return WarpTyped<int16_t>(warp, begin, end);
     case ElementType::kInt32:
       return WarpTyped<int32_t>(warp, begin, end);
     case ElementType::kInt64:

@@ -4,7 +4,18 @@
 
 namespace tf_plugin {
 
-enum class ElementType { kUint8, kInt32, kInt64, kFloat16, kBfloat16, kFloat32, kFloat64 };
+enum class ElementType {
+  kUint8,
+  kInt8,
+  kUint16,
+  kInt16,
+  kInt32,
+  kInt64,
+  kFloat16,
+  kBfloat16,
+  kFloat32,
+  kFloat64
+};
 
 }  // namespace tf_plugin
 

@@ -25,7 +25,7 @@ HWY_INLINE hn::Vec<D> LoadWide(D d, const T* from) {
   [[maybe_unused]] const hn::RebindToUnsigned<D> du;
   if constexpr (std::is_same_v<T, hn::TFromD<D>>) {
     return hn::LoadU(d, from);
-  } else if constexpr (std::is_same_v<T, uint8_t>) {
+  } else if constexpr (std::is_integral_v<T>) {
     const hn::RebindToSigned<D> di;
     return hn::ConvertTo(d, hn::PromoteTo(di, hn::LoadU(hn::Rebind<T, D>(), from)));
   } else {
@@ -40,13 +40,13 @@ HWY_INLINE hn::Vec<D> LoadWide(D d, const T* from) {
   }
 }
 
-// Floats round to nearest even; uint8 truncates, and `value` must be within its range.
+// Floats round to nearest even; integers truncate, and `value` must be within their range.
 template <class D, class T>
 HWY_INLINE void StoreNarrow(hn::Vec<D> value, D d, T* to) {
   [[maybe_unused]] const hn::Rebind<T, D> stored;
   if constexpr (std::is_same_v<T, hn::TFromD<D>>) {
     hn::StoreU(value, d, to);
-  } else if constexpr (std::is_same_v<T, uint8_t>) {
+  } else if constexpr (std::is_integral_v<T>) {
     const hn::RebindToSigned<D> di;
     hn::StoreU(hn::DemoteTo(stored, hn::ConvertInRangeTo(di, value)), stored, to);
   } else {

@@ -1,0 +1,162 @@
+"""What warps become under XLA, inside `portable()` and in TFLite."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tf_plugin
+from tests.graphs import op_types
+from tests.image import reference
+from tests.image.reference import IDENTITY, identity_but
+from tests.processes import run_python
+from tf_plugin import image
+
+IMAGES = tf.constant(np.random.default_rng(0).random((2, 6, 7, 3), np.float32))
+
+
+def compiled(function, later, *inputs):
+    """Returns the result and the HLO. With `later`, the function is first traced without XLA."""
+    graph = tf.function(function).get_concrete_function(*inputs) if later else function
+    outer = tf.function(lambda *x: graph(*x), jit_compile=True)
+    return outer(*inputs), outer.experimental_get_compiler_ir(*inputs)(stage="hlo")
+
+
+def shifted(dx, dy, interpolation, fill_mode="constant"):
+    return reference.warp(IMAGES.numpy(), identity_but(t2=-dx, t5=-dy), interpolation, fill_mode)
+
+
+@pytest.mark.parametrize("later", [False, True])
+@pytest.mark.parametrize("fill_mode", ["constant", "nearest", "reflect", "wrap"])
+@pytest.mark.parametrize(("dx", "dy"), [(2, -1), (0.25, -1.5)])
+def test_a_constant_translation_has_no_gather(dx, dy, fill_mode, later):
+    for function in [
+        lambda x: image.translate(x, [dx, dy], "bilinear", fill_mode),
+        lambda x: image.transform(
+            x, tf.constant(identity_but(t2=-dx, t5=-dy), tf.float32), "bilinear", fill_mode
+        ),
+    ]:
+        result, hlo = compiled(function, later, IMAGES)
+        reference.assert_matches(result, shifted(dx, dy, "bilinear", fill_mode), 1e-6)
+        assert " gather(" not in hlo
+        assert " slice(" in hlo
+        assert fill_mode != "constant" or " pad(" in hlo
+
+
+@pytest.mark.parametrize("later", [False, True])
+def test_a_rotation_does_gather(later):
+    assert " gather(" in compiled(lambda x: image.rotate(x, 0.3), later, IMAGES)[1]
+
+
+@pytest.mark.parametrize("interpolation", ["nearest", "bilinear"])
+def test_one_run_time_offset_is_a_dynamic_slice(interpolation):
+    offset = tf.constant([1.25, -2.0])
+    result, hlo = compiled(lambda x, d: image.translate(x, d, interpolation), False, IMAGES, offset)
+    reference.assert_matches(result, shifted(1.25, -2, interpolation), 1e-6)
+    assert " dynamic-slice(" in hlo
+    assert " gather(" not in hlo
+
+
+def test_a_run_time_offset_has_gradients_under_xla():
+    @tf.function(jit_compile=True)
+    def run(row, offset):
+        with tf.GradientTape() as tape:
+            tape.watch([row, offset])
+            output = image.translate(row, offset, "bilinear")
+        return output, *tape.gradient(output, [row, offset])
+
+    output, by_row, by_offset = run(tf.constant([[10.0, 20, 30, 40]]), tf.constant([-0.5, 0]))
+    np.testing.assert_array_equal(output, [[15, 25, 35, 20]])
+    np.testing.assert_array_equal(by_row, [[0.5, 1, 1, 1]])
+    np.testing.assert_array_equal(by_offset, [10, 95])
+
+
+def test_a_saved_model_compiles_and_differentiates_in_a_new_process(tmp_path):
+    module = tf.Module()
+    signature = [tf.TensorSpec([None, None]), tf.TensorSpec([8])]
+    module.warp = tf.function(
+        lambda x, t: image.transform(x, t, "bilinear"), input_signature=signature
+    )
+    tf.saved_model.save(module, tmp_path)
+    script = f"""
+import tensorflow as tf, tf_plugin
+module = tf.saved_model.load("{tmp_path}")
+@tf.function(jit_compile=True)
+def run(x, t):
+    with tf.GradientTape() as tape:
+        tape.watch(t)
+        y = module.warp(x, t)
+    return y, tape.gradient(y, t)
+y, slope = run(tf.constant([[10.0, 20, 30, 40]]), tf.constant([1, 0, 0.5, 0, 1, 0, 0, 0]))
+assert y.numpy().tolist() == [[15, 25, 35, 20]] and slope[2] == -10, (y, slope)
+"""
+    run_python("-c", script)
+
+
+@pytest.mark.parametrize("later", [False, True])
+def test_a_wrong_count_seen_only_by_xla_is_named(later):
+    signature = [tf.TensorSpec([None, 8])]
+    inner = tf.function(lambda t: image.transform(IMAGES, t), input_signature=signature)
+    graph = inner.get_concrete_function() if later else inner
+    with pytest.raises(tf.errors.InvalidArgumentError, match="transforms"):
+        tf.function(lambda t: graph(t), signature, jit_compile=True)(np.float32([IDENTITY] * 3))
+
+
+@pytest.mark.parametrize("shape", [[None, 6, 7, 3], [None] * 4])
+def test_a_portable_constant_translation_is_pad_and_slice(shape):
+    function = tf.function(lambda x: image.translate(x, [2, -1]), [tf.TensorSpec(shape)])
+    with tf_plugin.portable():
+        types = set(op_types(function))
+    assert {"Pad", "Slice"} <= types
+    assert not types & {"GatherV2", "ProjectiveWarp"}
+    reference.assert_matches(function(IMAGES), shifted(2, -1, "nearest"), 0)
+
+
+def test_warps_run_as_tflite_built_ins_without_the_plugin(tmp_path):
+    transforms = reference.random_transforms(np.random.default_rng(0), 2, 6)
+    options = [
+        ("nearest", "reflect"),
+        ("bilinear", "constant"),
+        ("bilinear", "wrap"),
+        ("bicubic", "mirror"),
+    ]
+    flow = np.full((2, 6, 7, 2), 0.25, np.float32)
+
+    @tf.function(input_signature=[tf.TensorSpec(IMAGES.shape), tf.TensorSpec([2, 8])])
+    def warps(x, t):
+        as_bytes = image.transform(tf.cast(x * 255, tf.uint8), t, "bilinear")
+        return tf.stack(
+            [
+                *(image.transform(x, t, *option) for option in options),
+                image.rotate(x, t[:, 1], "bilinear", "nearest"),
+                image.translate(x, [2, -1]),
+                image.translate(x, t[0, 1:3], "bilinear", "reflect"),
+                image.dense_image_warp(x, flow),
+                tf.cast(as_bytes, tf.float32) / 255,
+            ]
+        )
+
+    with tf_plugin.portable():
+        graph = warps.get_concrete_function()
+    (tmp_path / "warps.tflite").write_bytes(
+        tf.lite.TFLiteConverter.from_concrete_functions([graph], warps).convert()
+    )
+    np.savez(tmp_path / "inputs.npz", x=IMAGES, t=transforms)
+    script = """
+import sys, numpy as np, tensorflow as tf
+(result,) = tf.lite.Interpreter("warps.tflite").get_signature_runner()(**np.load("inputs.npz")).values()
+assert "tf_plugin" not in sys.modules
+np.save("result.npy", result)
+"""
+    run_python("-c", script, cwd=tmp_path)
+    x, turns = IMAGES.numpy(), [reference.rotation(angle, 6, 7) for angle in transforms[:, 1]]
+    expected = [
+        *(reference.warp(x, transforms, *option) for option in options),
+        reference.warp(x, turns, "bilinear", "nearest"),
+        shifted(2, -1, "nearest"),
+        shifted(*transforms[0, 1:3], "bilinear", "reflect"),
+        shifted(0.25, 0.25, "bilinear", "nearest"),
+    ]
+    *floats, as_bytes = np.load(tmp_path / "result.npy")
+    for actual, wanted in zip(floats, expected, strict=True):
+        reference.assert_matches(actual, wanted, 1e-5)
+    reference.assert_matches(as_bytes, expected[1], 2.01 / 255)

@@ -1,0 +1,59 @@
+"""Gives a native op an XLA kernel, so that a graph traced without XLA compiles later too.
+
+The kernel, in cc/xla/lowering.cc, asks for a trace of the op's portable form and compiles that.
+"""
+
+import ctypes
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tf_plugin._native.loader import libraries
+
+# Takes the inputs, where those that XLA knows are constants, and the string and bool attributes.
+Lowering = Callable[[Sequence[tf.Tensor], Mapping[str, Any]], tf.Tensor]
+
+_Reply = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_bool, ctypes.c_char_p, ctypes.c_size_t)
+_Tracer = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t, _Reply, ctypes.c_void_p)
+
+_lowerings: dict[str, Lowering] = {}
+
+
+def register_lowering(op_type: str, lowering: Lowering, constant_input: str | None = None) -> None:
+    """Does nothing if the op already has an XLA kernel, whether TensorFlow's or ours."""
+    register = libraries.xla.TfPluginRegisterLowering
+    register.argtypes, register.restype = [ctypes.c_char_p, ctypes.c_char_p, _Tracer], ctypes.c_bool
+    if register(op_type.encode(), constant_input and constant_input.encode(), _answer):
+        _lowerings[op_type] = lowering
+
+
+def _trace(node: Any) -> bytes:
+    described = node.attr["_inputs"].list
+    attributes = {
+        name: value.s.decode() if value.HasField("s") else value.b
+        for name, value in node.attr.items()
+        if not name.startswith("_") and value.WhichOneof("value") in ("s", "b")
+    }
+
+    def lowered(*parameters: tf.Tensor) -> tf.Tensor:
+        inputs = [
+            tf.constant(tf.make_ndarray(tensor)) if constant else parameter
+            for tensor, constant, parameter in zip(
+                described.tensor, described.b, parameters, strict=True
+            )
+        ]
+        return _lowerings[node.op](inputs, attributes)
+
+    signature = [tf.TensorSpec(tensor.tensor_shape, tensor.dtype) for tensor in described.tensor]
+    function = tf.function(lowered, autograph=False, jit_compile=True)
+    return function.get_concrete_function(*signature).function_def.SerializeToString()
+
+
+@_Tracer
+def _answer(request: int, size: int, reply: Any, destination: int) -> None:
+    try:
+        ok, message = True, _trace(tf.compat.v1.NodeDef.FromString(ctypes.string_at(request, size)))
+    except Exception as error:  # It cannot cross C, so the kernel raises it as its own.
+        ok, message = False, f"{type(error).__name__}: {error}".encode()
+    reply(destination, ok, message, len(message))

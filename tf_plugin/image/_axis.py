@@ -1,0 +1,105 @@
+"""The portable form along one axis: which pixels a position reads, and how they are blended.
+
+Positions are finite and axes are not empty.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tf_plugin.image._arguments import Sampling
+
+FILL_INDEX = -1
+# The pixels that an interpolation reads, counted from the one at or before the position.
+STEPS = {"bilinear": (0, 1), "bicubic": (-1, 0, 1, 2)}
+
+
+def is_finite(value: tf.Tensor) -> tf.Tensor:
+    return tf.abs(value) < math.inf  # TFLite has no IsFinite.
+
+
+def wide_dtype(dtype: tf.DType) -> tf.DType:
+    """The dtype in which pixels are blended."""
+    return tf.float32 if dtype.size <= 2 or dtype == tf.float32 else tf.float64
+
+
+def period(size: Any, mode: str) -> Any:
+    """For the wrap, reflect and mirror modes."""
+    if mode == "mirror":
+        return max(2 * size - 2, 1) if isinstance(size, int) else tf.maximum(2 * size - 2, 1)
+    return size if mode == "wrap" else 2 * size
+
+
+def _remainder(position: tf.Tensor, size: Any, mode: str) -> tf.Tensor:
+    """Exact, with the sign of `position`."""
+    distance = tf.abs(position) % tf.cast(period(size, mode), position.dtype)
+    return tf.where(position < 0, -distance, distance)
+
+
+def nearest_index(position: tf.Tensor, size: Any, mode: str) -> tf.Tensor:
+    side = tf.cast(size, position.dtype)
+    inside = (position > -0.5) & (position - side < -0.5)
+    if mode == "wrap":
+        position = _remainder(position, size, mode)
+        position = tf.where(position < 0, position + side, position)
+    else:
+        if mode in ("reflect", "mirror"):
+            repeated_edge = float(mode == "reflect")
+            position = _remainder(position, size, mode)
+            position = tf.where(position < 0, -repeated_edge - position, position)
+            turned = (tf.cast(period(size, mode), position.dtype) - position) - repeated_edge
+            position = tf.minimum(position, turned)
+        position = tf.minimum(tf.maximum(position, 0), side - 1)
+    whole = tf.floor(position)
+    index = tf.cast(whole, tf.int32) + tf.cast(position - whole >= 0.5, tf.int32)
+    if mode == "constant":
+        return tf.where(inside, index, FILL_INDEX)
+    return tf.where(index < size, index, 0)
+
+
+def as_index(whole: tf.Tensor, size: Any, mode: str, reach: Any = 0) -> tf.Tensor:
+    """An int32 from which the next `reach` pixels and their neighbours are as from `whole`."""
+    if mode in ("constant", "nearest"):
+        least, most = (tf.cast(limit, whole.dtype) for limit in (-4 - reach, size + 2))
+        return tf.cast(tf.minimum(tf.maximum(whole, least), most), tf.int32)
+    return tf.cast(_remainder(whole, size, mode), tf.int32)
+
+
+def extend(index: tf.Tensor, size: Any, mode: str) -> tf.Tensor:
+    """The pixel that stands at `index` once the image is extended without end."""
+    if mode == "constant":
+        return tf.where((index >= 0) & (index < size), index, FILL_INDEX)
+    if mode == "nearest":
+        return tf.minimum(tf.maximum(index, 0), size - 1)
+    index %= period(size, mode)
+    return tf.where(index < size, index, period(size, mode) - index - int(mode == "reflect"))
+
+
+def blend(values: Sequence[tf.Tensor], fraction: tf.Tensor) -> tf.Tensor:
+    """Interpolates the values at `STEPS`, exactly where they are equal or the fraction is zero."""
+    f, g = fraction, 1 - fraction
+    if len(values) == 2:
+        start, end = values
+        result = start + f * (end - start)
+        overflowed = is_finite(start) & is_finite(end)
+        extreme = tf.where(overflowed, g * start + f * end, start + end)
+    else:  # Catmull-Rom.
+        before, start, end, after = values
+        weights = -0.5 * f * g * g, 0.5 * f * (1 + f * (4 - 3 * f)), -0.5 * g * f * f
+        a, b, c = (w * (v - start) for w, v in zip(weights, (before, end, after), strict=True))
+        result = extreme = start + ((a + b) + c)
+    # Only infinities, NaN and overflow take the second branch.
+    return tf.where(is_finite(result), result, tf.where(f > 0, extreme, start))
+
+
+def to_pixels(blended: tf.Tensor, dtype: tf.DType, sampling: Sampling) -> tf.Tensor:
+    if dtype.is_floating:
+        return tf.cast(blended, dtype)
+    if sampling.round_integers:
+        blended = tf.where(blended < 0, blended - 0.5, blended + 0.5)
+    clipped = tf.minimum(tf.maximum(blended, float(dtype.min)), float(dtype.max))
+    if dtype == tf.int64:  # Its limit rounds up to a float64 that it cannot hold.
+        return tf.where(clipped < 2.0**63, tf.cast(clipped, dtype), dtype.max)
+    return tf.cast(clipped, dtype)

@@ -1,0 +1,143 @@
+"""Inverts and fits transforms, and follows points and boxes through them."""
+
+import math
+from typing import Any
+
+import tensorflow as tf
+
+from tf_plugin.image import _arguments
+from tf_plugin.image._arguments import as_floating, with_shape
+from tf_plugin.image._matrices import flat_transforms_to_matrices, matrices_to_flat_transforms
+
+# The smallest eigenvalue of the normalised fit, against the largest, below which it is refused.
+_DEGENERATE = 1e-12
+
+
+def _inverse(matrices: tf.Tensor) -> tf.Tensor:
+    """By cofactors, so that a singular matrix gives values that are not finite, in every form."""
+    a, b, c, d, e, f, g, h, i = tf.unstack(tf.reshape(matrices, [-1, 9]), 9, axis=1)
+    adjugate = [
+        *(e * i - f * h, c * h - b * i, b * f - c * e),
+        *(f * g - d * i, a * i - c * g, c * d - a * f),
+        *(d * h - e * g, b * g - a * h, a * e - b * d),
+    ]
+    determinant = a * adjugate[0] + b * adjugate[3] + c * adjugate[6]
+    return tf.reshape(tf.stack(adjugate, axis=1) / determinant[:, None], [-1, 3, 3])
+
+
+def invert_transforms(transforms: Any, name: str | None = None) -> tf.Tensor:
+    """The `[batch, 8]` transforms that undo the given ones; not finite where there is none."""
+    with tf.name_scope(name or "invert_transforms"):
+        return matrices_to_flat_transforms(_inverse(flat_transforms_to_matrices(transforms)))
+
+
+def _as_items(value: Any, name: str, entries: int) -> tuple[tf.Tensor, bool]:
+    """Returns `[batch, items, entries]`, and whether it came without the batch axis."""
+    items = as_floating(value, name)
+    single = items.shape.rank == 2
+    expected = f"[count, {entries}] or [batch, count, {entries}]"
+    return with_shape(
+        items[None] if single else items, name, [None, None, entries], expected, ValueError
+    ), single
+
+
+def _land(points: tf.Tensor, transforms: Any) -> tuple[tf.Tensor, tf.Tensor]:
+    """Where `[batch, count, 2]` input points land, and the divisor of each."""
+    forward = _inverse(tf.cast(flat_transforms_to_matrices(transforms), points.dtype))
+    if points.shape[0] != 1:
+        _arguments.check_one_for_each_image(forward, "transforms", points)
+    # Not a matrix product, which accelerators take at reduced precision.
+    x, y, k = (
+        row[:, :1] * points[..., 0] + row[:, 1:2] * points[..., 1] + row[:, 2:]
+        for row in tf.unstack(forward, 3, axis=1)
+    )
+    return tf.stack([x / k, y / k], axis=-1), k
+
+
+def _unbatched(result: tf.Tensor, single: bool) -> tf.Tensor:
+    return result[0] if single and result.shape[0] == 1 else result
+
+
+def transform_points(points: Any, transforms: Any, name: str | None = None) -> tf.Tensor:
+    """Where points of the input land in the output of `transform`.
+
+    `points` is `[count, 2]` or `[batch, count, 2]`, as (x, y) with pixel centres at integers.
+
+    >>> transform_points([[3, 4]], [1, 0, -10, 0, 1, 0, 0, 0]).numpy().tolist()
+    [[13.0, 4.0]]
+    """
+    with tf.name_scope(name or "transform_points"):
+        batch, single = _as_items(points, "points", 2)
+        return _unbatched(_land(batch, transforms)[0], single)
+
+
+def transform_boxes(boxes: Any, transforms: Any, name: str | None = None) -> tf.Tensor:
+    """The upright boxes that enclose the input's boxes in the output of `transform`.
+
+    `boxes` is `[count, 4]` or `[batch, count, 4]`, as (left, top, right, bottom) at pixel edges:
+    a whole image is `[0, 0, width, height]`. Results are not clipped to the image. A box that
+    straddles a perspective transform's horizon has no bounds, and gives NaN.
+    """
+    with tf.name_scope(name or "transform_boxes"):
+        batch, single = _as_items(boxes, "boxes", 4)
+        left, top, right, bottom = tf.unstack(batch - 0.5, 4, axis=-1)
+        landed = [
+            _land(tf.stack([x, y], -1), transforms) for x in (left, right) for y in (top, bottom)
+        ]
+        corners, divisors = (tf.stack(part) for part in zip(*landed, strict=True))
+        bounds = tf.concat([tf.reduce_min(corners, 0), tf.reduce_max(corners, 0)], axis=-1) + 0.5
+        bounded = (tf.reduce_min(divisors, 0) > 0) | (tf.reduce_max(divisors, 0) < 0)
+        return _unbatched(
+            tf.where(bounded[..., None], bounds, tf.constant(math.nan, bounds.dtype)), single
+        )
+
+
+def _normalised(points: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The points with zero mean and unit spread (Hartley), and the matrices that undo that."""
+    mean = tf.reduce_mean(points, axis=1, keepdims=True)
+    spread = tf.sqrt(tf.reduce_mean(tf.square(points - mean), axis=[1, 2]))
+    spread = tf.where(spread > 0, spread, tf.ones_like(spread))
+    zero = tf.zeros_like(spread)
+    undo = tf.stack([spread, zero, mean[:, 0, 0], zero, spread, mean[:, 0, 1], zero, zero], axis=1)
+    return (points - mean) / spread[:, None, None], flat_transforms_to_matrices(undo)
+
+
+def transforms_from_points(source: Any, destination: Any, name: str | None = None) -> tf.Tensor:
+    """The `[batch, 8]` homographies with which `transform` moves `source` to `destination`.
+
+    Both are `[count, 2]` or `[batch, count, 2]`, as (x, y). Four pairs are met exactly, and more
+    by linear least squares. They must include four of which no three lie on a line.
+    """
+    with tf.name_scope(name or "transforms_from_points"):
+        inputs, outputs = (
+            _as_items(source, "source", 2)[0],
+            _as_items(destination, "destination", 2)[0],
+        )
+        counts = {inputs.shape[1], outputs.shape[1]} - {None}
+        if len(counts) > 1 or min(counts, default=4) < 4:
+            raise ValueError(
+                "`source` and `destination` must hold the same number of points, at least 4; "
+                f"got {inputs.shape[1]} and {outputs.shape[1]}"
+            )
+        dtype, inputs, outputs = (
+            inputs.dtype,
+            tf.cast(inputs, tf.float64),
+            tf.cast(outputs, tf.float64),
+        )
+        inputs, outputs = inputs + tf.zeros_like(outputs), outputs + tf.zeros_like(inputs)
+        (inputs, to_input), (outputs, to_output) = _normalised(inputs), _normalised(outputs)
+
+        (u, v), (x, y) = tf.unstack(inputs, 2, axis=-1), tf.unstack(outputs, 2, axis=-1)
+        zero, one = tf.zeros_like(x), tf.ones_like(x)
+        for_u = tf.stack([x, y, one, zero, zero, zero, -u * x, -u * y], axis=-1)
+        for_v = tf.stack([zero, zero, zero, x, y, one, -v * x, -v * y], axis=-1)
+        equations, targets = tf.concat([for_u, for_v], 1), tf.concat([u, v], 1)[..., None]
+        normal = tf.matmul(equations, equations, transpose_a=True)
+        scales = tf.linalg.eigvalsh(tf.stop_gradient(normal))
+        solvable = scales[:, 0] > _DEGENERATE * scales[:, -1]
+        message = "`source` and `destination` must each have four points with no three on a line:"
+        solvable = _arguments.checked_at_run_time(solvable, solvable, message)[:, None, None]
+        normal = tf.where(solvable, normal, tf.constant(math.nan, tf.float64))  # For XLA's sake.
+        fitted = tf.linalg.solve(normal, tf.matmul(equations, targets, transpose_a=True))
+        matrices = to_input @ flat_transforms_to_matrices(fitted[..., 0]) @ _inverse(to_output)
+        return tf.cast(matrices_to_flat_transforms(matrices), dtype)

@@ -1,0 +1,193 @@
+"""The augmentation layer."""
+
+import math
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tf_plugin.image import _arguments, _geometry, _matrices
+from tf_plugin.image._transform import transform
+
+# Each strength lies from 0 to below this. Beyond it an image could collapse or cross the horizon.
+_LIMITS = {"rotation": math.inf, "shift": math.inf, "zoom": 1, "shear": 1, "perspective": 0.5}
+
+
+@keras.saving.register_keras_serializable(package="tf_plugin")
+class RandomWarp(keras.layers.Layer):
+    """Flips, turns, shifts, zooms, shears and tilts each image at random, in one resampling.
+
+    It takes images, `[batch, height, width, channels]` or one without the batch axis, or a dict
+    with "images" and any of these, which all get their image's draw:
+
+    - "masks", with or without channels, sampled with nearest interpolation.
+    - "boxes", `[batch, count, 4]` as for `transform_boxes`, clipped to the image. Boxes with no
+      area are padding, and stay as they are.
+    - "keypoints", `[batch, count, 2 or more]`: (x, y), then columns that stay as they are.
+
+    Other entries pass through, and with `training=False` everything does. Each amount is drawn
+    uniformly between minus and plus its strength.
+
+    Args:
+        rotation: In radians.
+        shift: As a fraction of the width and of the height.
+        zoom: The size changes by a factor from `1 - zoom` to `1 + zoom`.
+        shear: A slope, along each axis.
+        perspective: How much the scale at an edge may differ from that at the centre.
+        flip_horizontal: Whether to mirror half of the images left to right.
+        flip_vertical: Likewise, top to bottom.
+        interpolation: For the images, as for `transform`. Integers are rounded.
+        fill_mode: For the images and the masks.
+        fill_value: For the images.
+        mask_fill_value: For the masks.
+        seed: Makes the sequence of draws repeatable.
+        **layer_arguments: Those of `keras.layers.Layer`.
+    """
+
+    def __init__(
+        self,
+        *,
+        rotation: float = 0.0,
+        shift: float = 0.0,
+        zoom: float = 0.0,
+        shear: float = 0.0,
+        perspective: float = 0.0,
+        flip_horizontal: bool = False,
+        flip_vertical: bool = False,
+        interpolation: str = "bilinear",
+        fill_mode: str = "constant",
+        fill_value: Any = 0.0,
+        mask_fill_value: Any = 0,
+        seed: int | None = None,
+        **layer_arguments: Any,
+    ) -> None:
+        # Under mixed precision, casting would round the boxes and keypoints.
+        super().__init__(**{**layer_arguments, "autocast": False})
+        strengths = dict(zip(_LIMITS, (rotation, shift, zoom, shear, perspective), strict=True))
+        for name, value in strengths.items():
+            if not isinstance(value, numbers.Real) or not 0 <= float(value) < _LIMITS[name]:
+                raise ValueError(
+                    f"`{name}` must be a number from 0 to below {_LIMITS[name]}; got {value!r}"
+                )
+        sampling = _arguments.as_sampling(interpolation, fill_mode)
+        self.rotation, self.shift, self.zoom, self.shear, self.perspective = map(
+            float, strengths.values()
+        )
+        self.flip_horizontal, self.flip_vertical = bool(flip_horizontal), bool(flip_vertical)
+        self.interpolation, self.fill_mode = sampling.interpolation, sampling.fill_mode
+        self.fill_value, self.mask_fill_value = _plain(fill_value), _plain(mask_fill_value)
+        self.seed = seed
+        self._generator = keras.random.SeedGenerator(seed)
+
+    def call(self, inputs: Any, training: bool = True) -> Any:
+        if not isinstance(inputs, Mapping):
+            return self.call({"images": inputs}, training)["images"]
+        if "images" not in inputs:
+            raise ValueError(f"A dict of inputs must have 'images'; got {list(inputs)}")
+        if not training:
+            return inputs
+        rank = inputs["images"].shape.rank
+        if rank not in (3, 4):
+            raise ValueError(f"`images` must have rank 3 or 4; got shape {inputs['images'].shape}")
+        keys = [key for key in ("images", "masks", "boxes", "keypoints") if key in inputs]
+        warped = self._warp({key: inputs[key][None] if rank == 3 else inputs[key] for key in keys})
+        return {**inputs, **{key: warped[key][0] if rank == 3 else warped[key] for key in keys}}
+
+    def _warp(self, batch: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        images = batch["images"]
+        count, height, width, _ = _arguments.dimensions(images)
+        size = tf.cast([width, height], tf.float32)
+        transforms = self._draw(count, size)
+        result = {
+            "images": transform(
+                images,
+                transforms,
+                self.interpolation,
+                self.fill_mode,
+                fill_value=self.fill_value,
+                round_integers=True,
+            )
+        }
+        if "masks" in batch:
+            flat = batch["masks"].shape.rank == 3
+            masks = batch["masks"][..., None] if flat else batch["masks"]
+            masks = _arguments.with_shape(
+                masks, "masks", [*images.shape[:3], None], "like the images'", ValueError
+            )
+            masks = transform(
+                masks, transforms, "nearest", self.fill_mode, fill_value=self.mask_fill_value
+            )
+            result["masks"] = masks[..., 0] if flat else masks
+        if "boxes" in batch:
+            boxes = _listed(batch["boxes"], "boxes", images, 4)
+            moved = _geometry.transform_boxes(boxes, transforms)
+            clipped = tf.clip_by_value(moved, 0, tf.cast(tf.tile(size, [2]), moved.dtype))
+            real = tf.reduce_all(boxes[..., 2:] > boxes[..., :2], axis=-1, keepdims=True)
+            result["boxes"] = tf.where(real, clipped, boxes)
+        if "keypoints" in batch:
+            points = _listed(batch["keypoints"], "keypoints", images, None)
+            moved = _geometry.transform_points(points[..., :2], transforms)
+            result["keypoints"] = tf.concat([moved, points[..., 2:]], axis=-1)
+        return result
+
+    def _draw(self, count: Any, size: tf.Tensor) -> tf.Tensor:
+        draws = keras.random.uniform((10, count), -1, 1, "float32", seed=self._generator)
+        angle, zoom, shear_x, shear_y, flip_x, flip_y, tilt_x, tilt_y, shift_x, shift_y = (
+            tf.unstack(draws, 10)
+        )
+        zero = tf.zeros_like(angle)
+        middle, scale = (size - 1) / 2, 1 / (1 + self.zoom * zoom)
+        cos, sin = tf.cos(self.rotation * angle), tf.sin(self.rotation * angle)
+        sign_x = tf.where(self.flip_horizontal & (flip_x < 0), -1.0, 1.0)
+        sign_y = tf.where(self.flip_vertical & (flip_y < 0), -1.0, 1.0)
+        # Relative to the half sides, so that no part of the image meets the horizon.
+        tilts = [self.perspective * tilt_x * 2 / size[0], self.perspective * tilt_y * 2 / size[1]]
+        # In the order that the image undergoes them, about its centre.
+        steps = [
+            _matrices.affine(1, 0, zero + middle[0], 0, 1, middle[1] + zero),
+            tf.stack([zero + 1, zero, zero, zero, zero + 1, zero, *tilts], axis=1),
+            _matrices.affine(sign_x, 0, 0, 0, sign_y, 0),
+            _matrices.affine(1, self.shear * shear_x, 0, self.shear * shear_y, 1, 0),
+            _matrices.affine(scale * cos, -scale * sin, 0, scale * sin, scale * cos, 0),
+            _matrices.affine(
+                1,
+                0,
+                self.shift * size[0] * shift_x - middle[0],
+                0,
+                1,
+                self.shift * size[1] * shift_y - middle[1],
+            ),
+        ]
+        return _matrices.compose_transforms(steps)
+
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        return input_shape
+
+    def compute_output_spec(self, inputs: Any, training: bool = True) -> Any:
+        def spec(path: tuple[Any, ...], value: Any) -> keras.KerasTensor:
+            moved = path in (("boxes",), ("keypoints",)) and value.dtype != "float64"
+            return keras.KerasTensor(value.shape, "float32" if moved else value.dtype)
+
+        specs = [spec(path, value) for path, value in keras.tree.flatten_with_path(inputs)]
+        return keras.tree.pack_sequence_as(inputs, specs)
+
+    def get_config(self) -> dict[str, Any]:
+        names = (*_LIMITS, "flip_horizontal", "flip_vertical", "interpolation", "fill_mode")
+        names += ("fill_value", "mask_fill_value", "seed")
+        return {**super().get_config(), **{name: getattr(self, name) for name in names}}
+
+
+def _plain(value: Any) -> Any:
+    """A number or a tuple of them, which a config can hold."""
+    plain = np.asarray(value).tolist()
+    return tuple(plain) if isinstance(plain, list) else plain
+
+
+def _listed(value: tf.Tensor, name: str, images: tf.Tensor, entries: int | None) -> tf.Tensor:
+    shape, expected = [images.shape[0], None, entries], f"[batch, count, {entries or '2 or more'}]"
+    return _arguments.with_shape(
+        _arguments.as_floating(value, name), name, shape, expected, ValueError
+    )

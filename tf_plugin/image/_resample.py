@@ -1,0 +1,106 @@
+"""Bilinear sampling at listed points."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from tf_plugin.image import _arguments, _ops
+from tf_plugin.image._arguments import Sampling, dimensions, with_shape
+
+_BATCH = "[batch, height, width, channels]"
+
+
+def _as_images(value: Any, name: str, error: Any = _arguments.invalid_argument) -> tf.Tensor:
+    images = tf.convert_to_tensor(value, name=name)
+    if images.dtype == tf.bool or images.dtype not in _arguments.IMAGE_DTYPES:
+        raise TypeError(f"`{name}` must hold real numbers; got {images.dtype.name}")
+    return with_shape(images, name, [None] * 4, _BATCH, error)
+
+
+def _as_positions(value: Any, name: str, images: tf.Tensor) -> tf.Tensor:
+    dtype = tf.float64 if images.dtype == tf.float64 else tf.float32
+    return tf.cast(tf.convert_to_tensor(value, dtype_hint=dtype, name=name), dtype)
+
+
+def _sample(images: tf.Tensor, xy: tf.Tensor, fill_mode: str) -> tf.Tensor:
+    return _ops.resample(images, xy, tf.zeros([], images.dtype), Sampling("bilinear", fill_mode))
+
+
+@_arguments.with_get_concrete_function
+def resampler(data: Any, warp: Any, name: str | None = None) -> tf.Tensor:
+    """Samples `[batch, height, width, channels]` data bilinearly, with zeros beyond the edge.
+
+    `warp` is `[batch, ..., 2]` and holds (x, y), column first. The result is
+    `[batch, ..., channels]`.
+
+    >>> resampler([[[[10.0], [20.0]]]], [[0.25, 0.0]]).numpy().tolist()
+    [[12.5]]
+    """
+    with tf.name_scope(name or "resampler"):
+        images = _as_images(data, "data", ValueError)
+        points = _as_positions(warp, "warp", images)
+        if points.shape.rank is not None:
+            between = [None] * max(points.shape.rank - 2, 0)
+            points = with_shape(points, "warp", [images.shape[0], *between, 2], "[batch, ..., 2]")
+        shape = tf.shape(points)
+        listed = tf.reshape(points, [shape[0], tf.reduce_prod(shape[1:-1]), shape[-1]])
+        samples = _sample(
+            images, with_shape(listed, "warp", [None, None, 2], "[batch, ..., 2]"), "constant"
+        )
+        result = tf.reshape(samples, tf.concat([shape[:-1], tf.shape(images)[3:]], 0))
+        result.set_shape(points.shape[:-1].concatenate(images.shape[3:]))
+        return result
+
+
+@_arguments.with_get_concrete_function
+def interpolate_bilinear(
+    grid: Any, query_points: Any, indexing: str = "ij", name: str | None = None
+) -> tf.Tensor:
+    """Samples a `[batch, height, width, channels]` grid, whose edge continues outwards.
+
+    `query_points` is `[batch, points, 2]`: (row, column) for "ij" indexing, and (column, row) for
+    "xy". The result is `[batch, points, channels]`.
+    """
+    indexing = _arguments.choice("indexing", indexing, ("ij", "xy"))
+    with tf.name_scope(name or "interpolate_bilinear"):
+        images = _as_images(grid, "grid")
+        points = _as_positions(query_points, "query_points", images)
+        points = with_shape(points, "query_points", [None, None, 2], "[batch, points, 2]")
+        _arguments.check_one_for_each_image(points, "query_points", images)
+        points = tf.broadcast_to(points, [dimensions(images)[0], dimensions(points)[1], 2])
+        return _sample(images, points if indexing == "xy" else tf.reverse(points, [2]), "nearest")
+
+
+@_arguments.with_get_concrete_function
+def dense_image_warp(image: Any, flow: Any, name: str | None = None) -> tf.Tensor:
+    """Moves each pixel by its own offset: `output[b, y, x] = image[b, y - dy, x - dx]`.
+
+    `image` is `[batch, height, width, channels]`, and `flow` is `[batch, height, width, 2]` and
+    holds (dy, dx). Sampling is bilinear, and the edge continues outwards.
+    """
+    with tf.name_scope(name or "dense_image_warp"):
+        images = _as_images(image, "image")
+        batch, height, width, channels = dimensions(images)
+        offsets = _as_positions(flow, "flow", images)
+        # Axes of size 1, or left out in front, broadcast.
+        full = [*images.shape[:3], 2]
+        if offsets.shape.rank is not None and not (
+            1 <= offsets.shape.rank <= 4
+            and offsets.shape[-1] in (2, None)
+            and all(
+                a in (1, None) or b in (a, None)
+                for a, b in zip(offsets.shape[::-1], full[::-1], strict=False)
+            )
+        ):
+            raise ValueError(f"`flow` must have shape {full}; got {offsets.shape}")
+        offsets = tf.broadcast_to(offsets, [batch, height, width, 2], name="flow_for_each_pixel")
+        xy = tf.reverse(pixel_grid(height, width, offsets.dtype) - offsets, [3])
+        samples = _sample(images, tf.reshape(xy, [batch, height * width, 2]), "nearest")
+        return tf.reshape(samples, [batch, height, width, channels])
+
+
+def pixel_grid(height: Any, width: Any, dtype: tf.DType) -> tf.Tensor:
+    """`[height, width, 2]`, holding each pixel's (row, column)."""
+    return tf.cast(
+        tf.stack(tf.meshgrid(tf.range(height), tf.range(width), indexing="ij"), -1), dtype
+    )

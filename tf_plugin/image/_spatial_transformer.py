@@ -1,0 +1,91 @@
+"""The spatial-transformer layer."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tf_plugin.image import _arguments, _matrices
+from tf_plugin.image._transform import transform
+
+
+@keras.saving.register_keras_serializable(package="tf_plugin")
+class SpatialTransformer(keras.layers.Layer):
+    """Warps images by transforms that a network predicts (Jaderberg et al. 2015).
+
+    Call it on `[images, theta]`. `theta` maps output to input coordinates in which each image
+    spans -1 to 1 from edge to edge, so the identity only resizes. It is `[batch, 6]` or
+    `[batch, 2, 3]` for an affine map, or `[batch, 8]` for a projective one.
+
+    Args:
+        output_size: `(height, width)`; by default the input's.
+        interpolation: As for `transform`. With "nearest", `theta` gets a zero gradient.
+        fill_mode: As for `transform`.
+        fill_value: As for `transform`.
+        **layer_arguments: Those of `keras.layers.Layer`.
+    """
+
+    def __init__(
+        self,
+        output_size: Sequence[int] | None = None,
+        *,
+        interpolation: str = "bilinear",
+        fill_mode: str = "constant",
+        fill_value: Any = 0.0,
+        **layer_arguments: Any,
+    ) -> None:
+        # Under mixed precision, casting would round `theta` by a fraction of a pixel.
+        super().__init__(**{**layer_arguments, "autocast": False})
+        if output_size is not None:
+            size = np.asarray(output_size)
+            if size.shape != (2,) or size.dtype.kind not in "iu" or size.min() < 1:
+                raise ValueError(
+                    f"`output_size` must be two positive integers; got {output_size!r}"
+                )
+            output_size = tuple(size.tolist())
+        sampling = _arguments.as_sampling(interpolation, fill_mode)
+        self.output_size = output_size
+        self.interpolation, self.fill_mode = sampling.interpolation, sampling.fill_mode
+        self.fill_value = np.asarray(fill_value).tolist()
+
+    def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
+        images, theta = inputs
+        self.compute_output_shape([images.shape, theta.shape])
+        theta = tf.reshape(tf.cast(theta, tf.float32), [-1, int(np.prod(theta.shape[1:]))])
+        theta = tf.pad(theta, [[0, 0], [0, 8 - theta.shape[1]]])
+        _arguments.check_one_for_each_image(theta, "theta", images)
+        input_size = _arguments.dimensions(images)[1:3]
+        height, width = tf.unstack(tf.cast(input_size, tf.float32)[:, None], 2)
+        to_pixels = _matrices.affine(width / 2, 0, (width - 1) / 2, 0, height / 2, (height - 1) / 2)
+        height, width = tf.unstack(tf.cast(self.output_size or input_size, tf.float32)[:, None], 2)
+        from_pixels = _matrices.affine(2 / width, 0, 1 / width - 1, 0, 2 / height, 1 / height - 1)
+        transforms = _matrices.compose_transforms([to_pixels, theta, from_pixels])
+        images = tf.cast(images, self.compute_dtype)
+        return transform(
+            images,
+            transforms,
+            self.interpolation,
+            self.fill_mode,
+            self.output_size,
+            fill_value=list(np.ravel(self.fill_value)),
+        )
+
+    def compute_output_shape(self, input_shape: Sequence[Any]) -> tuple[Any, ...]:
+        if len(input_shape) != 2:
+            raise ValueError(
+                f"SpatialTransformer takes `[images, theta]`; got shapes {input_shape}"
+            )
+        images, theta = map(tuple, input_shape)
+        if len(images) != 4:
+            raise ValueError(f"`images` must be [batch, height, width, channels]; got {images}")
+        if theta[1:] not in ((6,), (2, 3), (8,)):
+            raise ValueError(
+                f"`theta` must be [batch, 6], [batch, 2, 3] or [batch, 8]; got {theta}"
+            )
+        return (images[0], *(self.output_size or images[1:3]), images[3])
+
+    def get_config(self) -> dict[str, Any]:
+        names = "output_size", "interpolation", "fill_mode", "fill_value"
+        return {**super().get_config(), **{name: getattr(self, name) for name in names}}
