@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 #include <random>
 #include <vector>
 
+#include "cc/core/image/warp_gradient.h"
 #include "tests/cc/check.h"
 
 namespace tf_plugin {
@@ -105,6 +107,44 @@ void MatchesTheDefinition(InstructionSet set) {
   CheckRandomWarps<double>(ElementType::kFloat64, set);
 }
 
+// <warp(x), y> = <x, gradient(y)>, with fenced arrays, and the same bits however bands are cut.
+void GradientsAreAdjointAndStayInBounds(InstructionSet set) {
+  std::mt19937 random(2);
+  std::uniform_real_distribution<float> uniform(-1, 1);
+  for (int trial = 0; trial < 3000; ++trial) {
+    const int64_t channels = 1 + random() % 5, height = 1 + random() % 9, width = 1 + random() % 20;
+    const int64_t rows = 1 + random() % 9, columns = 1 + random() % 70,
+                  size = height * width * channels;
+    FencedArray<float> pixels(size), whole(size), banded(size), fill(channels);
+    FencedArray<float> warped(rows * columns * channels), upstream(rows * columns * channels);
+    for (float& value : pixels) value = uniform(random);
+    for (float& value : upstream) value = uniform(random);
+    const Transform t = RandomTransform(random);
+    const SourceBatch batch = {ElementType::kFloat32,
+                               pixels.data(),
+                               height,
+                               width,
+                               channels,
+                               static_cast<Interpolation>(random() % 3),
+                               static_cast<FillMode>(random() % 5),
+                               fill.data(),
+                               0,
+                               false};
+    const WarpGradient warp = {batch, Positions::Projected(t.data(), 0, rows, columns),
+                               upstream.data()};
+    WarpRows({batch, warp.positions, warped.data()}, 0, rows, set);
+    ImageGradientRows(warp, 0, 0, height, whole.data(), set);
+    ImageGradientRows(warp, 0, height / 2, height, banded.data(), set);
+    ImageGradientRows(warp, 0, 0, height / 2, banded.data(), set);
+    CHECK(std::equal(whole.begin(), whole.end(), banded.begin()));
+    CHECK(std::abs(std::inner_product(warped.begin(), warped.end(), upstream.begin(), 0.0) -
+                   std::inner_product(pixels.begin(), pixels.end(), whole.begin(), 0.0)) < 1e-3);
+    FencedArray<double> shares(rows * 8);
+    TransformGradientRows(warp, 0, rows, shares.data(), set);
+    for (int64_t row = 0; row < rows; ++row) CHECK(std::isfinite(shares[row * 8 + 2]));
+  }
+}
+
 void ReachesPastFourGibibytes(InstructionSet set) {
   constexpr int64_t kSide = 70000;
   FencedArray<uint8_t> pixels(kSide * kSide);
@@ -124,5 +164,6 @@ void ReachesPastFourGibibytes(InstructionSet set) {
 
 int main() {
   tf_plugin::OnEveryInstructionSet(tf_plugin::MatchesTheDefinition,
+                                   tf_plugin::GradientsAreAdjointAndStayInBounds,
                                    tf_plugin::ReachesPastFourGibibytes);
 }

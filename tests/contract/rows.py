@@ -104,7 +104,7 @@ def warp_gradient_row(index, tolerance):
         lambda x, t, fill: image_reference.warp(
             x, t, "bilinear", "constant", (50, 64), fill, np.float64
         ),
-        (RNG.random((1, 34, 3, 2), np.float32), transform, np.float32([0.2, 0.7])),
+        (RNG.random((1, 34, 5, 3), np.float32), transform, np.float32([0.2, 0.7, 0.4])),
         index,
         tolerance,
     )

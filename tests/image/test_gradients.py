@@ -238,3 +238,31 @@ def test_mixed_second_derivative_of_resampler(form):
     )
     np.testing.assert_allclose(by_data[0, ..., 0], [[-0.5, 0.5], [-0.5, 0.5]])
     np.testing.assert_allclose(by_point, [[0, 4]])
+
+
+@pytest.mark.parametrize("jit_compile", [False, True])
+def test_second_derivative_with_the_tapes_outside_the_function(jit_compile):
+    function = tf.function(shifted_parabola, jit_compile=jit_compile)
+    (curvature,) = gradients(lambda offset: gradients(function, [offset])[0], [0.25])
+    np.testing.assert_allclose(curvature, 2 * len(INSIDE), rtol=1e-5)
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("channels", [1, 2, 3, 4, 5])
+def test_float32_points_of_wide_images_match_central_differences(channels, form):
+    rng = np.random.default_rng(0)
+    images, upstream = rng.random((2, 9, 30, channels), np.float32), rng.random((2, 1500, channels))
+    points = np.float32(
+        rng.integers(-2, [32, 11], (2, 1500, 2)) + rng.uniform(0.1, 0.9, (2, 1500, 2))
+    )
+
+    def values(xy):
+        return reference.sample(images, xy[..., 0], xy[..., 1], "bilinear", "constant")
+
+    by_images, by_points = gradients(image.resampler, [images, points], upstream)
+    for axis, step in enumerate(np.eye(2) / 16):
+        expected = np.sum((values(points + step) - values(points - step)) * upstream, axis=-1) * 8
+        np.testing.assert_allclose(by_points[..., axis], expected, atol=1e-5)
+    assert np.sum(np.float64(by_images) * images) == pytest.approx(
+        np.sum(values(points) * upstream), rel=1e-6
+    )

@@ -56,6 +56,26 @@ def test_one_run_time_offset_is_a_dynamic_slice(interpolation):
     assert " gather(" not in hlo
 
 
+@pytest.mark.parametrize("fill_mode", reference.SCIPY_MODES)
+@pytest.mark.parametrize("interpolation", ["nearest", "bilinear", "bicubic"])
+def test_run_time_offsets_near_and_far(interpolation, fill_mode):
+    translate = tf.function(lambda x, d: image.translate(x, d, interpolation, fill_mode), jit_compile=True)
+    for offset in [(2, -1), (0.25, 3), (-1.75, 0.375), (-7.25, 6.75), (40.25, -23), (-3e5, 1e6)]:
+        actual = translate(IMAGES, tf.constant(offset, tf.float32))
+        reference.assert_matches(actual, shifted(*offset, interpolation, fill_mode), 1e-6)
+    np.testing.assert_array_equal(translate(IMAGES, tf.constant([np.nan, 0])), 0 * IMAGES)
+
+
+def test_run_time_offsets_vectorise_under_xla():
+    @tf.function(jit_compile=True)
+    def translate(offsets):
+        return tf.vectorized_map(lambda d: image.translate(IMAGES, d, "bilinear"), offsets, False)
+
+    first, second = translate(tf.constant([[1.5, 0], [-2, 3]]))
+    reference.assert_matches(first, shifted(1.5, 0, "bilinear"), 1e-6)
+    reference.assert_matches(second, shifted(-2, 3, "bilinear"), 1e-6)
+
+
 def test_a_run_time_offset_has_gradients_under_xla():
     @tf.function(jit_compile=True)
     def run(row, offset):
@@ -143,7 +163,12 @@ def test_warps_run_as_tflite_built_ins_without_the_plugin(tmp_path):
     np.savez(tmp_path / "inputs.npz", x=IMAGES, t=transforms)
     script = """
 import sys, numpy as np, tensorflow as tf
-(result,) = tf.lite.Interpreter("warps.tflite").get_signature_runner()(**np.load("inputs.npz")).values()
+model, inputs = tf.lite.Interpreter("warps.tflite"), np.load("inputs.npz")
+model.allocate_tensors()
+for detail in model.get_input_details():
+    model.set_tensor(detail["index"], inputs[detail["name"]])
+model.invoke()
+result = model.get_tensor(model.get_output_details()[0]["index"])
 assert "tf_plugin" not in sys.modules
 np.save("result.npy", result)
 """

@@ -49,9 +49,7 @@ def test_is_safe_late_twice_and_to_undo():
     dataset = tf.data.Dataset.from_tensors(ROW).map(stock)
 
     def results():
-        return [
-            result.numpy().tolist() for result in (stock(), traced(), dataset.get_single_element())
-        ]
+        return [result.numpy().tolist() for result in (stock(), traced(), next(iter(dataset)))]
 
     assert results() == [STOCK] * 3
     for _ in range(2):
@@ -67,7 +65,7 @@ def test_is_safe_late_twice_and_to_undo():
     with pytest.raises(tf.errors.InvalidArgumentError, match="patch_tensorflow"):
         tf.function(stock, jit_compile=True)()
     with pytest.raises(ValueError, match="no converter"):
-        tf.vectorized_map(stock, ROW[None], fallback_to_while_loop=False)
+        tf.vectorized_map(stock, tf.stack([ROW, ROW]), fallback_to_while_loop=False)
 
 
 @pytest.mark.usefixtures("patched")

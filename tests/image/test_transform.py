@@ -153,3 +153,6 @@ def test_translate_has_get_concrete_function():
     np.testing.assert_array_equal(
         traced(tf.constant([[1.0, 2.0]]), tf.constant([1.0, 0])), [[0, 1]]
     )
+    signature = [tf.TensorSpec([3, 3]), tf.TensorSpec([2])]
+    wrapped = tf.function(image.translate, input_signature=signature)
+    assert wrapped.get_concrete_function().output_shapes == (3, 3)

@@ -110,7 +110,7 @@ SAME = [
 # Keyed by words that docs/migration.md must hold.
 DIFFERENT = {
     '`"wrap"` is periodic': ("transform", (X, T, "bilinear", "wrap"), {}),
-    "Flat regions": ("rotate", (BYTES * 0 + 255, 0.3, "bilinear", "reflect"), {}),
+    "Flat regions": ("rotate", (np.full((99, 99), 255, np.uint8), 0.3, "bilinear", "reflect"), {}),
     "NaN fill": ("transform", (X, IDENTITY, "bilinear"), {"fill_value": np.nan}),
     "float64 and wide integers": (
         "transform",

@@ -49,7 +49,8 @@ def test_results_and_error_types(addons):
         (index, case[0]): disagreement(case, cases.outcome(FIND, case), theirs)
         for index, (case, theirs) in enumerate(zip(cases.SAME, addons["same"], strict=True))
     }
-    assert {key: value for key, value in found.items() if value is not None} == {}
+    disagreements = {key: value for key, value in found.items() if value is not None}
+    assert not disagreements, "\n".join(map(str, disagreements.items()))
 
 
 def test_deliberate_differences_differ(addons):

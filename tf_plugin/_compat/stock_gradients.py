@@ -43,8 +43,12 @@ def replace_image_op_gradient(op_type: str, rule: Callable[..., Any]) -> Callabl
         complete = all(value is not None for value in op.inputs)
         return (rule if complete else stock["type"])(op, *upstream)
 
+    def rule_for_alias(op: Any, *upstream: Any) -> Any:
+        op.type = op_type  # A tape's stand-in for the op looks up attributes by its type.
+        return rule(op, *upstream)
+
     # Stays for good, since a tape may outlive the replacement.
-    gradients[alias] = {**stock, "type": rule}
+    gradients[alias] = {**stock, "type": rule_for_alias}
     undo = contextlib.ExitStack()
     for table, key, value in [
         (gradients, op_type, {**stock, "type": rule_unless_recorded_earlier}),

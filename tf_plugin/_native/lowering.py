@@ -5,6 +5,7 @@ The kernel, in cc/xla/lowering.cc, asks for a trace of the op's portable form an
 
 import ctypes
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import tensorflow as tf
@@ -53,7 +54,10 @@ def _trace(node: Any) -> bytes:
 @_Tracer
 def _answer(request: int, size: int, reply: Any, destination: int) -> None:
     try:
-        ok, message = True, _trace(tf.compat.v1.NodeDef.FromString(ctypes.string_at(request, size)))
+        node = tf.compat.v1.NodeDef.FromString(ctypes.string_at(request, size))
+        # XLA may be compiling on the caller's thread, where scopes apply and tapes are stopped.
+        with ThreadPoolExecutor(1) as fresh_thread:
+            ok, message = True, fresh_thread.submit(_trace, node).result()
     except Exception as error:  # It cannot cross C, so the kernel raises it as its own.
         ok, message = False, f"{type(error).__name__}: {error}".encode()
     reply(destination, ok, message, len(message))

@@ -3,8 +3,10 @@
 Error types are those of tensorflow-addons, so that existing `except` clauses keep working.
 """
 
+import functools
+import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import tensorflow as tf
 
@@ -38,14 +40,23 @@ def as_sampling(interpolation: Any, fill_mode: Any, round_integers: Any = False)
     )
 
 
+class _Traceable:
+    # A method, because `tf.function` would copy a function's attribute over its own.
+    def __init__(self, function: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, function)
+        self.__signature__ = inspect.signature(function)
+        self._function = function
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self._function(*arguments, **keywords)
+
+    def get_concrete_function(self, *arguments: Any, **keywords: Any) -> Any:
+        return tf.function(self._function).get_concrete_function(*arguments, **keywords)
+
+
 def with_get_concrete_function(function: Function) -> Function:
     """For what was a `tf.function`. A real one would cache a form across `portable()` and XLA."""
-
-    def get_concrete_function(*arguments: Any, **keywords: Any) -> Any:
-        return tf.function(function).get_concrete_function(*arguments, **keywords)
-
-    vars(function)["get_concrete_function"] = get_concrete_function
-    return function
+    return cast(Function, _Traceable(function))
 
 
 def holds_tensors(value: Any) -> bool:

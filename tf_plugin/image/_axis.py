@@ -25,6 +25,11 @@ def wide_dtype(dtype: tf.DType) -> tf.DType:
     return tf.float32 if dtype.size <= 2 or dtype == tf.float32 else tf.float64
 
 
+def carrier_dtype(dtype: tf.DType) -> tf.DType:
+    """The dtype in which pixels are moved: gradients add up in it, and TFLite can select on it."""
+    return tf.float32 if dtype.size <= 2 else dtype
+
+
 def period(size: Any, mode: str) -> Any:
     """For the wrap, reflect and mirror modes."""
     if mode == "mirror":

@@ -135,9 +135,15 @@ def transforms_from_points(source: Any, destination: Any, name: str | None = Non
         normal = tf.matmul(equations, equations, transpose_a=True)
         scales = tf.linalg.eigvalsh(tf.stop_gradient(normal))
         solvable = scales[:, 0] > _DEGENERATE * scales[:, -1]
+        normal = tf.where(solvable[:, None, None], normal, tf.eye(8, dtype=tf.float64))
+        solution = tf.linalg.solve(normal, tf.matmul(equations, targets, transpose_a=True))
+        fitted = flat_transforms_to_matrices(solution[..., 0])
+        # Three points in line on one side only are met by a map that flattens the image.
+        valid = solvable & (
+            tf.reduce_max(tf.abs(_inverse(fitted)), axis=[1, 2]) < _DEGENERATE**-0.5
+        )
         message = "`source` and `destination` must each have four points with no three on a line:"
-        solvable = _arguments.checked_at_run_time(solvable, solvable, message)[:, None, None]
-        normal = tf.where(solvable, normal, tf.constant(math.nan, tf.float64))  # For XLA's sake.
-        fitted = tf.linalg.solve(normal, tf.matmul(equations, targets, transpose_a=True))
-        matrices = to_input @ flat_transforms_to_matrices(fitted[..., 0]) @ _inverse(to_output)
+        valid = _arguments.checked_at_run_time(valid, valid, message)[:, None, None]
+        fitted = tf.where(valid, fitted, tf.constant(math.nan, tf.float64))  # XLA cannot raise.
+        matrices = to_input @ fitted @ _inverse(to_output)
         return tf.cast(matrices_to_flat_transforms(matrices), dtype)

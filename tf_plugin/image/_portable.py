@@ -72,9 +72,10 @@ def _sample(
         raise ValueError(
             "`images` must have fewer than 2^31 pixels each, except on the native kernel"
         )
-    flat, fill = tf.reshape(images, [batch, height * width, channels]), _broadcastable(fill)
-    if dtype.is_floating:  # So that gradients add up in the wide dtype too.
-        flat, fill = tf.cast(flat, wide), tf.cast(fill, wide)
+    flat = tf.reshape(
+        tf.cast(images, _axis.carrier_dtype(dtype)), [batch, height * width, channels]
+    )
+    fill = tf.cast(_broadcastable(fill), flat.dtype)
 
     def read(row: tf.Tensor, column: tf.Tensor) -> tf.Tensor:
         inside = defined & (row >= 0) & (column >= 0)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tf_plugin import _compat
 from tf_plugin.image import _axis
 from tf_plugin.image._arguments import MAX_SIDE, Sampling, dimensions
 
@@ -30,7 +31,10 @@ def of_translations(known: Any, transforms: tf.Tensor) -> Shift | None:
         return of_transforms(
             [[1, 0, -dx, 0, 1, -dy, 0, 0] for dx, dy in np.reshape(known, (-1, 2))]
         )
-    return (transforms[0, 2], transforms[0, 5]) if transforms.shape[0] == 1 else None
+    # A run-time offset needs Roll, which only XLA makes cheap and which TFLite lacks.
+    if transforms.shape[0] == 1 and _compat.tracing_for_xla():
+        return transforms[0, 2], transforms[0, 5]
+    return None
 
 
 def _is_whole(offset: Any) -> bool:
@@ -51,21 +55,20 @@ def applies(images: tf.Tensor, shift: Shift, size: Sequence[Any], sampling: Samp
 def translate(
     images: tf.Tensor, shift: Shift, size: Sequence[Any], fill: tf.Tensor, sampling: Sampling
 ) -> tf.Tensor:
-    values, outside = images, fill
-    if _blends(shift, sampling):
-        wide = _axis.wide_dtype(images.dtype)
-        values, outside = tf.cast(images, wide), tf.cast(fill, wide)
-    defined = None
+    blends = _blends(shift, sampling)
+    carrier = _axis.wide_dtype(images.dtype) if blends else _axis.carrier_dtype(images.dtype)
+    values, fill = tf.cast(images, carrier), tf.cast(fill, carrier)
     if not isinstance(shift[0], float):
         defined = _axis.is_finite(shift[0]) & _axis.is_finite(shift[1])
+        values = tf.where(defined, values, fill)
         shift = tf.where(defined, shift[0], 0.0), tf.where(defined, shift[1], 0.0)
-    values = _shift_axis(values, 2, shift[0], size[1], outside, sampling)
-    values = _shift_axis(values, 1, shift[1], size[0], outside, sampling)
-    if _blends(shift, sampling):
-        values = _axis.to_pixels(values, images.dtype, sampling)
-    elif defined is not None and images.dtype.is_floating:  # A zero gradient, not None.
-        values = tf.where(False, tf.cast(shift[0] + shift[1], images.dtype), values)
-    values = values if defined is None else tf.where(defined, values, fill)
+        if not blends and images.dtype.is_floating:  # A zero gradient, not None.
+            values = tf.where(False, tf.cast(shift[0] + shift[1], carrier), values)
+    values = _shift_axis(values, 2, shift[0], size[1], fill, sampling)
+    values = _shift_axis(values, 1, shift[1], size[0], fill, sampling)
+    values = (
+        _axis.to_pixels(values, images.dtype, sampling) if blends else tf.cast(values, images.dtype)
+    )
     static_size = [side if isinstance(side, int) else None for side in size]
     values.set_shape([images.shape[0], *static_size, images.shape[3]])
     return values
@@ -80,7 +83,14 @@ def _at(axis: int, value: Any, others: Any) -> list[Any]:
 
 
 def _slice(values: tf.Tensor, axis: int, start: Any, length: Any) -> tf.Tensor:
+    if _compat.tracing_for_xla():  # There the gradient of Slice has no gradient itself.
+        return values[tuple(_at(axis, slice(start, start + length), slice(None)))]
     return tf.slice(values, _at(axis, start, 0), _at(axis, length, -1))
+
+
+def _roll_and_slice(values: tf.Tensor, axis: int, start: tf.Tensor, length: Any) -> tf.Tensor:
+    """Becomes a dynamic slice. Given a run-time start, Slice would compile anew for each value."""
+    return _slice(tf.roll(values, -start, axis), axis, 0, length)
 
 
 def _shift_axis(
@@ -114,6 +124,7 @@ def _window(
 ) -> tf.Tensor:
     """`length` pixels from `start` on, along the endlessly extended axis."""
     size = dimensions(values)[axis]
+    cut = _slice if isinstance(start, int) else _roll_and_slice
     static = all(isinstance(number, int) for number in (start, length, size))
     if mode not in ("constant", "nearest"):
         period = _axis.period(size, mode)
@@ -121,8 +132,8 @@ def _window(
             back = _slice(tf.reverse(values, [axis]), axis, int(mode == "mirror"), period - size)
             values = tf.concat([values, back], axis)
         start %= period
-        repeats = math.ceil(((start if static else period) + length) / period)
-        return _slice(tf.concat([values] * repeats, axis), axis, start, length)
+        repeats = math.ceil(((start if static else 0) + length) / period)
+        return cut(tf.concat([values] * repeats, axis), axis, start, length)
 
     if static:
         start = min(max(start, -length), size)
@@ -133,8 +144,8 @@ def _window(
     if mode == "nearest":
         first = [tf.tile(_slice(values, axis, 0, 1), _at(axis, before, 1))] if before else []
         last = [tf.tile(_slice(values, axis, size - 1, 1), _at(axis, after, 1))] if after else []
-        return _slice(tf.concat([*first, values, *last], axis), axis, start + before, length)
+        return cut(tf.concat([*first, values, *last], axis), axis, start + before, length)
     padded = tf.pad(values, _at(axis, [before, after], [0, 0]))
     # Not Pad's own constant, which has no gradient and cannot differ by channel.
     inside = _axis.extend(tf.range(length) + start, size, mode) >= 0
-    return tf.where(_along(axis, inside), _slice(padded, axis, start + before, length), fill)
+    return tf.where(_along(axis, inside), cut(padded, axis, start + before, length), fill)

@@ -12,6 +12,7 @@
 
 #include "cc/core/image/positions-inl.h"
 #include "cc/core/image/sampling.h"
+#include "hwy/cache_control.h"
 #include "hwy/highway.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -36,6 +37,13 @@ template <class T>
 bool CanPlan(const SourceImage<T>& image) {
   return image.height <= kPlannedRange && image.width <= kPlannedRange &&
          image.size() <= std::numeric_limits<int32_t>::max();
+}
+
+// In integers, since the address may lie outside the image. A prefetch never faults.
+template <class T>
+HWY_INLINE void PrefetchAt(const T* pixels, int64_t offset) {
+  hwy::Prefetch(
+      reinterpret_cast<const char*>(reinterpret_cast<uintptr_t>(pixels) + offset * sizeof(T)));
 }
 
 struct AxisPlan {

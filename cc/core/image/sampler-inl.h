@@ -15,7 +15,6 @@
 #include "cc/core/image/blend-inl.h"
 #include "cc/core/image/pixel-inl.h"
 #include "cc/core/image/plan-inl.h"
-#include "hwy/cache_control.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tf_plugin::HWY_NAMESPACE {
@@ -112,10 +111,8 @@ class Sampler {
 
   // Hardware prefetchers cannot follow a path that cuts across the image's rows.
   HWY_INLINE void PrefetchAhead(const SpanPlan& plan, int begin, int end) const {
-    // In integers, since the address may lie outside the image. A prefetch never faults.
-    const uintptr_t ahead = reinterpret_cast<uintptr_t>(image_.pixels) + lookahead_ * sizeof(T);
     for (int i = begin + prefetch_phase_; i < end; i += prefetch_step_) {
-      hwy::Prefetch(reinterpret_cast<const char*>(ahead + plan.top[i] * sizeof(T)));
+      PrefetchAt(image_.pixels, plan.top[i] + lookahead_);
     }
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <type_traits>
 
 #include "cc/core/simd/targets.h"
@@ -11,15 +12,15 @@
 #include "hwy/foreach_target.h"
 
 #include "cc/core/image/axis-inl.h"
+#include "cc/core/image/interior_gradient-inl.h"
 #include "cc/core/image/positions-inl.h"
-#include "hwy/cache_control.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tf_plugin::HWY_NAMESPACE {
 namespace {
 
-// The derivatives of one image's samples. kChannels is 0 where known only at run time.
-template <class Real, int kChannels>
+// The derivatives of one image's samples.
+template <class Real>
 class Differentiator {
  public:
   Differentiator(const WarpGradient& warp, int64_t index)
@@ -27,67 +28,44 @@ class Differentiator {
         interpolation_(warp.batch.interpolation),
         upstream_(static_cast<const Real*>(warp.upstream)),
         last_column_(interpolation_ == Interpolation::kBilinear ? image_.width - 1 : 0),
-        last_row_(image_.height - 1) {}
+        last_row_(image_.height - 1) {
+    if constexpr (kIsFloat) {
+      if (InteriorGradient::Suits(image_, interpolation_)) interior_.emplace(image_);
+    }
+  }
 
   // Adds a row's contribution to image rows [begin, end) of `out`.
-  void Scatter(const PositionRow& row, int64_t begin, int64_t end, Real* HWY_RESTRICT out) const {
-    const int64_t channels = this->channels(), stride = image_.row_stride();
-    const int64_t lookahead = row.Lookahead(stride, channels);
-    const Real top_limit = begin, bottom_limit = end - 1;
-    ForEachSpan(
-        row, [&](int64_t, int count, const SpanCoordinates<Real>& at, const Real* g) HWY_ATTR {
-          for (int i = 0; i < count; ++i, g += channels) {
-            const Real x = at.x[i], y = at.y[i];
-            if (HWY_LIKELY(IsInterior(x, y) && y >= top_limit && y < bottom_limit)) {
-              const Cell cell = FindCell(x, y);
-              Real* top = out + cell.offset;
-              Prefetch(top, lookahead);
-              for (int64_t c = 0; c < channels; ++c) {
-                const Real lower = g[c] * cell.down, upper = g[c] - lower;
-                const Real upper_right = upper * cell.across, lower_right = lower * cell.across;
-                top[c] += upper - upper_right;
-                top[c + channels] += upper_right;
-                top[c + stride] += lower - lower_right;
-                top[c + stride + channels] += lower_right;
-              }
-            } else if (IsInterior(x, y)) {
-              if (y >= top_limit - 1 && y < bottom_limit + 1)
-                ScatterAcrossBands(x, y, g, begin, end, out);
-            } else if (!ShowsOnlyFill(x, y)) {
-              ScatterAtEdge(x, y, g, begin, end, out);
-            }
-          }
-        });
+  void Scatter(const PositionRow& row, int64_t begin, int64_t end, Real* out) const {
+    ForEachSpan(row,
+                [&](int64_t, int count, const SpanCoordinates<Real>& at, const Real* g) HWY_ATTR {
+                  uint64_t done = 0;
+                  if constexpr (kIsFloat) {
+                    if (interior_)
+                      done = interior_->Scatter(at, count, g, begin, end, Lookahead(row), out);
+                  }
+                  ForEachOther(done, count, [&](int i) HWY_ATTR {
+                    if (!ShowsOnlyFill(at.x[i], at.y[i]))
+                      ScatterPixel(at.x[i], at.y[i], g + i * channels(), begin, end, out);
+                  });
+                });
   }
 
   // Calls `use(first, count, at, slopes)` for each span, with the derivatives by its coordinates.
   template <class Use>
   void Slopes(const PositionRow& row, const Use& use) const {
-    const int64_t channels = this->channels(), stride = image_.row_stride();
-    const int64_t lookahead = row.Lookahead(stride, channels);
     ForEachSpan(row, [&](int64_t first, int count, const SpanCoordinates<Real>& at,
                          const Real* g) HWY_ATTR {
       SpanCoordinates<Real> slopes;
-      for (int i = 0; i < count; ++i, g += channels) {
-        Real by_x = 0, by_y = 0;
-        if (HWY_LIKELY(IsInterior(at.x[i], at.y[i]))) {
-          const Cell cell = FindCell(at.x[i], at.y[i]);
-          const Real* top = image_.pixels + cell.offset;
-          Prefetch(top, lookahead);
-          Real upper = 0, lower = 0, left = 0;
-          for (int64_t c = 0; c < channels; ++c) {
-            upper += g[c] * (top[c + channels] - top[c]);
-            lower += g[c] * (top[c + stride + channels] - top[c + stride]);
-            left += g[c] * (top[c + stride] - top[c]);
-          }
-          by_x = upper + cell.down * (lower - upper);
-          by_y = left + cell.across * (lower - upper);
-        } else if (interpolation_ != Interpolation::kNearest && !ShowsOnlyFill(at.x[i], at.y[i])) {
-          SlopesAtEdge(at.x[i], at.y[i], g, by_x, by_y);
-        }
-        slopes.x[i] = by_x;
-        slopes.y[i] = by_y;
+      uint64_t done = 0;
+      if constexpr (kIsFloat) {
+        if (interior_) done = interior_->Slopes(at, count, g, Lookahead(row), slopes);
       }
+      ForEachOther(done, count, [&](int i) HWY_ATTR {
+        slopes.x[i] = slopes.y[i] = 0;
+        if (!ShowsOnlyFill(at.x[i], at.y[i])) {
+          AddPixelSlopes(at.x[i], at.y[i], g + i * channels(), slopes.x[i], slopes.y[i]);
+        }
+      });
       use(first, count, at, slopes);
     });
   }
@@ -112,12 +90,12 @@ class Differentiator {
   }
 
  private:
-  struct Cell {
-    int64_t offset;
-    Real across, down;
-  };
+  static constexpr bool kIsFloat = std::is_same_v<Real, float>;
 
-  int64_t channels() const { return kChannels == 0 ? image_.channels : kChannels; }
+  int64_t channels() const { return image_.channels; }
+  int64_t Lookahead(const PositionRow& row) const {
+    return row.Lookahead(image_.row_stride(), channels());
+  }
 
   // Whether a bilinear sample has four neighbours within the image.
   HWY_INLINE bool IsInterior(Real x, Real y) const {
@@ -130,15 +108,11 @@ class Differentiator {
     return !(x >= -2 && x <= image_.width + 1 && y >= -2 && y <= image_.height + 1);
   }
 
-  HWY_INLINE Cell FindCell(Real x, Real y) const {
-    const int column = static_cast<int>(x), row = static_cast<int>(y);
-    return {(row * image_.width + column) * channels(), x - column, y - row};
-  }
-
-  // In integers, since the address may lie outside the image. A prefetch never faults.
-  static HWY_INLINE void Prefetch(const Real* from, int64_t elements) {
-    hwy::Prefetch(
-        reinterpret_cast<const char*>(reinterpret_cast<uintptr_t>(from) + elements * sizeof(Real)));
+  template <class Visit>
+  static HWY_INLINE void ForEachOther(uint64_t done, int count, const Visit& visit) {
+    for (uint64_t left = ~done & (~uint64_t{0} >> (kSpan - count)); left != 0; left &= left - 1) {
+      visit(hwy::Num0BitsBelowLS1Bit_Nonzero64(left));
+    }
   }
 
   template <class Visit>
@@ -154,6 +128,15 @@ class Differentiator {
   // Calls `visit(row, column, weight, weight's derivative by x, and by y)`.
   template <class Visit>
   HWY_INLINE void ForEachTap(Real x, Real y, const Visit& visit) const {
+    if (IsInterior(x, y)) {
+      const int64_t column = x, row = y;
+      const Real right = x - column, left = 1 - right, lower = y - row, upper = 1 - lower;
+      visit(row, column, upper * left, -upper, -left);
+      visit(row, column + 1, upper * right, upper, -right);
+      visit(row + 1, column, lower * left, -lower, left);
+      visit(row + 1, column + 1, lower * right, lower, right);
+      return;
+    }
     const auto rows = FindTaps<Real>(y, image_.height, interpolation_, image_.fill_mode);
     const auto columns = FindTaps<Real>(x, image_.width, interpolation_, image_.fill_mode);
     for (int i = 0; i < rows.count; ++i) {
@@ -164,24 +147,7 @@ class Differentiator {
     }
   }
 
-  // Rounds exactly as the loop in Scatter does, so that where bands end changes no bit.
-  HWY_NOINLINE void ScatterAcrossBands(Real x, Real y, const Real* g, int64_t begin, int64_t end,
-                                       Real* out) const {
-    const Cell cell = FindCell(x, y);
-    for (int below = 0; below < 2; ++below) {
-      const int64_t row = static_cast<int64_t>(y) + below;
-      if (row < begin || row >= end) continue;
-      Real* left = out + cell.offset + below * image_.row_stride();
-      for (int64_t c = 0; c < channels(); ++c) {
-        const Real lower = g[c] * cell.down, share = below ? lower : g[c] - lower;
-        left[c] += share - share * cell.across;
-        left[c + channels()] += share * cell.across;
-      }
-    }
-  }
-
-  HWY_NOINLINE void ScatterAtEdge(Real x, Real y, const Real* g, int64_t begin, int64_t end,
-                                  Real* out) const {
+  void ScatterPixel(Real x, Real y, const Real* g, int64_t begin, int64_t end, Real* out) const {
     ForEachTap(x, y, [&](int64_t row, int64_t column, Real weight, Real, Real) HWY_ATTR {
       if (row < begin || row >= end || column < 0) return;
       Real* pixel = out + (row * image_.width + column) * channels();
@@ -189,7 +155,7 @@ class Differentiator {
     });
   }
 
-  HWY_NOINLINE void SlopesAtEdge(Real x, Real y, const Real* g, Real& by_x, Real& by_y) const {
+  void AddPixelSlopes(Real x, Real y, const Real* g, Real& by_x, Real& by_y) const {
     // Slopes sum to zero, so differences from any one pixel serve, and are exact where it is flat.
     const Real* anchor = nullptr;
     ForEachTap(x, y, [&](int64_t row, int64_t column, Real, Real x_slope, Real y_slope) HWY_ATTR {
@@ -207,20 +173,16 @@ class Differentiator {
   const Interpolation interpolation_;
   const Real* upstream_;
   const Real last_column_, last_row_;
+  std::optional<InteriorGradient> interior_;
 };
 
-// Calls `use(differentiator, Real())` with the best differentiator for the images.
+// Calls `use(differentiator, Real())`.
 template <class Use>
 void WithDifferentiator(const WarpGradient& warp, int64_t index, const Use& use) {
-  if (warp.batch.type == ElementType::kFloat64)
-    return use(Differentiator<double, 0>(warp, index), 0.0);
-  switch (warp.batch.channels) {
-    case 1:
-      return use(Differentiator<float, 1>(warp, index), 0.0f);
-    case 3:
-      return use(Differentiator<float, 3>(warp, index), 0.0f);
-    default:
-      return use(Differentiator<float, 0>(warp, index), 0.0f);
+  if (warp.batch.type == ElementType::kFloat64) {
+    use(Differentiator<double>(warp, index), 0.0);
+  } else {
+    use(Differentiator<float>(warp, index), 0.0f);
   }
 }
 
