@@ -36,16 +36,17 @@ $(VENV)/.peers: pyproject.toml | install
 	$(call install_with,bench)
 	touch $@
 
+# The compiled resampler of tensorflow-addons loads under this build, but not tensorflow-cpu 2.15.1.
 $(ADDONS_VENV)/.installed:
 	$(ADDONS_PYTHON) -m venv $(ADDONS_VENV)
-	$(ADDONS_VENV)/bin/python -m pip install --quiet 'tensorflow-cpu==2.15.*' tensorflow-addons==0.23.0
+	$(ADDONS_VENV)/bin/python -m pip install --quiet tensorflow==2.15.0 tensorflow-addons==0.23.0
 	touch $@
 
 demo: install
 	$(BIN)/tf-plugin demo $(ARGS)
 
 test: install
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -87,9 +87,8 @@ def register(fixed: tf.Tensor, moving: tf.Tensor, steps: int) -> tf.Tensor:
         small_fixed, small_moving = (
             tf.image.resize(x, size, antialias=True) for x in (fixed, moving)
         )
-        print(
-            f"{width:4} pixels wide: mismatch {descend(change, small_fixed, small_moving, steps):.4f}"
-        )
+        loss = descend(change, small_fixed, small_moving, steps)
+        print(f"{width:4} pixels wide: mismatch {loss:.4f}")
     return in_pixels(change, fixed, moving)
 
 

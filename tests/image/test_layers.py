@@ -119,7 +119,8 @@ def test_a_model_learns_a_shift_and_reloads(jit_compile, tmp_path):
 import keras, numpy as np, tf_plugin
 model, data = keras.saving.load_model("model.keras"), np.load("data.npz")
 np.testing.assert_allclose(model.predict(data["x"]), data["y"], atol=1e-6)
-assert [layer.rotation for layer in model.layers if isinstance(layer, tf_plugin.image.RandomWarp)] == [1e-3]
+warps = [layer for layer in model.layers if isinstance(layer, tf_plugin.image.RandomWarp)]
+assert [layer.rotation for layer in warps] == [1e-3]
 """
     run_python("-c", script, cwd=tmp_path)
 

@@ -59,7 +59,9 @@ def test_one_run_time_offset_is_a_dynamic_slice(interpolation):
 @pytest.mark.parametrize("fill_mode", reference.SCIPY_MODES)
 @pytest.mark.parametrize("interpolation", ["nearest", "bilinear", "bicubic"])
 def test_run_time_offsets_near_and_far(interpolation, fill_mode):
-    translate = tf.function(lambda x, d: image.translate(x, d, interpolation, fill_mode), jit_compile=True)
+    translate = tf.function(
+        lambda x, d: image.translate(x, d, interpolation, fill_mode), jit_compile=True
+    )
     for offset in [(2, -1), (0.25, 3), (-1.75, 0.375), (-7.25, 6.75), (40.25, -23), (-3e5, 1e6)]:
         actual = translate(IMAGES, tf.constant(offset, tf.float32))
         reference.assert_matches(actual, shifted(*offset, interpolation, fill_mode), 1e-6)

@@ -12,7 +12,7 @@ pytestmark = [pytest.mark.kernel, pytest.mark.usefixtures("form")]
 
 MODES = list(reference.SCIPY_MODES)
 INTERPOLATIONS = ["nearest", "bilinear", "bicubic"]
-# For pixels up to 255, which bicubic overshoots. Integers truncate, and 16-bit floats round to half a step.
+# For pixels up to 255, which bicubic overshoots. Integers truncate, and 16-bit floats round.
 TOLERANCES = {
     "uint8": 1.001,
     "int8": 1.001,

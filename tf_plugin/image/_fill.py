@@ -45,7 +45,7 @@ def _fits(value: float, dtype: tf.DType) -> bool:
 
 
 def cast_fill(fill: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
-    """Refuses a value that the dtype cannot hold; under XLA, one known only at run time saturates."""
+    """Refuses a value that the dtype cannot hold; under XLA, a run-time one saturates."""
     if fill.dtype == dtype:
         return fill
     known = tf.get_static_value(fill)
