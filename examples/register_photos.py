@@ -19,7 +19,7 @@ from sklearn import datasets
 from tf_plugin import image
 
 SAMPLE_VIEW = (0.86, 0.13, 25, -0.1, 0.92, 45, -1.2e-4, 1e-4)
-LEVEL_WIDTHS = (32, 64, 128, 256)
+LEVEL_WIDTHS = (32, 64, 128, 256, 512)
 
 
 def read(path: Path) -> tf.Tensor:
@@ -118,7 +118,7 @@ def draw(fixed: tf.Tensor, moving: tf.Tensor, transform: tf.Tensor, path: Path) 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", nargs="*", type=Path, help="the fixed one, then the moving one")
-    parser.add_argument("--steps", type=int, default=150, help="for each of the four sizes")
+    parser.add_argument("--steps", type=int, default=150, help="for each of the five sizes")
     parser.add_argument("--output", type=Path, default=Path("registration.png"))
     arguments = parser.parse_args()
     if len(arguments.photos) not in (0, 2) or arguments.steps < 1:

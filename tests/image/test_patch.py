@@ -64,7 +64,7 @@ def test_is_safe_late_twice_and_to_undo():
     assert not keras.layers.RandomZoom(0.1).supports_jit
     with pytest.raises(tf.errors.InvalidArgumentError, match="patch_tensorflow"):
         tf.function(stock, jit_compile=True)()
-    with pytest.raises(ValueError, match="no converter"):
+    with pytest.raises(ValueError, match="No pfor vectorization"):
         tf.vectorized_map(stock, tf.stack([ROW, ROW]), fallback_to_while_loop=False)
 
 

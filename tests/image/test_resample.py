@@ -107,5 +107,5 @@ def test_sparse_warp_moves_control_points_and_pins_the_boundary(jit_compile):
     ],
 )
 def test_bad_arguments_are_named(name, call):
-    with pytest.raises((ValueError, tf.errors.InvalidArgumentError), match=f"`{name}` must"):
+    with pytest.raises((ValueError, tf.errors.OpError), match=f"`{name}` must"):
         call()

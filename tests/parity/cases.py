@@ -100,7 +100,6 @@ SAME = [
     ("interpolate_bilinear", (X[0], POINTS), {}),
     ("interpolate_bilinear", (X, POINTS[0]), {}),
     ("interpolate_bilinear", (X, POINTS[..., :1]), {}),
-    ("dense_image_warp", (X[0], floats(9, 11, 2)), {}),
     ("dense_image_warp", (X, floats(2, 9, 10, 2)), {}),
     ("interpolate_spline", (CONTROL, MOVED[:, 1:], POINTS, 2), {}),
     ("interpolate_spline", (CONTROL * 0, MOVED, POINTS, 2), {}),
@@ -110,7 +109,7 @@ SAME = [
 # Keyed by words that docs/migration.md must hold.
 DIFFERENT = {
     '`"wrap"` is periodic': ("transform", (X, T, "bilinear", "wrap"), {}),
-    "Flat regions": ("rotate", (np.full((99, 99), 255, np.uint8), 0.3, "bilinear", "reflect"), {}),
+    "Flat regions": ("rotate", (np.full((8, 8), 255, np.uint8), 0.1, "bilinear", "reflect"), {}),
     "NaN fill": ("transform", (X, IDENTITY, "bilinear"), {"fill_value": np.nan}),
     "float64 and wide integers": (
         "transform",
@@ -122,6 +121,7 @@ DIFFERENT = {
     "three numbers": ("translate", (X, [1.0, 2.0, 3.0]), {}),
     "More dtypes": ("transform", (np.int16(BYTES), T[0]), {}),
     "one pixel high": ("dense_image_warp", (X[:, :1], floats(2, 1, 11, 2)), {}),
+    "of rank 3": ("dense_image_warp", (X[0], floats(9, 11, 2)), {}),
     "not finite": ("interpolate_bilinear", (X, POINTS * np.nan), {}),
 }
 

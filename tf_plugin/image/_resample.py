@@ -10,6 +10,11 @@ from tf_plugin.image._arguments import Sampling, dimensions, with_shape
 _BATCH = "[batch, height, width, channels]"
 
 
+def _unimplemented(message: str) -> Exception:
+    """What the resampler of tensorflow-addons raises for a shape that it does not take."""
+    return tf.errors.UnimplementedError(None, None, message)
+
+
 def _as_images(value: Any, name: str, error: Any = _arguments.invalid_argument) -> tf.Tensor:
     images = tf.convert_to_tensor(value, name=name)
     if images.dtype == tf.bool or images.dtype not in _arguments.IMAGE_DTYPES:
@@ -37,11 +42,13 @@ def resampler(data: Any, warp: Any, name: str | None = None) -> tf.Tensor:
     [[12.5]]
     """
     with tf.name_scope(name or "resampler"):
-        images = _as_images(data, "data", ValueError)
+        images = _as_images(data, "data", _unimplemented)
         points = _as_positions(warp, "warp", images)
         if points.shape.rank is not None:
             between = [None] * max(points.shape.rank - 2, 0)
-            points = with_shape(points, "warp", [images.shape[0], *between, 2], "[batch, ..., 2]")
+            layout = "[batch, ..., 2]"
+            points = with_shape(points, "warp", [None, *between, 2], layout, _unimplemented)
+            points = with_shape(points, "warp", [images.shape[0], *between, 2], layout)
         shape = tf.shape(points)
         listed = tf.reshape(points, [shape[0], tf.reduce_prod(shape[1:-1]), shape[-1]])
         samples = _sample(
@@ -65,7 +72,11 @@ def interpolate_bilinear(
     with tf.name_scope(name or "interpolate_bilinear"):
         images = _as_images(grid, "grid")
         points = _as_positions(query_points, "query_points", images)
-        points = with_shape(points, "query_points", [None, None, 2], "[batch, points, 2]")
+        # As in tensorflow-addons, the rank and the last axis raise different errors.
+        points = with_shape(points, "query_points", [None] * 3, "[batch, points, 2]")
+        points = with_shape(
+            points, "query_points", [None, None, 2], "[batch, points, 2]", ValueError
+        )
         _arguments.check_one_for_each_image(points, "query_points", images)
         points = tf.broadcast_to(points, [dimensions(images)[0], dimensions(points)[1], 2])
         return _sample(images, points if indexing == "xy" else tf.reverse(points, [2]), "nearest")

@@ -59,7 +59,7 @@ def interpolate_spline(
         # In float64, since the system is ill-conditioned at the scale of pixels.
         def operand(value: Any, name: str, shape: list[Any], expected: str) -> tf.Tensor:
             value = tf.cast(tf.convert_to_tensor(value, dtype_hint=tf.float64), tf.float64)
-            return with_shape(value, name, shape, expected, ValueError)
+            return with_shape(value, name, shape, expected)
 
         centres = operand(train_points, "train_points", [None] * 3, "[batch, n, d]")
         values = operand(train_values, "train_values", [*centres.shape[:2], None], "[batch, n, k]")
@@ -125,7 +125,7 @@ def sparse_image_warp(
 
         def points(value: Any, name: str, shape: list[Any]) -> tf.Tensor:
             return with_shape(
-                _arguments.as_floating(value, name), name, shape, "[batch, points, 2]", ValueError
+                _arguments.as_floating(value, name), name, shape, "[batch, points, 2]"
             )
 
         source = points(
