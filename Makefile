@@ -6,7 +6,7 @@ TENSORFLOW ?= tensorflow>=2.21,<2.23
 ADDONS_PYTHON ?= python3.11
 
 ADDONS_VENV := .venv-addons
-EXTRAS := demo,test,lint
+EXTRAS := arviz,demo,test,lint
 BIN := $(VENV)/bin
 CC_FILES := $(shell find cc tests -name '*.cc' -o -name '*.h')
 # Folders are listed so that adding or removing a file counts as a change.

@@ -115,7 +115,54 @@ def _many_small_variables(size: int) -> Workload:
     )
 
 
+def _sparse_table(rows: int, lazy: bool) -> Workload:
+    """A batch touches 4,096 rows of the table, some more than once."""
+    rng = np.random.default_rng(0)
+    values = tf.constant(rng.standard_normal((4096, 64), np.float32))
+    gradient = tf.IndexedSlices(values, tf.constant(rng.integers(0, rows, 4096)), [rows, 64])
+
+    def stepping(optimizer: Any, densify: bool = False) -> tuple[Step, tf.Variable]:
+        table = tf.Variable(tf.zeros([rows, 64]))
+        optimizer.build([table])
+
+        # An argument, or Grappler would make the dense gradient once and keep it.
+        @tf.function
+        def step(values: tf.Tensor) -> None:
+            sparse = tf.IndexedSlices(values, gradient.indices, tf.constant([rows, 64]))
+            optimizer.apply([tf.convert_to_tensor(sparse) if densify else sparse], [table])
+
+        step(values)
+        return functools.partial(step, values), table
+
+    ours, table = stepping(PSGLD(_RATE, data_size=_DATA_SIZE, seed=0, lazy_sparse=lazy))
+    dense, dense_table = stepping(PSGLD(_RATE, data_size=_DATA_SIZE, seed=0), densify=True)
+    compared = gradient.indices.numpy() if lazy else slice(None)
+    np.testing.assert_array_equal(table.numpy()[compared], dense_table.numpy()[compared])
+    rmsprop, _ = stepping(keras.optimizers.RMSprop(_RATE))
+    return Workload(ours, [Peer("ours, made dense first", dense), Peer("Keras RMSprop", rmsprop)])
+
+
+def _fit(width: int) -> Workload:
+    rng = np.random.default_rng(0)
+    batch = rng.random((100, 784), np.float32), rng.integers(0, 10, 100)
+    batches = tf.data.Dataset.from_tensors(batch).repeat(200)
+
+    def fitting(optimizer: Any) -> Step:
+        hidden = [keras.layers.Dense(width, "relu") for _ in range(2)]
+        model = keras.Sequential([keras.Input([784]), *hidden, keras.layers.Dense(10, "softmax")])
+        model.compile(optimizer, "sparse_categorical_crossentropy")
+        run = functools.partial(model.fit, batches, shuffle=False, verbose=0)
+        np.testing.assert_array_less(run().history["loss"], np.log(10))  # Both learn the batch.
+        return run
+
+    ours = PSGLD(5e-4, data_size=_DATA_SIZE, temperature=1 / _DATA_SIZE, prior_stddev=1, seed=0)
+    return Workload(
+        fitting(ours), [Peer("Keras RMSprop", fitting(keras.optimizers.RMSprop(5e-4)), 1)]
+    )
+
+
 def builders(scale: int) -> Builders:
+    width = round(400 * scale**0.6)  # So that the count of weights grows with the scale.
     return {
         f"pSGLD, one float32 variable of {10 * scale}M": functools.partial(
             _one_large_variable, 10_000_000 * scale
@@ -123,4 +170,7 @@ def builders(scale: int) -> Builders:
         f"pSGLD, 200 variables of {5000 * scale:,}": functools.partial(
             _many_small_variables, 5000 * scale
         ),
+        f"pSGLD, sparse, {scale}M x 64": functools.partial(_sparse_table, 10**6 * scale, False),
+        f"pSGLD, lazy, {scale}M x 64": functools.partial(_sparse_table, 10**6 * scale, True),
+        f"pSGLD, 200 steps of fit, 784-{width}-{width}-10": functools.partial(_fit, width),
     }

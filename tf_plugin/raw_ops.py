@@ -2,10 +2,26 @@
 
 from tf_plugin._native import ops as _ops
 
-__all__ = ["ApplyPSGLD", "ProjectiveWarp", "ProjectiveWarpGrad", "Resample", "ResampleGrad"]
+__all__ = [
+    "ApplyPSGLD",
+    "ApplySGHMC",
+    "ApplySGLD",
+    "ProjectiveWarp",
+    "ProjectiveWarpGrad",
+    "Resample",
+    "ResampleGrad",
+    "SparseApplyPSGLD",
+    "SparseApplySGHMC",
+    "SparseApplySGLD",
+]
 
 ApplyPSGLD = _ops.ApplyPSGLD
+ApplySGHMC = _ops.ApplySGHMC
+ApplySGLD = _ops.ApplySGLD
 ProjectiveWarp = _ops.ProjectiveWarp
 ProjectiveWarpGrad = _ops.ProjectiveWarpGrad
 Resample = _ops.Resample
 ResampleGrad = _ops.ResampleGrad
+SparseApplyPSGLD = _ops.SparseApplyPSGLD
+SparseApplySGHMC = _ops.SparseApplySGHMC
+SparseApplySGLD = _ops.SparseApplySGLD

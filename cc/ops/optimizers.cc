@@ -1,3 +1,4 @@
+#include <string>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -11,59 +12,85 @@ namespace {
 using ::tensorflow::shape_inference::InferenceContext;
 using ::tensorflow::shape_inference::ShapeHandle;
 
-constexpr int kPsgldScalars = 9;
+// A line of an op's definition, and its line of documentation.
+struct Argument {
+  std::string name, type, description;
+};
 
-absl::Status ApplyPsgldShape(InferenceContext* c) {
-  int variables = 0;
-  if (absl::Status status = c->GetAttr("N", &variables); !status.ok()) return status;
-  const int gradients = c->num_inputs() - 2 * variables - kPsgldScalars;
-  if (gradients != variables) {
+struct SamplerDefinition {
+  std::string name;
+  std::vector<Argument> slots, settings;
+};
+
+absl::Status SamplerShape(InferenceContext* c) {
+  std::vector<ShapeHandle> variables, gradients;
+  absl::Status status = c->input("var", &variables);
+  status.Update(c->input("grad", &gradients));
+  if (status.ok() && gradients.size() != variables.size()) {
     return absl::InvalidArgumentError(absl::StrCat("grad must have one tensor for each of the ",
-                                                   variables, " variables; got ", gradients));
+                                                   variables.size(), " variables; got ",
+                                                   gradients.size()));
   }
-  for (int i = 3 * variables; i < c->num_inputs(); ++i) {
-    ShapeHandle scalar;
-    if (absl::Status status = c->WithRank(c->input(i), 0, &scalar); !status.ok()) return status;
-  }
-  return absl::OkStatus();
+  return status;
 }
 
-REGISTER_OP("ApplyPSGLD")
-    .Input("var: N * resource")
-    .Input("mean_square: N * resource")
-    .Input("grad: T")
-    .Input("learning_rate: double")
-    .Input("temperature: double")
-    .Input("data_size: double")
-    .Input("prior_stddev: double")
-    .Input("rho: double")
-    .Input("epsilon: double")
-    .Input("freeze_after: int64")
-    .Input("seed: int64")
-    .Input("step: int64")
-    .Attr("variable_ids: list(int)")
-    .Attr("N: int >= 1")
-    .Attr("T: list({half, bfloat16, float, double}) >= 1")
-    .Attr("use_locking: bool = false")
-    .SetShapeFn(ApplyPsgldShape)
-    .Doc(R"doc(
-Takes one pSGLD step on all of the given variables, or on none if any input is bad.
+void Register(const SamplerDefinition& sampler, bool sparse) {
+  ::tensorflow::register_op::OpDefBuilderWrapper op(
+      absl::StrCat(sparse ? "Sparse" : "", "Apply", sampler.name).c_str());
+  std::string doc =
+      absl::StrCat("Takes one ", sampler.name,
+                   " step on all of the variables, or on none if any input is bad.\n");
+  const auto declare = [&](const Argument& argument) {
+    absl::StrAppend(&doc, "\n", argument.name, ": ", argument.description);
+    return absl::StrCat(argument.name, ": ", argument.type);
+  };
+  const auto input = [&](const Argument& argument) { op.Input(declare(argument)); };
+  const auto attribute = [&](const Argument& argument) { op.Attr(declare(argument)); };
 
-var: The weights. Their dtypes may differ.
-mean_square: The running mean of each squared gradient: float64 for float64 weights, else float32.
-grad: The gradient of the mean loss for each variable, in its dtype and shape.
-learning_rate: Finite and not negative.
-temperature: Finite and not negative. 1 samples the posterior and 0 optimises.
-data_size: How many terms the whole data set has.
-prior_stddev: Of a zero-mean Gaussian prior; infinity for none.
-rho: The decay of `mean_square`, from 0 to 1.
-epsilon: Added to the root of `mean_square`. Positive.
-freeze_after: `mean_square` stays as it is once `step` reaches this; negative for never.
-seed: The key of the noise.
-step: How many steps came before this one.
-variable_ids: A different number for each variable, which selects its noise.
-use_locking: As with TensorFlow's dense resource updates, the variables are locked either way.
-)doc");
+  input({"var", "N * resource", "The weights. Their dtypes may differ."});
+  for (const Argument& slot : sampler.slots) input(slot);
+  if (sparse) {
+    input({"grad", "T", "For each variable, in its dtype, one row for each index."});
+    input({"indices", "N * Tindices", "Vectors of row numbers. Repeated ones are summed."});
+  } else {
+    input({"grad", "T", "The gradient of the mean loss, in each variable's dtype and shape."});
+  }
+  input({"learning_rate", "double", "Finite and not negative."});
+  input({"temperature", "double", "Finite and not negative. 1 samples the posterior."});
+  input({"data_size", "double", "How many terms the whole data set has."});
+  input({"prior_stddev", "double", "Of a zero-mean Gaussian prior; infinity for none."});
+  for (const Argument& setting : sampler.settings) input(setting);
+  input({"seed", "int64", "The key of the noise."});
+  input({"step", "int64", "How many steps came before this one."});
+
+  attribute({"variable_ids", "list(int)", "Different numbers, which select the noise."});
+  op.Attr("N: int >= 1").Attr("T: list({half, bfloat16, float, double}) >= 1");
+  if (sparse) {
+    op.Attr("Tindices: {int32, int64}");
+    attribute({"lazy", "bool = false", "Leaves rows that have no index as they are."});
+  }
+  attribute({"use_locking", "bool = false", "The variables are locked either way."});
+  op.SetShapeFn(SamplerShape).Doc(doc)();
+}
+
+[[maybe_unused]] const bool kRegistered = [] {
+  const SamplerDefinition samplers[] = {
+      {"SGLD", {}, {}},
+      {"PSGLD",
+       {{"mean_square", "N * resource", "Of gradients: float64 for float64, else float32."}},
+       {{"rho", "double", "The decay of `mean_square`, from 0 to 1."},
+        {"epsilon", "double", "Added to the root of `mean_square`. Positive."},
+        {"freeze_after", "int64", "`mean_square` is fixed from this step; negative for never."}}},
+      {"SGHMC",
+       {{"velocity", "N * resource", "The last change: float64 for float64, else float32."}},
+       {{"momentum", "double", "The decay of `velocity`: at least 0, and less than 1."}}},
+  };
+  for (const SamplerDefinition& sampler : samplers) {
+    Register(sampler, /*sparse=*/false);
+    Register(sampler, /*sparse=*/true);
+  }
+  return true;
+}();
 
 }  // namespace
 }  // namespace tf_plugin

@@ -122,27 +122,43 @@ def resampler_gradient_row(index):
 
 
 class TwoSteps(tf.Module):
-    def __init__(self, weights, settings):
+    def __init__(self, optimizer, weights, indices):
         self.variable = tf.Variable(weights)
-        optimizer = optimizers.PSGLD(**settings)
         optimizer.build([self.variable])
         self.state = [variable.value for variable in optimizer.variables]
-        self.step = lambda gradient: optimizer.apply([gradient], [self.variable])
+        self.step = lambda values: optimizer.apply(
+            [values if indices is None else tf.IndexedSlices(values, tf.constant(indices))],
+            [self.variable],
+        )
 
     def __call__(self, weights, first_gradient, second_gradient):
         self.variable.assign(weights)
-        self.state[0].assign(0)  # The step count, so that every call gives the same result.
+        for variable in [self.state[0], *self.state[3:]]:  # So every call gives the same result.
+            variable.assign(tf.zeros_like(variable))
         self.step(first_gradient)
         self.step(second_gradient)
         return self.variable.read_value()
 
 
-def psgld_row(dtype, tolerance):
+def sampler_row(sampler, dtype, tolerance, sparse=False, **options):
     weights, *gradients = RNG.uniform(0.1, 1, (3, 99, 101)).astype(dtype)
     settings = {"learning_rate": 2.0**-6, "data_size": 10, "prior_stddev": 2.0, "seed": 8}
-    expected = sampler_reference.psgld(weights, gradients, **settings)
-    inputs = weights, *gradients
-    return Row("ApplyPSGLD", lambda: TwoSteps(weights, settings), inputs, expected, tolerance, True)
+    indices = RNG.integers(0, 99, 99) if sparse else None
+    expected = sampler_reference.steps(
+        sampler,
+        weights,
+        [sampler_reference.densified(g.shape, g, indices) if sparse else g for g in gradients],
+        touched=[indices] * 2 if options.get("lazy_sparse") else None,
+        **settings,
+    )
+    return Row(
+        f"{'Sparse' * sparse}Apply{sampler}",
+        lambda: TwoSteps(getattr(optimizers, sampler)(**settings, **options), weights, indices),
+        (weights, *gradients),
+        expected,
+        tolerance,
+        stateful=True,
+    )
 
 
 # XLA fuses multiplications with additions, which moves a coordinate by a float32 step or two.
@@ -160,7 +176,13 @@ ROWS = {
     "transform_gradient_by_fill": warp_gradient_row(2, 1e-2),
     "resampler_gradient_by_images": resampler_gradient_row(0),
     "resampler_gradient_by_points": resampler_gradient_row(1),
-    "psgld_float32": psgld_row(np.float32, 1e-6),
-    "psgld_float64": psgld_row(np.float64, 3e-7),
-    "psgld_float16": psgld_row(np.float16, 2e-3),
+    "psgld_float32": sampler_row("PSGLD", np.float32, 1e-6),
+    "psgld_float64": sampler_row("PSGLD", np.float64, 3e-7),
+    "psgld_float16": sampler_row("PSGLD", np.float16, 2e-3),
+    "sgld": sampler_row("SGLD", np.float32, 1e-6),
+    "sghmc": sampler_row("SGHMC", np.float32, 1e-6),
+    "psgld_sparse": sampler_row("PSGLD", np.float32, 1e-5, sparse=True),
+    "psgld_lazy": sampler_row("PSGLD", np.float32, 1e-6, sparse=True, lazy_sparse=True),
+    "sgld_lazy": sampler_row("SGLD", np.float64, 3e-7, sparse=True, lazy_sparse=True),
+    "sghmc_sparse": sampler_row("SGHMC", np.float32, 1e-6, sparse=True),
 }

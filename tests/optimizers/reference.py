@@ -1,4 +1,6 @@
-"""The noise stream and the pSGLD update by NumPy, from the definitions in docs/optimizers.md."""
+"""The noise stream and the updates by NumPy, from the definitions in docs/optimizers.md."""
+
+import functools
 
 import numpy as np
 
@@ -23,7 +25,8 @@ def noise(seed, step, variable, size):
     return turned.view(np.float64)[:size]
 
 
-def psgld(
+def steps(
+    sampler,
     weights,
     gradients,
     *,
@@ -36,21 +39,41 @@ def psgld(
     rho=0.99,
     epsilon=1e-5,
     freeze_after=None,
+    momentum=0.9,
+    touched=None,
     stored_as=np.float64,
 ):
-    """The weights after one step for each gradient. Rate and temperature may vary by step."""
+    """The weights after one step for each gradient. Rate and temperature may vary by step.
+
+    `touched` lists the rows that each step of a lazy sampler updates.
+    """
     w = np.asarray(weights).astype(np.float64)
+    slot = np.zeros_like(w)
     rates, temperatures = (np.broadcast_to(x, len(gradients)) for x in (learning_rate, temperature))
     for step, gradient in enumerate(gradients):
         g = np.asarray(gradient).astype(np.float64)
         if prior_stddev is not None:
             g = g + w / (data_size * prior_stddev**2)
-        if step == 0:
-            v = g**2
-        elif freeze_after is None or step < freeze_after:
-            v = rho * v + (1 - rho) * g**2
-        rate = rates[step] / (epsilon + np.sqrt(v))
+        rate, v = rates[step], slot
         z = noise(seed, step, variable, w.size).reshape(w.shape)
-        w = w - rate * g + np.sqrt(2 * rate * temperatures[step] / data_size) * z
-        w = w.astype(stored_as).astype(np.float64)
+        z = z * np.sqrt(2 * temperatures[step] / data_size)
+        if sampler == "PSGLD":
+            if freeze_after is None or step < freeze_after:
+                v = rho * v + (1 - rho) * g**2 if step else g**2
+            rate = rate / (epsilon + np.sqrt(v))
+        if sampler == "SGHMC":
+            change = v = momentum * v - rate * g + np.sqrt((1 - momentum) * rate) * z
+        else:
+            change = -rate * g + np.sqrt(rate) * z
+        rows = ... if touched is None else touched[step]
+        w[rows], slot[rows] = (w + change).astype(stored_as)[rows], v[rows]
     return w
+
+
+psgld = functools.partial(steps, "PSGLD")
+
+
+def densified(shape, values, indices):
+    dense = np.zeros(shape)
+    np.add.at(dense, indices, np.asarray(values).astype(np.float64))
+    return dense

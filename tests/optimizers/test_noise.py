@@ -26,12 +26,20 @@ def portable(seed, step, variable, size):
     return _noise.standard_normal(tf.constant([size]), seed, step, variable)
 
 
+def by_element(seed, step, variable, size):
+    seed, step = tf.constant(seed, tf.int64), tf.constant(step, tf.int64)
+    return _noise.standard_normal_at(tf.range(size, dtype=tf.int64), seed, step, variable)
+
+
 def test_the_reference_gives_the_answer_published_with_random123():
     bits = reference.philox([0x243F6A88, 0x85A308D3, 0x13198A2E, 0x03707344], 0x299F31D0A4093822)
     assert bits.tolist() == [0xD16CFE09, 0x94FDCCEB, 0x5001E420, 0x24126EA1]
 
 
-@pytest.mark.parametrize("draw", [native, portable, tf.function(portable, jit_compile=True)])
+@pytest.mark.parametrize(
+    "draw",
+    [native, portable, by_element, *map(tf.function(jit_compile=True), [portable, by_element])],
+)
 @pytest.mark.parametrize("stream", [(0, 0, 0, 100_001), (-5, 2**33 + 1, 2**23 - 1, 7)])
 def test_every_form_draws_the_defined_stream(draw, stream):
     np.testing.assert_allclose(draw(*stream), reference.noise(*stream), rtol=0, atol=3e-6)

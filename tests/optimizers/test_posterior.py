@@ -1,8 +1,11 @@
+import sys
+
 import keras
 import numpy as np
 import pytest
+from scipy import special, stats
 
-from tf_plugin.optimizers import PosteriorSamples
+from tf_plugin.optimizers import SGLD, CyclicalSchedule, PosteriorSamples, to_arviz
 
 X = np.float32([[1], [2]])
 
@@ -63,11 +66,100 @@ def test_keeps_non_trainable_state_and_the_structure_of_outputs():
     np.testing.assert_allclose(prediction.stddev["doubled"], 0 * X)
 
 
-def test_weights_that_are_not_finite_are_reported_and_left_out():
+def test_a_chain_that_goes_non_finite_is_reported_once_and_not_averaged_in():
+    model, samples = counting_model(learning_rate=1e38), PosteriorSamples(0, 1)
+    with pytest.warns(RuntimeWarning, match="not finite at step 4") as caught:
+        fit(model, 9, [samples])
+    assert [warning.category for warning in caught].count(RuntimeWarning) == 1
+    fit(model, 2, [samples])
+    assert (samples.steps, samples.non_finite_step) == ([1, 2, 3], 4)
+    with pytest.warns(RuntimeWarning, match="step 4"):  # Only the first can be doubled.
+        np.testing.assert_allclose(samples.predict(X).mean, 1e38 * X)
+
+
+def test_non_finite_weights_are_found_during_the_burn_in():
+    samples = PosteriorSamples(100, 1)
+    with pytest.warns(RuntimeWarning, match="not finite at step 4"):
+        fit(counting_model(learning_rate=1e38), 9, [samples])
+    with pytest.raises(ValueError, match="not finite at step 4"):
+        samples.predict(X)
+
+
+def test_a_fixed_weight_may_be_infinite():
+    model, samples = counting_model(), PosteriorSamples(0, 1)
+    model.layers[0]._tracker.unlock()
+    model.layers[0].add_weight((), keras.initializers.Constant(-np.inf), trainable=False)
+    fit(model, 2, [samples])
+    assert samples.steps == [1, 2]
+
+
+@pytest.mark.parametrize(("accumulate", "steps"), [(None, [5, 6, 11, 12]), (2, [3, 6])])
+def test_keeps_nothing_from_an_exploring_phase(accumulate, steps):
+    model, samples = counting_model(), PosteriorSamples(0, 1)
+    schedule = CyclicalSchedule(0.1, cycle_steps=6, exploring_fraction=2 / 3)
+    model.compile(SGLD(schedule, data_size=1, gradient_accumulation_steps=accumulate), "mse")
+    fit(model, 12, [samples])
+    assert samples.steps == steps
+
+
+def test_observes_a_loop_of_the_users_own():
+    model, samples = counting_model(), PosteriorSamples(1, 2)
+    for _ in range(6):
+        model.optimizer.apply([-np.ones((1, 1), np.float32)], model.trainable_variables)
+        samples.observe(model, model.optimizer)
+    assert samples.steps == [3, 5]
+    assert samples.get_weights(-1)[0].item() == 5
+
+
+@pytest.mark.parametrize("classes", [1, 3])
+@pytest.mark.parametrize("from_logits", [False, True])
+def test_uncertainty(classes, from_logits):
+    activation = None if from_logits else "sigmoid" if classes == 1 else "softmax"
+    model = keras.Sequential([keras.Input([1]), keras.layers.Dense(classes, activation)])
+    model.compile(SGLD(1.0, data_size=1, seed=0), "mse")
     samples = PosteriorSamples(0, 1)
-    with pytest.warns(RuntimeWarning, match="not finite at step 2"):
-        fit(counting_model(learning_rate=3e38), 2, [samples])
-    assert samples.steps == [1]
+    model.fit(X / 9, np.zeros((2, classes)), epochs=4, verbose=0, callbacks=[samples])
+    logits = np.stack([X @ w + b for w, b in map(samples.get_weights, range(4))])
+    each = special.softmax(np.pad(logits, [(0, 0), (0, 0), (0, int(classes == 1))]), axis=-1)
+    total, data = stats.entropy(each.mean(0), axis=-1), stats.entropy(each, axis=-1).mean(0)
+    expected = each.mean(0)[:, :classes], total, total - data, data
+    for actual, value in zip(
+        samples.uncertainty(X, from_logits=from_logits), expected, strict=True
+    ):
+        np.testing.assert_allclose(actual, value, atol=1e-5)
+
+
+def test_uncertainty_refuses_what_are_not_probabilities():
+    model, samples = counting_model(), PosteriorSamples(0, 2)
+    fit(model, 3, [samples])
+    with pytest.raises(ValueError, match="from_logits=True"):
+        samples.uncertainty(X)
+    assert model.get_weights()[0].item() == 3
+
+
+def test_chains_go_to_arviz_without_those_that_failed():
+    chains = [PosteriorSamples(0, 1) for _ in range(3)]
+    fit(counting_model(1.0), 4, chains[0])
+    fit(counting_model(2.0), 5, chains[2])
+    with pytest.warns(RuntimeWarning):
+        fit(counting_model(1e38), 5, chains[1])
+    with (
+        pytest.warns(RuntimeWarning, match="Chain 1 is left out.* step 4"),
+        pytest.warns(UserWarning, match="last 4"),
+    ):
+        weights, outputs = to_arviz(chains).posterior, to_arviz(chains, X).posterior
+    expected = np.reshape([[1, 2, 3, 4], [4, 6, 8, 10]], (2, 4, 1, 1))
+    (kernel,) = weights.data_vars.values()
+    assert kernel.name.endswith(".kernel")
+    assert kernel.dims[:2] == ("chain", "draw")
+    np.testing.assert_array_equal(kernel, expected)
+    np.testing.assert_array_equal(outputs["output"], expected * X)
+
+
+def test_says_how_to_get_arviz(monkeypatch):
+    monkeypatch.setitem(sys.modules, "arviz", None)
+    with pytest.raises(ImportError, match="pip install arviz"):
+        to_arviz([])
 
 
 def test_a_failed_prediction_leaves_the_weights():

@@ -1,4 +1,4 @@
-"""`ApplyPSGLD` checks its own inputs, and changes everything or nothing."""
+"""The dense ops check their own inputs, and change everything or nothing."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,6 +7,7 @@ import pytest
 import tensorflow as tf
 
 from tests.optimizers import raw, reference
+from tf_plugin import raw_ops
 
 INVALID, PRECONDITION = tf.errors.InvalidArgumentError, tf.errors.FailedPreconditionError
 
@@ -128,3 +129,25 @@ def test_concurrent_steps_neither_deadlock_nor_lose_updates(use_locking):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(step, range(200)))
     np.testing.assert_array_equal(variables, np.full((2, 20_000), 1 - 200 * 0.25))
+
+
+@pytest.mark.parametrize(
+    ("momentum", "velocity", "message"),
+    [
+        *((value, ones(), "momentum must be") for value in (1.0, -0.1, np.nan)),
+        (0.5, ones(dtype=tf.float64), r"velocity\[0\] must be float"),
+    ],
+)
+def test_sghmc_checks_its_own_inputs(momentum, velocity, message):
+    weights = ones()
+    common = ["learning_rate", "temperature", "data_size", "prior_stddev", "seed", "step"]
+    with pytest.raises(INVALID, match=message):
+        raw_ops.ApplySGHMC(
+            var=[weights.handle],
+            velocity=[velocity.handle],
+            grad=[tf.ones([2, 3])],
+            momentum=momentum,
+            variable_ids=[0],
+            **{name: raw.UNIT_NOISE[name] for name in common},
+        )
+    np.testing.assert_array_equal(weights, np.ones((2, 3)))

@@ -19,6 +19,7 @@ def listing(module):
             continue
         yield f"{path}{signature(value)}"
         for member, attribute in vars(value).items() if inspect.isclass(value) else ():
+            attribute = getattr(attribute, "__func__", attribute)
             if not member.startswith("_"):
                 yield f"{path}.{member}{signature(attribute) if callable(attribute) else ''}"
 
@@ -31,5 +32,8 @@ def test_signatures_are_as_listed():
 
 
 def test_nothing_is_exported_by_accident():
-    for module in (tf_plugin, tf_plugin.image, tf_plugin.optimizers, tf_plugin.raw_ops):
+    areas = [
+        value for value in map(vars(tf_plugin).get, tf_plugin.__all__) if inspect.ismodule(value)
+    ]
+    for module in (tf_plugin, *areas, tf_plugin.optimizers.v1):
         assert {name for name in vars(module) if not name.startswith("_")} == set(module.__all__)

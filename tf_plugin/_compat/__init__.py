@@ -1,5 +1,6 @@
 """Every private TensorFlow or Keras name that the package uses."""
 
+from tf_plugin._compat.graph_optimizer import GraphOptimizer, export_to_v1_train
 from tf_plugin._compat.keras_internals import JointOptimizer
 from tf_plugin._compat.stock_gradients import replace_image_op_gradient
 from tf_plugin._compat.tensorflow_internals import (
@@ -14,7 +15,9 @@ from tf_plugin._compat.tensorflow_internals import (
 
 __all__ = [
     "Batched",
+    "GraphOptimizer",
     "JointOptimizer",
+    "export_to_v1_train",
     "forget_kernels",
     "needs_gradient",
     "register_vectorizer",

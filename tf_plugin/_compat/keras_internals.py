@@ -6,6 +6,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+_MIRRORED = tf.distribute.MirroredStrategy, tf.distribute.MultiWorkerMirroredStrategy
+
 
 class JointOptimizer(keras.optimizers.Optimizer):
     """An optimizer that updates all of its variables in one call, `_update_together`."""
@@ -18,15 +20,22 @@ class JointOptimizer(keras.optimizers.Optimizer):
             )
         super().__init__(**arguments)
 
+    def _slot_of(self, variable: Any) -> tf.Variable | None:
+        raise NotImplementedError
+
     def _update_together(
-        self, gradients: Sequence[Any], variables: Sequence[tf.Variable], learning_rate: Any
+        self,
+        gradients: Sequence[Any],
+        variables: Sequence[tf.Variable],
+        slots: Sequence[tf.Variable | None],
+        learning_rate: Any,
     ) -> None:
         raise NotImplementedError
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
         if isinstance(variable, keras.Variable):
             variable = variable.value
-        self._update_together([gradient], [variable], learning_rate)
+        self._update_together([gradient], [variable], [self._slot_of(variable)], learning_rate)
 
     def _add_slot(self, variable: Any, name: str, dtype: str) -> keras.Variable:
         """As `add_variable_from_reference`, with a dtype of its own."""
@@ -38,6 +47,11 @@ class JointOptimizer(keras.optimizers.Optimizer):
     def _position_of(self, variable: Any) -> int:
         """The variable's index in the list that the optimizer was built with."""
         return self._get_variable_index(variable)
+
+    @property
+    def _schedule(self) -> Any:
+        """The learning rate's schedule, or else its variable or callable."""
+        return self._learning_rate
 
     @property
     def _schedule_step(self) -> tf.Tensor:
@@ -54,8 +68,14 @@ class JointOptimizer(keras.optimizers.Optimizer):
     def _distributed_tf_update_step(
         self, distribution: Any, grads_and_vars: Sequence[tuple[Any, Any]], learning_rate: Any
     ) -> None:
-        if tf.distribute.has_strategy():
-            super()._distributed_tf_update_step(distribution, grads_and_vars, learning_rate)
+        gradients, variables = zip(*grads_and_vars, strict=True)
+        arguments = gradients, variables, list(map(self._slot_of, variables)), learning_rate
+        if not tf.distribute.has_strategy():
+            self._update_together(*arguments)
+        elif isinstance(distribution, _MIRRORED):
+            # `update` hands each replica its own part of every argument.
+            distribution.extended.update(
+                variables[0], lambda _, *own: self._update_together(*own), arguments, group=False
+            )
         else:
-            gradients, variables = zip(*grads_and_vars, strict=True)
-            self._update_together(gradients, variables, learning_rate)
+            super()._distributed_tf_update_step(distribution, grads_and_vars, learning_rate)

@@ -38,3 +38,29 @@ def integer(name: str, value: Any, least: int) -> int:
     if not least <= number < 2**63:
         raise ValueError(f"`{name}` must be at least {least} and fit in int64; got {value!r}")
     return number
+
+
+def optional_positive(name: str, value: Any) -> float | None:
+    return None if value is None else positive(name, value)
+
+
+def optional_integer(name: str, value: Any, least: int) -> int | None:
+    return None if value is None else integer(name, value, least)
+
+
+def seed(value: Any) -> int | None:
+    return optional_integer("seed", value, least=-(2**63))
+
+
+def fraction(name: str, value: Any) -> float:
+    return real(name, value, "from 0 to 1", lambda x: 0 <= x <= 1)
+
+
+def proper_fraction(name: str, value: Any) -> float:
+    return real(name, value, "at least 0 and less than 1", lambda x: 0 <= x < 1)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"`{name}` must be True or False; got {value!r}")
+    return bool(value)

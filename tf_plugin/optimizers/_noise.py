@@ -21,10 +21,34 @@ def standard_normal(
         alg=tf.random.Algorithm.PHILOX.value,
         dtype=tf.uint32,
     )
-    radius_bits, angle_bits = tf.unstack(bits, 2, axis=1)
+    pairs = tf.stack(_box_muller(*tf.unstack(bits, 2, axis=1)), axis=1)
+    return tf.reshape(tf.reshape(pairs, [-1])[:size], shape)
+
+
+def standard_normal_at(
+    elements: tf.Tensor, seed: tf.Tensor, step: tf.Tensor, variable_id: int
+) -> tf.Tensor:
+    """The same noise at int64 `elements` only. TensorFlow's Philox cannot skip, so this is ours."""
+
+    def halves(value: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        value = tf.bitcast(value, tf.uint64)
+        return value & 0xFFFFFFFF, tf.bitwise.right_shift(value, 32)
+
+    x0, x1 = halves(elements // 4 + (variable_id << _BLOCK_BITS))
+    x2, x3 = halves(step)
+    key0, key1 = halves(seed)
+    for _ in range(10):
+        (low0, high0), (low1, high1) = halves(x0 * 0xD2511F53), halves(x2 * 0xCD9E8D57)
+        x0, x1, x2, x3 = high1 ^ x1 ^ key0, low1, high0 ^ x3 ^ key1, low0
+        key0, key1 = (key0 + 0x9E3779B9) & 0xFFFFFFFF, (key1 + 0xBB67AE85) & 0xFFFFFFFF
+    first_pair = elements % 4 < 2
+    pair = (tf.cast(tf.where(first_pair, a, b), tf.uint32) for a, b in [(x0, x2), (x1, x3)])
+    return tf.where(tf.equal(elements % 2, 0), *_box_muller(*pair))
+
+
+def _box_muller(radius_bits: tf.Tensor, angle_bits: tf.Tensor) -> list[tf.Tensor]:
     top_bits = tf.bitcast(tf.bitwise.right_shift(radius_bits, 1), tf.int32)
     uniform = (tf.cast(top_bits, tf.float32) + 0.5) * 2.0**-31
     radius = tf.sqrt(-2 * tf.math.log(uniform))
     angle = tf.cast(tf.bitcast(angle_bits, tf.int32), tf.float32) * (math.pi * 2.0**-31)
-    pairs = tf.stack([radius * tf.cos(angle), radius * tf.sin(angle)], axis=1)
-    return tf.reshape(tf.reshape(pairs, [-1])[:size], shape)
+    return [radius * tf.cos(angle), radius * tf.sin(angle)]

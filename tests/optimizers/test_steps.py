@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 from tests.optimizers import reference
-from tf_plugin.optimizers import PSGLD
+from tf_plugin.optimizers import PSGLD, SGHMC, SGLD, CyclicalSchedule
 
 pytestmark = pytest.mark.usefixtures("form")
 
@@ -14,9 +14,9 @@ BASE = {"learning_rate": 2.0**-7, "data_size": 50, "seed": 3}
 TOLERANCES = {"float16": 2e-3, "bfloat16": 2e-2, "float32": 2e-6, "float64": 2e-7}
 
 
-def run(weights, gradients, **options):
+def run(weights, gradients, sampler=PSGLD, **options):
     variable = tf.Variable(weights)
-    optimizer = PSGLD(**{**BASE, **options})
+    optimizer = sampler(**{**BASE, **options})
     for gradient in gradients:
         optimizer.apply([gradient], [variable])
     return variable.numpy().astype(np.float64)
@@ -31,18 +31,39 @@ def problem(dtype="float32"):
 @pytest.mark.kernel
 @pytest.mark.parametrize("dtype", TOLERANCES)
 @pytest.mark.parametrize(
-    "options",
+    ("sampler", "options"),
     [
-        {},
-        {"prior_stddev": 0.3, "temperature": 0.1, "rho": 0.5, "epsilon": 0.01},
-        {"freeze_after": 2},
+        (PSGLD, {}),
+        (PSGLD, {"prior_stddev": 0.3, "temperature": 0.1, "rho": 0.5, "epsilon": 0.01}),
+        (PSGLD, {"freeze_after": 2}),
+        (SGLD, {"prior_stddev": 0.3, "temperature": 0.1}),
+        (SGHMC, {}),
+        (SGHMC, {"prior_stddev": 0.3, "temperature": 0.1, "momentum": 0.5}),
     ],
-    ids=str,
 )
-def test_matches_numpy(options, dtype):
+def test_matches_numpy(sampler, options, dtype):
     weights, gradients = problem(dtype)
-    expected = reference.psgld(weights, gradients, **BASE, **options, stored_as=weights.dtype)
-    np.testing.assert_allclose(run(weights, gradients, **options), expected, atol=TOLERANCES[dtype])
+    expected = reference.steps(
+        sampler.__name__, weights, gradients, **BASE, **options, stored_as=weights.dtype
+    )
+    actual = run(weights, gradients, sampler, **options)
+    np.testing.assert_allclose(actual, expected, atol=TOLERANCES[dtype])
+
+
+def test_an_sgld_step_without_gradient_has_the_stated_spread():
+    zeros = np.zeros(100_000, np.float32)
+    moved = run(zeros, [zeros], SGLD, learning_rate=0.005, data_size=1)
+    assert moved.std() == pytest.approx(0.1, rel=0.01)
+
+
+def test_a_cycle_explores_without_noise_and_then_samples():
+    weights, gradients = problem()
+    schedule = CyclicalSchedule(0.5, cycle_steps=3, exploring_fraction=1 / 3)
+    actual = run(weights, gradients, SGHMC, learning_rate=schedule, temperature=0.3)
+    # Half the peak times 1 + cos(pi * k / 3).
+    options = {"learning_rate": [0.5, 0.375, 0.125, 0.5], "temperature": [0, 0.3, 0.3, 0]}
+    expected = reference.steps("SGHMC", weights, gradients, **{**BASE, **options})
+    np.testing.assert_allclose(actual, expected, atol=1e-6)
 
 
 @pytest.mark.kernel
@@ -67,12 +88,6 @@ def test_schedules():
     options = {"learning_rate": [0.5, 0.25, 0.125, 0.0625], "temperature": [0, 0, 2, 2]}
     expected = reference.psgld(weights, gradients, **{**BASE, **options})
     np.testing.assert_allclose(actual, expected, atol=1e-5)
-
-
-def test_sparse_gradients_sum_repeated_indices():
-    sparse = tf.IndexedSlices(tf.constant([1.0, 2.0]), tf.constant([0, 0]), tf.constant([2]))
-    expected = reference.psgld([0, 0], [[3, 0]], **BASE)
-    np.testing.assert_allclose(run([0.0, 0.0], [sparse]), expected, rtol=1e-5)
 
 
 def test_noise_follows_the_variable_and_not_the_order_of_the_call():

@@ -1,0 +1,96 @@
+"""Usage: distributed.py mirrored|worker|devices [FOLDER]. Each needs a process of its own."""
+
+import itertools
+import os
+import sys
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tests.graphs import op_types
+from tests.optimizers import models
+from tf_plugin.optimizers import PSGLD, PosteriorSamples
+
+SETTINGS = {"learning_rate": 0.02, "data_size": 16, "prior_stddev": 1}
+MODELS = [(models.linear_model, models.X), (models.embedding_model, models.TOKENS)]
+CASES = list(itertools.product(models.SAMPLERS, MODELS))
+STEPS = 3
+
+
+def use_two_cpus():
+    cpu = tf.config.list_physical_devices("CPU")[0]
+    tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+
+
+def mirrored():
+    use_two_cpus()
+    strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+
+    def check(make, x):
+        with strategy.scope():
+            model = make()
+        expected = models.fit(make(), STEPS, x=x)
+        models.assert_same_weights(models.fit(model, STEPS, x=x), expected, atol=1e-5)
+        for variable in [*model.weights, *model.optimizer.variables]:
+            np.testing.assert_array_equal(*variable.value.values)
+        return model
+
+    def psgld(**options):
+        return PSGLD(**SETTINGS, seed=0, **options)
+
+    for sampler, (make, x) in CASES:
+        check(lambda make=make, sampler=sampler: make(sampler(**SETTINGS, seed=0)), x)
+    check(lambda: models.embedding_model(psgld(lazy_sparse=True)), models.TOKENS)
+    check(lambda: models.linear_model(keras.optimizers.LossScaleOptimizer(psgld())), models.X)
+    model = check(lambda: models.linear_model(psgld(), {"kernel_constraint": "non_neg"}), models.X)
+    types = op_types(lambda: strategy.run(model.train_step, [(models.X, models.Y)]))
+    assert types.count("ApplyPSGLD") == 2, "one call for each replica"
+
+
+def worker(folder):
+    strategy = tf.distribute.MultiWorkerMirroredStrategy()
+    rank = strategy.cluster_resolver.task_id
+    for index, (sampler, (make, x)) in enumerate(CASES):
+        keras.utils.set_random_seed(rank)  # Each draws its own seed; the chief's must win.
+        with strategy.scope():
+            model = make(sampler(**SETTINGS))
+            model.optimizer.build(model.trainable_variables)
+
+        def step(x, y, model=model):
+            with tf.GradientTape() as tape:
+                loss = tf.nn.compute_average_loss(keras.losses.mean_squared_error(y, model(x)))
+            variables = model.trainable_variables
+            model.optimizer.apply(tape.gradient(loss, variables), variables)
+
+        run = tf.function(lambda x, y, step=step: strategy.run(step, (x, y)))
+        samples = PosteriorSamples(0, 1, directory=os.path.join(folder, f"samples-{index}"))
+        for _ in range(STEPS):
+            run(x[rank::2], models.Y[rank::2])
+            samples.observe(model, model.optimizer)
+        np.savez(os.path.join(folder, f"{index}-{rank}.npz"), *model.get_weights())
+
+
+def devices():
+    use_two_cpus()
+
+    def step_on(*names):
+        variables = []
+        for name in names:
+            with tf.device(name):
+                variables.append(tf.Variable([1.0, 2.0]))
+        optimizer = PSGLD(0.1, data_size=1, seed=0)
+        optimizer.build(variables)
+        step = tf.function(lambda: optimizer.apply([tf.ones(2)] * len(names), variables))
+        step()
+        return [variable.numpy() for variable in variables], op_types(step).count("ApplyPSGLD")
+
+    expected, _ = step_on("CPU:0", "CPU:0")
+    for names, native_calls in [(("CPU:0", "CPU:1"), 2), (("/device:XLA_CPU:0",) * 2, 0)]:
+        values, calls = step_on(*names)
+        assert calls == native_calls, (names, calls)
+        np.testing.assert_allclose(values, expected, atol=1e-5)
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])

@@ -1,0 +1,43 @@
+import json
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import keras
+import numpy as np
+
+from tests.optimizers import distributed, models
+from tests.processes import run_python
+from tf_plugin.optimizers import PosteriorSamples
+
+PROGRAM = "-m", "tests.optimizers.distributed"
+
+
+def test_mirrored_replicas_are_identical_and_match_one_device():
+    run_python(*PROGRAM, "mirrored")
+
+
+def test_variables_on_other_devices_match_one_cpu():
+    # XLA_CPU stands in for an accelerator: it is a device on which the kernel is not registered.
+    run_python(*PROGRAM, "devices", TF_XLA_FLAGS="--tf_xla_enable_xla_devices")
+
+
+def test_two_workers_are_identical_and_match_one_device(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
+        cluster = {"worker": [f"127.0.0.1:{free.getsockname()[1]}" for free in (a, b)]}
+
+    def work(rank):
+        config = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": rank}})
+        run_python(*PROGRAM, "worker", tmp_path, TF_CONFIG=config, no_grpc_proxy="127.0.0.1")
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(work, range(2)))
+    for index, (sampler, (make, x)) in enumerate(distributed.CASES):
+        keras.utils.set_random_seed(0)
+        model = models.fit(make(sampler(**distributed.SETTINGS)), distributed.STEPS, x=x)
+        stored = PosteriorSamples.load(tmp_path / f"samples-{index}", model).get_weights(-1)
+        for rank in range(2):
+            with np.load(tmp_path / f"{index}-{rank}.npz") as archive:
+                for own, shared in zip(archive.values(), stored, strict=True):
+                    np.testing.assert_array_equal(own, shared)
+        for actual, expected in zip(stored, model.get_weights(), strict=True):
+            np.testing.assert_allclose(actual, expected, atol=1e-5)

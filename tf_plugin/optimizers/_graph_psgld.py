@@ -1,0 +1,99 @@
+"""pSGLD for TensorFlow 1 style programs."""
+
+import random
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tf_plugin import _compat
+from tf_plugin.optimizers import _arguments, _step, _update
+
+
+class PSGLDOptimizer(_compat.GraphOptimizer):
+    """`tf_plugin.optimizers.PSGLD` as a `tf.compat.v1.train.Optimizer`, with the same steps.
+
+    `learning_rate` and `temperature` may be numbers, scalar tensors or callables that take no
+    arguments. `seed=None` draws one, honouring `tf.compat.v1.set_random_seed`.
+    """
+
+    def __init__(
+        self,
+        learning_rate: Any = 1e-3,
+        *,
+        data_size: float,
+        temperature: Any = 1.0,
+        prior_stddev: float | None = None,
+        rho: float = 0.99,
+        epsilon: float = 1e-5,
+        freeze_after: int | None = None,
+        lazy_sparse: bool = False,
+        seed: int | None = None,
+        use_locking: bool = False,
+        name: str = "PSGLD",
+    ) -> None:
+        super().__init__(use_locking, name)
+        self._settings = {
+            "learning_rate": _varying("learning_rate", learning_rate),
+            "temperature": _varying("temperature", temperature),
+            "data_size": _arguments.positive("data_size", data_size),
+            "prior_stddev": _arguments.optional_positive("prior_stddev", prior_stddev),
+            "rho": _arguments.fraction("rho", rho),
+            "epsilon": _arguments.positive("epsilon", epsilon),
+            "freeze_after": _arguments.optional_integer("freeze_after", freeze_after, least=1),
+        }
+        self._lazy_sparse = _arguments.flag("lazy_sparse", lazy_sparse)
+        self._seed = _arguments.seed(seed)
+
+    def _add_state(self, variables: Sequence[tf.Variable]) -> None:
+        dtypes = [_step.slot_dtype(variable) for variable in variables]
+        key = _draw_seed() if self._seed is None else self._seed
+        self._add_scalars({"psgld_seed": key, "psgld_step": 0}, beside=variables[0])
+        for variable, dtype in zip(variables, dtypes, strict=True):
+            self._add_slot(variable, "mean_square", dtype)
+
+    def _update_one(self, gradient: Any, variable: tf.Variable, position: int) -> Any:
+        step = _step.make_step(
+            "PSGLD",
+            self._lazy_sparse,
+            seed=self._scalar("psgld_seed"),
+            step=self._scalar("psgld_step"),
+            **{name: x() if callable(x) else x for name, x in self._settings.items()},
+        )
+
+        def update(weights: tf.Variable, slot: tf.Variable) -> Any:
+            return _update.apply(step, [_step.make_operand(weights, slot, gradient, position)])
+
+        state = variable, self.get_slot(variable, "mean_square")
+        if hasattr(variable, "handle"):
+            return update(*state)
+        # The reference variables of `disable_v2_behavior` have no handle, so copies stand in.
+        copies = [_resource_like(original) for original in state]
+        with tf.control_dependencies(
+            [a.assign(b, read_value=False) for a, b in zip(copies, state, strict=True)]
+        ):
+            done = update(*copies)
+        with tf.control_dependencies([done]):
+            return tf.group([a.assign(b.read_value()) for a, b in zip(state, copies, strict=True)])
+
+    def _end_step(self) -> Any:
+        return self._scalar("psgld_step").assign_add(1)
+
+
+def _varying(name: str, value: Any) -> Any:
+    return value if tf.is_tensor(value) or callable(value) else _arguments.not_negative(name, value)
+
+
+def _draw_seed() -> int:
+    graph_seed, op_seed = tf.compat.v1.get_seed(None)
+    return random.getrandbits(63) if graph_seed is None else (graph_seed << 32) + op_seed
+
+
+def _resource_like(variable: tf.Variable) -> tf.Variable:
+    """In no collection, so it is neither initialised nor saved."""
+    return tf.compat.v1.Variable(
+        lambda: tf.zeros(variable.shape, variable.dtype.base_dtype),
+        trainable=False,
+        collections=[],
+        use_resource=True,
+    )

@@ -1,0 +1,168 @@
+"""What the Keras samplers share."""
+
+import os
+import random
+import warnings
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import keras
+import tensorflow as tf
+
+from tf_plugin import _compat
+from tf_plugin.optimizers import _arguments, _step, _update
+from tf_plugin.optimizers._cyclical import CyclicalSchedule
+
+Schedule = keras.optimizers.schedules.LearningRateSchedule
+
+_SMALLER_STEPS = "Use a smaller `learning_rate` instead, or a schedule that warms up."
+_CHANGE_THE_TARGET = {
+    "weight_decay": "Use `prior_stddev` instead.",
+    "clipnorm": _SMALLER_STEPS,
+    "clipvalue": _SMALLER_STEPS,
+    "global_clipnorm": _SMALLER_STEPS,
+    "use_ema": "Use `PosteriorSamples` instead, which averages predictions.",
+}
+_LEGACY_KERAS = (
+    "TF_USE_LEGACY_KERAS is set, so `tf.keras` is Keras 2, which cannot use this Keras 3 "
+    "optimizer. Unset it, build the model with `import keras`, or compile with "
+    "`tf_plugin.optimizers.v1.PSGLDOptimizer`."
+)
+
+
+def _legacy_keras() -> bool:
+    return os.environ.get("TF_USE_LEGACY_KERAS") in ("1", "true", "True")
+
+
+class Sampler(_compat.JointOptimizer):
+    _RULE: ClassVar[str]  # A key of `_step.SLOT_NAMES`.
+    _SCALARS: ClassVar[tuple[str, ...]] = ()  # Attributes that are inputs of the rule's ops alone.
+
+    def __init__(
+        self,
+        learning_rate: Any,
+        data_size: float,
+        temperature: Any,
+        prior_stddev: float | None,
+        seed: int | None,
+        keras_optimizer_arguments: dict[str, Any],
+    ) -> None:
+        if not callable(learning_rate):
+            learning_rate = _arguments.not_negative("learning_rate", learning_rate)
+        if not isinstance(temperature, Schedule):
+            temperature = _arguments.not_negative("temperature", temperature)
+        super().__init__(learning_rate=learning_rate, **keras_optimizer_arguments)
+        self.data_size = _arguments.positive("data_size", data_size)
+        self.temperature = temperature
+        self.prior_stddev = _arguments.optional_positive("prior_stddev", prior_stddev)
+        self.seed = _arguments.seed(seed)
+        # A variable, so that a drawn seed is saved too. Keras restores state by position: new
+        # variables must not come before existing ones.
+        key = random.getrandbits(63) if self.seed is None else self.seed
+        self._noise_key = self.add_variable(
+            (), lambda shape, dtype: tf.constant(key, dtype), dtype="int64", name="seed"
+        )
+        self._warned: tuple[str, ...] = ()
+        self._warn_of_options()
+        if _legacy_keras():
+            self._warn_once(_LEGACY_KERAS)
+
+    def __str__(self) -> str:
+        # Keras 2 refuses an optimizer with nothing but this text.
+        return f"{self!r}. {_LEGACY_KERAS}" if _legacy_keras() else repr(self)
+
+    def build(self, variables: Sequence[Any]) -> None:
+        if self.built:
+            return
+        dtypes = [_step.slot_dtype(variable) for variable in variables]
+        super().build(variables)
+        if name := _step.SLOT_NAMES[self._RULE]:
+            self._slots = [
+                self._add_slot(variable, name, dtype)
+                for variable, dtype in zip(variables, dtypes, strict=True)
+            ]
+
+    def get_config(self) -> dict[str, Any]:
+        temperature = self.temperature
+        if isinstance(temperature, Schedule):
+            temperature = keras.optimizers.schedules.serialize(temperature)
+        names = "data_size", "prior_stddev", "seed", *self._SCALARS, "lazy_sparse"
+        own = {name: getattr(self, name) for name in names if hasattr(self, name)}
+        return {**super().get_config(), "temperature": temperature, **own}
+
+    @classmethod
+    def from_config(
+        cls, config: dict[str, Any], custom_objects: dict[str, Any] | None = None
+    ) -> Any:
+        config = dict(config)
+        if isinstance(config.get("temperature"), dict):
+            config["temperature"] = keras.optimizers.schedules.deserialize(
+                config["temperature"], custom_objects
+            )
+        return super().from_config(config, custom_objects)
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned += (message,)
+            warnings.warn(message, UserWarning, stacklevel=5)
+
+    def _warn_of_options(self) -> None:
+        for option, advice in _CHANGE_THE_TARGET.items():
+            if getattr(self, option):
+                self._warn_once(
+                    f"With `{option}`, {self._RULE} does not sample the posterior. {advice}"
+                )
+        if self.gradient_accumulation_steps and getattr(self, "lazy_sparse", False):
+            self._warn_once(
+                "`lazy_sparse` has no effect with `gradient_accumulation_steps`, because Keras "
+                "accumulates dense gradients."
+            )
+
+    def _slot_of(self, variable: Any) -> tf.Variable | None:
+        has_slots = _step.SLOT_NAMES[self._RULE] is not None
+        return self._slots[self._position_of(variable)].value if has_slots else None
+
+    def _update_together(
+        self,
+        gradients: Sequence[Any],
+        variables: Sequence[tf.Variable],
+        slots: Sequence[tf.Variable | None],
+        learning_rate: Any,
+    ) -> None:
+        self._warn_of_options()  # They are attributes, so may have been set since.
+        operands = [
+            _step.make_operand(variable, slot, gradient, self._position_of(variable))
+            for gradient, variable, slot in zip(gradients, variables, slots, strict=True)
+        ]
+        step = _step.make_step(
+            self._RULE,
+            getattr(self, "lazy_sparse", False),
+            learning_rate=learning_rate,
+            temperature=self._current_temperature(),
+            seed=self._noise_key,
+            step=self.iterations,
+            **{name: getattr(self, name) for name in ("data_size", "prior_stddev", *self._SCALARS)},
+        )
+        _update.apply(step, operands)
+
+    def _current_temperature(self) -> Any:
+        temperature = self.temperature
+        if isinstance(temperature, Schedule):
+            temperature = temperature(self._schedule_step)
+        if isinstance(schedule := self._schedule, CyclicalSchedule):
+            temperature = tf.convert_to_tensor(temperature, dtype_hint=tf.float64)
+            temperature *= tf.cast(schedule.is_sampling(self._schedule_step), temperature.dtype)
+        return temperature
+
+
+def chain_key(optimizer: Any) -> int | None:
+    """The key of a sampler's noise, which tells one chain from another."""
+    return int(optimizer._noise_key.numpy()) if isinstance(optimizer, Sampler) else None
+
+
+def was_exploring(optimizer: Any, step: int) -> bool:
+    """Whether the optimizer's `step`th update fell in the exploring phase of a cycle."""
+    if not (isinstance(optimizer, Sampler) and isinstance(optimizer._schedule, CyclicalSchedule)):
+        return False
+    batches = step * (optimizer.gradient_accumulation_steps or 1)
+    return not optimizer._schedule.is_sampling(batches - 1)

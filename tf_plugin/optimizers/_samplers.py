@@ -1,0 +1,122 @@
+"""The Keras optimizers that sample."""
+
+from typing import Any
+
+import keras
+
+from tf_plugin.optimizers import _arguments
+from tf_plugin.optimizers._sampler import Sampler
+
+
+@keras.saving.register_keras_serializable(package="tf_plugin")
+class PSGLD(Sampler):
+    """Preconditioned stochastic gradient Langevin dynamics (Li et al. 2016).
+
+    The weights do not converge: they wander over the posterior, and `PosteriorSamples` collects
+    them. The loss must be the mean negative log-likelihood. With N = `data_size` and z standard
+    normal, a step is:
+
+        g = gradient + w / (N * prior_stddev^2)
+        V = g^2 on the first step, then rho*V + (1 - rho)*g^2
+        G = 1 / (epsilon + sqrt(V))
+        w = w - learning_rate*G*g + sqrt(2*learning_rate*temperature*G / N) * z
+
+    Args:
+        learning_rate: A number or a Keras learning-rate schedule.
+        data_size: How many terms the loss has over the whole data set, not over one batch.
+        temperature: A number or a schedule. 1 samples the posterior and 0 optimises.
+        prior_stddev: Of a zero-mean Gaussian prior on every weight; `None` for no prior.
+        rho: The decay of V.
+        epsilon: Bounds G where gradients vanish.
+        freeze_after: V stays as it is once this many steps are done, which removes the bias
+            that a changing preconditioner causes.
+        lazy_sparse: Updates only the rows that a sparse gradient has: fast, but approximate.
+        seed: Fixes the noise. `None` draws one, honouring `keras.utils.set_random_seed`.
+        **keras_optimizer_arguments: Those of `keras.optimizers.Optimizer`.
+    """
+
+    _RULE = "PSGLD"
+    _SCALARS = ("rho", "epsilon", "freeze_after")
+
+    def __init__(
+        self,
+        learning_rate: Any = 1e-3,
+        *,
+        data_size: float,
+        temperature: Any = 1.0,
+        prior_stddev: float | None = None,
+        rho: float = 0.99,
+        epsilon: float = 1e-5,
+        freeze_after: int | None = None,
+        lazy_sparse: bool = False,
+        seed: int | None = None,
+        **keras_optimizer_arguments: Any,
+    ) -> None:
+        super().__init__(
+            learning_rate, data_size, temperature, prior_stddev, seed, keras_optimizer_arguments
+        )
+        self.lazy_sparse = _arguments.flag("lazy_sparse", lazy_sparse)
+        self.rho = _arguments.fraction("rho", rho)
+        self.epsilon = _arguments.positive("epsilon", epsilon)
+        self.freeze_after = _arguments.optional_integer("freeze_after", freeze_after, least=1)
+
+
+@keras.saving.register_keras_serializable(package="tf_plugin")
+class SGLD(Sampler):
+    """Stochastic gradient Langevin dynamics (Welling and Teh 2011): SGD plus noise.
+
+        g = gradient + w / (N * prior_stddev^2)
+        w = w - learning_rate*g + sqrt(2*learning_rate*temperature / N) * z
+
+    The symbols and arguments are those of `PSGLD`.
+    """
+
+    _RULE = "SGLD"
+
+    def __init__(
+        self,
+        learning_rate: Any,
+        *,
+        data_size: float,
+        temperature: Any = 1.0,
+        prior_stddev: float | None = None,
+        lazy_sparse: bool = False,
+        seed: int | None = None,
+        **keras_optimizer_arguments: Any,
+    ) -> None:
+        super().__init__(
+            learning_rate, data_size, temperature, prior_stddev, seed, keras_optimizer_arguments
+        )
+        self.lazy_sparse = _arguments.flag("lazy_sparse", lazy_sparse)
+
+
+@keras.saving.register_keras_serializable(package="tf_plugin")
+class SGHMC(Sampler):
+    """Stochastic gradient Hamiltonian Monte Carlo (Chen et al. 2014): momentum SGD plus noise.
+
+        g = gradient + w / (N * prior_stddev^2)
+        v = momentum*v - learning_rate*g + sqrt(2*(1 - momentum)*learning_rate*temperature / N) * z
+        w = w + v
+
+    `momentum` is at least 0, which gives `SGLD`, and less than 1. The other symbols and arguments
+    are those of `PSGLD`.
+    """
+
+    _RULE = "SGHMC"
+    _SCALARS = ("momentum",)
+
+    def __init__(
+        self,
+        learning_rate: Any,
+        *,
+        data_size: float,
+        momentum: float = 0.9,
+        temperature: Any = 1.0,
+        prior_stddev: float | None = None,
+        seed: int | None = None,
+        **keras_optimizer_arguments: Any,
+    ) -> None:
+        super().__init__(
+            learning_rate, data_size, temperature, prior_stddev, seed, keras_optimizer_arguments
+        )
+        self.momentum = _arguments.proper_fraction("momentum", momentum)

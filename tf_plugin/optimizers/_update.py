@@ -1,0 +1,47 @@
+"""Takes a step on a list of variables, with as few op calls as their devices allow."""
+
+import collections
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from tf_plugin import _native
+from tf_plugin.optimizers import _portable
+from tf_plugin.optimizers._step import SLOT_NAMES, Operand, Step
+
+
+def apply(step: Step, operands: Sequence[Operand]) -> tf.Operation | None:
+    devices = {operand.variable.device for operand in operands}
+    native_on = {device: _native.use_native(device) for device in sorted(devices)}
+    portable = [operand for operand in operands if not native_on[operand.variable.device]]
+    done = _portable.apply(step, portable) if portable else None
+
+    # An op can reach the variables of one device only.
+    calls = collections.defaultdict(list)
+    for operand in operands:
+        if native_on[operand.variable.device]:
+            calls[operand.sparse, operand.variable.device].append(operand)
+    # Sparse first and in turn, so that a bad index stops the step before anything has changed.
+    for key in sorted(calls, reverse=True):
+        with tf.control_dependencies([] if done is None else [done]):
+            done = _apply_native(step, calls[key])
+    return done
+
+
+def _apply_native(step: Step, operands: Sequence[Operand]) -> tf.Operation | None:
+    arguments = {
+        "var": [operand.variable.handle for operand in operands],
+        "variable_ids": [operand.variable_id for operand in operands],
+        **step.scalars,
+    }
+    if slot_name := SLOT_NAMES[step.sampler]:
+        arguments[slot_name] = [op.slot.handle for op in operands if op.slot is not None]
+    gradients = [operand.gradient for operand in operands]
+    if not operands[0].sparse:
+        return getattr(_native.ops, f"Apply{step.sampler}")(grad=gradients, **arguments)
+    return getattr(_native.ops, f"SparseApply{step.sampler}")(
+        grad=[gradient.values for gradient in gradients],
+        indices=[gradient.indices for gradient in gradients],
+        lazy=step.lazy,
+        **arguments,
+    )
