@@ -145,7 +145,7 @@ def _sparse_table(rows: int, lazy: bool) -> Workload:
 def _fit(width: int) -> Workload:
     rng = np.random.default_rng(0)
     batch = rng.random((100, 784), np.float32), rng.integers(0, 10, 100)
-    batches = tf.data.Dataset.from_tensors(batch).repeat(200)
+    batches = tf.data.Dataset.from_tensors(batch).repeat(50)
 
     def fitting(optimizer: Any) -> Step:
         hidden = [keras.layers.Dense(width, "relu") for _ in range(2)]
@@ -172,5 +172,5 @@ def builders(scale: int) -> Builders:
         ),
         f"pSGLD, sparse, {scale}M x 64": functools.partial(_sparse_table, 10**6 * scale, False),
         f"pSGLD, lazy, {scale}M x 64": functools.partial(_sparse_table, 10**6 * scale, True),
-        f"pSGLD, 200 steps of fit, 784-{width}-{width}-10": functools.partial(_fit, width),
+        f"pSGLD, 50 steps of fit, 784-{width}-{width}-10": functools.partial(_fit, width),
     }

@@ -20,7 +20,6 @@ RUNS = {
     "psgld-cold": (PSGLD, 5e-4, True),
     "psgld": (PSGLD, 5e-4, False),
     "sgld-cold": (SGLD, 0.1, True),
-    "sgld": (SGLD, 0.1, False),
     "rmsprop": (keras.optimizers.RMSprop, 5e-4, False),
 }
 
@@ -38,7 +37,8 @@ def run(name: str, data: dict[str, np.ndarray], epochs: int) -> str:
 
     hidden = [keras.layers.Dense(400, "relu") for _ in range(2)]
     model = keras.Sequential([keras.Input([784]), *hidden, keras.layers.Dense(10, "softmax")])
-    model.compile(kind(schedule, **options if samples else {}), "sparse_categorical_crossentropy")
+    optimizer = kind(schedule, **options if samples else {})
+    model.compile(optimizer, "sparse_categorical_crossentropy", steps_per_execution=THIN)
     start = time.perf_counter()
     model.fit(x, y, batch_size=BATCH, epochs=epochs, callbacks=samples, verbose=2)
     trained = time.perf_counter()

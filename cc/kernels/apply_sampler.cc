@@ -10,7 +10,7 @@
 namespace tf_plugin {
 namespace {
 
-constexpr int64_t kElementsPerUnit = 1024;
+constexpr int64_t kElementsPerUnit = 1152;  // Whole blocks of noise, and whole cache lines.
 constexpr double kCyclesPerElement = 6;
 
 // The inputs start with one list each of variables, slots (unless SGLD), gradients and indices

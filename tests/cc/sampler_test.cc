@@ -71,7 +71,7 @@ std::vector<T> CheckedStep(Sampler sampler, Gradient kind, int64_t row_size, int
 template <class T>
 void AnyCutGivesTheSameRightBits(InstructionSet set) {
   for (const Sampler sampler : {Sampler::kSgld, Sampler::kPsgld, Sampler::kSghmc}) {
-    for (const int64_t row_size : {1, 3, 15, 16, 17, 255, 256, 257, 600}) {
+    for (const int64_t row_size : {1, 3, 15, 16, 17, 383, 384, 385, 800}) {
       const auto step = [&](Gradient kind, int64_t range) {
         return CheckedStep<T>(sampler, kind, row_size, range, set);
       };

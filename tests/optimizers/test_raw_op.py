@@ -86,7 +86,7 @@ def test_tensors_read_earlier_keep_their_values():
 
 @pytest.mark.kernel
 def test_one_call_takes_many_sizes_and_dtypes():
-    sizes = [0, 1, 1023, 0, 1024, 1025, 70_001, 5, 0]
+    sizes = [0, 1, 1151, 0, 1152, 1153, 70_001, 5, 0]
     dtypes = [tf.float32, tf.float64] * 4 + [tf.float32]
     gradients = [tf.zeros(size, dtype) for size, dtype in zip(sizes, dtypes, strict=True)]
     variables, mean_squares = ([tf.Variable(zeros) for zeros in gradients] for _ in range(2))

@@ -11,7 +11,7 @@ from tf_plugin import raw_ops
 from tf_plugin.optimizers import PSGLD, SGLD
 
 BASE = {"learning_rate": 2.0**-7, "data_size": 50, "seed": 3}
-SHAPES = [(7,), (40, 3), (5, 2, 300), (3000, 8), (4, 0)]
+SHAPES = [(7,), (40, 3), (5, 2, 450), (3000, 8), (4, 0)]
 
 
 def problem(shape, dtype="float32"):

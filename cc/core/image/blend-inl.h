@@ -132,36 +132,35 @@ bool BlendColorFloat(const SourceImage<float>& image, const SpanPlan& plan, int 
   return hn::AllFalse(d, hn::IsNaN(seen));
 }
 
+using Words = hn::RebindToUnsigned<Floats>;
+
+// Eight bytes from every second one of as many offsets as fill a vector.
+template <class D, class T>
+HWY_INLINE hn::Vec<D> LoadOctets(D d, const T* pixels, const int32_t* offsets) {
+  if constexpr (hn::MaxLanes(D()) == 2) {
+    uint64_t low, high;
+    std::memcpy(&low, pixels + offsets[0], 8);
+    std::memcpy(&high, pixels + offsets[2], 8);
+    return hn::Dup128VecFromValues(d, low, high);
+  } else {
+    const hn::Half<D> half;
+    return hn::Combine(d, LoadOctets(half, pixels, offsets + hn::MaxLanes(d)),
+                       LoadOctets(half, pixels, offsets));
+  }
+}
+
 // The eight bytes at each planned offset hold both neighbours in that row.
-class NeighbourBytes {
- public:
+struct NeighbourBytes {
   template <class T>
-  HWY_INLINE NeighbourBytes(const T* pixels, const SpanPlan& plan, int begin, int end) {
-    for (int first = begin; first < end; first += kFloatLanes) {
-      HWY_UNROLL(16)
-      for (int i = first; i < first + kFloatLanes; ++i) {
-        std::memcpy(top_ + 2 * i, pixels + plan.top[i], 8);
-        std::memcpy(bottom_ + 2 * i, pixels + plan.bottom[i], 8);
-      }
-    }
+  HWY_INLINE NeighbourBytes(const T* pixels, const int32_t* offsets) {
+    const hn::Repartition<uint64_t, Words> d;
+    const auto even = hn::BitCast(Words(), LoadOctets(d, pixels, offsets));
+    const auto odd = hn::BitCast(Words(), LoadOctets(d, pixels, offsets + 1));
+    first_four = hn::InterleaveEven(Words(), even, odd);
+    last_four = hn::InterleaveOdd(Words(), even, odd);
   }
 
-  using Words = hn::RebindToUnsigned<Floats>;
-  struct Row {
-    hn::Vec<Words> first_four, last_four;
-  };
-  HWY_INLINE Row Top(int i) const { return Load(top_ + 2 * i); }
-  HWY_INLINE Row Bottom(int i) const { return Load(bottom_ + 2 * i); }
-
- private:
-  static HWY_INLINE Row Load(const uint32_t* words) {
-    Row row;
-    hn::LoadInterleaved2(Words(), words, row.first_four, row.last_four);
-    return row;
-  }
-
-  HWY_ALIGN uint32_t top_[2 * kSpan];
-  HWY_ALIGN uint32_t bottom_[2 * kSpan];
+  hn::Vec<Words> first_four, last_four;
 };
 
 // Pixels in the lanes.
@@ -169,10 +168,9 @@ inline bool BlendGrayFloat(const SourceImage<float>& image, const SpanPlan& plan
                            int end, float* out) {
   const Floats d;
   begin -= begin % kFloatLanes;
-  const NeighbourBytes neighbours(image.pixels, plan, begin, end);
   auto seen = hn::Zero(d);
   for (int i = begin; i < end; i += kFloatLanes) {
-    const auto top = neighbours.Top(i), bottom = neighbours.Bottom(i);
+    const NeighbourBytes top(image.pixels, plan.top + i), bottom(image.pixels, plan.bottom + i);
     const auto value = Bilinear(hn::BitCast(d, top.first_four), hn::BitCast(d, top.last_four),
                                 hn::BitCast(d, bottom.first_four), hn::BitCast(d, bottom.last_four),
                                 hn::Load(d, plan.across + i), hn::Load(d, plan.down + i));
@@ -183,17 +181,23 @@ inline bool BlendGrayFloat(const SourceImage<float>& image, const SpanPlan& plan
 }
 
 template <int kByte>
-HWY_INLINE hn::Vec<Floats> ByteAsFloat(const NeighbourBytes::Row& row) {
+HWY_INLINE hn::Vec<Floats> ByteAsFloat(const NeighbourBytes& row) {
   auto word = kByte < 4 ? row.first_four : row.last_four;
-  if constexpr (kByte % 4 != 0) word = hn::ShiftRight<8 * (kByte % 4)>(word);
-  if constexpr (kByte % 4 != 3) word = hn::And(word, hn::Set(NeighbourBytes::Words(), 0xFF));
+  if constexpr (kByte % 4 == 0) {
+    word = hn::And(word, hn::Set(Words(), 0xFF));
+  } else if constexpr (kByte % 4 == 3 || HWY_TARGET == HWY_SSE2) {
+    word = hn::And(hn::ShiftRight<8 * (kByte % 4)>(word), hn::Set(Words(), 0xFF));
+  } else {
+    constexpr uint32_t kPick = 0x80808000 + kByte % 4;  // A set top bit gives zero.
+    const auto picks = hn::Dup128VecFromValues(Words(), kPick, kPick + 4, kPick + 8, kPick + 12);
+    word = hn::TableLookupBytesOr0(word, picks);
+  }
   return hn::ConvertTo(Floats(), hn::BitCast(Offsets(), word));
 }
 
 // Blends channels kChannel and up into one word for each pixel, a byte for each channel.
 template <int kChannels, int kChannel = 0>
-HWY_INLINE hn::Vec<Offsets> BlendIntoWords(const NeighbourBytes::Row& top,
-                                           const NeighbourBytes::Row& bottom,
+HWY_INLINE hn::Vec<Offsets> BlendIntoWords(const NeighbourBytes& top, const NeighbourBytes& bottom,
                                            hn::Vec<Floats> across, hn::Vec<Floats> down,
                                            hn::Vec<Floats> bias) {
   const auto blend = Bilinear(ByteAsFloat<kChannel>(top), ByteAsFloat<kChannels + kChannel>(top),
@@ -211,7 +215,7 @@ HWY_INLINE hn::Vec<Offsets> BlendIntoWords(const NeighbourBytes::Row& top,
 // Stores the low kChannels bytes of each word. May write a whole vector.
 template <int kChannels>
 HWY_INLINE void StorePacked(hn::Vec<Offsets> words, uint8_t* out) {
-  const NeighbourBytes::Words du;
+  const Words du;
   const hn::Repartition<uint8_t, Offsets> bytes;
   if constexpr (kChannels == 4) {
     hn::StoreU(hn::BitCast(bytes, words), bytes, out);
@@ -235,12 +239,11 @@ bool BlendBytes(const SourceImage<uint8_t>& image, const SpanPlan& plan, int beg
                 uint8_t* out) {
   const Floats d;
   begin -= begin % kFloatLanes;
-  const NeighbourBytes neighbours(image.pixels, plan, begin, end);
   const auto bias = hn::Set(d, image.rounding_bias);
   HWY_ALIGN uint8_t blended[4 * kSpan];
   for (int i = begin; i < end; i += kFloatLanes) {
     StorePacked<kChannels>(
-        BlendIntoWords<kChannels>(neighbours.Top(i), neighbours.Bottom(i),
+        BlendIntoWords<kChannels>({image.pixels, plan.top + i}, {image.pixels, plan.bottom + i},
                                   hn::Load(d, plan.across + i), hn::Load(d, plan.down + i), bias),
         blended + i * kChannels);
   }

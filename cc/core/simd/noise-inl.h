@@ -19,12 +19,14 @@ namespace hn = hwy::HWY_NAMESPACE;
 // Makes one stream's noise a block at a time. A block is small enough to stay in L1.
 class NoiseGenerator {
  public:
-  static constexpr int64_t kBlock = 256;
+  static constexpr int64_t kBlock = 384;
 
   explicit NoiseGenerator(const NoiseStream& stream) : stream_(stream) {
     for (uint32_t round = 0; round < kRounds; ++round) {
-      keys_[round][0] = static_cast<uint32_t>(stream.seed) + round * 0x9E3779B9u;
-      keys_[round][1] = static_cast<uint32_t>(stream.seed >> 32) + round * 0xBB67AE85u;
+      const uint32_t low = static_cast<uint32_t>(stream.seed) + round * 0x9E3779B9u;
+      const uint32_t high = static_cast<uint32_t>(stream.seed >> 32) + round * 0xBB67AE85u;
+      hn::Store(hn::Set(Words(), low), Words(), keys_[round][0]);
+      hn::Store(hn::Set(Words(), high), Words(), keys_[round][1]);
     }
   }
 
@@ -38,7 +40,10 @@ class NoiseGenerator {
       DrawBits(counter + pair / 2, radius_bits_ + pair, angle_bits_ + pair);
     }
     for (int64_t pair = 0; pair < pairs; pair += kLanes) {
-      BoxMuller(radius_bits_ + pair, angle_bits_ + pair, noise_ + 2 * pair);
+      SquareRadii(radius_bits_ + pair, squared_radii_ + pair);
+    }
+    for (int64_t pair = 0; pair < pairs; pair += kLanes) {
+      Turn(squared_radii_ + pair, angle_bits_ + pair, noise_ + 2 * pair);
     }
     return noise_ + skipped;
   }
@@ -49,7 +54,7 @@ class NoiseGenerator {
   static constexpr uint32_t kRounds = 10;
   static constexpr int64_t kLanes = hn::MaxLanes(Words());
   // Independent vectors in flight, to hide the latency of the multiplications.
-  static constexpr int64_t kInterleave = 2;
+  static constexpr int64_t kInterleave = 3;
   static constexpr int64_t kCapacity = kBlock / 2 + kInterleave * kLanes;
 
   // Each 32-bit word of the state sits in the low half of a 64-bit lane. The widening
@@ -67,13 +72,13 @@ class NoiseGenerator {
       x2[i] = hn::Set(d, static_cast<uint32_t>(stream_.step));
       x3[i] = hn::Set(d, static_cast<uint32_t>(stream_.step >> 32));
     }
-    HWY_UNROLL(10)
+    HWY_UNROLL(2)
     for (uint32_t round = 0; round < kRounds; ++round) {
       for (int i = 0; i < kInterleave; ++i) {
         const auto product0 = hn::MulEven(x0[i], hn::Set(d, 0xD2511F53u));
         const auto product1 = hn::MulEven(x2[i], hn::Set(d, 0xCD9E8D57u));
-        x0[i] = hn::Xor3(x1[i], hn::Set(d, keys_[round][0]), high(product1));
-        x2[i] = hn::Xor3(x3[i], hn::Set(d, keys_[round][1]), high(product0));
+        x0[i] = hn::Xor3(x1[i], hn::Load(d, keys_[round][0]), high(product1));
+        x2[i] = hn::Xor3(x3[i], hn::Load(d, keys_[round][1]), high(product0));
         x1[i] = hn::BitCast(d, product1);
         x3[i] = hn::BitCast(d, product0);
       }
@@ -84,24 +89,32 @@ class NoiseGenerator {
     }
   }
 
-  static HWY_INLINE void BoxMuller(const uint32_t* radius_bits, const uint32_t* angle_bits,
-                                   float* noise) {
+  // Box-Muller is in two loops, whose shorter chains of latency overlap better.
+  static HWY_INLINE void SquareRadii(const uint32_t* bits, float* squared_radii) {
+    const hn::RebindToSigned<Words> di;
+    const hn::RebindToFloat<Words> d;
+    const auto top_bits = hn::BitCast(di, hn::ShiftRight<1>(hn::Load(Words(), bits)));
+    const auto uniform =
+        hn::MulAdd(hn::ConvertTo(d, top_bits), hn::Set(d, 0x1p-31f), hn::Set(d, 0x1p-32f));
+    hn::Store(hn::Mul(hn::Set(d, -2.0f), LogOfPositive(d, uniform)), d, squared_radii);
+  }
+
+  static HWY_INLINE void Turn(const float* squared_radii, const uint32_t* angle_bits,
+                              float* noise) {
     const Words du;
     const hn::RebindToSigned<Words> di;
     const hn::RebindToFloat<Words> d;
-    const auto top_bits = hn::BitCast(di, hn::ShiftRight<1>(hn::Load(du, radius_bits)));
-    const auto uniform =
-        hn::MulAdd(hn::ConvertTo(d, top_bits), hn::Set(d, 0x1p-31f), hn::Set(d, 0x1p-32f));
-    const auto radius = hn::Sqrt(hn::Mul(hn::Set(d, -2.0f), LogOfPositive(d, uniform)));
+    const auto radius = hn::Sqrt(hn::Load(d, squared_radii));
     hn::Vec<decltype(d)> sine, cosine;
     SinCosOfTurn(d, hn::BitCast(di, hn::Load(du, angle_bits)), sine, cosine);
     hn::StoreInterleaved2(hn::Mul(radius, cosine), hn::Mul(radius, sine), d, noise);
   }
 
   NoiseStream stream_;
-  uint32_t keys_[kRounds][2];
+  HWY_ALIGN uint32_t keys_[kRounds][2][kLanes];  // Whole vectors, to spare registers.
   HWY_ALIGN uint32_t radius_bits_[kCapacity];
   HWY_ALIGN uint32_t angle_bits_[kCapacity];
+  HWY_ALIGN float squared_radii_[kCapacity];
   HWY_ALIGN float noise_[2 * kCapacity] = {};
 };
 
