@@ -64,8 +64,6 @@ class Sampler(_compat.JointOptimizer):
         )
         self._warned: tuple[str, ...] = ()
         self._warn_of_options()
-        if _legacy_keras():
-            self._warn_once(_LEGACY_KERAS)
 
     def __str__(self) -> str:
         # Keras 2 refuses an optimizer with nothing but this text.
@@ -107,6 +105,8 @@ class Sampler(_compat.JointOptimizer):
             warnings.warn(message, UserWarning, stacklevel=5)
 
     def _warn_of_options(self) -> None:
+        if _legacy_keras():
+            self._warn_once(_LEGACY_KERAS)
         for option, advice in _CHANGE_THE_TARGET.items():
             if getattr(self, option):
                 self._warn_once(
