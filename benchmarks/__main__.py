@@ -9,7 +9,7 @@ import kornia
 import tensorflow as tf
 import torch
 
-from benchmarks import harness, image, optimizers
+from benchmarks import gradients, harness, image, optimizers
 from tf_plugin._cli import main as tf_plugin_main
 
 
@@ -30,7 +30,8 @@ def main() -> int:
     print(f"OpenCV {cv2.__version__}, Kornia {kornia.__version__}, PyTorch {torch.__version__}")
     print("A ratio is the peer's time over ours.\n")
 
-    builders = optimizers.builders(arguments.scale) | image.builders(arguments.scale)
+    areas = optimizers, image, gradients
+    builders = {k: v for area in areas for k, v in area.builders(arguments.scale).items()}
     names = [name for name in builders if all(word in name for word in arguments.words)]
     if not names:
         parser.error("no workload matches; they are:\n" + "\n".join(builders))

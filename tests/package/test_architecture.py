@@ -6,7 +6,7 @@ import re
 from tests.processes import ROOT
 
 PACKAGE = ROOT / "tf_plugin"
-AREAS = {"image", "optimizers"}
+AREAS = {"gradients", "image", "optimizers"}
 MAY_USE = {
     "_compat": set(),
     "_native": {"_compat"},

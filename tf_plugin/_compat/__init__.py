@@ -1,28 +1,65 @@
 """Every private TensorFlow or Keras name that the package uses."""
 
 from tf_plugin._compat.graph_optimizer import GraphOptimizer, export_to_v1_train
+from tf_plugin._compat.interception import intercepting
+from tf_plugin._compat.interceptor import current as current_interceptor
+from tf_plugin._compat.interceptor import suspended as not_intercepting
+from tf_plugin._compat.keras_activations import activation_patches
 from tf_plugin._compat.keras_internals import JointOptimizer
+from tf_plugin._compat.markers import attach_gradient
+from tf_plugin._compat.op_view import (
+    Op,
+    is_differentiable,
+    is_op_type,
+    op_types,
+    registered_gradient,
+    scoped_name,
+)
+from tf_plugin._compat.rebuild import CALLS, CONTROL_FLOW
 from tf_plugin._compat.stock_gradients import replace_image_op_gradient
 from tf_plugin._compat.tensorflow_internals import (
     Batched,
+    autographed,
+    exporting,
+    forbid_export,
     forget_kernels,
     needs_gradient,
     register_vectorizer,
+    run_unrecorded,
     scope_device,
     tape_is_recording,
     tracing_for_xla,
+    variables_in_trace,
 )
 
 __all__ = [
+    "CALLS",
+    "CONTROL_FLOW",
     "Batched",
     "GraphOptimizer",
     "JointOptimizer",
+    "Op",
+    "activation_patches",
+    "attach_gradient",
+    "autographed",
+    "current_interceptor",
     "export_to_v1_train",
+    "exporting",
+    "forbid_export",
     "forget_kernels",
+    "intercepting",
+    "is_differentiable",
+    "is_op_type",
     "needs_gradient",
+    "not_intercepting",
+    "op_types",
     "register_vectorizer",
+    "registered_gradient",
     "replace_image_op_gradient",
+    "run_unrecorded",
     "scope_device",
+    "scoped_name",
     "tape_is_recording",
     "tracing_for_xla",
+    "variables_in_trace",
 ]

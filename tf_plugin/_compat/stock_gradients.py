@@ -8,17 +8,8 @@ from tensorflow.python.eager import core
 from tensorflow.python.framework import ops
 from tensorflow.python.ops import gen_image_ops
 
+from tf_plugin._compat.patches import Overlay
 from tf_plugin._compat.tensorflow_internals import replace_entry
-
-
-class _Overlay:
-    """A module with some of its names replaced."""
-
-    def __init__(self, module: Any, **replacements: Any) -> None:
-        vars(self).update(replacements, _module=module)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._module, name)
 
 
 def replace_image_op_gradient(op_type: str, rule: Callable[..., Any]) -> Callable[[], None]:
@@ -52,8 +43,8 @@ def replace_image_op_gradient(op_type: str, rule: Callable[..., Any]) -> Callabl
     undo = contextlib.ExitStack()
     for table, key, value in [
         (gradients, op_type, {**stock, "type": rule_unless_recorded_earlier}),
-        (wrappers, "pywrap_tfe", _Overlay(native, TFE_Py_FastPathExecute=fast_path)),
-        (wrappers, "_execute", _Overlay(execute, record_gradient=record_gradient)),
+        (wrappers, "pywrap_tfe", Overlay(native, TFE_Py_FastPathExecute=fast_path)),
+        (wrappers, "_execute", Overlay(execute, record_gradient=record_gradient)),
     ]:
         undo.callback(replace_entry(table, key, value))
     return undo.close

@@ -1,12 +1,15 @@
 """Private TensorFlow names."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
+from tensorflow.python.autograph.core import ag_ctx
 from tensorflow.python.eager import context, record
 from tensorflow.python.ops import control_flow_util
 from tensorflow.python.ops.parallel_for import pfor
+from tensorflow.python.saved_model import save_context
 
 
 def tracing_for_xla() -> bool:
@@ -14,6 +17,11 @@ def tracing_for_xla() -> bool:
     if tf.executing_eagerly():
         return False
     return control_flow_util.GraphOrParentsInXlaContext(tf.compat.v1.get_default_graph())
+
+
+def exporting() -> bool:
+    """Whether this thread is inside `tf.saved_model.save`."""
+    return save_context.in_save_context()
 
 
 def scope_device() -> str:
@@ -27,6 +35,38 @@ def scope_device() -> str:
 def tape_is_recording() -> bool:
     """Whether any gradient tape or forward accumulator is active."""
     return record.could_possibly_record()
+
+
+def run_unrecorded(function: Callable[[], Any]) -> tuple[Any, list[tf.Variable]]:
+    """Runs a forward pass whose gradient is given elsewhere, and lists the variables it trains."""
+    # In a graph, stopping would also hide captures from the tape for good.
+    stopped = record.stop_recording() if tf.executing_eagerly() else contextlib.nullcontext()
+    with record.VariableWatcher() as watcher, stopped:
+        result = function()
+    return result, [variable for variable in watcher.watched_variables() if variable.trainable]
+
+
+def variables_in_trace() -> list[tf.Variable]:
+    """Those that the function being traced has used so far."""
+    graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
+    return list(getattr(graph, "_watched_variables", ()))
+
+
+def autographed(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function` with its Python control flow converted, as `tf.function` would."""
+    if tf.executing_eagerly():
+        return function
+    return tf.__internal__.autograph.tf_convert(
+        function, ag_ctx.ControlStatusCtx(ag_ctx.Status.ENABLED)
+    )
+
+
+def forbid_export(reason: str) -> None:
+    """Makes `tf.saved_model.save` refuse the function that is being traced."""
+    graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
+    while graph is not None and graph.building_function:
+        graph.mark_as_unsaveable(reason)
+        graph = graph.outer_graph
 
 
 def needs_gradient(op: tf.Operation, index: int) -> bool:

@@ -25,6 +25,10 @@ def portable() -> Iterator[None]:
         _portable_only.reset(token)
 
 
+def portable_only() -> bool:
+    return _portable_only.get()
+
+
 def use_native(device: str | None = None) -> bool:
     """Whether to use the C++ kernel for data on `device`, or by default in the current scope."""
     if _portable_only.get() or _compat.tracing_for_xla():

@@ -1,0 +1,83 @@
+"""One view of an op, eager or in a graph, and TensorFlow's registries of ops."""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.core.framework import op_def_pb2
+from tensorflow.python.client import pywrap_tf_session
+from tensorflow.python.eager import backprop, backprop_util
+from tensorflow.python.framework import op_def_registry, ops
+
+
+class Op:
+    """What a rule and `where` are given: `type`, `name`, `inputs`, `outputs` and `get_attr`."""
+
+    skip_input_indices = None  # TensorFlow's own gradients read this.
+
+    def __init__(
+        self,
+        op_type: str,
+        name: str,
+        inputs: Sequence[tf.Tensor],
+        outputs: Sequence[tf.Tensor],
+        get_attr: Callable[[str], Any],
+        node: tf.Operation | None = None,
+    ) -> None:
+        self.type, self.name, self.get_attr = op_type, name, get_attr
+        self.inputs, self.outputs = list(inputs), list(outputs)
+        self._node = node
+
+    @classmethod
+    def in_graph(cls, node: tf.Operation) -> "Op":
+        return cls(node.type, node.name, node.inputs, node.outputs, node.get_attr, node)
+
+    @classmethod
+    def eager(
+        cls, op_type: str, name: str | None, inputs: Any, outputs: Any, attributes: Any
+    ) -> "Op":
+        get_attr = backprop._MockOp(attributes or (), (), (), op_type, None).get_attr
+        return cls(op_type, scoped_name(name or op_type), inputs, outputs, get_attr)
+
+    def with_tensors(self, inputs: Sequence[tf.Tensor], outputs: Sequence[tf.Tensor]) -> "Op":
+        view = copy.copy(self)
+        view.inputs, view.outputs = list(inputs), list(outputs)
+        return view
+
+    def __getattr__(self, name: str) -> Any:
+        node = vars(self).get("_node")
+        if node is None or name.startswith("__"):
+            raise AttributeError(f"An op here has type, name, inputs, outputs and get_attr: {name}")
+        return getattr(node, name)
+
+    def __repr__(self) -> str:
+        return f"<{self.type} op {self.name!r}>"
+
+
+def scoped_name(name: str) -> str:
+    return "/".join(filter(None, [tf.get_current_name_scope(), name]))
+
+
+def is_differentiable(tensor: tf.Tensor) -> bool:
+    return backprop_util.IsTrainable(tensor)
+
+
+def is_op_type(name: str) -> bool:
+    return op_def_registry.get(name) is not None
+
+
+def op_types() -> list[str]:
+    listing = pywrap_tf_session.TF_GetAllOpList()
+    try:
+        return [
+            op.name
+            for op in op_def_pb2.OpList.FromString(pywrap_tf_session.TF_GetBuffer(listing)).op
+        ]
+    finally:
+        pywrap_tf_session.TF_DeleteBuffer(listing)
+
+
+def registered_gradient(name: str) -> Callable[..., Any] | None:
+    """`None` where the op is declared to have none; a `LookupError` where nothing is declared."""
+    return ops._gradient_registry.lookup(name)

@@ -1,0 +1,36 @@
+"""Override any op's backward pass, or define an op, without a compiler."""
+
+from tf_plugin.gradients._check import check
+from tf_plugin.gradients._custom_op import CustomOp, custom_op
+from tf_plugin.gradients._guided import guided_backprop
+from tf_plugin.gradients._override import override
+from tf_plugin.gradients._ready_made import (
+    BinaryThreshold,
+    binary_threshold,
+    clip_gradient,
+    compare_and_set,
+    reverse_gradient,
+    scale_gradient,
+    straight_through_round,
+    straight_through_sign,
+)
+from tf_plugin.gradients._rules import original
+from tf_plugin.gradients._with_overrides import with_overrides
+
+__all__ = [
+    "BinaryThreshold",
+    "CustomOp",
+    "binary_threshold",
+    "check",
+    "clip_gradient",
+    "compare_and_set",
+    "custom_op",
+    "guided_backprop",
+    "original",
+    "override",
+    "reverse_gradient",
+    "scale_gradient",
+    "straight_through_round",
+    "straight_through_sign",
+    "with_overrides",
+]

@@ -1,0 +1,217 @@
+"""Compares a function and its gradient across the ways that TensorFlow can run it."""
+
+import dataclasses
+import functools
+import tempfile
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tf_plugin.gradients import _custom_op
+
+Tensors = list[tf.Tensor]
+Function = Callable[..., Tensors]
+
+_DIFFERENCES = "finite differences"
+_PROBES = 64  # How many elements of each input are nudged.
+
+
+class Row(NamedTuple):
+    context: str
+    value_error: float | None  # The largest, as a fraction of the largest magnitude.
+    gradient_error: float | None
+    verdict: str  # "ok", "skipped: ..." or "FAILED: ...".
+
+
+@dataclasses.dataclass(frozen=True)
+class Report:
+    """What `check` found. Each of `rows` has context, value_error, gradient_error and verdict."""
+
+    rows: tuple[Row, ...]
+
+    def __str__(self) -> str:
+        lines = [f"{'':<22}{'value':>9}{'gradient':>10}"]
+        for context, *errors, verdict in self.rows:
+            value, gradient = ("-" if error is None else f"{error:.1e}" for error in errors)
+            lines.append(f"{context:<22}{value:>9}{gradient:>10}  {verdict}")
+        return "\n".join(lines)
+
+
+def check(
+    fn: Callable[..., Any],
+    *inputs: Any,
+    surrogate: bool = False,
+    tolerance: float | None = None,
+    skip: Collection[str] = (),
+) -> Report:
+    """Compares `fn(*inputs)` and its gradient in each context with eager, and prints a table.
+
+    Args:
+        fn: Takes tensors and returns any structure of them. It must not be random.
+        *inputs: Gradients are taken by those that are floats. Keep them away from kinks.
+        surrogate: The gradient is not meant to be the true one, so finite differences are skipped.
+            That also happens if `fn` runs a custom op that declares so.
+        tolerance: The largest error allowed, as a fraction of the largest magnitude. The default
+            follows the dtype.
+        skip: Contexts to leave out, named as in the table.
+
+    Raises:
+        AssertionError: On a mismatch, or if a context cannot run `fn`. Its message is the table.
+    """
+    if unknown := set(skip) - {*_CONTEXTS, _DIFFERENCES}:
+        raise ValueError(f"`skip` must be among {[*_CONTEXTS, _DIFFERENCES]}; got {unknown}")
+    tensors = [tf.convert_to_tensor(value) for value in inputs]
+    if not any(x.dtype.is_floating for x in tensors):
+        raise ValueError("`check` needs at least one floating-point input")
+
+    def flat(*arguments: tf.Tensor) -> Tensors:
+        return [tf.convert_to_tensor(y) for y in tf.nest.flatten(fn(*arguments))]
+
+    with _custom_op.watching() as ops:
+        outputs = flat(*tensors)
+    if not any(y.dtype.is_floating for y in outputs):
+        raise ValueError("`check` needs at least one floating-point output")
+    random = np.random.default_rng(0)
+    weights = [random.normal(size=y.shape) for y in outputs]
+    expected = _differentiate(flat, weights, *tensors)
+    epsilon = max(_epsilon(x) for x in [*tensors, *outputs] if x.dtype.is_floating)
+
+    skipped = dict.fromkeys(skip, "as asked")
+    if surrogate or any(op.surrogate for op in ops):
+        skipped[_DIFFERENCES] = "the gradient is a surrogate"
+    for op in (op for op in ops if op.shape is not None):
+        skipped |= dict.fromkeys(["XLA", "SavedModel"], f"{op.name} runs in NumPy")
+
+    def compare(context: str) -> Row:
+        if context in skipped:
+            return Row(context, None, None, f"skipped: {skipped[context]}")
+        value_error, limit = None, min(100 * epsilon, 0.05)
+        try:
+            if context == _DIFFERENCES:
+                gradient_error, limit = _against_differences(flat, weights, tensors, expected[1])
+            else:
+                actual = _CONTEXTS[context](flat, weights, tensors)
+                value_error, gradient_error = map(_error, actual, expected)
+        except Exception as error:  # It is that context's result, and raised below.
+            lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [""]
+            cause = lines[-1] if lines[0].startswith("in user code") else lines[0]
+            return Row(context, None, None, f"FAILED: {type(error).__name__}: {cause}")
+        limit = limit if tolerance is None else tolerance
+        within = max(value_error or 0, gradient_error) <= limit
+        verdict = "ok" if within else f"FAILED: above {limit:.1e}"
+        return Row(context, value_error, gradient_error, verdict)
+
+    report = Report(tuple(map(compare, [*_CONTEXTS, _DIFFERENCES])))
+    print(report)
+    if any(row.verdict.startswith("FAILED") for row in report.rows):
+        raise AssertionError(f"Against eager execution:\n{report}")
+    return report
+
+
+def _differentiate(function: Function, weights: Any, *inputs: tf.Tensor) -> tuple[Tensors, Tensors]:
+    floats = [x for x in inputs if x.dtype.is_floating]
+    with tf.GradientTape() as tape:
+        tape.watch(floats)
+        outputs = function(*inputs)
+        loss = _weighted_sum(outputs, weights)
+    gradients = tape.gradient(loss, floats, unconnected_gradients="zero")
+    return outputs, list(map(tf.convert_to_tensor, gradients))
+
+
+def _weighted_sum(outputs: Tensors, weights: Any) -> tf.Tensor:
+    pairs = zip(outputs, weights, strict=True)
+    return sum(tf.reduce_sum(tf.cast(y, tf.float64) * w) for y, w in pairs if y.dtype.is_floating)
+
+
+def _tape_outside(wrap: Any, function: Function, weights: Any, inputs: Tensors) -> Any:
+    return _differentiate(wrap(function, inputs), weights, *inputs)
+
+
+def _tape_inside(function: Function, weights: Any, inputs: Tensors, xla: bool = False) -> Any:
+    return tf.function(lambda *x: _differentiate(function, weights, *x), jit_compile=xla)(*inputs)
+
+
+def _vectorized(function: Function, _: Tensors) -> Function:
+    def first_of_two(*inputs: tf.Tensor) -> Tensors:
+        stacked = [tf.stack([x, tf.stop_gradient(x)]) for x in inputs]
+        return [y[0] for y in tf.vectorized_map(lambda x: function(*x), stacked, warn=False)]
+
+    return first_of_two
+
+
+def _reloaded(function: Function, inputs: Tensors) -> Function:
+    signature = [tf.TensorSpec(x.shape, x.dtype) for x in inputs]
+    module = tf.Module()
+    module.run = tf.function(lambda *x: function(*x), input_signature=signature)
+    module.state = list(module.run.get_concrete_function().variables)
+    with tempfile.TemporaryDirectory() as folder:
+        tf.saved_model.save(module, folder)
+        loaded = tf.saved_model.load(folder)
+    return lambda *x: loaded.run(*x)  # The lambda keeps the loaded variables alive.
+
+
+_CONTEXTS: dict[str, Callable[[Function, Any, Tensors], Any]] = {
+    "graph, tape inside": _tape_inside,
+    "graph, tape outside": functools.partial(_tape_outside, lambda f, _: tf.function(f)),
+    "XLA": functools.partial(_tape_inside, xla=True),
+    "vectorized_map": functools.partial(_tape_outside, _vectorized),
+    "SavedModel": functools.partial(_tape_outside, _reloaded),
+}
+
+
+def _against_differences(
+    function: Function, weights: Any, inputs: Tensors, gradients: Tensors
+) -> tuple[float, float]:
+    """The error of `gradients` by central differences, and what the arithmetic allows."""
+    own_epsilon = max(map(_epsilon, gradients))
+    wide = [tf.cast(x, tf.float64) if x.dtype.is_floating else x for x in inputs]
+    try:
+        exact = all(y.dtype == tf.float64 for y in function(*wide) if y.dtype.is_floating)
+    except (TypeError, ValueError, tf.errors.OpError):  # It holds constants of its own dtype.
+        exact = False
+    points = wide if exact else inputs
+    epsilon = max(_epsilon(x) for x in [*points, *function(*points)] if x.dtype.is_floating)
+
+    def loss_at(index: int, element: int, value: Any) -> float:
+        changed = np.array(points[index])
+        changed.flat[element] = value
+        arguments = [*points[:index], tf.constant(changed), *points[index + 1 :]]
+        return float(_weighted_sum(function(*arguments), weights))
+
+    random, actual, expected = np.random.default_rng(1), [], []
+    floats = [index for index, x in enumerate(points) if x.dtype.is_floating]
+    for index, gradient in zip(floats, gradients, strict=True):
+        values = points[index].numpy().reshape(-1)
+        elements = random.permutation(values.size)[:_PROBES]
+        slopes = []
+        for element in elements:
+            step = epsilon ** (1 / 3) * max(abs(float(values[element])), 0.1)
+            low, high = (values.dtype.type(float(values[element]) + s) for s in (-step, step))
+            rise = loss_at(index, element, high) - loss_at(index, element, low)
+            slopes.append(rise / (float(high) - float(low)))
+        actual.append(gradient.numpy().reshape(-1)[elements])
+        expected.append(np.array(slopes))
+    return _error(actual, expected), min(max(500 * epsilon ** (2 / 3), 1000 * own_epsilon), 0.2)
+
+
+def _epsilon(tensor: tf.Tensor) -> float:
+    return 2.0**-7 if tensor.dtype == tf.bfloat16 else float(np.finfo(tensor.dtype.name).eps)
+
+
+def _error(actual: Sequence[Any], expected: Sequence[Any]) -> float:
+    worst = 0.0
+    for a, b in zip(map(np.asarray, actual), map(np.asarray, expected), strict=True):
+        if a.shape != b.shape or (a.dtype.hasobject and not np.array_equal(a, b)):
+            return np.inf
+        if a.dtype.hasobject:
+            continue
+        a, b = a.astype(np.complex128), b.astype(np.complex128)
+        differs = (a != b) & ~(np.isnan(a) & np.isnan(b))
+        if not (np.isfinite(a[differs]).all() and np.isfinite(b[differs]).all()):
+            return np.inf
+        if differs.any():
+            scale = max(np.abs(x[np.isfinite(x)]).max() for x in (a, b))
+            worst = max(worst, float(np.abs(a[differs] - b[differs]).max() / scale))
+    return worst

@@ -1,0 +1,261 @@
+"""Named ops with a forward pass and a rule of the user's own."""
+
+import contextlib
+import contextvars
+import copy
+import functools
+import inspect
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tf_plugin import _compat
+from tf_plugin.gradients import _links, _numpy, _override, _rules
+from tf_plugin.gradients._rules import Rule
+
+_registry: dict[str, "CustomOp"] = {}
+
+
+class _Definition:
+    """What an op shares with the copies that `bind` makes."""
+
+    def __init__(self, name: str, forward: Callable[..., Any], shape: Any, surrogate: bool) -> None:
+        self.name, self.forward, self.shape, self.surrogate = name, forward, shape, surrogate
+        self.rule: Rule | None = None
+        self.signature = inspect.signature(forward)
+        self.module = getattr(forward, "__module__", None)
+        if any(p.kind == p.VAR_KEYWORD for p in self.signature.parameters.values()):
+            raise TypeError(f"The forward pass of {name!r} must name its attributes, not take **")
+
+
+_watched: contextvars.ContextVar[list[_Definition] | None] = contextvars.ContextVar(
+    "watched_custom_ops", default=None
+)
+
+
+@contextlib.contextmanager
+def watching() -> Iterator[list[_Definition]]:
+    """Lists the custom ops that this thread runs inside."""
+    ran: list[_Definition] = []
+    token = _watched.set(ran)
+    try:
+        yield ran
+    finally:
+        _watched.reset(token)
+
+
+@keras.saving.register_keras_serializable(package="tf_plugin")
+class CustomOp:
+    """What `custom_op` makes. Call it as a function, or give it to Keras as an activation."""
+
+    def __init__(self, definition: _Definition) -> None:
+        self._definition = definition
+        self._bound: dict[str, Any] = {}
+        functools.update_wrapper(self, definition.forward, updated=())
+
+    @property
+    def name(self) -> str:
+        return self._definition.name
+
+    def gradient(self, rule: Rule) -> Rule:
+        """Decorates the op's rule: `rule(op, *upstream)` gives a gradient for each input."""
+        if not callable(rule):
+            raise TypeError(f"The rule of {self.name!r} must be a function; got {rule!r}")
+        self._definition.rule = rule
+        return rule
+
+    def bind(self, **arguments: Any) -> "CustomOp":
+        """The op with these arguments fixed. They are saved as JSON."""
+        self._definition.signature.bind_partial(**arguments)
+        try:
+            json.dumps(arguments)
+        except TypeError as error:
+            raise TypeError(
+                f"What is bound to {self.name!r} must be numbers, strings, or lists or dicts of "
+                f"them ({error}). Pass tensors and variables when calling it."
+            ) from None
+        bound = copy.copy(self)
+        bound._bound = {**self._bound, **arguments}
+        partial = functools.partial(self._definition.forward, **bound._bound)
+        bound.__signature__ = inspect.signature(partial)  # type: ignore[attr-defined]
+        return bound
+
+    def layer(self, *, name: str | None = None, **arguments: Any) -> keras.Layer:
+        """A Keras layer of `bind(**arguments)`. It takes one input, or a list of them."""
+        return CustomOpLayer(self.bind(**arguments), name=name)
+
+    def get_config(self) -> dict[str, Any]:
+        # As JSON, which Keras does not search for objects to build.
+        arguments = json.dumps(self._bound)
+        return {"name": self.name, "arguments": arguments, "defined_in": self._definition.module}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "CustomOp":
+        if config["name"] not in _registry:
+            module = config["defined_in"]
+            cure = "run the code that defines it" if module == "__main__" else f"`import {module}`"
+            raise ValueError(f"The custom op {config['name']!r} is not defined: {cure} first.")
+        return _registry[config["name"]].bind(**json.loads(config["arguments"]))
+
+    def __repr__(self) -> str:
+        return f"<custom op {self.name!r}>"
+
+    @tf.autograph.experimental.do_not_convert
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        if any(map(keras.backend.is_keras_tensor, [*arguments, *keywords.values()])):
+            return self._call_symbolically(arguments, keywords)
+        definition = self._definition
+        call = definition.signature.bind(*arguments, **{**self._bound, **keywords})
+        call.apply_defaults()
+        attributes = {
+            name: call.arguments[name]
+            for name, parameter in definition.signature.parameters.items()
+            if parameter.kind == parameter.KEYWORD_ONLY or isinstance(parameter.default, str)
+        }
+        inputs = _convert_inputs(call, attributes)
+        if (ran := _watched.get()) is not None:
+            ran.append(definition)
+
+        active = _compat.current_interceptor()
+        overridden = active is not None and active.wants(self.name)
+        if definition.rule is None and definition.shape is None and not overridden:
+            return _compat.autographed(definition.forward)(*call.args, **call.kwargs)
+        with _compat.not_intercepting():
+            result = self._forward(call, inputs)
+        op = _compat.Op(
+            self.name,
+            _compat.scoped_name(self.name),
+            inputs,
+            tf.nest.flatten(result),
+            functools.partial(_attribute, self.name, attributes),
+        )
+        op.own_rule = definition.rule or _missing_rule  # type: ignore[attr-defined]
+        outputs = active.on_op(op) if active and overridden else None
+        if outputs is None:
+            link = _links.Link(op.with_tensors(inputs, ()), op.own_rule, {}, True)
+            outputs = _links.connect(link, op.outputs, custom=True)
+        return tf.nest.pack_sequence_as(result, outputs or op.outputs)
+
+    def _forward(self, call: inspect.BoundArguments, inputs: list[tf.Tensor]) -> Any:
+        definition = self._definition
+
+        def run() -> Any:
+            if definition.shape is not None:
+                result = _numpy.run(self.name, definition.forward, definition.shape, call, inputs)
+            else:
+                result = _compat.autographed(definition.forward)(*call.args, **call.kwargs)
+            # New tensors, since the forward pass may have returned an input.
+            return tf.nest.map_structure(lambda y: tf.raw_ops.Identity(input=y), result)
+
+        result, variables = _compat.run_unrecorded(run)
+        if variables:
+            raise ValueError(
+                f"The forward pass of {self.name!r} reads the variable {variables[0].name!r}, "
+                "which would get no gradient. Pass it as an input."
+            )
+        return result
+
+    def _call_symbolically(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        call = self._definition.signature.bind_partial(*arguments, **keywords)
+        leading = len(list(filter(keras.backend.is_keras_tensor, call.args)))
+        if leading == 0 or not all(map(keras.backend.is_keras_tensor, call.args[:leading])):
+            raise TypeError(f"Keras tensors must be the first arguments of {self.name!r}")
+        names = list(self._definition.signature.parameters)[leading:]
+        fixed = {**dict(zip(names, call.args[leading:], strict=False)), **call.kwargs}
+        inputs = call.args[0] if leading == 1 else list(call.args[:leading])
+        return CustomOpLayer(self.bind(**fixed))(inputs)
+
+
+@keras.saving.register_keras_serializable(package="tf_plugin")
+class CustomOpLayer(keras.Layer):
+    def __init__(self, op: CustomOp, **layer_arguments: Any) -> None:
+        super().__init__(**layer_arguments)
+        self.op = op
+        self.supports_jit = op._definition.shape is None
+
+    def call(self, inputs: Any) -> Any:
+        return self.op(*inputs) if isinstance(inputs, list | tuple) else self.op(inputs)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "op": self.op.get_config()}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "CustomOpLayer":
+        return cls(**{**config, "op": CustomOp.from_config(config["op"])})
+
+
+def custom_op(
+    name: str,
+    *,
+    numpy: bool = False,
+    shape: Callable[..., Any] | None = None,
+    surrogate: bool = False,
+) -> Callable[[Callable[..., Any]], CustomOp]:
+    """Decorates the forward pass of a new op, whose `.gradient` then decorates its rule.
+
+    Keyword-only parameters, and those whose default is a string, are attributes, which the rule
+    reads with `op.get_attr`. The others are its inputs.
+
+    Args:
+        name: Such as "my_project>square". Saved models find the op by it.
+        numpy: The forward pass takes and returns NumPy arrays, and `shape` is required.
+        shape: Called as the forward pass is, with a `tf.TensorShape` for each input. It returns
+            the output's shape, if that has the first input's dtype, or a `tf.TensorSpec` for
+            each output.
+        surrogate: The rule is not meant to be the true derivative, so `check` does not test that.
+
+    >>> @custom_op("docs>square")
+    ... def square(x, *, scale=1.0):
+    ...     return scale * x * x
+    >>> @square.gradient
+    ... def _(op, upstream):
+    ...     return 2 * op.get_attr("scale") * op.inputs[0] * upstream
+    >>> square(3.0, scale=2.0).numpy().item()
+    18.0
+    """
+    if not isinstance(name, str) or not all(name.partition(">")):
+        raise ValueError(f'`name` must have the form "my_project>my_op"; got {name!r}')
+    if numpy != (shape is not None):
+        raise ValueError("`numpy=True` and a `shape` function go together")
+
+    def define(forward: Callable[..., Any]) -> CustomOp:
+        op = CustomOp(_Definition(name, forward, shape, surrogate))
+        # The same module may define it again, as when a notebook cell is run twice.
+        other = _registry.get(name, op)._definition.module
+        if other != op._definition.module and "__main__" not in (other, op._definition.module):
+            raise ValueError(f"The custom op {name!r} is already defined in {other}")
+        _registry[name] = op
+        _override.custom_op_types.add(name)
+        return op
+
+    return define
+
+
+def _convert_inputs(call: inspect.BoundArguments, attributes: dict[str, Any]) -> list[tf.Tensor]:
+    """Makes tensors of the inputs in `call`. Plain numbers follow the dtype of the first."""
+    inputs: list[tf.Tensor] = []
+
+    def convert(value: Any) -> tf.Tensor:
+        inputs.append(tf.convert_to_tensor(value, dtype_hint=inputs[0].dtype if inputs else None))
+        return inputs[-1]
+
+    for name, value in call.arguments.items():
+        if call.signature.parameters[name].kind == inspect.Parameter.VAR_POSITIONAL:
+            call.arguments[name] = tuple(map(convert, value))
+        elif name not in attributes:
+            call.arguments[name] = convert(value)
+    return inputs
+
+
+def _attribute(op_name: str, attributes: dict[str, Any], name: str) -> Any:
+    if name not in attributes:
+        raise ValueError(f"{op_name!r} has no attribute {name!r}; it has {list(attributes)}")
+    return attributes[name]
+
+
+@_rules.trusted
+def _missing_rule(op: Any, *upstream: Any) -> Any:
+    raise LookupError(f"The custom op {op.type!r} has no rule. Give it one with `.gradient`.")

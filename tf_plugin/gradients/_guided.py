@@ -1,0 +1,81 @@
+"""Guided backpropagation (Springenberg et al. 2015)."""
+
+import contextlib
+import functools
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tf_plugin import _compat
+from tf_plugin.gradients import _override
+from tf_plugin.gradients._custom_op import custom_op
+from tf_plugin.gradients._rules import original, trusted
+from tf_plugin.gradients._scoped_function import scoped
+from tf_plugin.gradients._scoped_model import ScopedModel
+
+
+def guided_backprop(model: Any) -> Any:
+    """`model`, where each ReLU passes back only positive gradients, sharing its variables.
+
+    Take the gradient of one of its outputs by its input to get a guided-backpropagation map. It
+    takes and returns what `with_overrides` does.
+    """
+    if isinstance(model, keras.Layer):
+        return GuidedModel(model)
+    return scoped(model, _guided_scope)
+
+
+@keras.saving.register_keras_serializable(package="tf_plugin")
+class GuidedModel(ScopedModel):
+    def __init__(self, original: keras.Layer, **arguments: Any) -> None:
+        super().__init__(original, _guided_scope, **arguments)
+
+
+@custom_op("tf_plugin>rectified", surrogate=True)
+def _rectified(x: tf.Tensor) -> tf.Tensor:
+    """Marks the output of a ReLU that is made of several ops."""
+    return x
+
+
+@_rectified.gradient
+@trusted
+def _(op: Any, upstream: tf.Tensor) -> tf.Tensor:
+    return upstream
+
+
+@trusted
+def _guided(op: Any, upstream: tf.Tensor) -> tf.Tensor:
+    return original(op, tf.nn.relu(upstream))
+
+
+_RULES = dict.fromkeys(["Relu", "Relu6", "LeakyRelu", _rectified.name], _guided)
+
+
+def _as_one_op(finish: Callable[[tf.Tensor], tf.Tensor], stock: Callable[..., Any]) -> Any:
+    @functools.wraps(stock)
+    def activation(*arguments: Any, **keywords: Any) -> tf.Tensor:
+        active = _compat.current_interceptor()
+        if active is None or not active.has_rule(_rectified.name):
+            return stock(*arguments, **keywords)
+        with _compat.not_intercepting():
+            output = stock(*arguments, **keywords)
+        return finish(output)
+
+    return tf.autograph.experimental.do_not_convert(activation)
+
+
+_patches = _compat.activation_patches(
+    functools.partial(_as_one_op, _rectified), functools.partial(_as_one_op, lambda y: y)
+)
+
+
+@contextlib.contextmanager
+def _guided_scope() -> Iterator[None]:
+    scope = _override.override(_RULES)
+    with _patches.installed(), scope._open():
+        yield
+    if not any(scope.matched.values()):
+        warnings.warn("`guided_backprop` found no ReLU, so gradients are unchanged", stacklevel=1)

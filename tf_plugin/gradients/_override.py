@@ -1,0 +1,197 @@
+"""Scopes in which ops get gradients of the user's own."""
+
+import collections
+import contextlib
+import difflib
+import threading
+import warnings
+from collections.abc import Callable, Mapping
+from types import TracebackType
+from typing import Any
+
+import tensorflow as tf
+
+from tf_plugin import _compat
+from tf_plugin._compat import Op
+from tf_plugin.gradients import _links, _rules
+from tf_plugin.gradients._rules import Rule
+
+Where = Callable[[Any], Any]
+OpenScope = Callable[[], contextlib.AbstractContextManager[Any]]
+
+custom_op_types: set[str] = set()
+_HOLD_FUNCTIONS = _compat.CALLS | _compat.CONTROL_FLOW
+_MATCHED, _REACHED = "matched", "reached"
+
+
+class Scope:
+    """What `override` returns. `matched` counts, for each op type, the ops that got its rule."""
+
+    def __init__(self, rules: Mapping[str, Rule], where: Where | None) -> None:
+        self._rules, self._where = checked_rules(rules, where), where
+        self._counts: collections.Counter[tuple[str, str]] = collections.Counter()
+        self._seen: set[str] = set()
+        self._entered: dict[int, list[contextlib.ExitStack]] = {}
+
+    @property
+    def matched(self) -> dict[str, int]:
+        return {op_type: self._counts[_MATCHED, op_type] for op_type in self._rules}
+
+    def __enter__(self) -> "Scope":
+        entered = contextlib.ExitStack()
+        entered.enter_context(self._open())
+        self._entered.setdefault(threading.get_ident(), []).append(entered)
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self._entered[threading.get_ident()].pop().close()
+        for op_type in self._rules if kind is None else ():
+            if problem := self._problem(op_type):
+                rule = _rules.describe(self._rules[op_type])
+                warnings.warn(f"The rule {rule} for {op_type} {problem}", stacklevel=2)
+
+    def _open(self) -> contextlib.AbstractContextManager[None]:
+        outer = _compat.current_interceptor()
+        return _compat.intercepting(
+            _Stack(*(outer.scopes if isinstance(outer, _Stack) else ()), self)
+        )
+
+    def _problem(self, op_type: str) -> str | None:
+        if self._counts[_REACHED, op_type]:
+            return None
+        if self._counts[_MATCHED, op_type]:
+            return (
+                "has no effect: its result is not a float, and did not reach a `tf.cast` or "
+                "`tf.where` within the scope and the same function."
+            )
+        if op_type in self._seen:
+            return (
+                "matched no op. Such ops ran, but `where` refused them, an inner scope or a custom "
+                "gradient took them, or they had no floating-point input."
+            )
+        similar = _closest(op_type, self._seen)
+        return "matched no op." + (f" The scope ran {' and '.join(similar)}." if similar else "")
+
+
+def override(rules: Mapping[str, Rule], where: Where | None = None) -> Scope:
+    """Gives the ops that this thread runs inside the `with` block gradients of your own.
+
+    Args:
+        rules: For each op type, such as "Relu", a function `rule(op, *upstream)` that returns a
+            gradient or None for each of `op.inputs`.
+        where: `where(op)` picks the ops that the rules are for; `None` picks all.
+
+    >>> x = tf.constant([-1.0, 2.0])
+    >>> with override({"Relu": lambda op, upstream: 10 * upstream}), tf.GradientTape() as tape:
+    ...     tape.watch(x)
+    ...     y = tf.nn.relu(x)
+    >>> tape.gradient(y, x).numpy().tolist()
+    [10.0, 10.0]
+    """
+    return Scope(rules, where)
+
+
+class _Stack:
+    """The scopes that are open on a thread, outermost first. It is a `_compat` interceptor."""
+
+    def __init__(self, *scopes: Scope) -> None:
+        self.scopes = scopes
+        self.key: Any = tuple(
+            (id(scope._where), *((name, id(rule)) for name, rule in scope._rules.items()))
+            for scope in scopes
+        )
+        self._ruled = ruled = {op_type for scope in scopes for op_type in scope._rules}
+        self._compares = not ruled.isdisjoint(_links.USERS_OF_COMPARISONS)
+        self._wanted = ruled.union(_links.BRIDGES, _links.COMPARISONS if self._compares else ())
+
+    def has_rule(self, op_type: str) -> bool:
+        return op_type in self._ruled
+
+    def wants(self, op_type: str) -> bool:
+        for scope in self.scopes:
+            scope._seen.add(op_type)
+        return op_type in self._wanted
+
+    def on_op(self, op: Op) -> list[tf.Tensor] | None:
+        sources = _links.waiting_on(op)
+        if not (sources or any(map(_compat.is_differentiable, op.inputs))):
+            return None
+        bare = op.with_tensors(op.inputs, ())
+        asked_for = {index: link for index, link in sources.items() if link.asked_for}
+        if scope := self._scope_for(op):
+            scope._counts[_MATCHED, op.type] += 1
+            reached = {(_REACHED, op.type): 1}
+            rule = scope._rules[op.type]
+            link = _links.Link(bare, rule, sources, True, lambda: scope._counts.update(reached))
+        elif asked_for and op.type in _links.BRIDGES:
+            link = _links.Link(bare, _links.BRIDGES[op.type], asked_for, True)
+        elif self._compares and op.type in _links.COMPARISONS:
+            link = _links.Link(bare, _links.COMPARISONS[op.type], {}, False)
+        elif sources and op.type in _links.BRIDGES and not _compat.is_differentiable(op.outputs[0]):
+            link = _links.Link(bare, _links.BRIDGES[op.type], sources, False)
+        else:
+            return None
+        return _links.connect(link, op.outputs, custom=op.type in custom_op_types)
+
+    def _scope_for(self, op: Op) -> Scope | None:
+        for scope in reversed(self.scopes):
+            if op.type not in scope._rules:
+                continue
+            with _compat.not_intercepting():
+                if scope._where is not None and not scope._where(op):
+                    continue
+            if op.type in _HOLD_FUNCTIONS:
+                raise ValueError(
+                    f"{op.type} op {op.name!r} only runs other ops, and eager code has no such op, "
+                    "so a rule cannot apply. Override the ops inside, or make it a `custom_op`."
+                )
+            return scope
+        return None
+
+    def tally(self) -> collections.Counter[Any]:
+        return collections.Counter(
+            {(i, key): n for i, scope in enumerate(self.scopes) for key, n in scope._counts.items()}
+        )
+
+    def credit(self, counts: dict[Any, int]) -> None:
+        for (index, key), count in counts.items():
+            self.scopes[index]._counts[key] += count
+
+
+def checked_rules(rules: Mapping[str, Rule], where: Where | None) -> dict[str, Rule]:
+    if not isinstance(rules, Mapping):
+        raise TypeError(f"`rules` must map op types to rules, as {{'Relu': rule}}; got {rules!r}")
+    if not (where is None or callable(where)):
+        raise TypeError(f"`where` must be a function of the op, or None; got {where!r}")
+    for op_type, rule in rules.items():
+        if not isinstance(op_type, str):
+            raise TypeError(f"`rules` must name op types, such as 'Relu'; got {op_type!r}")
+        if op_type not in custom_op_types and not _compat.is_op_type(op_type):
+            similar = _closest(op_type, {*_compat.op_types(), *custom_op_types})
+            hint = f" Did you mean {' or '.join(similar)}?" if similar else ""
+            raise ValueError(f"There is no op type {op_type!r}.{hint}")
+        if not callable(rule):
+            raise TypeError(f"The rule for {op_type} must be a function; got {rule!r}")
+    return dict(rules)
+
+
+def _closest(name: str, choices: set[str]) -> list[str]:
+    def plain(text: str) -> str:
+        return text.rsplit(".", 1)[-1].replace("_", "").lower()
+
+    by_plain = {plain(choice): choice for choice in sorted(choices, reverse=True)}
+    wanted = plain(name)
+    if wanted in by_plain:
+        found = [wanted]
+    else:
+        found = difflib.get_close_matches(wanted, by_plain, n=3, cutoff=0.7)
+        found = (
+            found
+            or [choice for choice in by_plain if len(choice) > 2 and wanted.startswith(choice)][:3]
+        )
+    return [repr(by_plain[choice]) for choice in found]

@@ -1,0 +1,98 @@
+"""Runs a rule, and checks what it returns."""
+
+import re
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, TypeVar
+
+import tensorflow as tf
+
+from tf_plugin import _compat
+from tf_plugin._compat import Op
+
+Rule = Callable[..., Any]
+R = TypeVar("R", bound=Rule)
+
+
+def trusted(rule: R) -> R:
+    """Marks a rule of this package's, which needs no checks at run time."""
+    rule._tf_plugin_trusted = True  # type: ignore[attr-defined]
+    return rule
+
+
+def describe(rule: Rule) -> str:
+    name = getattr(rule, "__name__", None) or repr(rule)
+    if code := getattr(rule, "__code__", None):
+        return f"{name} ({code.co_filename}:{code.co_firstlineno})"
+    return name
+
+
+def original(op: Any, *upstream: Any) -> Any:
+    """What the op's gradient is without any override, for a rule to build on.
+
+    It is one tensor for an op with one input, and otherwise a list with an entry for each input.
+    """
+    try:
+        stock = vars(op).get("own_rule") or _compat.registered_gradient(op.type)
+    except LookupError:
+        raise LookupError(f"{op.type} has no original gradient for its rule to call") from None
+    gradients = [None] * len(op.inputs) if stock is None else _as_list(stock(op, *upstream))
+    return gradients[0] if len(gradients) == 1 else gradients
+
+
+def run(rule: Rule, op: Op, upstream: Sequence[Any], onward: Collection[int] = ()) -> list[Any]:
+    """A gradient or None for each input. Those in `onward` get one whatever their dtype."""
+    gradients = _as_list(rule(op, *upstream))
+    culprit = f"The rule {describe(rule)} for {op.type} op {op.name!r}"
+    if len(gradients) != len(op.inputs):
+        raise ValueError(
+            f"{culprit} must return a gradient or None for each of its {len(op.inputs)} inputs; "
+            f"it returned {len(gradients)}"
+        )
+    checked = []
+    for index, (gradient, value) in enumerate(zip(gradients, op.inputs, strict=True)):
+        if gradient is None or not (_compat.is_differentiable(value) or index in onward):
+            gradient = None
+        elif value.dtype not in (tf.resource, tf.variant):
+            problem = f"{culprit} must give input {index} a gradient of the input's shape"
+            gradient = _like(value, gradient, problem, hasattr(rule, "_tf_plugin_trusted"))
+        checked.append(gradient)
+    return checked
+
+
+def sum_to_shape(gradient: tf.Tensor, value: tf.Tensor) -> tf.Tensor:
+    """Undoes the broadcasting of `value`."""
+    if value.shape.rank == 0:
+        return tf.reduce_sum(gradient)
+    if value.shape.is_fully_defined() and value.shape == gradient.shape:
+        return gradient
+    axes = tf.raw_ops.BroadcastGradientArgs(s0=tf.shape(value), s1=tf.shape(gradient)).r0
+    return tf.reshape(tf.reduce_sum(gradient, axes), tf.shape(value))
+
+
+def _as_list(gradients: Any) -> list[Any]:
+    return list(gradients) if isinstance(gradients, list | tuple) else [gradients]
+
+
+def _like(value: tf.Tensor, gradient: Any, problem: str, is_trusted: bool) -> Any:
+    dtype = value.dtype.base_dtype if _compat.is_differentiable(value) else None
+    if isinstance(gradient, tf.IndexedSlices):
+        shape = tf.TensorShape([None]).concatenate(gradient.values.shape[1:])
+    else:
+        gradient = tf.convert_to_tensor(gradient, dtype_hint=dtype)
+        shape = gradient.shape
+    if not shape.is_compatible_with(value.shape):
+        raise ValueError(f"{problem}, {value.shape}; it returned {shape}")
+    gradient = gradient if dtype is None else tf.cast(gradient, dtype)
+    known = shape.is_fully_defined() and value.shape.is_fully_defined()
+    # An exported check would tie every rule to the op's inputs.
+    if known or is_trusted or _compat.exporting() or isinstance(gradient, tf.IndexedSlices):
+        return gradient
+    if _compat.tracing_for_xla():  # It cannot raise at run time, but Pack compares the shapes.
+        name = re.sub(r"\W+", "_", problem)
+        return tf.stack([gradient, tf.zeros_like(value, gradient.dtype)], name=name)[0]
+    expected, actual = tf.shape(value), tf.shape(gradient)
+    same = tf.raw_ops.Equal(x=expected, y=actual, incompatible_shape_error=False)
+    same = tf.reduce_all(same) & tf.equal(tf.size(expected), tf.size(actual))
+    check = tf.debugging.Assert(same, [problem, expected, "it returned", actual], summarize=8)
+    with tf.control_dependencies([check]):
+        return tf.identity(gradient)
