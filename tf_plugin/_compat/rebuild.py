@@ -21,7 +21,7 @@ _BACKWARD_SCOPES = {"gradient_tape", "gradients"}
 
 
 def affected(function: ConcreteFunction, active: interceptor.Interceptor) -> bool:
-    """Whether the function, or one that it calls, has an op with a rule or a gradient of its own."""
+    """Whether the function, or one that it calls, has an op with a rule or its own gradient."""
     library = function.graph._functions.values()
     definitions = [function.function_def, *(callee.cached_definition for callee in library)]
     nodes = [node for definition in definitions for node in definition.node_def]
