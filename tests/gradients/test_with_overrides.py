@@ -228,3 +228,19 @@ def test_a_tensorflow_1_loop_is_refused():
     with pytest.raises(TypeError, match="TensorFlow 1 loop"):  # TensorFlow wraps the ValueError.
         with_overrides(imported, RULES)(tf.constant(1.0))
     assert with_overrides(imported, {})(tf.constant(1.0)) == 16
+
+
+def test_methods_and_submodules_are_overridden_too(tmp_path):
+    class Outer(tf.Module):
+        def method(self, x):
+            return tf.nn.relu(x)
+
+    module = Outer()
+    module.count, module.inner = tf.Variable(3), tf.Module()
+    module.inner.f = tf.function(lambda x: tf.nn.relu(x), input_signature=[tf.TensorSpec(None)])
+    assert slopes(with_overrides(module, RULES).method) == [10, 10]
+    tf.saved_model.save(module, tmp_path)
+    for original in (module, tf.saved_model.load(tmp_path)):
+        overridden = with_overrides(original, RULES)
+        assert slopes(overridden.inner.f) == [10, 10]
+        assert overridden.count is original.count

@@ -114,6 +114,8 @@ def test_the_model_must_fit_the_samples(stored):
         PosteriorSamples(0, 1, directory=stored).predict(X)
     with pytest.raises(FileNotFoundError, match="no posterior samples"):
         PosteriorSamples.load(stored / "absent", linear_model("sgd"))
+    with pytest.raises(ValueError, match="mounted file system"):
+        PosteriorSamples(0, 1, directory="gs://bucket/chain")
     with pytest.raises(NotADirectoryError):
         PosteriorSamples(0, 1, directory=stored / "posterior.json")
 

@@ -141,3 +141,19 @@ def test_the_raw_op_checks_its_inputs(shape, values, indices, message):
             **raw.UNIT_NOISE,
         )
     np.testing.assert_array_equal(weights, np.ones(shape))
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_xla_ignores_a_bad_index(lazy):
+    variable, optimizer = (
+        tf.Variable([1.0, 1.0]),
+        SGLD(1.0, data_size=1, temperature=0, lazy_sparse=lazy),
+    )
+
+    @tf.function(jit_compile=True)
+    def step(indices):
+        optimizer.apply([tf.IndexedSlices(tf.ones(3), indices)], [variable])
+
+    optimizer.build([variable])
+    step(tf.constant([-1, 0, 2]))
+    assert variable.numpy().tolist() == [0, 1]

@@ -19,6 +19,11 @@ def tracing_for_xla() -> bool:
     return control_flow_util.GraphOrParentsInXlaContext(tf.compat.v1.get_default_graph())
 
 
+def is_module(value: Any) -> bool:
+    """Whether it is a `tf.Module`, or what one becomes in a loaded SavedModel."""
+    return isinstance(value, tf.__internal__.tracking.AutoTrackable)
+
+
 def exporting() -> bool:
     """Whether this thread is inside `tf.saved_model.save`."""
     return save_context.in_save_context()

@@ -13,7 +13,7 @@ _TRACED = tf.types.experimental.PolymorphicFunction, tf.types.experimental.Concr
 
 
 def scoped(original: Any, open_scope: OpenScope) -> Any:
-    if isinstance(original, (*_TRACED, tf.Module)) or hasattr(original, "signatures"):
+    if isinstance(original, _TRACED) or _compat.is_module(original):
         return ScopedModule(original, open_scope)
     if not callable(original):
         raise TypeError(f"Expected a function, a model or a loaded SavedModel; got {original!r}")
@@ -30,11 +30,12 @@ def _within(function: Callable[..., Any], open_scope: OpenScope) -> Callable[...
 
 
 class ScopedModule(tf.Module):
-    """Has the original's functions, and passes its other attributes through."""
+    """Has the original's attributes. Its functions, and its submodules', run inside the scope."""
 
     def __init__(self, original: Any, open_scope: OpenScope) -> None:
         super().__init__()
         self._open_scope = open_scope
+        self._scoped = functools.cache(lambda name: scoped(getattr(original, name), open_scope))
         self._variables: list[tf.Variable] = []
         self._original = None if isinstance(original, _TRACED) else original
         self._track(getattr(original, "variables", ()))
@@ -61,7 +62,8 @@ class ScopedModule(tf.Module):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or vars(self).get("_original") is None:
             raise AttributeError(name)
-        return getattr(self._original, name)
+        member = getattr(self._original, name)
+        return self._scoped(name) if callable(member) or _compat.is_module(member) else member
 
     @property
     def signatures(self) -> dict[str, Any]:

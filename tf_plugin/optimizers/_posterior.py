@@ -42,7 +42,7 @@ class PosteriorSamples(keras.callbacks.Callback):
         self.burn_in = _arguments.integer("burn_in", burn_in, least=0)
         self.thin = _arguments.integer("thin", thin, least=1)
         self.max_samples = _arguments.optional_integer("max_samples", max_samples, least=1)
-        self.directory = None if directory is None else Path(directory).expanduser()
+        self.directory = None if directory is None else _local_path(directory)
         self._store = (
             _store.MemoryStore()
             if self.directory is None
@@ -53,7 +53,7 @@ class PosteriorSamples(keras.callbacks.Callback):
     @classmethod
     def load(cls, directory: str | os.PathLike[str], model: keras.Model) -> "PosteriorSamples":
         """Opens stored samples for `model`, which must have weights of the same shapes."""
-        manifest = _store.DirectoryStore(Path(directory).expanduser()).manifest
+        manifest = _store.DirectoryStore(_local_path(directory)).manifest
         if manifest is None:
             raise FileNotFoundError(f"{directory} holds no posterior samples")
         samples = cls(manifest.burn_in, manifest.thin, directory=directory)
@@ -234,6 +234,12 @@ class PosteriorSamples(keras.callbacks.Callback):
 
     def _samples_due_by(self, step: int) -> int:
         return max(step - self.burn_in, 0) // self.thin
+
+
+def _local_path(directory: str | os.PathLike[str]) -> Path:
+    if "://" in os.fspath(directory):
+        raise ValueError(f"`directory` must be on a mounted file system; got {directory!r}")
+    return Path(directory).expanduser()
 
 
 def _describe_weights(model: keras.Model) -> tuple[_store.Weight, ...]:

@@ -147,6 +147,6 @@ def _read_manifest(path: Path) -> Manifest | None:
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise ValueError(f"{path} does not describe posterior samples: {error!r}") from error
     raise ValueError(
-        f"{path} has format version {record['version']}, and this tf_plugin reads version "
+        f"{path} has format version {record['version']!r}, and this tf_plugin reads version "
         f"{VERSION}. Upgrade tf_plugin."
     )
