@@ -119,26 +119,31 @@ def _sparse_table(rows: int, lazy: bool) -> Workload:
     """A batch touches 4,096 rows of the table, some more than once."""
     rng = np.random.default_rng(0)
     values = tf.constant(rng.standard_normal((4096, 64), np.float32))
-    gradient = tf.IndexedSlices(values, tf.constant(rng.integers(0, rows, 4096)), [rows, 64])
+    indices, shape = tf.constant(rng.integers(0, rows, 4096)), tf.constant([rows, 64])
+    table = tf.Variable(tf.zeros(shape))  # Shared, or the largest size would not fit in memory.
 
-    def stepping(optimizer: Any, densify: bool = False) -> tuple[Step, tf.Variable]:
-        table = tf.Variable(tf.zeros([rows, 64]))
+    def stepping(optimizer: Any, densify: bool = False) -> Step:
         optimizer.build([table])
 
         # An argument, or Grappler would make the dense gradient once and keep it.
         @tf.function
         def step(values: tf.Tensor) -> None:
-            sparse = tf.IndexedSlices(values, gradient.indices, tf.constant([rows, 64]))
+            sparse = tf.IndexedSlices(values, indices, shape)
             optimizer.apply([tf.convert_to_tensor(sparse) if densify else sparse], [table])
 
-        step(values)
-        return functools.partial(step, values), table
+        return functools.partial(step, values)
 
-    ours, table = stepping(PSGLD(_RATE, data_size=_DATA_SIZE, seed=0, lazy_sparse=lazy))
-    dense, dense_table = stepping(PSGLD(_RATE, data_size=_DATA_SIZE, seed=0), densify=True)
-    compared = gradient.indices.numpy() if lazy else slice(None)
-    np.testing.assert_array_equal(table.numpy()[compared], dense_table.numpy()[compared])
-    rmsprop, _ = stepping(keras.optimizers.RMSprop(_RATE))
+    sampler = PSGLD(_RATE, data_size=_DATA_SIZE, seed=0, lazy_sparse=lazy)
+    ours, dense = stepping(sampler), stepping(sampler, densify=True)
+    compared = indices if lazy else tf.concat([indices, tf.range(4096, dtype=tf.int64)], 0)
+    first_steps = []
+    for step in (ours, dense):
+        table.assign(tf.zeros(shape))
+        sampler.iterations.assign(0)
+        step()
+        first_steps.append(tf.gather(table, compared))
+    np.testing.assert_array_equal(*first_steps)
+    rmsprop = stepping(keras.optimizers.RMSprop(_RATE))
     return Workload(ours, [Peer("ours, made dense first", dense), Peer("Keras RMSprop", rmsprop)])
 
 

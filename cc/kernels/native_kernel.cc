@@ -1,11 +1,27 @@
 #include "cc/kernels/native_kernel.h"
 
+#include <sys/mman.h>
+
 #include <limits>
 
 #include "absl/strings/str_join.h"
 #include "tensorflow/core/util/work_sharder.h"
 
 namespace tf_plugin {
+namespace {
+
+// malloc maps blocks this large afresh each time, and faulting them in 4 KB at a time takes longer
+// than a warp. It is only advice, so a refusal changes nothing.
+void AskForHugePages(const tf::Tensor& tensor) {
+  constexpr uintptr_t kHugePage = uintptr_t{2} << 20;
+  if (tensor.TotalBytes() < 16 * kHugePage) return;
+  const uintptr_t start = reinterpret_cast<uintptr_t>(tensor.data());
+  const uintptr_t begin = (start + kHugePage - 1) / kHugePage * kHugePage;
+  const uintptr_t end = (start + tensor.TotalBytes()) / kHugePage * kHugePage;
+  madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
+}
+
+}  // namespace
 
 absl::StatusOr<ElementType> ToElementType(tf::DataType dtype) {
   switch (dtype) {
@@ -43,7 +59,9 @@ absl::Status AllocateOutput(tf::OpKernelContext* context, int index,
     return InvalidArgument("an output of shape [", absl::StrJoin(dimensions, ","),
                            "] is too large");
   }
-  return context->allocate_output(index, shape, output);
+  TF_PLUGIN_RETURN_IF_ERROR(context->allocate_output(index, shape, output));
+  AskForHugePages(**output);
+  return absl::OkStatus();
 }
 
 NativeKernel::NativeKernel(tf::OpKernelConstruction* context) : OpKernel(context) {
