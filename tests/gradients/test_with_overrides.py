@@ -244,3 +244,14 @@ def test_methods_and_submodules_are_overridden_too(tmp_path):
         overridden = with_overrides(original, RULES)
         assert slopes(overridden.inner.f) == [10, 10]
         assert overridden.count is original.count
+
+
+def test_a_loaded_modules_variables_are_known_before_any_call(tmp_path):
+    module = tf.Module()
+    module.weights = [tf.Variable(2.0)]
+    module.__call__ = tf.function(lambda x: tf.nn.relu(module.weights[0] * x))
+    module.__call__(X)
+    tf.saved_model.save(module, tmp_path)
+    overridden = with_overrides(tf.saved_model.load(tmp_path), RULES)
+    assert [variable.numpy() for variable in overridden.trainable_variables] == [2]
+    assert slopes(overridden) == [20, 20]

@@ -88,6 +88,8 @@ class ScopedModule(tf.Module):
 
     def _trace(self, function: Any) -> Any:
         signature = getattr(function, "input_signature", None)
+        for loaded in getattr(function, "concrete_functions", ()):
+            self._track(loaded.variables)
         if isinstance(function, tf.types.experimental.ConcreteFunction):
             self._track(function.variables)
             positional, keywords = function.structured_input_signature or ((), {})
