@@ -94,3 +94,21 @@ def test_bad_arguments():
     for limits in ({}, {"value": 1, "norm": 1}, {"value": -1}):
         with pytest.raises(ValueError, match="either `value` or `norm`"):
             gradients.clip_gradient(X, **limits)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64"])
+def test_each_is_the_same_in_every_context(dtype):
+    def all_of_them(x, threshold):
+        return [
+            *(binary_threshold(x, threshold, surrogate) for surrogate in SLOPES),
+            *(compare_and_set(x, threshold, x, -1, surrogate) for surrogate in SLOPES),
+            gradients.straight_through_round(x),
+            gradients.straight_through_sign(x),
+            gradients.scale_gradient(x, threshold),
+            gradients.reverse_gradient(x),
+            gradients.clip_gradient(x, value=1),
+            gradients.clip_gradient(x, norm=1),
+        ]
+
+    report = gradients.check(all_of_them, X.astype(dtype), np.array([0, 0.75, 2], dtype))
+    assert [row.verdict for row in report.rows[:-1]] == ["ok"] * 5

@@ -97,7 +97,8 @@ def check(
         except Exception as error:  # It is that context's result, and raised below.
             lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [""]
             cause = lines[-1] if lines[0].startswith("in user code") else lines[0]
-            return Row(context, None, None, f"FAILED: {type(error).__name__}: {cause}")
+            kind = f"{type(error).__name__}: "
+            return Row(context, None, None, f"FAILED: {kind}{cause.removeprefix(kind)}")
         limit = limit if tolerance is None else tolerance
         within = max(value_error or 0, gradient_error) <= limit
         verdict = "ok" if within else f"FAILED: above {limit:.1e}"

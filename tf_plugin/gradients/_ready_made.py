@@ -70,7 +70,7 @@ def _(op: Any, upstream: tf.Tensor) -> list[tf.Tensor]:
     return [
         *_step_gradients(op, upstream * (above - below)),
         sum_to_shape(tf.where(x > threshold, upstream, 0), above),
-        sum_to_shape(tf.where(x > threshold, 0, upstream), below),
+        sum_to_shape(tf.where(x > threshold, tf.zeros_like(upstream), upstream), below),
     ]
 
 
