@@ -26,6 +26,11 @@ class _Definition:
         self.name, self.forward, self.shape, self.surrogate = name, forward, shape, surrogate
         self.rule: Rule | None = None
         self.signature = inspect.signature(forward)
+        self.attribute_names = [
+            name
+            for name, parameter in self.signature.parameters.items()
+            if parameter.kind == parameter.KEYWORD_ONLY or isinstance(parameter.default, str)
+        ]
         self.module = getattr(forward, "__module__", None)
         if any(p.kind == p.VAR_KEYWORD for p in self.signature.parameters.values()):
             raise TypeError(f"The forward pass of {name!r} must name its attributes, not take **")
@@ -110,11 +115,7 @@ class CustomOp:
         definition = self._definition
         call = definition.signature.bind(*arguments, **{**self._bound, **keywords})
         call.apply_defaults()
-        attributes = {
-            name: call.arguments[name]
-            for name, parameter in definition.signature.parameters.items()
-            if parameter.kind == parameter.KEYWORD_ONLY or isinstance(parameter.default, str)
-        }
+        attributes = {name: call.arguments[name] for name in definition.attribute_names}
         inputs = _convert_inputs(call, attributes)
         if (ran := _watched.get()) is not None:
             ran.append(definition)

@@ -41,11 +41,16 @@ def _as_items(value: Any, name: str, entries: int) -> tuple[tf.Tensor, bool]:
     ), single
 
 
-def _land(points: tf.Tensor, transforms: Any) -> tuple[tf.Tensor, tf.Tensor]:
+def _forward_matrices(transforms: Any, items: tf.Tensor) -> tf.Tensor:
+    """From input to output coordinates, for `[batch, count, entries]` items."""
+    forward = _inverse(tf.cast(flat_transforms_to_matrices(transforms), items.dtype))
+    if items.shape[0] != 1:
+        _arguments.check_one_for_each_image(forward, "transforms", items)
+    return forward
+
+
+def _land(points: tf.Tensor, forward: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """Where `[batch, count, 2]` input points land, and the divisor of each."""
-    forward = _inverse(tf.cast(flat_transforms_to_matrices(transforms), points.dtype))
-    if points.shape[0] != 1:
-        _arguments.check_one_for_each_image(forward, "transforms", points)
     # Not a matrix product, which accelerators take at reduced precision.
     x, y, k = (
         row[:, :1] * points[..., 0] + row[:, 1:2] * points[..., 1] + row[:, 2:]
@@ -68,7 +73,7 @@ def transform_points(points: Any, transforms: Any, name: str | None = None) -> t
     """
     with tf.name_scope(name or "transform_points"):
         batch, single = _as_items(points, "points", 2)
-        return _unbatched(_land(batch, transforms)[0], single)
+        return _unbatched(_land(batch, _forward_matrices(transforms, batch))[0], single)
 
 
 def transform_boxes(boxes: Any, transforms: Any, name: str | None = None) -> tf.Tensor:
@@ -81,8 +86,9 @@ def transform_boxes(boxes: Any, transforms: Any, name: str | None = None) -> tf.
     with tf.name_scope(name or "transform_boxes"):
         batch, single = _as_items(boxes, "boxes", 4)
         left, top, right, bottom = tf.unstack(batch - 0.5, 4, axis=-1)
+        forward = _forward_matrices(transforms, batch)
         landed = [
-            _land(tf.stack([x, y], -1), transforms) for x in (left, right) for y in (top, bottom)
+            _land(tf.stack([x, y], -1), forward) for x in (left, right) for y in (top, bottom)
         ]
         corners, divisors = (tf.stack(part) for part in zip(*landed, strict=True))
         bounds = tf.concat([tf.reduce_min(corners, 0), tf.reduce_max(corners, 0)], axis=-1) + 0.5

@@ -87,9 +87,8 @@ def rotate(
         _arguments.check_one_for_each_image(rows, "angles", batch)
         size = _arguments.as_output_shape(None, batch)
         if expand:
-            size = _expanded_size(angles, height, width)
-            pivots = (_middle(size), _middle(_arguments.as_output_shape(None, batch)))
-            rows = _matrices.pivoted(rows, *pivots)
+            input_middle, size = _middle(size), _expanded_size(angles, height, width)
+            rows = _matrices.pivoted(rows, _middle(size), input_middle)
         elif center is not None:
             pivot = _arguments.as_rows(_arguments.as_float32(center, "center"), "center", [2])
             _arguments.check_one_for_each_image(pivot, "center", batch)

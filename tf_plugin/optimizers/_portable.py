@@ -80,7 +80,7 @@ def _next_state(
     step: Step, gradient: tf.Tensor, noise: tf.Tensor, weights: tf.Tensor, slot: Any = None
 ) -> list[tf.Tensor]:
     def wide(value: tf.Tensor) -> tf.Tensor:
-        return tf.cast(value, tf.float64 if weights.dtype == tf.float64 else tf.float32)
+        return tf.cast(value, slot_dtype(weights))
 
     s = step.scalars
     prior_pull = wide(1 / (s["data_size"] * s["prior_stddev"] ** 2))
