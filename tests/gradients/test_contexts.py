@@ -128,7 +128,10 @@ def test_a_rule_for_a_variables_handle_refuses_export():
     table = tf.Variable([1.0])
     module = tf.Module()
     module.table, module.f = table, tf.function(lambda: tf.gather(table, [0]), input_signature=[])
-    with pytest.raises(ValueError, match="Error when tracing gradients") as raised:
-        with override({"ResourceGather": original}), tempfile.TemporaryDirectory() as folder:
-            tf.saved_model.save(module, folder)
+    with (
+        pytest.raises(ValueError, match="Error when tracing gradients") as raised,
+        override({"ResourceGather": original}),
+        tempfile.TemporaryDirectory() as folder,
+    ):
+        tf.saved_model.save(module, folder)
     assert "takes a variable's handle" in str(raised.value.__cause__)

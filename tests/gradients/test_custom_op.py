@@ -31,7 +31,7 @@ def test_a_variable_is_an_input_and_never_a_silent_constant(make, wrap):
 
     closed = custom_op("tests>closed")(lambda x: x * variable)
     closed.gradient(lambda op, upstream: upstream)
-    with pytest.raises(ValueError, match="would get no gradient. Pass it as an input"):
+    with pytest.raises(ValueError, match=r"would get no gradient. Pass it as an input"):
         wrap(closed)(X)
 
 
@@ -118,7 +118,7 @@ def test_bad_definitions_and_bindings():
         custom_op("Relu")
     with pytest.raises(ValueError, match="go together"):
         custom_op("tests>a", numpy=True)
-    with pytest.raises(ValueError, match="already defined in tests.gradients.user_ops"):
+    with pytest.raises(ValueError, match=r"already defined in tests.gradients.user_ops"):
         custom_op("user>square")(lambda x: x)
     with pytest.raises(TypeError, match="size"):
         square.bind(size=2)

@@ -134,9 +134,11 @@ def test_leaves_tensorflow_as_it_was_even_after_an_exception():
 def test_every_op_in_the_registry_is_accepted():
     types = _compat.op_types()
     assert {name for name in vars(tf.raw_ops) if name[0].isupper()} <= set(types)
-    with pytest.warns(UserWarning, match="matched no op") as caught:
-        with override(dict.fromkeys(types, times(1))) as scope:
-            pass
+    with (
+        pytest.warns(UserWarning, match="matched no op") as caught,
+        override(dict.fromkeys(types, times(1))) as scope,
+    ):
+        pass
     assert len(caught) == len(scope.matched) == len(types)
 
 
@@ -331,9 +333,11 @@ def test_bad_arguments(arguments, message):
     ],
 )
 def test_a_rule_without_effect_warns(op_type, function, message, run):
-    with pytest.warns(UserWarning, match=f"pass_left.* for {op_type}.*{message}") as caught:
-        with override({op_type: pass_left}):
-            run(function, X)
+    with (
+        pytest.warns(UserWarning, match=f"pass_left.* for {op_type}.*{message}") as caught,
+        override({op_type: pass_left}),
+    ):
+        run(function, X)
     assert caught[-1].filename == __file__
 
 
@@ -342,12 +346,16 @@ def test_a_wrong_count_or_shape_names_the_op_and_the_rule(run):
     def summed(op, upstream):
         return tf.reduce_sum(upstream)
 
-    with pytest.raises(ValueError, match="pass_left.* for Relu .* its 1 inputs; it returned 2"):
-        with override({"Relu": pass_left}):
-            run(tf.nn.relu, X)
-    with pytest.raises(ValueError, match=r"summed.* for Relu .* \(2,\); it returned \(\)"):
-        with override({"Relu": summed}):
-            run(tf.nn.relu, X)
+    with (
+        pytest.raises(ValueError, match=r"pass_left.* for Relu .* its 1 inputs; it returned 2"),
+        override({"Relu": pass_left}),
+    ):
+        run(tf.nn.relu, X)
+    with (
+        pytest.raises(ValueError, match=r"summed.* for Relu .* \(2,\); it returned \(\)"),
+        override({"Relu": summed}),
+    ):
+        run(tf.nn.relu, X)
 
 
 @pytest.mark.parametrize("jit_compile", [False, True])
@@ -356,9 +364,11 @@ def test_a_shape_that_is_wrong_only_at_run_time(jit_compile):
         return upstream[1:]
 
     step = inside(lambda f: f, input_signature=[tf.TensorSpec([None])], jit_compile=jit_compile)
-    with pytest.raises(tf.errors.InvalidArgumentError, match="shortened.*Relu"):
-        with override({"Relu": shortened}):
-            step(tf.nn.relu, X)
+    with (
+        pytest.raises(tf.errors.InvalidArgumentError, match=r"shortened.*Relu"),
+        override({"Relu": shortened}),
+    ):
+        step(tf.nn.relu, X)
 
 
 def test_says_at_once_where_it_cannot_apply():
