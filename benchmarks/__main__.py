@@ -3,13 +3,14 @@
 import argparse
 import os
 import sys
+from pathlib import Path
 
 import cv2
 import kornia
 import tensorflow as tf
 import torch
 
-from benchmarks import gradients, harness, image, optimizers
+from benchmarks import gradients, harness, image, optimizers, trees
 from tf_plugin._cli import main as tf_plugin_main
 
 
@@ -20,6 +21,7 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=15, help="turns for each contender")
     parser.add_argument("--scale", type=int, default=1, help="multiplies every size")
     parser.add_argument("--memory", action="store_true", help="also print peak memory")
+    parser.add_argument("--sst", type=Path, help="the Stanford Sentiment Treebank's train.txt")
     arguments = parser.parse_args()
 
     tf.config.threading.set_intra_op_parallelism_threads(arguments.threads)
@@ -32,6 +34,10 @@ def main() -> int:
 
     areas = optimizers, image, gradients
     builders = {k: v for area in areas for k, v in area.builders(arguments.scale).items()}
+    if arguments.sst:
+        builders |= trees.builders(arguments.scale, arguments.sst)
+    else:
+        print("The tree workloads are left out: they need --sst.\n")
     names = [name for name in builders if all(word in name for word in arguments.words)]
     if not names:
         parser.error("no workload matches; they are:\n" + "\n".join(builders))

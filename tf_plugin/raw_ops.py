@@ -13,6 +13,9 @@ __all__ = [
     "SparseApplyPSGLD",
     "SparseApplySGHMC",
     "SparseApplySGLD",
+    "TreeLSTM",
+    "TreeLSTMGrad",
+    "TreeSchedule",
 ]
 
 ApplyPSGLD = _ops.ApplyPSGLD
@@ -25,3 +28,6 @@ ResampleGrad = _ops.ResampleGrad
 SparseApplyPSGLD = _ops.SparseApplyPSGLD
 SparseApplySGHMC = _ops.SparseApplySGHMC
 SparseApplySGLD = _ops.SparseApplySGLD
+TreeLSTM = _ops.TreeLSTM
+TreeLSTMGrad = _ops.TreeLSTMGrad
+TreeSchedule = _ops.TreeSchedule

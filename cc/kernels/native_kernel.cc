@@ -2,7 +2,13 @@
 
 #include <sys/mman.h>
 
+#include <atomic>
+#include <condition_variable>
 #include <limits>
+#include <memory>
+#include <mutex>
+#include <new>
+#include <thread>
 
 #include "absl/strings/str_join.h"
 #include "tensorflow/core/util/work_sharder.h"
@@ -20,6 +26,43 @@ void AskForHugePages(const tf::Tensor& tensor) {
   const uintptr_t end = (start + tensor.TotalBytes()) / kHugePage * kHugePage;
   madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
 }
+
+// Shared with the pool, whose threads may get to it only after every task is done.
+class TaskList {
+ public:
+  TaskList(int64_t size, const Workers::Task& task) : size_(size), task_(task) {}
+
+  void Work() {
+    int64_t done = 0;
+    for (int64_t i; (i = next_++) < size_; ++done) {
+      try {
+        task_(i);
+      } catch (const std::bad_alloc&) {
+        out_of_memory_ = true;
+      }
+    }
+    if (done > 0 && (done_ += done) == size_) {
+      const std::lock_guard<std::mutex> lock(mutex_);
+      finished_.notify_one();
+    }
+  }
+
+  void Wait() {
+    // The last task is usually about to end, and sleeping costs more than the wait.
+    for (int spins = 0; spins < 200 && done_ < size_; ++spins) std::this_thread::yield();
+    std::unique_lock<std::mutex> lock(mutex_);
+    finished_.wait(lock, [this] { return done_ == size_; });
+    if (out_of_memory_) throw std::bad_alloc();
+  }
+
+ private:
+  const int64_t size_;
+  const Workers::Task& task_;
+  std::atomic<int64_t> next_ = 0, done_ = 0;
+  std::atomic<bool> out_of_memory_ = false;
+  std::mutex mutex_;
+  std::condition_variable finished_;
+};
 
 }  // namespace
 
@@ -67,6 +110,29 @@ absl::Status AllocateOutput(tf::OpKernelContext* context, int index,
 NativeKernel::NativeKernel(tf::OpKernelConstruction* context) : OpKernel(context) {
   const std::string& error = ActiveInstructionSet().error;
   OP_REQUIRES(context, error.empty(), absl::FailedPreconditionError(error));
+}
+
+void NativeKernel::Compute(tf::OpKernelContext* context) {
+  try {
+    OP_REQUIRES_OK(context, Run(context));
+  } catch (const std::bad_alloc&) {
+    context->SetStatus(absl::ResourceExhaustedError(type_string() + " ran out of memory"));
+  }
+}
+
+Workers IntraOpWorkers(tf::OpKernelContext* context) {
+  const auto& pool = *context->device()->tensorflow_cpu_worker_threads();
+  const int threads = std::min(pool.num_threads, tf::GetPerThreadMaxParallelism());
+  if (threads <= 1) return {};
+  return {threads, [threads, &pool](int64_t tasks, const Workers::Task& task) {
+            if (tasks == 1) return task(0);
+            const auto list = std::make_shared<TaskList>(tasks, task);
+            for (int64_t helper = 1; helper < std::min<int64_t>(threads, tasks); ++helper) {
+              pool.workers->Schedule([list] { list->Work(); });
+            }
+            list->Work();
+            list->Wait();
+          }};
 }
 
 void ParallelFor(tf::OpKernelContext* context, int64_t units, double cycles_per_unit,

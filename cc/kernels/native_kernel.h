@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "cc/core/simd/element_type.h"
 #include "cc/core/simd/instruction_set.h"
+#include "cc/core/simd/workers.h"
 #include "tensorflow/core/framework/op_kernel.h"
 
 // TensorFlow 2.22 deprecates its own macro, and 2.21 lacks the replacement.
@@ -36,7 +37,7 @@ absl::Status AllocateOutput(tf::OpKernelContext* context, int index,
 class NativeKernel : public tf::OpKernel {
  public:
   explicit NativeKernel(tf::OpKernelConstruction* context);
-  void Compute(tf::OpKernelContext* context) final { OP_REQUIRES_OK(context, Run(context)); }
+  void Compute(tf::OpKernelContext* context) final;
 
  protected:
   virtual absl::Status Run(tf::OpKernelContext* context) const = 0;
@@ -46,6 +47,9 @@ class NativeKernel : public tf::OpKernel {
 // Calls `work(begin, end)` on ranges that cover [0, units), over TensorFlow's intra-op pool.
 void ParallelFor(tf::OpKernelContext* context, int64_t units, double cycles_per_unit,
                  const std::function<void(int64_t, int64_t)>& work);
+
+// The calling thread and the intra-op pool, which take tasks as they come free.
+Workers IntraOpWorkers(tf::OpKernelContext* context);
 
 }  // namespace tf_plugin
 

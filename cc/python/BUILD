@@ -5,6 +5,6 @@ cc_library(
     srcs = glob(["*.cc", "*.h"]),
     copts = COPTS + ["-fvisibility=hidden"],
     visibility = ["//:__pkg__"],
-    deps = ["//cc/core/simd", "@local_tf//:pybind11"],
+    deps = ["//cc/core/simd", "//cc/core/trees", "@local_tf//:pybind11"],
     alwayslink = True,
 )

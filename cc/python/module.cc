@@ -3,15 +3,20 @@
 #include <vector>
 
 #include "cc/core/simd/instruction_set.h"
+#include "cc/core/trees/brackets.h"
+#include "cc/core/trees/forest.h"
+#include "pybind11/numpy.h"
 #include "pybind11/pybind11.h"
 #include "pybind11/stl.h"
 
 namespace tf_plugin {
 namespace {
 
+namespace py = ::pybind11;
+
 std::string_view ActiveName() {
   const InstructionSetChoice& choice = ActiveInstructionSet();
-  if (!choice.error.empty()) throw pybind11::value_error(choice.error);
+  if (!choice.error.empty()) throw py::value_error(choice.error);
   return Name(choice.instruction_set);
 }
 
@@ -22,6 +27,43 @@ std::vector<std::string_view> SupportedNames() {
   return names;
 }
 
+[[noreturn]] void RaiseAt(size_t offset, const std::string& cause) {
+  PyErr_SetObject(PyExc_ValueError, py::make_tuple(cause, offset).ptr());
+  throw py::error_already_set();
+}
+
+template <class T>
+py::array_t<T> ToArray(const std::vector<T>& values) {
+  return py::array_t<T>(values.size(), values.data());
+}
+
+py::tuple ParseBracketsToArrays(std::string_view text, std::string_view format, bool final) {
+  const Dialect dialect = format == "ptb"    ? Dialect::kPennTreebank
+                          : format == "sexp" ? Dialect::kSExpression
+                                             : Dialect::kTreeSitter;
+  ParsedTrees parsed;
+  {
+    const py::gil_scoped_release unlocked;
+    parsed = ParseBrackets(text, dialect, final);
+  }
+  if (!parsed.error.empty()) RaiseAt(parsed.error_offset, parsed.error);
+  py::list symbols;
+  for (const Symbol& symbol : parsed.symbols) {
+    PyObject* decoded = PyUnicode_DecodeUTF8(symbol.text.data(), symbol.text.size(), nullptr);
+    if (decoded == nullptr) {
+      PyErr_Clear();
+      RaiseAt(symbol.offset, "the escapes in this atom are not UTF-8");
+    }
+    symbols.append(py::reinterpret_steal<py::object>(decoded));
+  }
+  return py::make_tuple(ToArray(parsed.parents), ToArray(parsed.sizes), ToArray(parsed.labels),
+                        ToArray(parsed.tokens), symbols, parsed.consumed);
+}
+
+std::string FaultInParents(const py::array_t<int32_t, py::array::c_style>& parents) {
+  return Forest().Build(parents.data(), 1, parents.size(), false, 0);
+}
+
 }  // namespace
 }  // namespace tf_plugin
 
@@ -29,4 +71,7 @@ PYBIND11_MODULE(_core, module) {
   module.def("instruction_set", &tf_plugin::ActiveName, "The instruction set the kernels run on.");
   module.def("supported_instruction_sets", &tf_plugin::SupportedNames,
              "Those this CPU can run, narrowest first.");
+  module.def("parse_brackets", &tf_plugin::ParseBracketsToArrays,
+             "Parents, sizes, labels, tokens, symbols and bytes used; or ValueError(cause, byte).");
+  module.def("fault_in_parents", &tf_plugin::FaultInParents, "Empty for a valid forest.");
 }

@@ -23,7 +23,7 @@ namespace {
 namespace tf = ::tensorflow;
 
 // The request is the op's NodeDef, with an attribute that describes each input. The reply is a
-// FunctionDef, or else an error message.
+// FunctionDefLibrary that starts with the function to compile, or else an error message.
 using Reply = void (*)(void* destination, bool ok, const char* bytes, size_t size);
 using Tracer = void (*)(const char* request, size_t size, Reply reply, void* destination);
 
@@ -40,11 +40,16 @@ class LoweringKernel : public tf::XlaOpKernel {
   explicit LoweringKernel(tf::OpKernelConstruction* context) : XlaOpKernel(context) {}
 
   void Compile(tf::XlaOpKernelContext* context) override {
-    OP_REQUIRES_VALUE(const tf::FunctionDef function, context, Trace(context));
+    OP_REQUIRES_VALUE(const tf::FunctionDefLibrary functions, context, Trace(context));
+    // The caller's compiler cannot be told of more functions, such as the bodies of loops.
+    const tf::FunctionLibraryDefinition library(tf::OpRegistry::Global(), functions);
+    tf::XlaCompiler::Options compiler_options = context->compiler()->options();
+    compiler_options.flib_def = &library;
+    compiler_options.populate_resource_manager = nullptr;
+    tf::XlaCompiler compiler(compiler_options);
     std::unique_ptr<tf::FunctionBody> body;
-    OP_REQUIRES_OK(context,
-                   tf::FunctionDefToBodyHelper(function, tf::AttrSlice(),
-                                               context->compiler()->options().flib_def, &body));
+    OP_REQUIRES_OK(context, tf::FunctionDefToBodyHelper(functions.function(0), tf::AttrSlice(),
+                                                        &library, &body));
     auto graph = std::make_unique<tf::Graph>(body->graph->flib_def());
     tf::CopyGraph(*body->graph, graph.get());
 
@@ -59,18 +64,20 @@ class LoweringKernel : public tf::XlaOpKernel {
     tf::XlaCompiler::CompileOptions options;
     options.is_entry_computation = false;
     tf::XlaCompiler::CompilationResult result;
-    OP_REQUIRES_OK(context, context->compiler()->CompileGraph(
-                                options, type_string(), std::move(graph), arguments, &result));
-    if (result.outputs[0].is_constant) {
-      context->SetConstantOutput(0, result.outputs[0].constant_value);
-    } else {
-      context->SetOutput(
-          0, xla::GetTupleElement(xla::Call(context->builder(), *result.computation, operands), 0));
+    OP_REQUIRES_OK(context, compiler.CompileGraph(options, type_string(), std::move(graph),
+                                                  arguments, &result));
+    const xla::XlaOp computed = xla::Call(context->builder(), *result.computation, operands);
+    for (int i = 0, element = 0; i < context->num_outputs(); ++i) {
+      if (result.outputs[i].is_constant) {
+        context->SetConstantOutput(i, result.outputs[i].constant_value);
+      } else {
+        context->SetOutput(i, xla::GetTupleElement(computed, element++));
+      }
     }
   }
 
  private:
-  absl::StatusOr<tf::FunctionDef> Trace(tf::XlaOpKernelContext* context) const {
+  absl::StatusOr<tf::FunctionDefLibrary> Trace(tf::XlaOpKernelContext* context) const {
     tf::NodeDef request = def();
     auto& inputs = *(*request.mutable_attr())["_inputs"].mutable_list();
     for (int i = 0; i < context->num_inputs(); ++i) {
@@ -95,16 +102,16 @@ class LoweringKernel : public tf::XlaOpKernel {
     }
 
     const std::string bytes = request.SerializeAsString();
-    absl::StatusOr<tf::FunctionDef> answer =
+    absl::StatusOr<tf::FunctionDefLibrary> answer =
         absl::InternalError("tf_plugin's tracer did not reply");
     tracer(
         bytes.data(), bytes.size(),
         [](void* destination, bool ok, const char* reply, size_t size) {
-          auto& answer = *static_cast<absl::StatusOr<tf::FunctionDef>*>(destination);
+          auto& answer = *static_cast<absl::StatusOr<tf::FunctionDefLibrary>*>(destination);
           if (!ok) {
             answer = absl::InvalidArgumentError(std::string(reply, size));
-          } else if (tf::FunctionDef function; function.ParseFromArray(reply, size)) {
-            answer = std::move(function);
+          } else if (tf::FunctionDefLibrary functions; functions.ParseFromArray(reply, size)) {
+            answer = std::move(functions);
           }
         },
         &answer);

@@ -8,7 +8,9 @@ import tensorflow as tf
 
 from tests.image import reference as image_reference
 from tests.optimizers import reference as sampler_reference
-from tf_plugin import image, optimizers
+from tests.trees import reference as tree_reference
+from tf_plugin import image, optimizers, trees
+from tf_plugin.trees._lstm import Cell, lstm
 
 RNG = np.random.default_rng(0)
 
@@ -21,6 +23,7 @@ class Row:
     expected: np.ndarray  # From outside the package. Masked values are not compared.
     tolerance: float
     stateful: bool = False  # Updating a variable cannot be vectorised or compiled later.
+    loops: bool = False  # Whether `vectorized_map` takes the iterations one at a time.
 
     def signature(self):
         return [tf.TensorSpec([None] * x.ndim, x.dtype) for x in self.inputs]
@@ -161,6 +164,45 @@ def sampler_row(sampler, dtype, tolerance, sparse=False, **options):
     )
 
 
+def schedule_row():
+    parents = tree_reference.random_forest(RNG, [9, 1, 20])
+    expected = tree_reference.schedule(parents, "up")
+    return Row(
+        "TreeSchedule",
+        lambda: lambda p: tf.stack(trees.schedule(p)[1:]),
+        (parents,),
+        expected,
+        0,
+        loops=True,
+    )
+
+
+def tree_lstm_row(cell, sizes, gradient=False):
+    """Large enough for two threads to share it. The gradient is that of the bias."""
+    parents = tree_reference.random_forest(RNG, sizes, arity=2)
+    weights = tree_reference.random_weights(RNG, 90, 40, 1 + (cell == "nary"))
+    x, direction = RNG.normal(size=(len(parents), 90)), RNG.normal(size=(2, 160))
+    kernel, recurrent, bias = (value.astype(np.float32) for value in weights)
+
+    def states(x, parents):
+        own = tf.constant(bias)
+        with tf.GradientTape() as tape:
+            tape.watch(own)
+            h, _ = lstm(x, parents, (kernel, recurrent, own), Cell(cell, False))
+        return tf.linalg.matvec(np.float32(direction), tape.gradient(h, own)) if gradient else h
+
+    def reference(bias):
+        return tree_reference.lstm(cell, x, parents, *weights[:2], bias)[0]
+
+    expected = reference(weights[2])
+    if gradient:
+        expected = np.array(
+            [tree_reference.derivative(reference, weights[2], d).sum() for d in direction]
+        )
+    inputs, op = (x.astype(np.float32), parents), "TreeLSTM" + "Grad" * gradient
+    return Row(op, lambda: states, inputs, expected, 2e-3 if gradient else 1e-5, loops=True)
+
+
 # XLA fuses multiplications with additions, which moves a coordinate by a float32 step or two.
 ROWS = {
     "transform_bilinear_float32": warp_row("bilinear", "constant", np.float32, 3, 0.01),
@@ -185,4 +227,8 @@ ROWS = {
     "psgld_lazy": sampler_row("PSGLD", np.float32, 1e-6, sparse=True, lazy_sparse=True),
     "sgld_lazy": sampler_row("SGLD", np.float64, 3e-7, sparse=True, lazy_sparse=True),
     "sghmc_sparse": sampler_row("SGHMC", np.float32, 1e-6, sparse=True),
+    "tree_schedule": schedule_row(),
+    "child_sum_tree_lstm": tree_lstm_row("child_sum", [8] * 20),
+    "nary_tree_lstm_gradient": tree_lstm_row("nary", [8] * 20, gradient=True),
+    "top_down_tree_lstm_gradient": tree_lstm_row("top_down", [200], gradient=True),
 }

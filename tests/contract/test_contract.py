@@ -12,6 +12,8 @@ from tf_plugin._native import libraries
 
 every_row = pytest.mark.parametrize("row", ROWS.values(), ids=ROWS)
 STATELESS = {name: row for name, row in ROWS.items() if not row.stateful}
+LOOPING = {name: row for name, row in STATELESS.items() if row.loops}
+VECTORIZED = {name: row for name, row in STATELESS.items() if not row.loops}
 
 
 def traced(row, function=None, **options):
@@ -50,7 +52,7 @@ def test_a_graph_traced_without_xla_compiles_later(row):
     row.check(compiled(*inputs))
 
 
-@pytest.mark.parametrize("row", STATELESS.values(), ids=STATELESS)
+@pytest.mark.parametrize("row", VECTORIZED.values(), ids=VECTORIZED)
 def test_vectorized_map_has_no_loop_whichever_input_varies(row, form):
     function = row.make()
     for varying, value in enumerate(row.inputs):
@@ -70,6 +72,16 @@ def test_vectorized_map_has_no_loop_whichever_input_varies(row, form):
         row.check(second)
         np.testing.assert_allclose(first, call(tf.constant(other)), rtol=1e-5, atol=row.tolerance)
         assert not {"While", "StatelessWhile"} & set(op_types(mapped, stacked))
+
+
+@pytest.mark.parametrize("row", LOOPING.values(), ids=LOOPING)
+def test_vectorized_map_by_a_loop(row):
+    function = row.make()
+    first, second = tf.vectorized_map(
+        lambda x: function(*x), [tf.stack([x, x]) for x in row.inputs]
+    )
+    row.check(first)
+    row.check(second)
 
 
 @every_row

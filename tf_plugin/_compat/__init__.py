@@ -5,7 +5,7 @@ from tf_plugin._compat.interception import intercepting
 from tf_plugin._compat.interceptor import current as current_interceptor
 from tf_plugin._compat.interceptor import suspended as not_intercepting
 from tf_plugin._compat.keras_activations import activation_patches
-from tf_plugin._compat.keras_internals import JointOptimizer
+from tf_plugin._compat.keras_internals import JointOptimizer, allow_uneven_replicas, set_mask
 from tf_plugin._compat.markers import attach_gradient
 from tf_plugin._compat.op_view import (
     Op,
@@ -41,6 +41,7 @@ __all__ = [
     "JointOptimizer",
     "Op",
     "activation_patches",
+    "allow_uneven_replicas",
     "attach_gradient",
     "autographed",
     "current_interceptor",
@@ -61,6 +62,7 @@ __all__ = [
     "run_unrecorded",
     "scope_device",
     "scoped_name",
+    "set_mask",
     "tape_is_recording",
     "tracing_for_xla",
     "variables_in_trace",

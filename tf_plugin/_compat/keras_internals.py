@@ -1,5 +1,6 @@
 """Private Keras names."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,6 +8,35 @@ import keras
 import tensorflow as tf
 
 _MIRRORED = tf.distribute.MirroredStrategy, tf.distribute.MultiWorkerMirroredStrategy
+
+
+def set_mask(tensor: tf.Tensor, mask: tf.Tensor) -> None:
+    """For a mask that `compute_mask` cannot give, since it sees only a layer's first argument."""
+    tensor._keras_mask = mask
+
+
+def allow_uneven_replicas(dataset: tf.distribute.DistributedDataset) -> None:
+    """Lets `fit` take a dataset whose replicas get strings, or batches of different shapes.
+
+    To learn the shapes, Keras averages the replicas' first batches. For this dataset alone, it is
+    shown the first replica's instead.
+    """
+    _patch_symbolic_build()
+    dataset.tf_plugin_uneven = True
+
+
+@functools.cache
+def _patch_symbolic_build() -> None:
+    original = keras.Model._maybe_symbolic_build
+
+    def build(model: Any, iterator: Any = None, data_batch: Any = None) -> None:
+        dataset = getattr(iterator, "_distributed_dataset", None)
+        if hasattr(dataset, "tf_plugin_uneven"):
+            shares = model.distribute_strategy.experimental_local_results(next(iter(dataset)))
+            iterator, data_batch = None, shares[0]
+        original(model, iterator, data_batch)
+
+    keras.Model._maybe_symbolic_build = build
 
 
 class JointOptimizer(keras.optimizers.Optimizer):

@@ -16,6 +16,7 @@ _REBUILD = (
 
 
 class Libraries(NamedTuple):
+    core: ModuleType
     ops: ModuleType
     kernels: ctypes.CDLL  # The library of `ops` again, for its plain C functions.
     xla: ctypes.CDLL
@@ -54,7 +55,7 @@ def load() -> Libraries:
     except (tf.errors.OpError, OSError) as error:
         raise ImportError(f"Cannot load the libraries in {folder}: {error}. {_REBUILD}") from error
     supported = core.supported_instruction_sets()
-    return Libraries(ops, kernels, xla, built_for, instruction_set, supported)
+    return Libraries(core, ops, kernels, xla, built_for, instruction_set, supported)
 
 
 libraries = load()

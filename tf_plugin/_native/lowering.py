@@ -12,8 +12,9 @@ import tensorflow as tf
 
 from tf_plugin._native.loader import libraries
 
-# Takes the inputs, where those that XLA knows are constants, and the string and bool attributes.
-Lowering = Callable[[Sequence[tf.Tensor], Mapping[str, Any]], tf.Tensor]
+# Takes the inputs, where those that XLA knows are constants, and the attributes that are strings,
+# bools or integers. Returns the output, or a list of them.
+Lowering = Callable[[Sequence[tf.Tensor], Mapping[str, Any]], Any]
 
 _Reply = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_bool, ctypes.c_char_p, ctypes.c_size_t)
 _Tracer = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t, _Reply, ctypes.c_void_p)
@@ -32,12 +33,12 @@ def register_lowering(op_type: str, lowering: Lowering, constant_input: str | No
 def _trace(node: Any) -> bytes:
     described = node.attr["_inputs"].list
     attributes = {
-        name: value.s.decode() if value.HasField("s") else value.b
+        name: value.s.decode() if kind == "s" else getattr(value, kind)
         for name, value in node.attr.items()
-        if not name.startswith("_") and value.WhichOneof("value") in ("s", "b")
+        if not name.startswith("_") and (kind := value.WhichOneof("value")) in ("s", "b", "i")
     }
 
-    def lowered(*parameters: tf.Tensor) -> tf.Tensor:
+    def lowered(*parameters: tf.Tensor) -> Any:
         inputs = [
             tf.constant(tf.make_ndarray(tensor)) if constant else parameter
             for tensor, constant, parameter in zip(
@@ -48,7 +49,10 @@ def _trace(node: Any) -> bytes:
 
     signature = [tf.TensorSpec(tensor.tensor_shape, tensor.dtype) for tensor in described.tensor]
     function = tf.function(lowered, autograph=False, jit_compile=True)
-    return function.get_concrete_function(*signature).function_def.SerializeToString()
+    traced = function.get_concrete_function(*signature)
+    library = traced.graph.as_graph_def().library
+    library.function.insert(0, traced.function_def)
+    return library.SerializeToString()
 
 
 @_Tracer

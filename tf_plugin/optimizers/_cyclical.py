@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_plugin.optimizers import _arguments
+from tf_plugin import _checks
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
@@ -25,11 +25,9 @@ class CyclicalSchedule(keras.optimizers.schedules.LearningRateSchedule):
     def __init__(
         self, peak_learning_rate: float, cycle_steps: int, exploring_fraction: float = 0.8
     ) -> None:
-        self.peak_learning_rate = _arguments.positive("peak_learning_rate", peak_learning_rate)
-        self.cycle_steps = _arguments.integer("cycle_steps", cycle_steps, least=1)
-        self.exploring_fraction = _arguments.proper_fraction(
-            "exploring_fraction", exploring_fraction
-        )
+        self.peak_learning_rate = _checks.positive("peak_learning_rate", peak_learning_rate)
+        self.cycle_steps = _checks.integer("cycle_steps", cycle_steps, least=1)
+        self.exploring_fraction = _checks.proper_fraction("exploring_fraction", exploring_fraction)
 
     def __call__(self, step: Any) -> tf.Tensor:
         angle = tf.cast(self._position(step), tf.float64) * (math.pi / 2 / self.cycle_steps)

@@ -6,8 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_plugin import _compat
-from tf_plugin.optimizers import _arguments, _step, _update
+from tf_plugin import _checks, _compat
+from tf_plugin.optimizers import _step, _update
 
 
 class PSGLDOptimizer(_compat.GraphOptimizer):
@@ -36,14 +36,14 @@ class PSGLDOptimizer(_compat.GraphOptimizer):
         self._settings = {
             "learning_rate": _varying("learning_rate", learning_rate),
             "temperature": _varying("temperature", temperature),
-            "data_size": _arguments.positive("data_size", data_size),
-            "prior_stddev": _arguments.optional_positive("prior_stddev", prior_stddev),
-            "rho": _arguments.fraction("rho", rho),
-            "epsilon": _arguments.positive("epsilon", epsilon),
-            "freeze_after": _arguments.optional_integer("freeze_after", freeze_after, least=1),
+            "data_size": _checks.positive("data_size", data_size),
+            "prior_stddev": _checks.optional_positive("prior_stddev", prior_stddev),
+            "rho": _checks.fraction("rho", rho),
+            "epsilon": _checks.positive("epsilon", epsilon),
+            "freeze_after": _checks.optional_integer("freeze_after", freeze_after, least=1),
         }
-        self._lazy_sparse = _arguments.flag("lazy_sparse", lazy_sparse)
-        self._seed = _arguments.seed(seed)
+        self._lazy_sparse = _checks.flag("lazy_sparse", lazy_sparse)
+        self._seed = _checks.seed(seed)
 
     def _add_state(self, variables: Sequence[tf.Variable]) -> None:
         dtypes = [_step.slot_dtype(variable) for variable in variables]
@@ -81,7 +81,7 @@ class PSGLDOptimizer(_compat.GraphOptimizer):
 
 
 def _varying(name: str, value: Any) -> Any:
-    return value if tf.is_tensor(value) or callable(value) else _arguments.not_negative(name, value)
+    return value if tf.is_tensor(value) or callable(value) else _checks.not_negative(name, value)
 
 
 def _draw_seed() -> int:

@@ -12,7 +12,8 @@ from typing import Any
 import keras
 import numpy as np
 
-from tf_plugin.optimizers import _arguments, _predictive, _sampler, _store
+from tf_plugin import _checks
+from tf_plugin.optimizers import _predictive, _sampler, _store
 from tf_plugin.optimizers._predictive import Prediction, Uncertainty
 from tf_plugin.optimizers._store import Array
 
@@ -39,9 +40,9 @@ class PosteriorSamples(keras.callbacks.Callback):
         directory: str | os.PathLike[str] | None = None,
     ) -> None:
         super().__init__()
-        self.burn_in = _arguments.integer("burn_in", burn_in, least=0)
-        self.thin = _arguments.integer("thin", thin, least=1)
-        self.max_samples = _arguments.optional_integer("max_samples", max_samples, least=1)
+        self.burn_in = _checks.integer("burn_in", burn_in, least=0)
+        self.thin = _checks.integer("thin", thin, least=1)
+        self.max_samples = _checks.optional_integer("max_samples", max_samples, least=1)
         self.directory = None if directory is None else _local_path(directory)
         self._store = (
             _store.MemoryStore()

@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 import keras
 import tensorflow as tf
 
-from tf_plugin import _compat
-from tf_plugin.optimizers import _arguments, _step, _update
+from tf_plugin import _checks, _compat
+from tf_plugin.optimizers import _step, _update
 from tf_plugin.optimizers._cyclical import CyclicalSchedule
 
 Schedule = keras.optimizers.schedules.LearningRateSchedule
@@ -48,14 +48,14 @@ class Sampler(_compat.JointOptimizer):
         keras_optimizer_arguments: dict[str, Any],
     ) -> None:
         if not callable(learning_rate):
-            learning_rate = _arguments.not_negative("learning_rate", learning_rate)
+            learning_rate = _checks.not_negative("learning_rate", learning_rate)
         if not isinstance(temperature, Schedule):
-            temperature = _arguments.not_negative("temperature", temperature)
+            temperature = _checks.not_negative("temperature", temperature)
         super().__init__(learning_rate=learning_rate, **keras_optimizer_arguments)
-        self.data_size = _arguments.positive("data_size", data_size)
+        self.data_size = _checks.positive("data_size", data_size)
         self.temperature = temperature
-        self.prior_stddev = _arguments.optional_positive("prior_stddev", prior_stddev)
-        self.seed = _arguments.seed(seed)
+        self.prior_stddev = _checks.optional_positive("prior_stddev", prior_stddev)
+        self.seed = _checks.seed(seed)
         # A variable, so that a drawn seed is saved too. Keras restores state by position: new
         # variables must not come before existing ones.
         key = random.getrandbits(63) if self.seed is None else self.seed

@@ -4,7 +4,7 @@ from typing import Any
 
 import keras
 
-from tf_plugin.optimizers import _arguments
+from tf_plugin import _checks
 from tf_plugin.optimizers._sampler import Sampler
 
 
@@ -55,10 +55,10 @@ class PSGLD(Sampler):
         super().__init__(
             learning_rate, data_size, temperature, prior_stddev, seed, keras_optimizer_arguments
         )
-        self.lazy_sparse = _arguments.flag("lazy_sparse", lazy_sparse)
-        self.rho = _arguments.fraction("rho", rho)
-        self.epsilon = _arguments.positive("epsilon", epsilon)
-        self.freeze_after = _arguments.optional_integer("freeze_after", freeze_after, least=1)
+        self.lazy_sparse = _checks.flag("lazy_sparse", lazy_sparse)
+        self.rho = _checks.fraction("rho", rho)
+        self.epsilon = _checks.positive("epsilon", epsilon)
+        self.freeze_after = _checks.optional_integer("freeze_after", freeze_after, least=1)
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
@@ -87,7 +87,7 @@ class SGLD(Sampler):
         super().__init__(
             learning_rate, data_size, temperature, prior_stddev, seed, keras_optimizer_arguments
         )
-        self.lazy_sparse = _arguments.flag("lazy_sparse", lazy_sparse)
+        self.lazy_sparse = _checks.flag("lazy_sparse", lazy_sparse)
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
@@ -119,4 +119,4 @@ class SGHMC(Sampler):
         super().__init__(
             learning_rate, data_size, temperature, prior_stddev, seed, keras_optimizer_arguments
         )
-        self.momentum = _arguments.proper_fraction("momentum", momentum)
+        self.momentum = _checks.proper_fraction("momentum", momentum)

@@ -1,19 +1,19 @@
 """Where a chain's samples are kept: in memory, or in a directory (see docs/posterior.md)."""
 
-import contextlib
 import dataclasses
 import json
 import os
 import re
-import uuid
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
+
+from tf_plugin import _files
 
 Array = npt.NDArray[Any]
 
@@ -72,12 +72,12 @@ class DirectoryStore:
     def describe(self, manifest: Manifest) -> None:
         self._directory.mkdir(parents=True, exist_ok=True)
         record = {"format": FORMAT, "version": VERSION, **dataclasses.asdict(manifest)}
-        with _replacing(self._directory / MANIFEST) as file:
+        with _files.replacing(self._directory / MANIFEST) as file:
             file.write(json.dumps(record, indent=1).encode())
         self.manifest = manifest
 
     def write(self, step: int, weights: Sequence[Array]) -> None:
-        with _replacing(self._path(step)) as file:
+        with _files.replacing(self._path(step)) as file:
             np.savez(file, *map(_storable, weights))
         self.steps.append(step)
 
@@ -107,25 +107,6 @@ def _storable(weight: Array) -> Array:
         raise TypeError("Weights that are not numbers cannot be stored without pickle")
     # NumPy's files lack bfloat16 and its kin, which float32 holds exactly.
     return weight.astype(np.float32) if weight.dtype.isbuiltin == 2 else weight
-
-
-@contextlib.contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
-    """`path` appears whole or not at all, even if the power fails or workers write it at once."""
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
 
 
 def _read_manifest(path: Path) -> Manifest | None:

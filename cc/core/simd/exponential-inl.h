@@ -1,0 +1,142 @@
+// The exponential and its relatives, in float32 and float64. Bounds are in units in the last place,
+// for results that are normal numbers. NaN, infinities and signed zeros are as in the C library.
+#if defined(TF_PLUGIN_CC_CORE_SIMD_EXPONENTIAL_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef TF_PLUGIN_CC_CORE_SIMD_EXPONENTIAL_INL_H_
+#undef TF_PLUGIN_CC_CORE_SIMD_EXPONENTIAL_INL_H_
+#else
+#define TF_PLUGIN_CC_CORE_SIMD_EXPONENTIAL_INL_H_
+#endif
+
+#include <cstdint>
+#include <limits>
+
+#include "hwy/highway.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tf_plugin::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+// The value for a lane type.
+template <class D>
+constexpr hn::TFromD<D> ByType(float for_float, double for_double) {
+  return sizeof(hn::TFromD<D>) == 4 ? for_float : for_double;
+}
+
+// Unlike Max and Min, these keep a NaN in `x` on every target.
+template <class V>
+HWY_INLINE V AtLeast(V x, V low) {
+  return HWY_TARGET & HWY_ALL_NEON ? hn::IfThenElse(hn::Lt(x, low), low, x) : hn::Max(low, x);
+}
+
+template <class V>
+HWY_INLINE V AtMost(V x, V high) {
+  return HWY_TARGET & HWY_ALL_NEON ? hn::IfThenElse(hn::Gt(x, high), high, x) : hn::Min(high, x);
+}
+
+// The sum of Coefficient::Of(k) * x^(k - kFirst), for k from kFirst to kLast.
+template <class Coefficient, int kFirst, int kLast, class D>
+HWY_INLINE hn::Vec<D> Series(D d, [[maybe_unused]] hn::Vec<D> x) {
+  constexpr hn::TFromD<D> kValue = Coefficient::Of(kFirst);
+  if constexpr (kFirst == kLast) {
+    return hn::Set(d, kValue);
+  } else {
+    return hn::MulAdd(Series<Coefficient, kFirst + 1, kLast>(d, x), x, hn::Set(d, kValue));
+  }
+}
+
+struct InverseFactorial {
+  static constexpr double Of(int k) { return k == 0 ? 1 : Of(k - 1) / k; }
+};
+
+// Adding this rounds to a whole number, and leaves that number in the lowest bits.
+template <class D>
+HWY_INLINE hn::Vec<D> Rounder(D d) {
+  return hn::Set(d, ByType<D>(0x1.8p23f, 0x1.8p52));
+}
+
+// 2^k, given k + Rounder. It is zero for the k just below the normal numbers.
+template <class D>
+HWY_INLINE hn::Vec<D> PowerOfTwo(D d, hn::Vec<D> rounded) {
+  const hn::RebindToUnsigned<D> du;
+  constexpr int kFractionBits = std::numeric_limits<hn::TFromD<D>>::digits - 1;
+  return hn::BitCast(d, hn::Add(hn::ShiftLeft<kFractionBits>(hn::BitCast(du, rounded)),
+                                hn::BitCast(du, hn::Set(d, 1))));
+}
+
+// log(2) in two parts. The first is short, so its products with exponents are exact.
+template <class D>
+constexpr hn::TFromD<D> kLog2High = ByType<D>(0x1.62e4p-1f, 0x1.62e42feep-1);
+template <class D>
+constexpr hn::TFromD<D> kLog2Low = ByType<D>(0x1.7f7d1cp-20f, 0x1.a39ef35793c76p-33);
+
+// Splits e^x into 2^k * (1 + result), and sets `rounded` to k + Rounder.
+template <class D>
+HWY_INLINE hn::Vec<D> SplitExp(D d, hn::Vec<D> x, hn::Vec<D>& rounded) {
+  rounded = hn::MulAdd(x, hn::Set(d, 1.4426950408889634), Rounder(d));
+  const auto k = hn::Sub(rounded, Rounder(d));
+  const auto r =
+      hn::NegMulAdd(k, hn::Set(d, kLog2Low<D>), hn::NegMulAdd(k, hn::Set(d, kLog2High<D>), x));
+  constexpr int kDegree = sizeof(hn::TFromD<D>) == 4 ? 7 : 13;
+  return hn::MulAdd(Series<InverseFactorial, 2, kDegree>(d, r), hn::Mul(r, r), r);
+}
+
+// Within 2.
+template <class D>
+HWY_INLINE hn::Vec<D> Exp(D d, hn::Vec<D> x) {
+  x = AtMost(AtLeast(x, hn::Set(d, ByType<D>(-105, -746))), hn::Set(d, ByType<D>(89, 710)));
+  hn::Vec<D> rounded;
+  const auto fraction = SplitExp(d, x, rounded);
+  // In two steps, since 2^k itself may be out of range.
+  const auto half = hn::MulAdd(x, hn::Set(d, 0.72), Rounder(d));
+  const auto first = PowerOfTwo(d, half);
+  const auto second = PowerOfTwo(d, hn::Add(hn::Sub(rounded, half), Rounder(d)));
+  return hn::Mul(hn::MulAdd(fraction, first, first), second);
+}
+
+// e^x - 1, for x that is at most 80 in size.
+template <class D>
+HWY_INLINE hn::Vec<D> Expm1OfModerate(D d, hn::Vec<D> x) {
+  hn::Vec<D> rounded;
+  const auto fraction = SplitExp(d, x, rounded);
+  const auto scale = PowerOfTwo(d, rounded);
+  return hn::MulAdd(fraction, scale, hn::Sub(scale, hn::Set(d, 1)));
+}
+
+// Within 3.
+template <class D>
+HWY_INLINE hn::Vec<D> Expm1(D d, hn::Vec<D> x) {
+  const auto limit = hn::Set(d, 40);
+  const auto result = hn::CopySign(Expm1OfModerate(d, AtLeast(x, hn::Neg(limit))), x);
+  const auto large = hn::Gt(x, limit);
+  return hn::AllFalse(d, large) ? result : hn::IfThenElse(large, Exp(d, x), result);
+}
+
+// Within 4.
+template <class D>
+HWY_INLINE hn::Vec<D> Tanh(D d, hn::Vec<D> x) {
+  const auto size = AtMost(hn::Abs(x), hn::Set(d, 20));
+  const auto grown = Expm1OfModerate(d, hn::Add(size, size));
+  return hn::CopySignToAbs(hn::Div(grown, hn::Add(grown, hn::Set(d, 2))), x);
+}
+
+// e^-|x|, with results below the normal numbers perhaps flushed to zero.
+template <class D>
+HWY_INLINE hn::Vec<D> Decay(D d, hn::Vec<D> x) {
+  hn::Vec<D> rounded;
+  const auto negative = AtLeast(hn::Or(x, hn::SignBit(d)), hn::Set(d, ByType<D>(-88, -709)));
+  const auto fraction = SplitExp(d, negative, rounded);
+  const auto scale = PowerOfTwo(d, rounded);
+  return hn::MulAdd(fraction, scale, scale);
+}
+
+// Within 4.
+template <class D>
+HWY_INLINE hn::Vec<D> Sigmoid(D d, hn::Vec<D> x) {
+  const auto decay = Decay(d, x), one = hn::Set(d, 1);
+  return hn::Div(hn::IfNegativeThenElse(x, decay, one), hn::Add(decay, one));
+}
+
+}  // namespace tf_plugin::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

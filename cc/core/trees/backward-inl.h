@@ -1,0 +1,213 @@
+// The backward pass of a Tree-LSTM. The walk keeps the gradient of every gate, so that the gradient
+// of each block of weights is then one large product.
+#if defined(TF_PLUGIN_CC_CORE_TREES_BACKWARD_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef TF_PLUGIN_CC_CORE_TREES_BACKWARD_INL_H_
+#undef TF_PLUGIN_CC_CORE_TREES_BACKWARD_INL_H_
+#else
+#define TF_PLUGIN_CC_CORE_TREES_BACKWARD_INL_H_
+#endif
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "cc/core/simd/exponential-inl.h"
+#include "cc/core/trees/products-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tf_plugin::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <class T>
+class BackwardPass {
+ public:
+  BackwardPass(const TreeLstm<T>& lstm, const TreeLstmStates<const T>& states,
+               const TreeLstmGradients<T>& gradients, const Workers& workers)
+      : lstm_(lstm),
+        states_(states),
+        gradients_(gradients),
+        n_(lstm.units),
+        wiring_(lstm),
+        transposed_(PackTerms(lstm, wiring_, true, workers,
+                              [this](const Term& term) { return PassesBack(term); })),
+        offsets_(lstm.forest->size()) {
+    int64_t size = 0;
+    for (int32_t node = 0; node < lstm.forest->size(); ++node) {
+      offsets_[node] = size;
+      if (lstm.forest->parent(node) != kPadding) size += kept_per_link() + wiring_.RowSize(node);
+      if (!wiring_.has_slots() && lstm.forest->children(node).size > 0) size += n_;
+    }
+    kept_ = Buffer<T>(size);
+  }
+
+  void Run(const Workers& workers) const {
+    for (int32_t node = 0; node < lstm_.forest->size(); ++node) {
+      if (lstm_.forest->parent(node) == kPadding) ClearInput(node);
+    }
+    Traverse(*lstm_.forest, wiring_.direction(), true, workers, [&]() -> BlockVisitor {
+      const auto scratch = std::make_shared<Buffer<T>>(2 * n_);
+      return [this, scratch](Nodes block) { Visit(block, scratch->data()); };
+    });
+    FindWeightGradients(workers);
+  }
+
+ private:
+  // Kept for each node: the gradients of the h and c that cross its link, then for child-sum of
+  // that link's forget gate; the gradients of its own gates; for child-sum, its children's sum.
+  int64_t kept_per_link() const { return (wiring_.has_slots() ? 2 : 3) * n_; }
+  T* LinkH(int32_t link) const { return kept_.data() + offsets_[link]; }
+  T* LinkC(int32_t link) const { return LinkH(link) + n_; }
+  T* LinkForget(int32_t link) const { return LinkH(link) + 2 * n_; }
+  T* Row(int32_t node) const { return LinkH(node) + kept_per_link(); }
+  T* Sum(int32_t node) const { return Row(node) + wiring_.RowSize(node); }
+
+  bool PassesBack(const Term& term) const {
+    return term.source == Term::kInput ? gradients_.x != nullptr : term.source != Term::kOne;
+  }
+
+  void ClearInput(int32_t node) const {
+    if (gradients_.x) std::fill_n(gradients_.x + node * lstm_.features, lstm_.features, T{0});
+  }
+
+  template <class Use>
+  void ForEachUse(const Term& term, int32_t node, const Use& use) const {
+    wiring_.ForEachUse(
+        term, node, states_.h, Row(node), Sum(node),
+        [this](int32_t link) { return LinkForget(link); }, use);
+  }
+
+  void Visit(Nodes block, T* scratch) const {
+    for (const int32_t node : block) {
+      FindGateGradients(node, scratch, scratch + n_);
+      ClearInput(node);
+    }
+    for (size_t t = 0; t < transposed_.size(); ++t) {
+      const Term& term = wiring_.terms()[t];
+      if (!PassesBack(term)) continue;
+      ProductQueue<T> queue(transposed_[t]);
+      for (const int32_t node : block) {
+        ForEachUse(term, node, [&](const T*, int32_t link, T* gates) {
+          const bool input = term.source == Term::kInput;
+          queue.Add(gates, input ? gradients_.x + node * lstm_.features : LinkH(link));
+        });
+      }
+      queue.Flush();
+      if (term.source == Term::kSum) ShareAmongChildren(block);
+    }
+  }
+
+  // The gradient of a sum has gone to the first child only.
+  void ShareAmongChildren(Nodes block) const {
+    for (const int32_t node : block) {
+      const Nodes children = lstm_.forest->children(node);
+      if (children.size > 0) SumRows(states_.h, children, n_, Sum(node));
+      for (int64_t i = 1; i < children.size; ++i) {
+        std::copy_n(LinkH(children[0]), n_, LinkH(children[i]));
+      }
+    }
+  }
+
+  void FindGateGradients(const int32_t node, T* dh, T* dc) const {
+    const hn::ScalableTag<T> d;
+    const int64_t n = n_;
+    std::copy_n(gradients_.h + node * n, n, dh);
+    std::copy_n(gradients_.c + node * n, n, dc);
+    for (const int32_t link : wiring_.Outgoing(node)) {
+      AddTo(dh, LinkH(link), n);
+      AddTo(dc, LinkC(link), n);
+    }
+
+    const auto one = hn::Set(d, 1);
+    const auto through_sigmoid = [](auto gradient, auto gate) HWY_ATTR {
+      return hn::Mul(gradient, hn::NegMulAdd(gate, gate, gate));
+    };
+    const T *const gates = states_.gates + node * 4 * n, *const c = states_.c + node * n;
+    T* const row = Row(node);
+    ForEachVector<T>(n, [&](auto v) HWY_ATTR {
+      const auto input = v.Load(gates), output = v.Load(gates + n), update = v.Load(gates + 2 * n);
+      const auto squashed = Tanh(d, v.Load(c)), of_h = v.Load(dh);
+      const auto of_c =
+          hn::MulAdd(hn::Mul(of_h, output), hn::NegMulAdd(squashed, squashed, one), v.Load(dc));
+      v.Store(of_c, dc);
+      v.Store(through_sigmoid(hn::Mul(of_c, update), input), row);
+      v.Store(through_sigmoid(hn::Mul(of_h, squashed), output), row + n);
+      v.Store(hn::Mul(hn::Mul(of_c, input), hn::NegMulAdd(update, update, one)), row + 2 * n);
+    });
+
+    std::fill(row + 3 * n, row + wiring_.RowSize(node), T{0});
+    const Nodes links = wiring_.Incoming(node);
+    for (int64_t slot = 0; slot < links.size; ++slot) {
+      const int32_t link = links[slot];
+      const T* const forget = states_.gates + (link * int64_t{4} + 3) * n;
+      const T* const sent = states_.c + wiring_.Sender(link) * n;
+      T* const own = wiring_.has_slots() ? row + wiring_.SlotOffset(slot) : LinkForget(link);
+      T *const shared = row + wiring_.shared_forget_offset(), *const link_c = LinkC(link);
+      ForEachVector<T>(n, [&](auto v) HWY_ATTR {
+        const auto gate = v.Load(forget), of_c = v.Load(dc);
+        const auto of_gate = through_sigmoid(hn::Mul(of_c, v.Load(sent)), gate);
+        v.Store(of_gate, own);
+        v.Store(hn::Add(v.Load(shared), of_gate), shared);
+        v.Store(hn::Mul(of_c, gate), link_c);
+      });
+      std::fill_n(LinkH(link), n, T{0});
+    }
+  }
+
+  void FindWeightGradients(const Workers& workers) const {
+    struct Product {
+      std::vector<const T*> sources, gates;
+      std::vector<T*> out;
+    };
+    struct Strip {
+      const Product* product;
+      int64_t begin, end;
+      int64_t cost() const { return product->sources.size() * product->out.size() * (end - begin); }
+    };
+    constexpr int64_t kStripWidth = hwy::DivCeil(120, kPanelWidth<T>) * kPanelWidth<T>;
+    std::vector<Product> products(wiring_.terms().size());
+    std::vector<Strip> strips;
+    for (size_t t = 0; t < products.size(); ++t) {
+      const Term& term = wiring_.terms()[t];
+      Product& product = products[t];
+      for (int32_t node = 0; node < lstm_.forest->size(); ++node) {
+        if (lstm_.forest->parent(node) == kPadding) continue;
+        ForEachUse(term, node, [&](const T* source, int32_t, T* gates) {
+          product.sources.push_back(source);
+          product.gates.push_back(gates);
+        });
+      }
+      for (int64_t row = 0; row < term.rows; ++row) {
+        product.out.push_back(
+            wiring_.Block(term, gradients_.bias, gradients_.kernel, gradients_.recurrent_kernel) +
+            row * term.stride);
+      }
+      for (int64_t begin = 0; begin < term.columns; begin += kStripWidth) {
+        strips.push_back({&product, begin, std::min(begin + kStripWidth, term.columns)});
+      }
+    }
+    // The largest first, so that the threads finish together.
+    std::sort(strips.begin(), strips.end(),
+              [](const Strip& a, const Strip& b) { return a.cost() > b.cost(); });
+    workers.for_each(strips.size(), [&](int64_t i) HWY_ATTR {
+      const auto& [product, begin, end] = strips[i];
+      for (T* const row : product->out) std::fill(row + begin, row + end, T{0});
+      AddOuterProducts(product->sources.data(), product->gates.data(), product->sources.size(),
+                       product->out.data(), product->out.size(), begin, end);
+    });
+  }
+
+  const TreeLstm<T>& lstm_;
+  const TreeLstmStates<const T>& states_;
+  const TreeLstmGradients<T>& gradients_;
+  const int64_t n_;
+  const Wiring<T> wiring_;
+  const std::vector<PackedMatrix<T>> transposed_;
+  std::vector<int64_t> offsets_;
+  Buffer<T> kept_;
+};
+
+}  // namespace tf_plugin::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,70 @@
+// The matrix products of a Tree-LSTM's terms.
+#if defined(TF_PLUGIN_CC_CORE_TREES_PRODUCTS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef TF_PLUGIN_CC_CORE_TREES_PRODUCTS_INL_H_
+#undef TF_PLUGIN_CC_CORE_TREES_PRODUCTS_INL_H_
+#else
+#define TF_PLUGIN_CC_CORE_TREES_PRODUCTS_INL_H_
+#endif
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+#include "cc/core/simd/matmul-inl.h"
+#include "cc/core/trees/traversal.h"
+#include "cc/core/trees/wiring.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tf_plugin::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+// One matrix for each term. Those that are not `wanted` stay empty.
+template <class T, class Wanted>
+std::vector<PackedMatrix<T>> PackTerms(const TreeLstm<T>& lstm, const Wiring<T>& wiring,
+                                       bool transposed, const Workers& workers,
+                                       const Wanted& wanted) {
+  std::vector<PackedMatrix<T>> packed(wiring.terms().size());
+  workers.for_each(packed.size(), [&](int64_t i) HWY_ATTR {
+    const Term& term = wiring.terms()[i];
+    if (!wanted(term)) return;
+    packed[i] = PackedMatrix<T>(wiring.Block(term, lstm.bias, lstm.kernel, lstm.recurrent_kernel),
+                                term.stride, transposed ? term.columns : term.rows,
+                                transposed ? term.rows : term.columns, transposed);
+  });
+  return packed;
+}
+
+// Collects rows to multiply by one matrix, and multiplies them a block at a time.
+template <class T>
+class ProductQueue {
+ public:
+  explicit ProductQueue(const PackedMatrix<T>& matrix) : matrix_(matrix) {}
+
+  void Add(const T* row, T* out) {
+    rows_[size_] = row;
+    out_[size_] = out;
+    if (++size_ == kBlockNodes) Flush();
+  }
+
+  void Flush() {
+    matrix_.AddProducts(rows_, out_, size_);
+    size_ = 0;
+  }
+
+ private:
+  const PackedMatrix<T>& matrix_;
+  const T* rows_[kBlockNodes];
+  T* out_[kBlockNodes];
+  int64_t size_ = 0;
+};
+
+template <class T>
+void SumRows(const T* matrix, Nodes rows, int64_t width, T* sum) {
+  std::fill_n(sum, width, T{0});
+  for (const int32_t row : rows) AddTo(sum, matrix + row * width, width);
+}
+
+}  // namespace tf_plugin::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

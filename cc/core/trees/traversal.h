@@ -1,0 +1,28 @@
+// Visits a forest level by level, on several threads.
+#ifndef TF_PLUGIN_CC_CORE_TREES_TRAVERSAL_H_
+#define TF_PLUGIN_CC_CORE_TREES_TRAVERSAL_H_
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "cc/core/simd/workers.h"
+#include "cc/core/trees/forest.h"
+
+namespace tf_plugin {
+
+// So many rows of a layer stay in L2 while the weights stream past.
+constexpr int64_t kBlockNodes = 96;
+
+// Takes up to kBlockNodes nodes of one level.
+using BlockVisitor = std::function<void(Nodes)>;
+
+// Visits every node but padding, each after the lower levels of its tree, or if `reversed` after
+// the higher ones. Each thread takes whole trees if that shares the work evenly, since it then
+// never waits; otherwise the threads share each level. `new_visitor` is called once for each share.
+void Traverse(const Forest& forest, Direction direction, bool reversed, const Workers& workers,
+              const std::function<BlockVisitor()>& new_visitor);
+
+}  // namespace tf_plugin
+
+#endif  // TF_PLUGIN_CC_CORE_TREES_TRAVERSAL_H_

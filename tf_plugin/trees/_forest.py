@@ -1,0 +1,217 @@
+"""Trees in memory."""
+
+import operator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, overload
+
+import numpy as np
+import numpy.typing as npt
+
+from tf_plugin import _native
+
+Array = npt.NDArray[Any]
+
+NO_PARENT, PADDING = -1, -2
+_DEEPEST_INDENT = 40
+
+
+class Tree:
+    """One tree. `parents[i]` is the index of node i's parent, or -1 for the root.
+
+    Any numbering is valid, and siblings are ordered by index. `labels` and `tokens` have a string
+    for each node, which is empty where it has none.
+
+    >>> print(Tree([-1, 0, 0], ["NP", "DT", "NN"], ["", "the", "dog"]))
+    NP
+    ├─ DT 'the'
+    └─ NN 'dog'
+    """
+
+    parents: Array
+    labels: list[str]
+    tokens: list[str]
+
+    def __init__(
+        self,
+        parents: npt.ArrayLike,
+        labels: Iterable[str] | None = None,
+        tokens: Iterable[str] | None = None,
+    ) -> None:
+        given = np.asarray(parents)
+        if given.ndim != 1 or given.dtype.kind not in "iu":
+            raise ValueError(f"`parents` must be a list of one or more integers; got {parents!r}")
+        if (outside := np.flatnonzero((given < NO_PARENT) | (given >= len(given)))).size:
+            raise ValueError(
+                f"node {outside[0]} has parent {given[outside[0]]}, but a parent is below "
+                f"{len(given)}, or -1 for the root"
+            )
+        self.parents = given.astype(np.int32)
+        if fault := _native.libraries.core.fault_in_parents(self.parents):
+            raise ValueError(fault)
+        if (roots := np.flatnonzero(given == NO_PARENT)).size != 1:
+            raise ValueError(f"A tree has one root; got nodes {roots[:8].tolist()}")
+        self.labels = _strings("labels", labels, len(given))
+        self.tokens = _strings("tokens", tokens, len(given))
+
+    def __len__(self) -> int:
+        return len(self.parents)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Tree) and Forest([self]) == Forest([other])
+
+    def __repr__(self) -> str:
+        return f"<Tree of {len(self)} nodes>"
+
+    def __str__(self) -> str:
+        children = children_of(self)
+        lines: list[str] = []
+        continues: list[bool] = []  # For each open node, whether a sibling follows it.
+        for node, entering in walk(self):
+            if not entering:
+                continues.pop()
+                continue
+            depth, parent = len(continues), self.parents[node]
+            continues.append(parent != NO_PARENT and children[parent][-1] != node)
+            shown = continues[max(1, depth - _DEEPEST_INDENT + 1) : depth]
+            indent = "".join("│  " if more else "   " for more in shown)
+            if depth > _DEEPEST_INDENT:
+                indent = f"[depth {depth}] {indent}"
+            branch = "" if depth == 0 else "├─ " if continues[-1] else "└─ "
+            token = self.tokens[node] and repr(self.tokens[node])
+            lines.append(indent + branch + (f"{self.labels[node]} {token}".strip() or "·"))
+        return "\n".join(lines)
+
+
+class Forest:
+    """A sequence of trees, stored flat. A slice or a list of indices gives another `Forest`.
+
+    `parents`, `labels` and `tokens` are arrays over all nodes, and `parents` is numbered through
+    the whole forest, as a layer takes it. `sizes` has each tree's number of nodes.
+    """
+
+    parents: Array
+    labels: Array
+    tokens: Array
+    sizes: Array
+
+    def __init__(self, trees: Iterable[Tree] = ()) -> None:
+        trees = list(trees)
+        for tree in trees:
+            if not isinstance(tree, Tree):
+                raise TypeError(f"`trees` must hold Tree objects; got {type(tree).__name__}")
+        self._set(
+            np.concatenate([np.zeros(0, np.int32), *(tree.parents for tree in trees)]),
+            np.array([len(tree) for tree in trees], np.int64),
+            np.array([label for tree in trees for label in tree.labels], object),
+            np.array([token for tree in trees for token in tree.tokens], object),
+        )
+
+    def _set(self, own_parents: Array, sizes: Array, labels: Array, tokens: Array) -> None:
+        if len(own_parents) >= 2**31:
+            raise ValueError("A Forest holds fewer than 2^31 nodes; use trees.stream for more")
+        self._own_parents, self._starts = own_parents, np.cumsum(sizes) - sizes
+        self.parents = joined_parents(own_parents, sizes)
+        self.sizes, self.labels, self.tokens = sizes, labels, tokens
+
+    @property
+    def num_nodes(self) -> int:
+        return len(self.parents)
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @overload
+    def __getitem__(self, index: int) -> Tree: ...
+    @overload
+    def __getitem__(self, index: slice | Sequence[int] | Array) -> "Forest": ...
+    def __getitem__(self, index: Any) -> "Tree | Forest":
+        if isinstance(index, slice) or np.ndim(index) > 0:
+            nodes, sizes = nodes_of(self, index), self.sizes[index]
+            return assemble(self._own_parents[nodes], sizes, self.labels[nodes], self.tokens[nodes])
+        start = self._starts[operator.index(index)]
+        part = slice(start, start + self.sizes[index])
+        return trusted_tree(self._own_parents[part], self.labels[part], self.tokens[part])
+
+    def __iter__(self) -> Iterator[Tree]:
+        return (self[index] for index in range(len(self)))
+
+    def __add__(self, other: "Forest") -> "Forest":
+        return concatenate([self, other]) if isinstance(other, Forest) else NotImplemented
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Forest) and all(
+            map(np.array_equal, _columns(self), _columns(other))
+        )
+
+    def __repr__(self) -> str:
+        return f"<Forest of {len(self)} trees, {self.num_nodes} nodes>"
+
+
+def _strings(name: str, values: Iterable[str] | None, count: int) -> list[str]:
+    strings = [""] * count if values is None else list(values)
+    if len(strings) != count:
+        raise ValueError(f"`{name}` must have {count} entries, one a node; got {len(strings)}")
+    for string in strings:
+        if not isinstance(string, str):
+            raise TypeError(f"`{name}` must hold strings; got {string!r}")
+    return strings
+
+
+def _columns(forest: Forest) -> tuple[Array, Array, Array, Array]:
+    return forest._own_parents, forest.sizes, forest.labels, forest.tokens
+
+
+def trusted_tree(parents: npt.ArrayLike, labels: Iterable[str], tokens: Iterable[str]) -> Tree:
+    tree = Tree.__new__(Tree)
+    tree.parents, tree.labels, tree.tokens = np.array(parents, np.int32), [*labels], [*tokens]
+    return tree
+
+
+def assemble(own_parents: Array, sizes: Array, labels: Array, tokens: Array) -> Forest:
+    """From arrays that are known to be valid, with `own_parents` numbered within each tree."""
+    forest = Forest.__new__(Forest)
+    forest._set(own_parents, sizes, labels, tokens)
+    return forest
+
+
+def concatenate(forests: Iterable[Forest]) -> Forest:
+    parts = list(forests) or [Forest()]
+    if len(parts) == 1:
+        return parts[0]
+    return assemble(*map(np.concatenate, zip(*map(_columns, parts), strict=True)))
+
+
+def joined_parents(own_parents: Array, sizes: Array) -> Array:
+    starts = np.repeat((np.cumsum(sizes) - sizes).astype(np.int32), sizes)
+    return np.where(own_parents < 0, own_parents, own_parents + starts)
+
+
+def own_parents_of(forest: Forest) -> Array:
+    return forest._own_parents
+
+
+def nodes_of(forest: Forest, trees: Any) -> Array:
+    """The indices of all nodes of these trees."""
+    sizes = forest.sizes[trees]
+    shifts = forest._starts[trees] - (np.cumsum(sizes) - sizes)
+    return np.repeat(shifts, sizes) + np.arange(sizes.sum())
+
+
+def children_of(tree: Tree) -> list[list[int]]:
+    """For each node; and last, so that index -1 finds it, a list of the root."""
+    children: list[list[int]] = [[] for _ in range(len(tree) + 1)]
+    for node, parent in enumerate(tree.parents.tolist()):
+        children[parent].append(node)
+    return children
+
+
+def walk(tree: Tree) -> Iterator[tuple[int, bool]]:
+    """Gives `(node, True)` before a node's descendants and `(node, False)` after them."""
+    children = children_of(tree)
+    pending = [(children[NO_PARENT][0], True)]
+    while pending:
+        node, entering = pending.pop()
+        yield node, entering
+        if entering:
+            pending.append((node, False))
+            pending.extend((child, True) for child in reversed(children[node]))

@@ -1,0 +1,55 @@
+"""What the layers over trees share."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tf_plugin import _compat
+from tf_plugin.trees._forest import PADDING
+from tf_plugin.trees._schedule import as_parents
+
+
+class TreeLayer(keras.layers.Layer):
+    """Takes `x`, with a row for each node, and `parents`."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.supports_masking = True
+
+    def __call__(self, x: Any, parents: Any = None, **options: Any) -> Any:
+        if parents is None:
+            raise TypeError(f"Call {type(self).__name__} with two arguments: layer(x, parents)")
+        if not isinstance(parents, keras.KerasTensor):
+            parents = as_parents(parents)
+        elif "int" not in parents.dtype:
+            raise TypeError(f'`parents` must be integers; got {parents.dtype}. Use dtype="int32"')
+        if not isinstance(x, keras.KerasTensor):
+            x = tf.convert_to_tensor(x, dtype_hint=self.compute_dtype)
+        nodes = tf.TensorShape(x.shape)[:-1]
+        if nodes.rank not in (1, 2) or not nodes.is_compatible_with(parents.shape):
+            raise ValueError(
+                "`x` must be [nodes, features] or [batch, nodes, features], and `parents` the "
+                f"same without features; got shapes {x.shape} and {parents.shape}"
+            )
+        if nodes.rank == 1:
+            # XLA would compile again for every number of nodes.
+            self.supports_jit = False
+        return super().__call__(x, parents, **options)
+
+    def compute_mask(self, inputs: Any, previous_mask: Any) -> None:
+        """Never that of `x`: an embedding masks inner nodes too, since they have no token."""
+        return None
+
+
+def known_features(x_shape: tuple[int | None, ...]) -> int:
+    if x_shape[-1] is None:
+        raise ValueError(f"The last axis of `x` must be known; got shape {x_shape}")
+    return x_shape[-1]
+
+
+def masked(states: tf.Tensor, parents: tf.Tensor) -> tf.Tensor:
+    """So that Keras leaves padding out of losses and metrics."""
+    if parents.shape.rank == 2:
+        _compat.set_mask(states, parents != PADDING)
+    return states

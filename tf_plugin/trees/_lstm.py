@@ -1,0 +1,70 @@
+"""The Tree-LSTM op in either form, with its gradients and XLA kernels."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tf_plugin import _compat, _native
+from tf_plugin.trees import _portable_lstm
+from tf_plugin.trees._portable_lstm import Cell, Weights
+
+
+def lstm(x: tf.Tensor, parents: tf.Tensor, weights: Sequence[Any], cell: Cell) -> list[tf.Tensor]:
+    """Every node's h and c. 16-bit inputs are computed in float32."""
+    wide = tf.float64 if x.dtype == tf.float64 else tf.float32
+    rows, *rest = (tf.cast(tf.convert_to_tensor(value), wide) for value in (x, *weights))
+    if _native.use_native():
+        states = _native.ops.tree_lstm(rows, parents, *rest, **cell._asdict())[:2]
+    else:
+        states = _portable_lstm.lstm(rows, parents, Weights(*rest), cell)
+    return [tf.cast(state, x.dtype) for state in states]
+
+
+def _cell_of(op: Any) -> Cell:
+    return Cell(tf.compat.as_str(op.get_attr("cell")), op.get_attr("leaf_inputs_only"))
+
+
+def _or_zeros(gradient: tf.Tensor | None, like: tf.Tensor) -> tf.Tensor:
+    return tf.zeros_like(like) if gradient is None else gradient
+
+
+@tf.RegisterGradient("TreeLSTM")
+def _gradient(op: Any, of_h: Any, of_c: Any, _: Any) -> list[tf.Tensor | None]:
+    with_x, (h, c, _) = _compat.needs_gradient(op, 0), op.outputs
+    of_x, *of_weights = _native.ops.tree_lstm_grad(
+        *op.inputs,
+        *op.outputs,
+        _or_zeros(of_h, h),
+        _or_zeros(of_c, c),
+        with_x=with_x,
+        **_cell_of(op)._asdict(),
+    )
+    return [of_x if with_x else None, None, *of_weights]
+
+
+@tf.RegisterGradient("TreeLSTMGrad")
+def _second_gradient(op: Any, *upstream: Any) -> list[tf.Tensor | None]:
+    """Through the portable form, which computes the states again. Forward mode comes this way."""
+    x, parents, *weights, _, _, _, of_h, of_c = (tf.identity(value) for value in op.inputs)
+    sources = [x, *weights, of_h, of_c]
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(sources)
+        first = _portable_lstm.gradients(x, parents, Weights(*weights), _cell_of(op), [of_h, of_c])
+    skipped = 0 if op.get_attr("with_x") else 1
+    given = list(map(_or_zeros, upstream, first))[skipped:]
+    found = tape.gradient(first[skipped:], sources, given, tf.UnconnectedGradients.ZERO)
+    return [found[0], None, *found[1:4], None, None, None, *found[4:]]
+
+
+def _lower(inputs: Sequence[tf.Tensor], attributes: Mapping[str, Any]) -> list[tf.Tensor]:
+    x, parents, *weights = inputs[:5]
+    cell = Cell(attributes["cell"], attributes["leaf_inputs_only"])
+    if len(inputs) == 5:
+        return _portable_lstm.lstm(x, parents, Weights(*weights), cell, with_gates=True)
+    of_x, *rest = _portable_lstm.gradients(x, parents, Weights(*weights), cell, [*inputs[-2:]])
+    return [of_x if attributes["with_x"] else tf.zeros([0], x.dtype), *rest]
+
+
+_native.register_lowering("TreeLSTM", _lower)
+_native.register_lowering("TreeLSTMGrad", _lower)

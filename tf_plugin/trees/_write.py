@@ -1,0 +1,55 @@
+"""Writes trees as text that reads back the same."""
+
+import contextlib
+import gzip
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from tf_plugin import _checks, _files
+from tf_plugin.trees import _brackets, _conllu, _detect, _json
+from tf_plugin.trees._forest import Tree
+
+_WRITERS = {"json": _json.unparse_nested, "py150": _json.unparse_py150, "conllu": _conllu.unparse}
+
+
+def _texts(trees: Tree | Iterable[Tree], format: str) -> Iterator[str]:
+    _checks.choice("format", format, _detect.FORMATS)
+    for index, tree in enumerate([trees] if isinstance(trees, Tree) else trees):
+        if not isinstance(tree, Tree):
+            raise TypeError(f"`trees` must be a Tree or hold them; got {type(tree).__name__}")
+        try:
+            text = _WRITERS[format](tree) if format in _WRITERS else _brackets.unparse(tree, format)
+            if "\0" in text:
+                raise ValueError("it has a NUL character")
+        except ValueError as error:
+            raise ValueError(
+                f'{format!r} cannot hold tree {index}: {error}. "json" holds any tree'
+            ) from None
+        yield text
+
+
+def unparse(trees: Tree | Iterable[Tree], format: str = "ptb") -> str:
+    """The text of a tree or of several. Nodes are numbered in preorder when it is read back,
+    except in "conllu". A tree that the format cannot hold is an error."""
+    return "".join(_texts(trees, format))
+
+
+def write(
+    trees: Tree | Iterable[Tree], path: str | os.PathLike[str], format: str | None = None
+) -> None:
+    """Saves what `unparse` gives, whole or not at all, and gzipped if `path` ends in `.gz`.
+
+    By default the format follows from the extension.
+    """
+    target = Path(path).expanduser()
+    format = format or _detect.of_suffix(target.name)
+    if format is None:
+        raise ValueError(f"Cannot tell a format from the name {target.name!r}. Pass `format`")
+    with contextlib.ExitStack() as stack:
+        file: Any = stack.enter_context(_files.replacing(target))
+        if target.suffix.lower() == ".gz":
+            file = stack.enter_context(gzip.GzipFile("", "wb", fileobj=file))
+        for text in _texts(trees, format):
+            file.write(text.encode())
