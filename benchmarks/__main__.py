@@ -26,6 +26,7 @@ def main() -> int:
 
     tf.config.threading.set_intra_op_parallelism_threads(arguments.threads)
     tf.config.threading.set_inter_op_parallelism_threads(arguments.threads)
+    tf.get_logger().setLevel("ERROR")  # Some peers are traced for each batch, on purpose.
     cv2.setNumThreads(arguments.threads)
     torch.set_num_threads(arguments.threads)
     tf_plugin_main(["info"])

@@ -23,7 +23,7 @@ class Levels(NamedTuple):
 
     order: Any
     leaves: Any
-    children: list[Any]  # For each level above the leaves, [nodes, 2] places among the states.
+    children: Any  # For each level above the leaves, [nodes, 2] places among the states.
 
 
 def _levels(parents: Any) -> Levels:
@@ -35,33 +35,45 @@ def _levels(parents: Any) -> Levels:
     return Levels(order, leaves.astype(np.int64), [children[nodes] for nodes in above])
 
 
-def _level_batched(xp: Any, gather: Any, x: Any, levels: Levels, weights: Sequence[Any]) -> Any:
+def _level_batched(xp: Any, x: Any, levels: Levels, weights: Sequence[Any]) -> Any:
     """The same few lines serve TensorFlow and PyTorch."""
     kernel, recurrent, bias = weights
     n = UNITS
     bias_of_inner = xp.concat([bias, bias[3 * n :]], 0)
     split = tf.split if xp is tf else torch.chunk
+    gather = tf.gather if xp is tf else lambda matrix, rows: matrix.index_select(0, rows)
+
+    def add_level(children: Any, h: Any, c: Any) -> tuple[Any, Any]:
+        below = xp.reshape(children, [-1])
+        h_below, c_below = (xp.reshape(gather(state, below), [-1, 2 * n]) for state in (h, c))
+        i, o, u, left, right = split(h_below @ recurrent + bias_of_inner, 5, 1)
+        c_left, c_right = split(c_below, 2, 1)
+        new = xp.sigmoid(i) * xp.tanh(u) + xp.sigmoid(left) * c_left + xp.sigmoid(right) * c_right
+        return xp.concat([h, xp.sigmoid(o) * xp.tanh(new)], 0), xp.concat([c, new], 0)
+
     i, o, u = split(gather(x, levels.leaves) @ kernel[:, : 3 * n] + bias[: 3 * n], 3, 1)
     c = xp.sigmoid(i) * xp.tanh(u)
     h = xp.sigmoid(o) * xp.tanh(c)
+    if isinstance(levels.children, tf.RaggedTensor):
+        return tf.while_loop(
+            lambda level, *_: level < levels.children.nrows(tf.int32),
+            lambda level, h, c: (level + 1, *add_level(levels.children[level], h, c)),
+            (0, h, c),
+            (tf.TensorShape([]), tf.TensorShape([None, n]), tf.TensorShape([None, n])),
+        )[1]
     for children in levels.children:
-        below = xp.reshape(children, [-1])
-        i, o, u, left, right = split(xp.reshape(gather(h, below), [-1, 2 * n]) @ recurrent + bias_of_inner, 5, 1)
-        c_left, c_right = split(xp.reshape(gather(c, below), [-1, 2 * n]), 2, 1)
-        new = xp.sigmoid(i) * xp.tanh(u) + xp.sigmoid(left) * c_left + xp.sigmoid(right) * c_right
-        h, c = xp.concat([h, xp.sigmoid(o) * xp.tanh(new)], 0), xp.concat([c, new], 0)
+        h, c = add_level(children, h, c)
     return h
 
 
 def _tensorflow_step(states: Callable[..., Any], weights: Sequence[Any]) -> Callable[..., Any]:
-    @tf.function
     def step(x: tf.Tensor, structure: Any) -> list[tf.Tensor]:
         with tf.GradientTape() as tape:
             tape.watch(x)
             loss = tf.nn.l2_loss(states(x, structure))
         return [tf.convert_to_tensor(g) for g in tape.gradient(loss, [x, *weights])]
 
-    return step
+    return tf.function(step)
 
 
 def _multiplications(forest: trees.Forest) -> int:
@@ -80,7 +92,7 @@ def _tree_lstm(path: Path, batch_size: int, scale: int) -> Workload:
     parameters = [torch.tensor(weight, requires_grad=True) for weight in layer.get_weights()]
 
     def pytorch_step(x: Any, levels: Levels) -> Any:
-        h = _level_batched(torch, lambda m, rows: m.index_select(0, rows), x, levels, parameters)
+        h = _level_batched(torch, x, levels, parameters)
         return torch.autograd.grad((h * h).sum() / 2, [x, *parameters])
 
     def over_batches(step: Any, convert: Any, xs: list[Any], structures: list[Any]) -> Any:
@@ -88,13 +100,16 @@ def _tree_lstm(path: Path, batch_size: int, scale: int) -> Workload:
         return lambda: [step(*pair) for pair in arguments]
 
     xs = [tf.constant(x) for x in inputs]
-    ours = over_batches(_tensorflow_step(layer, variables), tf.constant, xs, [b.parents for b in batches])
-    # Traced for each batch, which spares the stock ops a loop.
-    stock_step = _tensorflow_step(lambda x, s: _level_batched(tf, tf.gather, x, s, variables), variables)
+    ours = over_batches(
+        _tensorflow_step(layer, variables), tf.constant, xs, [b.parents for b in batches]
+    )
+    stock_step = _tensorflow_step(lambda x, s: _level_batched(tf, x, s, variables), variables)
     stock = over_batches(stock_step, tf.constant, xs, schedules)
+    ragged = [s._replace(children=tf.ragged.stack(s.children)) for s in schedules]
+    looped = over_batches(stock_step, lambda value: value, xs, ragged)
     leaves = [torch.tensor(x, requires_grad=True) for x in inputs]
     pytorch = over_batches(pytorch_step, torch.tensor, leaves, schedules)
-    for peer in (stock, pytorch):
+    for peer in (stock, looped, pytorch):
         for mine, theirs in zip(*map(itertools.chain.from_iterable, (ours(), peer())), strict=True):
             np.testing.assert_allclose(mine, theirs, atol=1e-4 * np.abs(mine).max())
 
@@ -104,8 +119,10 @@ def _tree_lstm(path: Path, batch_size: int, scale: int) -> Workload:
     return Workload(
         ours,
         [
-            Peer("level-batched stock ops", stock, 3 if small else None),
-            Peer("level-batched PyTorch", pytorch, 2 if small else None),
+            Peer("stock ops, in a loop", looped, 3 if small else None),
+            # No model trains so, since each new batch would be traced, but it is their best.
+            Peer("stock ops, unrolled", stock, 3 if small else None),
+            Peer("PyTorch", pytorch, 2 if small else None),
             Peer("equal tf.matmul", lambda: square @ square, None if small else 0.6),
             Peer("equal torch.matmul", lambda: torch_square @ torch_square, None if small else 0.6),
         ],

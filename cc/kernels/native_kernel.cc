@@ -1,7 +1,5 @@
 #include "cc/kernels/native_kernel.h"
 
-#include <sys/mman.h>
-
 #include <atomic>
 #include <condition_variable>
 #include <limits>
@@ -11,21 +9,11 @@
 #include <thread>
 
 #include "absl/strings/str_join.h"
+#include "cc/core/simd/buffer.h"
 #include "tensorflow/core/util/work_sharder.h"
 
 namespace tf_plugin {
 namespace {
-
-// malloc maps blocks this large afresh each time, and faulting them in 4 KB at a time takes longer
-// than a warp. It is only advice, so a refusal changes nothing.
-void AskForHugePages(const tf::Tensor& tensor) {
-  constexpr uintptr_t kHugePage = uintptr_t{2} << 20;
-  if (tensor.TotalBytes() < 16 * kHugePage) return;
-  const uintptr_t start = reinterpret_cast<uintptr_t>(tensor.data());
-  const uintptr_t begin = (start + kHugePage - 1) / kHugePage * kHugePage;
-  const uintptr_t end = (start + tensor.TotalBytes()) / kHugePage * kHugePage;
-  madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
-}
 
 // Shared with the pool, whose threads may get to it only after every task is done.
 class TaskList {
@@ -103,7 +91,7 @@ absl::Status AllocateOutput(tf::OpKernelContext* context, int index,
                            "] is too large");
   }
   TF_PLUGIN_RETURN_IF_ERROR(context->allocate_output(index, shape, output));
-  AskForHugePages(**output);
+  AskForHugePages((*output)->data(), (*output)->TotalBytes());
   return absl::OkStatus();
 }
 

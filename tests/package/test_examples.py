@@ -40,6 +40,19 @@ def test_the_binary_example_learns_only_with_the_override_and_resumes(digits, tm
     assert float(re.search(r"after 60 steps: ([\d.]+)%", output)[1]) > 85
 
 
+def test_the_sentiment_example_learns(tmp_path):
+    text = "(4 (2 a) (4 (4 fine) (2 film)))\n(0 (0 (2 a) (0 dull)) (2 film))\n" * 100
+    for name in ("train", "dev", "test"):
+        (tmp_path / f"{name}.txt").write_text(text)
+    output = run_python(ROOT / "examples/sst_sentiment.py", tmp_path, "--epochs=2").stdout
+    assert "test root accuracy: 100.0%" in output
+
+
+def test_the_standard_library_example_beats_guessing():
+    output = run_python(ROOT / "examples/stdlib_functions.py", "--epochs=1").stdout
+    assert float(re.search(r"held-out accuracy: ([\d.]+)%", output)[1]) > 50
+
+
 def test_the_guided_example_draws(tmp_path):
     run_python(ROOT / "examples/guided_backprop.py", "--steps=30", cwd=tmp_path)
     assert pictures.imread(tmp_path / "guided_backprop.png")[..., :3].std() > 0.1

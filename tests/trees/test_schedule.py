@@ -48,7 +48,7 @@ def test_a_fault_names_the_node(parents, message, form):
 
 
 def test_the_cycle_is_listed():
-    with pytest.raises(tf.errors.InvalidArgumentError, match="node 1 .* cycle 2 -> 4 -> 3 -> 2"):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"node 1 .* cycle 2 -> 4 -> 3 -> 2"):
         trees.schedule([-1, 3, 4, 2, 3])
     with pytest.raises(tf.errors.InvalidArgumentError, match=r"7 -> \.\.\. \(1000 nodes\) -> 0"):
         trees.schedule(np.roll(np.arange(1000), -1))

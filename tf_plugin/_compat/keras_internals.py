@@ -30,7 +30,7 @@ def _patch_symbolic_build() -> None:
     original = keras.Model._maybe_symbolic_build
 
     def build(model: Any, iterator: Any = None, data_batch: Any = None) -> None:
-        dataset = getattr(iterator, "_distributed_dataset", None)
+        dataset: Any = getattr(iterator, "_distributed_dataset", None)
         if hasattr(dataset, "tf_plugin_uneven"):
             shares = model.distribute_strategy.experimental_local_results(next(iter(dataset)))
             iterator, data_batch = None, shares[0]

@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from conllu.exceptions import ParseException
 from conllu.parser import DEFAULT_FIELD_PARSERS, DEFAULT_FIELDS, parse_line
@@ -21,7 +22,8 @@ _TEXT_COLUMNS = [name for name in DEFAULT_FIELDS if name not in ("id", "head")]
 
 
 def _sentence(source: Source, rows: list[tuple[int, str]], label: str, token: str) -> Tree:
-    words, places = [], []
+    words: list[dict[str, Any]] = []
+    places = []
     for number, row in rows:
         columns = row.split("\t")
         if len(columns) != len(DEFAULT_FIELDS):

@@ -123,8 +123,8 @@ def dataset(
     if isinstance(trees, Forest):
         epochs = _of_forest(trees, layout, batcher)
     else:
-        window, mix = _checks.integer("window_nodes", window_nodes, least=1), rng and rng.shuffle
-        epochs = _of_stream(lambda: windows(parts_of(trees, mix), window), layout, batcher)
+        window = _checks.integer("window_nodes", window_nodes, least=1)
+        epochs = _of_stream(lambda: windows(parts_of(trees, rng), window), layout, batcher)
 
     def distributed(context: tf.distribute.InputContext) -> tf.data.Dataset:
         if context.num_input_pipelines > 1 and shuffle and seed is None:

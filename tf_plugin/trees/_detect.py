@@ -28,7 +28,8 @@ def of_suffix(name: str) -> str | None:
 
 
 def _bracket_format(sample: str) -> str | None:
-    shapes, open_shapes, quoted_words = [], [[]], 0
+    shapes, quoted_words = [], 0
+    open_shapes: list[list[str]] = [[]]
     for item in _BRACKET_OR_WORD.findall(sample):
         if item == "(":
             open_shapes.append([])

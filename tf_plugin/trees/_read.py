@@ -4,9 +4,10 @@ import errno
 import glob
 import itertools
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+
+import numpy as np
 
 from tf_plugin import _checks
 from tf_plugin.trees import _brackets, _conllu, _detect, _json, _source
@@ -60,12 +61,10 @@ class Stream:
         return itertools.chain.from_iterable(parts_of(self))
 
 
-def parts_of(trees: Stream, shuffle: Callable[[Any], None] | None = None) -> Iterator[Forest]:
-    sources = list(trees._sources)
-    if shuffle:
-        shuffle(sources)
-    for source in sources:
-        yield from _forests(source, trees._format, trees._keys)
+def parts_of(trees: Stream, rng: np.random.Generator | None = None) -> Iterator[Forest]:
+    sources = trees._sources
+    for index in rng.permutation(len(sources)) if rng else range(len(sources)):
+        yield from _forests(sources[index], trees._format, trees._keys)
 
 
 def stream(

@@ -23,9 +23,7 @@ class Schedule(NamedTuple):
 def as_parents(parents: Any) -> tf.Tensor:
     parents = tf.convert_to_tensor(parents)
     if not parents.dtype.is_integer:
-        raise TypeError(
-            f'`parents` must be integers; got {parents.dtype.name}. Use dtype="int32" in keras.Input'
-        )
+        raise TypeError(f"`parents` must be integers; got {parents.dtype.name}")
     if parents.shape.rank not in (1, 2):
         raise ValueError(f"`parents` must be [nodes] or [batch, nodes]; got shape {parents.shape}")
     if parents.dtype.size > 4:  # So that an index that is out of range stays so.
@@ -73,7 +71,9 @@ def refuse(
                 row = first // tf.maximum(width, 1)
                 place, numbers = f"{place} of row {{}}", [first - row * width, row]
             with tf.control_dependencies(checks):
-                checks = [tf.debugging.Assert(clear, [tf.strings.format(f"{place} {cause}", numbers)])]
+                checks = [
+                    tf.debugging.Assert(clear, [tf.strings.format(f"{place} {cause}", numbers)])
+                ]
         valid &= clear
     with tf.control_dependencies(checks):
         return tf.identity(valid)

@@ -9,7 +9,7 @@ import re
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple, TextIO
 
 PIECE = 1 << 20
 _UNDECODED = re.compile("[\ud800-\udfff\0]")
@@ -37,7 +37,7 @@ codecs.register_error("tf_plugin.mark", _mark_undecodable)
 
 class Source(NamedTuple):
     name: str
-    open: Callable[[], contextlib.AbstractContextManager[IO[str]]]
+    open: Callable[[], contextlib.AbstractContextManager[TextIO]]
 
     def pieces(self) -> Iterator[str]:
         """The text in runs of whole lines, with every line ending as a line feed."""
@@ -85,7 +85,7 @@ def of_text(text: str) -> Source:
 
 def of_file(path: Path, encoding: str | None) -> Source:
     @contextlib.contextmanager
-    def open_text() -> Iterator[IO[str]]:
+    def open_text() -> Iterator[TextIO]:
         with path.open("rb") as raw:
             binary: Any = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
             try:

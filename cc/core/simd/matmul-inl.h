@@ -36,13 +36,17 @@ struct ByRows {
   int64_t first_k;
 };
 
-// or a list of columns.
+// or laid out in tiles: for each k, that element of each of the tile's rows.
 template <class T>
-struct ByColumns {
-  HWY_INLINE T At(int64_t row, int64_t k) const { return columns[k][first_row + row]; }
-  HWY_INLINE ByColumns From(int64_t row) const { return {columns, first_row + row}; }
-  const T* const* columns;
-  int64_t first_row;
+struct ByTiles {
+  // An odd number of cache lines, so that the tiles spread over the cache's sets.
+  static constexpr int64_t kStride =
+      (kPanelDepth * kTileRows * sizeof(T) / 64 | 1) * 64 / sizeof(T);
+  HWY_INLINE T At(int64_t row, int64_t k) const { return tiles[k * kTileRows + row]; }
+  HWY_INLINE ByTiles From(int64_t row) const {
+    return {tiles + row / kTileRows * kStride + row % kTileRows};
+  }
+  const T* tiles;
 };
 
 // out[r][column + c] += sum over k of left(r, k) * panel[k][c], for c below `width`.
@@ -142,6 +146,8 @@ class PackedMatrix {
     }
   }
 
+  int64_t depth() const { return depth_; }
+
   // out[r] += rows[r] times this matrix. It is quickest for up to about a hundred rows.
   void AddProducts(const T* const* rows, T* const* out, int64_t count) const {
     if (count == 0 || depth_ == 0) return;
@@ -193,16 +199,38 @@ class PackedMatrix {
 template <class T>
 void AddOuterProducts(const T* const* left, const T* const* right, int64_t count, T* const* out,
                       int64_t rows, int64_t begin, int64_t end) {
-  constexpr int64_t kDepth = 128;  // Leaves room in L1 for a line of each left vector.
-  HWY_ALIGN T panel[kDepth * kPanelWidth<T>];
-  for (int64_t first = 0; first < count; first += kDepth) {
-    const int64_t depth = std::min(kDepth, count - first);
-    for (int64_t column = begin; column < end; column += kPanelWidth<T>) {
-      const int64_t width = std::min(kPanelWidth<T>, end - column);
-      for (int64_t k = 0; k < depth; ++k) {
-        CopyPanelRow(right[first + k] + column, width, panel + k * kPanelWidth<T>);
+  constexpr int64_t kRowsAtOnce = 312, kAhead = 4;
+  constexpr int64_t kPanelSize = kPanelDepth * kPanelWidth<T> + 64 / sizeof(T);
+  if (count == 0) return;
+  const Buffer<T> panels(hwy::DivCeil(end - begin, kPanelWidth<T>) * kPanelSize);
+  const Buffer<T> tiles(hwy::DivCeil(std::min(rows, kRowsAtOnce), kTileRows) * ByTiles<T>::kStride);
+  const int64_t step = hwy::DivCeil(count, hwy::DivCeil(count, kPanelDepth));
+  for (int64_t first = 0; first < count; first += step) {
+    const int64_t depth = std::min(step, count - first);
+    for (int64_t k = 0; k < depth; ++k) {
+      if (first + k + kAhead < count) Prefetch(right[first + k + kAhead] + begin, end - begin);
+      T* to = panels.data() + k * kPanelWidth<T>;
+      for (int64_t column = begin; column < end; column += kPanelWidth<T>, to += kPanelSize) {
+        CopyPanelRow(right[first + k] + column, std::min(kPanelWidth<T>, end - column), to);
       }
-      AddPanel(ByColumns<T>{left + first, 0}, rows, panel, depth, out, column, width);
+    }
+    for (int64_t row = 0; row < rows; row += kRowsAtOnce) {
+      const int64_t height = std::min(kRowsAtOnce, rows - row);
+      for (int64_t k = 0; k < depth; ++k) {
+        if (first + k + kAhead < count) Prefetch(left[first + k + kAhead] + row, height);
+        const T* const from = left[first + k] + row;
+        T* to = tiles.data() + k * kTileRows;
+        int64_t at = 0;
+        for (; at + kTileRows <= height; at += kTileRows, to += ByTiles<T>::kStride) {
+          hwy::CopyBytes<kTileRows * sizeof(T)>(from + at, to);
+        }
+        for (; at < height; ++at) *to++ = from[at];
+      }
+      const T* panel = panels.data();
+      for (int64_t column = begin; column < end; column += kPanelWidth<T>, panel += kPanelSize) {
+        AddPanel(ByTiles<T>{tiles.data()}, height, panel, depth, out + row, column,
+                 std::min(kPanelWidth<T>, end - column));
+      }
     }
   }
 }

@@ -45,6 +45,11 @@ HWY_INLINE void ForEachVector(int64_t size, const Body& body) {
 }
 
 template <class T>
+HWY_INLINE void Prefetch(const T* array, int64_t size) {
+  for (int64_t at = 0; at < size; at += 64 / sizeof(T)) __builtin_prefetch(array + at);
+}
+
+template <class T>
 void AddTo(T* sum, const T* term, int64_t size) {
   ForEachVector<T>(size,
                    [&](auto v) HWY_ATTR { v.Store(hn::Add(v.Load(sum), v.Load(term)), sum); });

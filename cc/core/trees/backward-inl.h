@@ -78,9 +78,15 @@ class BackwardPass {
   }
 
   void Visit(Nodes block, T* scratch) const {
-    for (const int32_t node : block) {
-      FindGateGradients(node, scratch, scratch + n_);
-      ClearInput(node);
+    for (int64_t i = 0; i < block.size; ++i) {
+      if (i + 1 < block.size) {
+        Prefetch(states_.gates + block[i + 1] * 4 * n_, 3 * n_);
+        for (const T* per_node : {states_.c, gradients_.h, gradients_.c}) {
+          Prefetch(per_node + block[i + 1] * n_, n_);
+        }
+      }
+      FindGateGradients(block[i], scratch, scratch + n_);
+      ClearInput(block[i]);
     }
     for (size_t t = 0; t < transposed_.size(); ++t) {
       const Term& term = wiring_.terms()[t];
@@ -158,18 +164,20 @@ class BackwardPass {
     struct Product {
       std::vector<const T*> sources, gates;
       std::vector<T*> out;
+      bool is_bias;
     };
     struct Strip {
       const Product* product;
       int64_t begin, end;
       int64_t cost() const { return product->sources.size() * product->out.size() * (end - begin); }
     };
-    constexpr int64_t kStripWidth = hwy::DivCeil(120, kPanelWidth<T>) * kPanelWidth<T>;
+    constexpr int64_t kStripWidth = hwy::DivCeil(230, kPanelWidth<T>) * kPanelWidth<T>;
     std::vector<Product> products(wiring_.terms().size());
     std::vector<Strip> strips;
     for (size_t t = 0; t < products.size(); ++t) {
       const Term& term = wiring_.terms()[t];
       Product& product = products[t];
+      product.is_bias = term.source == Term::kOne;
       for (int32_t node = 0; node < lstm_.forest->size(); ++node) {
         if (lstm_.forest->parent(node) == kPadding) continue;
         ForEachUse(term, node, [&](const T* source, int32_t, T* gates) {
@@ -192,6 +200,11 @@ class BackwardPass {
     workers.for_each(strips.size(), [&](int64_t i) HWY_ATTR {
       const auto& [product, begin, end] = strips[i];
       for (T* const row : product->out) std::fill(row + begin, row + end, T{0});
+      if (product->is_bias) {
+        for (const T* gates : product->gates)
+          AddTo(product->out[0] + begin, gates + begin, end - begin);
+        return;
+      }
       AddOuterProducts(product->sources.data(), product->gates.data(), product->sources.size(),
                        product->out.data(), product->out.size(), begin, end);
     });

@@ -25,7 +25,7 @@ class ForwardPass {
         states_(states),
         n_(lstm.units),
         wiring_(lstm),
-        weights_(PackTerms(lstm, wiring_, false, workers, [](const Term&) { return true; })) {}
+        weights_(PackTerms(lstm, wiring_, false, workers, IsProduct)) {}
 
   void Run(const Workers& workers) const {
     for (int32_t node = 0; node < lstm_.forest->size(); ++node) {
@@ -42,6 +42,9 @@ class ForwardPass {
   }
 
  private:
+  // The bias is simply copied.
+  static bool IsProduct(const Term& term) { return term.source != Term::kOne; }
+
   // The scratch of one node: its gates, then the sum of its children.
   int64_t stride() const { return wiring_.full_row() + n_; }
   T* Forget(int32_t link) const { return states_.gates + (link * int64_t{4} + 3) * n_; }
@@ -49,13 +52,17 @@ class ForwardPass {
   void Visit(Nodes block, T* scratch) const {
     for (int64_t i = 0; i < block.size; ++i) {
       T* const row = scratch + i * stride();
-      std::fill_n(row, wiring_.RowSize(block[i]), T{0});
+      std::copy_n(lstm_.bias, 3 * n_, row);
+      if (wiring_.Incoming(block[i]).size == 0) continue;
+      std::fill(row + 3 * n_, row + wiring_.shared_forget_offset(), T{0});
+      std::copy_n(lstm_.bias + 3 * n_, n_, row + wiring_.shared_forget_offset());
       if (wiring_.has_slots()) continue;
       const Nodes children = lstm_.forest->children(block[i]);
       SumRows(states_.h, children, n_, row + wiring_.full_row());
       for (const int32_t child : children) std::fill_n(Forget(child), n_, T{0});
     }
     for (size_t t = 0; t < weights_.size(); ++t) {
+      if (!IsProduct(wiring_.terms()[t])) continue;
       ProductQueue<T> queue(weights_[t]);
       for (int64_t i = 0; i < block.size; ++i) {
         T* const row = scratch + i * stride();
@@ -66,7 +73,13 @@ class ForwardPass {
       }
       queue.Flush();
     }
-    for (int64_t i = 0; i < block.size; ++i) Activate(block[i], scratch + i * stride());
+    for (int64_t i = 0; i < block.size; ++i) {
+      if (i + 1 < block.size) {
+        Prefetch(states_.gates + block[i + 1] * 4 * n_, 4 * n_);
+        for (const T* per_node : {states_.h, states_.c}) Prefetch(per_node + block[i + 1] * n_, n_);
+      }
+      Activate(block[i], scratch + i * stride());
+    }
   }
 
   // Short loops, so that the processor overlaps their long chains of dependent operations.

@@ -41,6 +41,7 @@ class ProductQueue {
   explicit ProductQueue(const PackedMatrix<T>& matrix) : matrix_(matrix) {}
 
   void Add(const T* row, T* out) {
+    Prefetch(row, matrix_.depth());
     rows_[size_] = row;
     out_[size_] = out;
     if (++size_ == kBlockNodes) Flush();

@@ -1,0 +1,73 @@
+"""Five-class sentiment on the Stanford Sentiment Treebank, with a binary Tree-LSTM.
+
+The settings follow Tai, Socher and Manning (2015), but without pretrained word vectors. The folder
+holds train.txt, dev.txt and test.txt, from https://nlp.stanford.edu/sentiment/.
+"""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tf_plugin import trees
+
+BATCH = 25
+
+
+def build_model(vocabulary: trees.Vocabulary) -> keras.Model:
+    tokens, parents = keras.Input((), dtype="string"), keras.Input((), dtype="int32")
+    small = keras.initializers.RandomUniform(-0.05, 0.05)
+    # The loss is summed over a batch's nodes, so the penalty is scaled by its trees.
+    l2 = keras.regularizers.L2(1e-4 / 2 * BATCH)
+    x = keras.layers.Embedding(len(vocabulary), 300, small)(vocabulary(tokens))
+    lstm = trees.NaryTreeLSTM(
+        150, leaf_inputs_only=True, kernel_regularizer=l2, recurrent_regularizer=l2
+    )
+    h = lstm(keras.layers.Dropout(0.5)(x), parents)
+    logits = keras.layers.Dense(5, kernel_regularizer=l2)(keras.layers.Dropout(0.5)(h))
+    model = keras.Model([tokens, parents], logits)
+    model.compile(
+        keras.optimizers.Adagrad(0.05),
+        keras.losses.SparseCategoricalCrossentropy(from_logits=True, reduction="sum"),
+    )
+    return model
+
+
+def root_accuracy(model: keras.Model, forest: trees.Forest) -> float:
+    predicted = model.predict(trees.dataset(forest, 256), verbose=0).argmax(1)
+    return float(np.mean((predicted == forest.labels.astype(int))[forest.parents == -1]))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--epochs", type=int, default=8)
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    keras.utils.set_random_seed(arguments.seed)
+    tf.config.experimental.enable_op_determinism()
+
+    train, dev, test = (trees.read(arguments.folder / f"{n}.txt") for n in ("train", "dev", "test"))
+    model = build_model(trees.Vocabulary.count(train.tokens))
+
+    def score(epoch: int, logs: dict[str, Any]) -> None:
+        logs["dev_root_accuracy"] = root_accuracy(model, dev)
+
+    best = keras.callbacks.EarlyStopping(
+        "dev_root_accuracy", patience=arguments.epochs, mode="max", restore_best_weights=True
+    )
+    model.fit(
+        trees.dataset(train, BATCH, node_targets="labels", shuffle=True),
+        epochs=arguments.epochs,
+        callbacks=[keras.callbacks.LambdaCallback(on_epoch_end=score), best],
+        shuffle=False,
+    )
+    print(f"best epoch: {best.best_epoch + 1}, with dev root accuracy {best.best:.1%}")
+    print(f"test root accuracy: {root_accuracy(model, test):.1%}")
+
+
+if __name__ == "__main__":
+    main()

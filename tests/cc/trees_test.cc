@@ -1,0 +1,111 @@
+#include <cmath>
+#include <random>
+#include <vector>
+
+#include "cc/core/trees/brackets.h"
+#include "cc/core/trees/lstm.h"
+#include "tests/cc/check.h"
+
+namespace tf_plugin {
+namespace {
+
+// The loss is the sum of every h and c.
+struct Problem {
+  Problem(Cell cell, int64_t features, int64_t n, InstructionSet set)
+      : arity(cell == Cell::kNary ? 2 : 1),
+        x(kNodes * features),
+        kernel(features * 4 * n),
+        recurrent(arity * n * (3 + arity) * n),
+        bias(4 * n),
+        h(kNodes * n),
+        c(kNodes * n),
+        gates(kNodes * 4 * n),
+        lstm{&forest,  cell,          features,         n,          arity, false,
+             x.data(), kernel.data(), recurrent.data(), bias.data()},
+        set(set) {
+    const int32_t parents[kNodes] = {3, 3, -2, 5, -1, -1, 5, 6, 7};
+    CHECK(forest.Build(parents, 1, kNodes, false, 2).empty());
+    std::mt19937 random(1);
+    for (const auto* array : {&x, &kernel, &recurrent, &bias}) {
+      for (double& value : *array) value = std::uniform_real_distribution(-0.3, 0.3)(random);
+    }
+  }
+
+  double Loss() const {
+    TreeLstmForward(lstm, {h.data(), c.data(), gates.data()}, Workers(), set);
+    double loss = 0;
+    for (int64_t i = 0; i < kNodes * lstm.units; ++i) loss += h[i] + c[i];
+    return loss;
+  }
+
+  static constexpr int kNodes = 9;
+  int64_t arity;
+  FencedArray<double> x, kernel, recurrent, bias, h, c, gates;
+  Forest forest;
+  TreeLstm<double> lstm;
+  InstructionSet set;
+};
+
+void GradientsMatchDifferencesAndStayInBounds(InstructionSet set) {
+  for (const Cell cell : {Cell::kChildSum, Cell::kNary, Cell::kTopDown}) {
+    for (const auto& [features, n] : {std::pair{1, 1}, {7, 5}, {330, 35}}) {
+      const Problem p(cell, features, n, set);
+      const auto like = [](const auto& array) { return array.end() - array.begin(); };
+      const FencedArray<double> ones(like(p.h)), of_x(like(p.x)), of_kernel(like(p.kernel)),
+          of_recurrent(like(p.recurrent)), of_bias(like(p.bias));
+      for (double& one : ones) one = 1;
+      p.Loss();
+      TreeLstmBackward<double>(p.lstm, {p.h.data(), p.c.data(), p.gates.data()},
+                               {ones.data(), ones.data(), of_x.data(), of_kernel.data(),
+                                of_recurrent.data(), of_bias.data()},
+                               Workers(), set);
+      for (const auto& [values, found] : {std::pair{&p.x, &of_x},
+                                          {&p.kernel, &of_kernel},
+                                          {&p.recurrent, &of_recurrent},
+                                          {&p.bias, &of_bias}}) {
+        for (int64_t i = like(*values) - 1; i >= 0; i -= 1 + like(*values) / 7) {
+          (*values)[i] += 1e-6;
+          const double above = p.Loss();
+          (*values)[i] -= 2e-6;
+          const double below = p.Loss();
+          (*values)[i] += 1e-6;
+          CHECK(std::abs((above - below) / 2e-6 - (*found)[i]) < 1e-6);
+        }
+      }
+    }
+  }
+}
+
+void TheForgetGateSeesTheParentsInput(InstructionSet set) {
+  const int32_t parents[] = {-1, 0};
+  const float x[] = {2, 1}, kernel[] = {0, 0, 1, 1}, zeros[4] = {};
+  float h[2], c[2], gates[8];
+  Forest forest;
+  CHECK(forest.Build(parents, 1, 2, false, 0).empty());
+  TreeLstmForward<float>({&forest, Cell::kChildSum, 1, 1, 1, false, x, kernel, zeros, zeros},
+                         {h, c, gates}, Workers(), set);
+  CHECK(std::abs(c[0] - 0.81742) < 1e-5);
+}
+
+void NoPrefixOfATextIsReadPastItsEnd() {
+  const std::string text = "(a [0, 1] - [2, 3] f: (MISSING \"\\x41\\065\\\n \") #| |# ';') ; c";
+  for (size_t size = 1; size <= text.size(); ++size) {
+    const FencedArray<char> prefix(size);
+    text.copy(prefix.data(), size);
+    for (const Dialect dialect :
+         {Dialect::kPennTreebank, Dialect::kSExpression, Dialect::kTreeSitter}) {
+      const ParsedTrees parsed = ParseBrackets({prefix.data(), size}, dialect, true);
+      CHECK(parsed.error_offset < size);
+      CHECK(size > text.rfind(')') || !parsed.error.empty());
+    }
+  }
+}
+
+}  // namespace
+}  // namespace tf_plugin
+
+int main() {
+  using namespace tf_plugin;
+  OnEveryInstructionSet(GradientsMatchDifferencesAndStayInBounds, TheForgetGateSeesTheParentsInput);
+  NoPrefixOfATextIsReadPastItsEnd();
+}
