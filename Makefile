@@ -8,7 +8,7 @@ ADDONS_PYTHON ?= python3.11
 ADDONS_VENV := .venv-addons
 EXTRAS := arviz,demo,test,lint
 BIN := $(VENV)/bin
-CC_FILES := $(shell find cc tests -name '*.cc' -o -name '*.h')
+CC_FILES := $(shell find cc examples tests tf_plugin -name '*.cc' -o -name '*.[ch]')
 # Folders are listed so that adding or removing a file counts as a change.
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard build_deps/*.py build_deps/*.bzl) \
 	$(shell find cc)

@@ -17,11 +17,24 @@ from tf_plugin import trees
 BATCH = 25
 
 
+class SparseAdagrad(keras.optimizers.Adagrad):
+    """Updates only the words in the batch. Keras's passes over the whole embedding each step."""
+
+    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        if not isinstance(gradient, tf.IndexedSlices):
+            return super().update_step(gradient, variable, learning_rate)
+        rows, places = tf.unique(gradient.indices)
+        summed = tf.math.unsorted_segment_sum(gradient.values, places, tf.size(rows))
+        squares = self._accumulators[self._get_variable_index(variable)].value
+        squares.scatter_add(tf.IndexedSlices(summed**2, rows))
+        step = learning_rate * summed * tf.math.rsqrt(tf.gather(squares, rows) + self.epsilon)
+        variable.scatter_sub(tf.IndexedSlices(step, rows))
+
+
 def build_model(vocabulary: trees.Vocabulary) -> keras.Model:
     tokens, parents = keras.Input((), dtype="string"), keras.Input((), dtype="int32")
     small = keras.initializers.RandomUniform(-0.05, 0.05)
-    # The loss is summed over a batch's nodes, so the penalty is scaled by its trees.
-    l2 = keras.regularizers.L2(1e-4 / 2 * BATCH)
+    l2 = keras.regularizers.L2(1e-4 / 2)
     x = keras.layers.Embedding(len(vocabulary), 300, small)(vocabulary(tokens))
     lstm = trees.NaryTreeLSTM(
         150, leaf_inputs_only=True, kernel_regularizer=l2, recurrent_regularizer=l2
@@ -30,7 +43,7 @@ def build_model(vocabulary: trees.Vocabulary) -> keras.Model:
     logits = keras.layers.Dense(5, kernel_regularizer=l2)(keras.layers.Dropout(0.5)(h))
     model = keras.Model([tokens, parents], logits)
     model.compile(
-        keras.optimizers.Adagrad(0.05),
+        SparseAdagrad(0.05, initial_accumulator_value=0, epsilon=1e-12),
         keras.losses.SparseCategoricalCrossentropy(from_logits=True, reduction="sum"),
     )
     return model
@@ -44,11 +57,10 @@ def root_accuracy(model: keras.Model, forest: trees.Forest) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--epochs", type=int, default=8)
+    parser.add_argument("--epochs", type=int, default=6)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     keras.utils.set_random_seed(arguments.seed)
-    tf.config.experimental.enable_op_determinism()
 
     train, dev, test = (trees.read(arguments.folder / f"{n}.txt") for n in ("train", "dev", "test"))
     model = build_model(trees.Vocabulary.count(train.tokens))

@@ -5,8 +5,8 @@ Importing the package registers its ops and Keras objects, so saved models that 
 
 from importlib import metadata as _metadata
 
-from tf_plugin import gradients, image, optimizers, raw_ops, trees
+from tf_plugin import elementwise, gradients, image, optimizers, raw_ops, trees
 from tf_plugin._native import portable
 
-__all__ = ["gradients", "image", "optimizers", "portable", "raw_ops", "trees"]
+__all__ = ["elementwise", "gradients", "image", "optimizers", "portable", "raw_ops", "trees"]
 __version__ = _metadata.version("tf_plugin")

@@ -1,6 +1,7 @@
 """The `tf-plugin` command."""
 
 import argparse
+import json
 import os
 import platform
 import sys
@@ -11,7 +12,7 @@ import keras
 import tensorflow as tf
 
 import tf_plugin
-from tf_plugin import _native
+from tf_plugin import _native, elementwise
 
 _DEMO_PACKAGES = ("matplotlib", "sklearn")
 
@@ -62,9 +63,28 @@ def _demo(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _verify(arguments: argparse.Namespace) -> int:
+    try:
+        if arguments.table is None:
+            backend = elementwise.Backend.load(arguments.library)
+        else:
+            options = json.loads(arguments.table.read_bytes())
+            if not isinstance(options, dict) or "table" not in options:
+                options = {"table": options}
+            options = {"name": "verified", **options, "library": arguments.library}
+            backend = elementwise.Backend.from_symbols(**options)
+        verification = elementwise.verify(backend, arguments.tolerance)
+    except (OSError, TypeError, ValueError) as error:
+        place = f"{arguments.table}: " if isinstance(error, json.JSONDecodeError) else ""
+        print(f"tf-plugin verify: {place}{error}", file=sys.stderr)
+        return 2
+    print(verification)
+    return 0 if verification.ok else 1
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="tf-plugin", description="Native kernels for TensorFlow.")
-    commands = parser.add_subparsers(required=True, metavar="{info,demo}")
+    commands = parser.add_subparsers(required=True, metavar="{info,demo,verify}")
     info = commands.add_parser("info", help="print versions, instruction set and threads")
     info.set_defaults(run=_info)
     about_demo = "train a Bayesian network on digits, and draw its doubt as they are rotated"
@@ -78,5 +98,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--output", type=Path, default=Path("uncertainty.png"), help="(default: %(default)s)"
     )
     demo.set_defaults(run=_demo)
+    about_verify = "check an element-wise backend against TensorFlow"
+    verify = commands.add_parser("verify", help=about_verify, description=about_verify)
+    verify.add_argument("library", help="a shared library's path or name")
+    verify.add_argument(
+        "--table",
+        type=Path,
+        help="for a library without tf_plugin_backend.h: a JSON file with the table, or with the "
+        "keyword arguments, of Backend.from_symbols",
+    )
+    verify.add_argument("--tolerance", type=float, help="(default: to suit each dtype)")
+    verify.set_defaults(run=_verify)
     arguments = parser.parse_args(argv)
     return arguments.run(arguments)

@@ -6,6 +6,7 @@ __all__ = [
     "ApplyPSGLD",
     "ApplySGHMC",
     "ApplySGLD",
+    "FusedElementwise",
     "ProjectiveWarp",
     "ProjectiveWarpGrad",
     "Resample",
@@ -21,6 +22,7 @@ __all__ = [
 ApplyPSGLD = _ops.ApplyPSGLD
 ApplySGHMC = _ops.ApplySGHMC
 ApplySGLD = _ops.ApplySGLD
+FusedElementwise = _ops.FusedElementwise
 ProjectiveWarp = _ops.ProjectiveWarp
 ProjectiveWarpGrad = _ops.ProjectiveWarpGrad
 Resample = _ops.Resample

@@ -5,6 +5,6 @@ cc_library(
     srcs = glob(["*.cc", "*.h"]),
     copts = COPTS + ["-fvisibility=hidden"],
     visibility = ["//:__pkg__"],
-    deps = ["//cc/core/image", "//cc/core/optimizers", "//cc/core/simd", "//cc/core/trees", "@local_tf//:framework"],
+    deps = ["//cc/core/elementwise", "//cc/core/image", "//cc/core/optimizers", "//cc/core/simd", "//cc/core/trees", "@local_tf//:framework"],
     alwayslink = True,
 )

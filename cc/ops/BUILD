@@ -5,6 +5,6 @@ cc_library(
     srcs = glob(["*.cc", "*.h"]),
     copts = COPTS + ["-fvisibility=hidden"],
     visibility = ["//:__pkg__"],
-    deps = ["@local_tf//:framework"],
+    deps = ["//cc/core/elementwise", "@local_tf//:framework"],
     alwayslink = True,
 )

@@ -7,7 +7,7 @@ load("//build_deps:flags.bzl", "COPTS")
         srcs = [source, "check.h"],
         copts = COPTS,
         linkstatic = True,
-        deps = ["//cc/core/image", "//cc/core/optimizers", "//cc/core/simd", "//cc/core/trees"],
+        deps = ["//cc/core/elementwise", "//cc/core/image", "//cc/core/optimizers", "//cc/core/simd", "//cc/core/trees"],
     )
     for source in glob(["*_test.cc"])
 ]

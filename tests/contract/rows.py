@@ -9,7 +9,7 @@ import tensorflow as tf
 from tests.image import reference as image_reference
 from tests.optimizers import reference as sampler_reference
 from tests.trees import reference as tree_reference
-from tf_plugin import image, optimizers, trees
+from tf_plugin import elementwise, image, optimizers, trees
 from tf_plugin.trees._lstm import Cell, lstm
 
 RNG = np.random.default_rng(0)
@@ -203,6 +203,25 @@ def tree_lstm_row(cell, sizes, gradient=False):
     return Row(op, lambda: states, inputs, expected, 2e-3 if gradient else 1e-5, loops=True)
 
 
+def fused_row(gradient):
+    x, bias, scale = RNG.normal(size=(400, 300)), RNG.normal(size=300), np.array(0.7)
+    expected = np.tanh(x + bias)
+
+    def make():
+        fused = elementwise.fuse(lambda x, bias, scale: tf.tanh(x + bias) * scale)
+
+        def of_bias(*inputs):
+            with tf.GradientTape() as tape:
+                tape.watch(inputs[1])
+                output = fused(*inputs)
+            return tape.gradient(output, inputs[1])
+
+        return of_bias if gradient else fused
+
+    expected = scale * ((1 - expected**2).sum(0) if gradient else expected)
+    return Row("FusedElementwise", make, (x, bias, scale), expected, 1e-10)
+
+
 # XLA fuses multiplications with additions, which moves a coordinate by a float32 step or two.
 ROWS = {
     "transform_bilinear_float32": warp_row("bilinear", "constant", np.float32, 3, 0.01),
@@ -227,6 +246,8 @@ ROWS = {
     "psgld_lazy": sampler_row("PSGLD", np.float32, 1e-6, sparse=True, lazy_sparse=True),
     "sgld_lazy": sampler_row("SGLD", np.float64, 3e-7, sparse=True, lazy_sparse=True),
     "sghmc_sparse": sampler_row("SGHMC", np.float32, 1e-6, sparse=True),
+    "fused": fused_row(gradient=False),
+    "fused_gradient": fused_row(gradient=True),
     "tree_schedule": schedule_row(),
     "child_sum_tree_lstm": tree_lstm_row("child_sum", [8] * 20),
     "nary_tree_lstm_gradient": tree_lstm_row("nary", [8] * 20, gradient=True),

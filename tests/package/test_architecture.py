@@ -6,11 +6,14 @@ import re
 from tests.processes import ROOT
 
 PACKAGE = ROOT / "tf_plugin"
-AREAS = {"gradients", "image", "optimizers", "trees"}
+AREAS = {"elementwise", "gradients", "image", "optimizers", "trees"}
 MAY_USE = {
     "_compat": set(),
     "_native": {"_compat"},
-    **{area: {"_checks", "_compat", "_files", "_native"} | AREAS for area in AREAS},
+    **{
+        area: {"_checks", "_compat", "_files", "_native", "_wrapper_model"} | AREAS
+        for area in AREAS
+    },
 }
 PRIVATE = re.compile(r"tensorflow\.python|keras\.src|__internal__")
 

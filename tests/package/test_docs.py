@@ -13,6 +13,7 @@ CODE = {page.name: re.findall(r"```python\n(.*?)```", page.read_text(), re.S) fo
 @pytest.mark.parametrize("page", [page for page, blocks in CODE.items() if blocks])
 def test_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.setenv("MPLBACKEND", "agg")
     script = tmp_path / "page.py"  # A real file, so that AutoGraph can read the source.
     script.write_text("\n".join(CODE[page]))

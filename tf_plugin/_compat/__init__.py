@@ -5,17 +5,25 @@ from tf_plugin._compat.interception import intercepting
 from tf_plugin._compat.interceptor import current as current_interceptor
 from tf_plugin._compat.interceptor import suspended as not_intercepting
 from tf_plugin._compat.keras_activations import activation_patches
-from tf_plugin._compat.keras_internals import JointOptimizer, allow_uneven_replicas, set_mask
+from tf_plugin._compat.keras_internals import (
+    JointOptimizer,
+    allow_uneven_replicas,
+    get_mask,
+    set_mask,
+    take_added_losses,
+)
 from tf_plugin._compat.markers import attach_gradient
 from tf_plugin._compat.op_view import (
     Op,
+    has_own_gradient,
     is_differentiable,
     is_op_type,
+    keeps_plain_derivative,
     op_types,
     registered_gradient,
     scoped_name,
 )
-from tf_plugin._compat.rebuild import CALLS, CONTROL_FLOW
+from tf_plugin._compat.rebuild import CALLS, CONTROL_FLOW, Replacement, call_copy, rewrite
 from tf_plugin._compat.stock_gradients import replace_image_op_gradient
 from tf_plugin._compat.tensorflow_internals import (
     Batched,
@@ -40,29 +48,36 @@ __all__ = [
     "GraphOptimizer",
     "JointOptimizer",
     "Op",
+    "Replacement",
     "activation_patches",
     "allow_uneven_replicas",
     "attach_gradient",
     "autographed",
+    "call_copy",
     "current_interceptor",
     "export_to_v1_train",
     "exporting",
     "forbid_export",
     "forget_kernels",
+    "get_mask",
+    "has_own_gradient",
     "intercepting",
     "is_differentiable",
     "is_module",
     "is_op_type",
+    "keeps_plain_derivative",
     "needs_gradient",
     "not_intercepting",
     "op_types",
     "register_vectorizer",
     "registered_gradient",
     "replace_image_op_gradient",
+    "rewrite",
     "run_unrecorded",
     "scope_device",
     "scoped_name",
     "set_mask",
+    "take_added_losses",
     "tape_is_recording",
     "tracing_for_xla",
     "variables_in_trace",

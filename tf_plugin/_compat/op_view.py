@@ -1,6 +1,7 @@
 """One view of an op, eager or in a graph, and TensorFlow's registries of ops."""
 
 import copy
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -81,3 +82,19 @@ def op_types() -> list[str]:
 def registered_gradient(name: str) -> Callable[..., Any] | None:
     """`None` where the op is declared to have none; a `LookupError` where nothing is declared."""
     return ops._gradient_registry.lookup(name)
+
+
+def has_own_gradient(op: tf.Operation) -> bool:
+    return "_gradient_op_type" in op.node_def.attr
+
+
+def keeps_plain_derivative(op: tf.Operation) -> bool:
+    """Whether an `IdentityN` is that of `tf.nn.silu` or of `tf.tanh` in float64."""
+    try:
+        function = registered_gradient(op.get_attr("_gradient_op_type").decode())
+        for name in ("tape_grad_fn", "grad_fn"):
+            function = inspect.getclosurevars(function).nonlocals[name]  # type: ignore[arg-type]
+    except (LookupError, TypeError, ValueError):
+        return False
+    module, name = (getattr(function, key, "") for key in ("__module__", "__qualname__"))
+    return module.startswith("tensorflow.python.ops.") and name.startswith(("swish.", "tanh."))

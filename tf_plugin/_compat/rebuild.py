@@ -1,11 +1,12 @@
-"""Copies a traced function op by op, so that an interceptor sees ops that were traced earlier."""
+"""Copies a traced function op by op, to replace some ops or to show them to an interceptor."""
 
 import warnings
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 from tensorflow.python.eager import record
+from tensorflow.python.eager.polymorphic_function import function_type_utils
 from tensorflow.python.eager.polymorphic_function.concrete_function import ConcreteFunction
 from tensorflow.python.framework import func_graph
 from tensorflow.python.ops import handle_data_util
@@ -20,6 +21,44 @@ CONTROL_FLOW = frozenset(
 _BACKWARD_SCOPES = {"gradient_tape", "gradients"}
 
 
+class Replacement(NamedTuple):
+    """`emit` makes what stands for `outputs`, given what stands for `inputs`."""
+
+    ops: Sequence[tf.Operation]
+    inputs: Sequence[tf.Tensor]
+    outputs: Sequence[tf.Tensor]
+    emit: Callable[[list[tf.Tensor]], list[tf.Tensor]]
+
+
+# Takes a graph, and the names of the calls that lead to it as a prefix for the names in it.
+Rewriter = Callable[[Any, str], Sequence[Replacement]]
+
+
+def rewrite(function: ConcreteFunction, rewriter: Rewriter) -> ConcreteFunction:
+    """A copy with the replacements, in its callees too. `call_copy` calls it."""
+    with interceptor.suspended():
+        return rebuild(function, len(function.graph.inputs), rewriter)
+
+
+def call_copy(
+    function: Any,
+    original: ConcreteFunction,
+    copy: ConcreteFunction,
+    arguments: Sequence[Any],
+    keywords: Mapping[str, Any],
+) -> Any:
+    """`original` is the trace of the `tf.function` for these arguments."""
+    given = function_type_utils.canonicalize_function_inputs(
+        arguments, keywords, function._function_type, function._default_values
+    )
+    bound = function_type_utils.canonicalize_function_inputs(
+        given.args, given.kwargs, original.function_type
+    )
+    inputs = original.function_type.unpack_inputs(bound)
+    with interceptor.suspended():
+        return copy._call_flat(inputs, original.captured_inputs)
+
+
 def affected(function: ConcreteFunction, active: interceptor.Interceptor) -> bool:
     """Whether the function, or one that it calls, has an op with a rule or its own gradient."""
     library = function.graph._functions.values()
@@ -31,20 +70,31 @@ def affected(function: ConcreteFunction, active: interceptor.Interceptor) -> boo
     )
 
 
-def rebuild(function: ConcreteFunction, input_count: int) -> ConcreteFunction:
+def rebuild(
+    function: ConcreteFunction, input_count: int, rewriter: Rewriter | None = None
+) -> ConcreteFunction:
     """The copy is called with the original's flat inputs and captures, `input_count` in all."""
     # Taking a gradient adds outputs to the graph.
     output_count = function._delayed_rewrite_functions._num_inference_outputs
-    graph = _Copier(function.graph).copy(input_count, output_count)
+    graph = _Copier(function.graph, None, rewriter).copy(input_count, output_count)
     graph.structured_outputs = function.graph.structured_outputs
     return ConcreteFunction.from_func_graph(graph, function.function_type, function._attrs)
 
 
 class _Copier:
     def __init__(
-        self, source: func_graph.FuncGraph, caller: "tuple[_Copier, tf.Operation] | None" = None
+        self,
+        source: func_graph.FuncGraph,
+        caller: "tuple[_Copier, tf.Operation] | None",
+        rewriter: Rewriter | None,
     ) -> None:
-        self._caller = caller
+        self._caller, self._rewriter = caller, rewriter
+        self._prefix: str = f"{caller[0]._prefix}{caller[1].name}/" if caller else ""
+        if caller and caller[1].type in CONTROL_FLOW:
+            self._prefix += f"{source.name}/"
+        replacements = rewriter(source, self._prefix) if rewriter else ()
+        self._replaced = {op for replacement in replacements for op in replacement.ops}
+        self._replacements = {x.op: each for each in replacements for x in each.outputs}
         self._source = source
         self._target = func_graph.FuncGraph(f"{source.name}_rebuilt")
         self._tensors: dict[str, tf.Tensor] = {}
@@ -54,7 +104,9 @@ class _Copier:
     def copy(self, input_count: int, output_count: int) -> func_graph.FuncGraph:
         source, target = self._source, self._target
         with target.as_default(), record.stop_recording():
-            self._copy_nodes(source.get_operations())
+            # An op inside a replacement is copied only if a custom gradient turns out to read it.
+            inner = self._replaced - self._replacements.keys()
+            self._copy_nodes([node for node in source.get_operations() if node not in inner])
         target.inputs = [self._tensors[x.name] for x in source.inputs[:input_count]]
         target.outputs = [self._tensors[x.name] for x in source.outputs[:output_count]]
         target.structured_outputs = list(target.outputs)
@@ -80,11 +132,22 @@ class _Copier:
                     f"{self._source.name!r} has a TensorFlow 1 loop, which cannot be rewritten. "
                     "Trace it again after `tf.compat.v1.enable_control_flow_v2()`."
                 )
-            needed = [*(x.op for x in node.inputs), *node.control_inputs]
+            replacement = self._replacements.get(node)
+            needed = [*(x.op for x in (replacement or node).inputs), *node.control_inputs]
             if missing := [other for other in needed if other.name not in self._nodes]:
                 pending += missing
-            elif pending.pop().name not in self._nodes:
+            elif pending.pop().name in self._nodes:
+                continue
+            elif replacement:
+                self._replace(replacement)
+            else:
                 self._copy_node(node)
+
+    def _replace(self, replacement: Replacement) -> None:
+        outputs = replacement.emit([self._tensors[x.name] for x in replacement.inputs])
+        for old, new in zip(replacement.outputs, outputs, strict=True):
+            new.set_shape(old.shape)
+            self._tensors[old.name], self._nodes[old.op.name] = new, new.op
 
     def _copy_node(self, node: tf.Operation) -> None:
         inputs = [self._tensors[x.name] for x in node.inputs]
@@ -110,12 +173,14 @@ class _Copier:
 
     def _create(self, node: tf.Operation, inputs: Sequence[tf.Tensor]) -> tf.Operation:
         attributes = node.node_def.attr
-        callee = None
+        callee, compiled = None, "_XlaMustCompile" in attributes and attributes["_XlaMustCompile"].b
         for value in attributes.values():
             for reference in [value.func] if value.HasField("func") else value.list.func:
                 function = _find_function(self._source, reference.name)
                 if node.type in CALLS | CONTROL_FLOW:
-                    callee = _rebuild_callee(function, (self, node))
+                    callee = _rebuild_callee(
+                        function, (self, node), None if compiled else self._rewriter
+                    )
                     callee.graph.is_control_flow_graph = node.type in CONTROL_FLOW
                     callee.add_to_graph(self._target)
                     reference.name = callee.name
@@ -204,10 +269,12 @@ class _Copier:
         return markers.attach_gradient(node.name, inputs, inputs + extra, backward)
 
 
-def _rebuild_callee(function: Any, caller: tuple[_Copier, tf.Operation]) -> ConcreteFunction:
+def _rebuild_callee(
+    function: Any, caller: tuple[_Copier, tf.Operation], rewriter: Rewriter | None
+) -> ConcreteFunction:
     definition = function.cached_definition
     counts = len(definition.signature.input_arg), len(definition.signature.output_arg)
-    graph = _Copier(function.graph, caller).copy(*counts)
+    graph = _Copier(function.graph, caller, rewriter).copy(*counts)
     dropped = ("_input_shapes", "backward_function_name", "forward_function_name")
     attributes = {name: value for name, value in definition.attr.items() if name not in dropped}
     return ConcreteFunction.from_func_graph(graph, None, attributes)

@@ -13,11 +13,19 @@ import tensorflow as tf
 from tf_plugin._native.loader import libraries
 
 # Takes the inputs, where those that XLA knows are constants, and the attributes that are strings,
-# bools or integers. Returns the output, or a list of them.
+# bools, integers, dtypes or lists of dtypes. Returns the output, or a list of them.
 Lowering = Callable[[Sequence[tf.Tensor], Mapping[str, Any]], Any]
 
 _Reply = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_bool, ctypes.c_char_p, ctypes.c_size_t)
 _Tracer = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t, _Reply, ctypes.c_void_p)
+
+_ATTRIBUTE_READERS: dict[str, Callable[[Any], Any]] = {
+    "s": lambda value: value.s.decode(),
+    "b": lambda value: value.b,
+    "i": lambda value: value.i,
+    "type": lambda value: tf.as_dtype(value.type),
+    "list": lambda value: [tf.as_dtype(each) for each in value.list.type],
+}
 
 _lowerings: dict[str, Lowering] = {}
 
@@ -33,9 +41,9 @@ def register_lowering(op_type: str, lowering: Lowering, constant_input: str | No
 def _trace(node: Any) -> bytes:
     described = node.attr["_inputs"].list
     attributes = {
-        name: value.s.decode() if kind == "s" else getattr(value, kind)
+        name: _ATTRIBUTE_READERS[kind](value)
         for name, value in node.attr.items()
-        if not name.startswith("_") and (kind := value.WhichOneof("value")) in ("s", "b", "i")
+        if not name.startswith("_") and (kind := value.WhichOneof("value")) in _ATTRIBUTE_READERS
     }
 
     def lowered(*parameters: tf.Tensor) -> Any:

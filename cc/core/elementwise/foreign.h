@@ -1,0 +1,45 @@
+// Calls a backend's C function, within the limits that the backend declares.
+#ifndef TF_PLUGIN_CC_CORE_ELEMENTWISE_FOREIGN_H_
+#define TF_PLUGIN_CC_CORE_ELEMENTWISE_FOREIGN_H_
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+namespace tf_plugin {
+
+// Python fills these in through ctypes; see tf_plugin/elementwise/_registry.py.
+struct ForeignArgument {
+  enum Kind : int64_t { kOperand, kScalarOperand, kOperandList, kOut, kLength, kInteger, kReal };
+  Kind kind;
+  int64_t integer;  // Or the index of the operand.
+  double real;
+};
+
+struct ForeignLimits {
+  int64_t length_multiple, max_length, alignment;
+};
+
+// Of each of the two kinds: integers with pointers, and floating-point numbers.
+constexpr int kMostForeignArguments = 8;
+
+struct ForeignFunction {
+  std::string backend, symbol;
+  void* address;
+  bool indirect;  // Whether `address` holds a pointer to the function.
+  bool returns_status;
+  size_t arity;
+  std::vector<ForeignArgument> arguments;
+  ForeignLimits limits;
+  std::shared_ptr<std::mutex> lock;  // Null if it is thread-safe.
+};
+
+// Takes any length and alignment. Returns the first status that is not zero.
+template <class T>
+int CallForeign(const ForeignFunction& function, const T* const* operands, T* out, int64_t size);
+
+}  // namespace tf_plugin
+
+#endif  // TF_PLUGIN_CC_CORE_ELEMENTWISE_FOREIGN_H_

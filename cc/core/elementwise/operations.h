@@ -1,0 +1,33 @@
+// The built-in evaluator of each op in tf_plugin/elementwise/_table.py, found by its name.
+#ifndef TF_PLUGIN_CC_CORE_ELEMENTWISE_OPERATIONS_H_
+#define TF_PLUGIN_CC_CORE_ELEMENTWISE_OPERATIONS_H_
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "cc/core/simd/instruction_set.h"
+
+namespace tf_plugin {
+
+// Truth values are 0 and 1. `out` may be one of the operands.
+template <class T>
+struct Operation {
+  std::string_view name;
+  int arity;
+  void (*evaluate)(const T* const* operands, T* out, int64_t size);
+};
+
+// In the same order for float and double, and on every instruction set.
+template <class T>
+const std::vector<Operation<T>>& Operations(InstructionSet instruction_set);
+
+// An index into Operations, or -1.
+int FindOperation(std::string_view name);
+
+template <class T>
+T Sum(const T* values, int64_t size, InstructionSet instruction_set);
+
+}  // namespace tf_plugin
+
+#endif  // TF_PLUGIN_CC_CORE_ELEMENTWISE_OPERATIONS_H_

@@ -1,0 +1,53 @@
+// A fused region, and the decoder of its text. docs/elementwise.md describes the format.
+#ifndef TF_PLUGIN_CC_CORE_ELEMENTWISE_REGION_H_
+#define TF_PLUGIN_CC_CORE_ELEMENTWISE_REGION_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tf_plugin {
+
+constexpr int kRegionVersion = 1;
+constexpr int kMostInstructions = 1 << 20;
+constexpr int kMostOperands = 8;
+
+// Its value has the shape that its operands broadcast to, except for kSumTo.
+struct Instruction {
+  enum Kind {
+    kInput,
+    kConstant,
+    kOperation,
+    kCall,           // A backend's function.
+    kBroadcastLike,  // The first operand. Only the shape of the second is used.
+    kSumTo,          // The first operand, summed down to the shape of the second.
+  };
+  Kind kind;
+  int index = 0;  // Of the input, the operation or the call.
+  double constant = 0;
+  std::vector<int32_t> operands;  // Earlier instructions.
+
+  // How many of them are read.
+  size_t value_operands() const {
+    return kind == kBroadcastLike || kind == kSumTo ? 1 : operands.size();
+  }
+};
+
+struct Region {
+  struct Call {
+    std::string backend, pattern;
+    size_t arity;
+  };
+  std::vector<Instruction> instructions;
+  std::vector<Call> calls;
+  std::vector<int32_t> outputs;
+  int inputs = 0;
+};
+
+// Returns what is wrong, or else nothing.
+std::string DecodeRegion(std::string_view text, Region& region);
+
+}  // namespace tf_plugin
+
+#endif  // TF_PLUGIN_CC_CORE_ELEMENTWISE_REGION_H_

@@ -1,0 +1,168 @@
+"""Each op of the table, against TensorFlow's own and against higher precision."""
+
+import itertools
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from scipy import special
+
+from tests.graphs import op_types
+from tf_plugin import raw_ops
+from tf_plugin.elementwise import fuse
+from tf_plugin.elementwise._table import TABLE
+
+SPELT = {
+    "leaky_relu": lambda x, y: tf.nn.leaky_relu(x, 0.3) + y,
+    "where": lambda x, y, z: tf.where(x > y, y, z),
+    "logical_and": lambda x, y: (x > 0) & (y > 0),
+    "logical_or": lambda x, y: (x > 0) | (y > 0),
+    "logical_not": lambda x: ~(x > 0),
+    "broadcast_like": lambda x, y: tf.ones_like(x) + tf.zeros_like(y),
+    "stop_gradient": lambda x: tf.stop_gradient(x) * x,
+}
+STOCK = {
+    name: SPELT.get(name) or getattr(tf.math, name, None) or getattr(tf.nn, name)
+    for name in TABLE
+    if name != "sum_to"
+}
+every_op = pytest.mark.parametrize("name", STOCK)
+
+
+def value_and_gradients(function, inputs):
+    with tf.GradientTape() as tape:
+        tape.watch(inputs)
+        output = function(*inputs)
+    if output.dtype == tf.bool:
+        return [output]
+    return [output, *tape.gradient(output, inputs, unconnected_gradients="zero")]
+
+
+@pytest.mark.kernel
+@every_op
+def test_special_values_are_as_in_tensorflow(name):
+    values = [
+        0.0,
+        -0.0,
+        0.3,
+        -0.3,
+        1,
+        -1,
+        2,
+        2.5,
+        -3,
+        7,
+        200,
+        -200,
+        1e30,
+        -1e30,
+        np.inf,
+        -np.inf,
+        np.nan,
+    ]
+    grid = np.array(list(itertools.product(values, repeat=TABLE[name].arity))).T
+    fused = fuse(lambda *x: STOCK[name](*x))
+    for dtype, tolerance in ((tf.float32, 2e-6), (tf.float64, 1e-14)):
+        inputs = [tf.constant(x, dtype) for x in grid]
+        actual, expected = fused(*inputs).numpy(), STOCK[name](*inputs).numpy()
+        if name == "erf":  # TensorFlow gives NaN for infinities in float64.
+            expected = special.erf(inputs[0])
+        np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=1e-37)
+        # For these, TensorFlow's sign of zero depends on the length of the tensor.
+        if name not in ("maximum", "minimum", "relu", "relu6"):
+            np.testing.assert_array_equal(
+                np.signbit(actual[expected == 0]), np.signbit(expected[expected == 0])
+            )
+
+
+@every_op
+def test_gradients_are_as_in_tensorflow_and_so_is_the_portable_form(name):
+    values = [0.0, 0.3, -0.3, -1.5, 2, 6, 7]
+    inputs = [
+        tf.constant(x)
+        for x in np.array(list(itertools.product(values, repeat=TABLE[name].arity))).T
+    ]
+    fused = fuse(lambda *x: STOCK[name](*x))
+    graph = tf.function(lambda *x: value_and_gradients(fused, x)).get_concrete_function(*inputs)
+    assert not set(TABLE[name].raw_ops.split()) - {"OnesLike", "ZerosLike"} & set(
+        op_types(tf.function(lambda *x: fused(*x)), *inputs)
+    )
+    expected = value_and_gradients(STOCK[name], inputs)
+    for actual in (graph(*inputs), tf.function(lambda *x: graph(*x), jit_compile=True)(*inputs)):
+        for ours, theirs in zip(actual, expected, strict=True):
+            np.testing.assert_allclose(ours, theirs, rtol=1e-11, atol=1e-15)
+
+
+LONG = np.longdouble
+BOUNDS = {
+    "exp": (2, np.exp),
+    "expm1": (3, np.expm1),
+    "log": (2, np.log),
+    "log1p": (3, np.log1p),
+    "tanh": (4, np.tanh),
+    "sigmoid": (4, lambda x: 1 / (1 + np.exp(-x))),
+    "softplus": (4, lambda x: np.logaddexp(x, 0)),
+    "erf": (3, lambda x: special.erf(x.astype(float))),
+    "erfc": (8, lambda x: special.erfc(x.astype(float))),
+}
+# SciPy's erf is only float64, so that is left to the C++ tests.
+MEASURABLE = [(name, np.float32) for name in BOUNDS]
+MEASURABLE += [(name, np.float64) for name in BOUNDS if "erf" not in name]
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize(("name", "dtype"), MEASURABLE)
+def test_error_bounds(name, dtype):
+    rng, (bound, exact), info = np.random.default_rng(0), BOUNDS[name], np.finfo(dtype)
+    sizes = np.exp(
+        [rng.uniform(-8, 7, 100_000), rng.uniform(*np.log([info.tiny, info.max]), 100_000)]
+    )
+    x = (sizes * rng.choice([-1, 1], sizes.shape)).astype(dtype)
+    with np.errstate(all="ignore"):
+        expected = exact(x.astype(LONG))
+        normal = (np.abs(expected) >= 2 * info.tiny) & (np.abs(expected) <= info.max)
+    x, expected = x[normal], expected[normal]
+    error = np.abs(fuse(STOCK[name])(x).numpy() - expected) / np.spacing(
+        np.abs(expected).astype(dtype)
+    )
+    assert error.max() <= bound, x[error.argmax()]
+
+
+@pytest.mark.parametrize(
+    ("region", "message"),
+    [
+        ("", "does not start"),
+        ("region 2\ninput\noutput 0", "version 2"),
+        ("region 1\ninput", "no output"),
+        ("region 1\ninput\nsin 0\noutput 1", "line 3 .*unknown"),
+        ("region 1\ninput\nadd 0\noutput 1", "expected 2 operands"),
+        ("region 1\ninput\nadd 0 1\noutput 1", "not an earlier value"),
+        ("region 1\ninput\noutput -1", "not an earlier value"),
+        ("region 1\ninput\nconstant 1.5\noutput 1", "hexadecimal"),
+        ("region 1\ninput\ninput\noutput 1", "has 2 inputs"),
+        ("region 1\ninput\noutput 0 0", "has 2 outputs"),
+        ("region 1\ninput\nclaim 0 a b 0\noutput 0", "only an earlier operation"),
+        ("region 1\ninput\nexp 0\nclaim 1 a b 1\noutput 1", "not an earlier value"),
+        ("region 1\ninput\né\noutput 0", "ASCII"),
+    ],
+)
+def test_the_kernel_checks_its_region(region, message):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=message):
+        raw_ops.FusedElementwise(
+            inputs=[tf.ones(2)], T=tf.float32, Tout=[tf.float32], region=region
+        )
+
+
+def test_the_kernel_checks_types_and_shapes():
+    def add(*inputs):
+        region = "region 1\ninput\ninput\nadd 0 1\noutput 2"
+        return raw_ops.FusedElementwise(
+            inputs=inputs, T=tf.float64, Tout=[tf.float64], region=region
+        )
+
+    with pytest.raises(tf.errors.InvalidArgumentError, match="type T or bool"):
+        add(tf.ones(2), tf.ones(2))
+    with pytest.raises(
+        tf.errors.InvalidArgumentError, match=r"Incompatible shapes: \[2\] vs. \[3\]"
+    ):
+        add(tf.ones(2, tf.float64), tf.ones(3, tf.float64))

@@ -1,0 +1,121 @@
+"""`fuse`, for functions and Keras models."""
+
+import functools
+import weakref
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tf_plugin import _compat, _native, _wrapper_model
+from tf_plugin.elementwise import _op
+from tf_plugin.elementwise._backend import Backend, resolve
+from tf_plugin.elementwise._explanation import Explanation
+from tf_plugin.elementwise._rewrite import Rewriter
+
+Backends = Backend | str | Iterable[Backend | str]
+
+
+class FusedFunction:
+    """Traced as a `tf.function` is, with the element-wise regions of each trace fused."""
+
+    def __init__(self, function: Callable[..., Any], backends: Backends, **options: Any) -> None:
+        self._function, self._backends = function, [each.name for each in resolve(backends)]
+        self._plain = tf.function(function, **options)
+        self._copies: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+        self._eager = tf.function(self._call_fused, autograph=False, **options)
+        # Not `functools.wraps`: TensorFlow follows `__wrapped__`, and would call the original.
+        self.__name__, self.__doc__ = getattr(function, "__name__", "fused"), function.__doc__
+
+    def _trace(self, *arguments: Any, **keywords: Any) -> tuple[Any, Any, Explanation]:
+        traced = self._plain.get_concrete_function(*arguments, **keywords)
+        if traced not in self._copies:
+            rewriter = Rewriter(resolve(self._backends))
+            self._copies[traced] = (
+                _compat.rewrite(traced, rewriter),
+                Explanation(tuple(rewriter.rows)),
+            )
+        return traced, *self._copies[traced]
+
+    def _call_fused(self, *arguments: Any, **keywords: Any) -> Any:
+        traced, copy, _ = self._trace(*arguments, **keywords)
+        return _compat.call_copy(self._plain, traced, copy, arguments, keywords)
+
+    @tf.autograph.experimental.do_not_convert
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        if not _native.use_native():
+            if not _native.portable_only():
+                _op.warn_of_unused(self._backends)
+            return self._plain(*arguments, **keywords)
+        return (self._eager if tf.executing_eagerly() else self._call_fused)(*arguments, **keywords)
+
+    def explain(self, *arguments: Any, **keywords: Any) -> Explanation:
+        """What becomes of each op, for these arguments or `tf.TensorSpec`s. Nothing is run."""
+        return self._trace(*arguments, **keywords)[2]
+
+    def __get__(self, instance: Any, owner: type | None = None) -> "FusedFunction":
+        """As a method, it is traced for each object."""
+        if instance is None:
+            return self
+        # Kept past `__setattr__`, where Keras and `tf.Module` would track it.
+        bound, name = vars(instance), f"_fused_{id(self)}"
+        if name not in bound:
+            bound[name] = FusedFunction(self._function.__get__(instance, owner), self._backends)
+        return bound[name]
+
+
+@keras.saving.register_keras_serializable(package="tf_plugin")
+class FusedModel(_wrapper_model.WrapperModel):
+    def __init__(self, original: keras.Layer, backends: Backends, **arguments: Any) -> None:
+        super().__init__(original, **arguments)
+
+        def forward(inputs: Any, training: bool | None) -> Any:
+            outputs = original(inputs, training=training)
+            # These would be lost, or would leak out of the trace.
+            masks = [_compat.get_mask(output) for output in tf.nest.flatten(outputs)]
+            return outputs, masks, _compat.take_added_losses(original)
+
+        self._fused = FusedFunction(forward, backends, reduce_retracing=True)
+
+    def call(self, inputs: Any, training: bool | None = None) -> Any:
+        outputs, masks, losses = self._fused(inputs, training)
+        for output, mask in zip(tf.nest.flatten(outputs), masks, strict=True):
+            if mask is not None:
+                _compat.set_mask(output, mask)
+        for loss in losses:
+            self.add_loss(loss)
+        return outputs
+
+    def explain(self, inputs: Any = None, training: bool | None = None) -> Explanation:
+        """What becomes of each op. `inputs` defaults to those of a functional model."""
+        if inputs is None:
+            if (known := _wrapper_model.inputs_of(self.original)) is None:
+                raise ValueError("Give `inputs`: this model does not know its own")
+            inputs = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), known)
+        return self._fused.explain(inputs, training)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "backends": self._fused._backends}
+
+
+def fuse(fn: Any = None, backends: Backends = ()) -> Any:
+    """Replaces each element-wise region of a function or Keras model by one native op.
+
+    The result is called as the original is, shares its variables, and has an `explain` method.
+    It is also a decorator, with or without `backends`.
+
+    Args:
+        backends: Where to send the ops, in order of preference. The built-in backend comes last.
+
+    >>> scale = fuse(lambda x, y: tf.nn.relu(x + y) * 2)
+    >>> scale(tf.constant([-3.0, 1.0]), tf.constant(1.0)).numpy().tolist()
+    [0.0, 4.0]
+    """
+    if fn is None:
+        return functools.partial(fuse, backends=resolve(backends))
+    if isinstance(fn, keras.Layer):
+        return FusedModel(fn, backends)
+    if not callable(fn):
+        raise TypeError(f"`fn` must be a function or a Keras model; got {fn!r}")
+    return FusedFunction(fn, backends)

@@ -1,0 +1,93 @@
+"""Decides which of a region's ops go to which function of which backend."""
+
+import collections
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from tf_plugin.elementwise._backend import Backend, functions_of
+from tf_plugin.elementwise._program import Claim, Program, Value
+from tf_plugin.elementwise._regions import Region
+from tf_plugin.elementwise._registry import Function
+from tf_plugin.elementwise._table import TABLE
+
+# From the nodes of a pattern to those of a region.
+Binding = dict[int, int]
+
+
+class Match(NamedTuple):
+    root: int
+    covered: frozenset[int]
+    claim: Claim
+    function: Function
+
+
+def _bindings(
+    pattern: Program, program: Program, pairs: list[tuple[int, int]], bound: Binding
+) -> Iterator[Binding]:
+    """Every way to extend `bound` so that the two nodes of each pair correspond."""
+    if not pairs:
+        yield bound
+        return
+    (wanted, index), *rest = pairs
+    shape, node = pattern.nodes[wanted], program.nodes[index]
+    if wanted in bound:
+        if bound[wanted] == index:
+            yield from _bindings(pattern, program, rest, bound)
+    elif shape.op == "input" or shape == node == node._replace(op="constant"):
+        yield from _bindings(pattern, program, rest, {**bound, wanted: index})
+    elif shape.op == node.op != "constant":
+        orders = (
+            [node.operands, node.operands[::-1]] if TABLE[node.op].commutes else [node.operands]
+        )
+        for operands in dict.fromkeys(orders):
+            below = [*zip(shape.operands, operands, strict=True)]
+            yield from _bindings(pattern, program, below + rest, {**bound, wanted: index})
+
+
+def _scalar_nodes(region: Region) -> set[int]:
+    scalars = set()
+    for index, node in enumerate(region.program.nodes):
+        single = node.op != "input" or region.inputs[node.detail].shape.num_elements() == 1
+        if single and scalars.issuperset(node.operands):
+            scalars.add(index)
+    return scalars
+
+
+def match(region: Region, backends: Sequence[Backend]) -> list[Match]:
+    """The longest match wins; then the earlier backend; then the one with more scalars."""
+    program, outputs = region.program, {region.values[x.name].index for x in region.outputs}
+    needed, scalars = sorted(program.needed_for(outputs)), _scalar_nodes(region)
+    users = collections.defaultdict(set)
+    for index in needed:
+        for operand in program.nodes[index].operands:
+            users[operand].add(index)
+
+    def matches(backend: Backend, function: Function, result: Value, root: int) -> Iterator[Match]:
+        pattern = result.program
+        for bound in _bindings(pattern, program, [(result.index, root)], {}):
+            covered = frozenset(bound[k] for k in bound if pattern.nodes[k].operands)
+            operands = tuple(bound[k] for k in pattern.inputs)
+            needed_elsewhere = any(
+                x in outputs or not users[x] <= covered for x in covered - {root}
+            )
+            has_scalars = all(operands[k] in scalars for k in function.scalars)
+            if has_scalars and not needed_elsewhere and covered.isdisjoint(operands):
+                yield Match(root, covered, Claim(backend.name, function.key, operands), function)
+
+    ranked = []
+    for rank, backend in enumerate(backends):
+        for function in functions_of(backend):
+            if function.dtype == region.dtype:
+                result = function.pattern.expand(region.dtype)
+                for root in needed:
+                    for found in itertools.islice(matches(backend, function, result, root), 1):
+                        specific = len(found.claim.operands), -len(function.scalars)
+                        ranked.append(((-len(found.covered), rank, *specific, -root), found))
+    chosen: list[Match] = []
+    taken: set[int] = set()
+    for _, found in sorted(ranked, key=lambda entry: entry[0]):
+        if taken.isdisjoint(found.covered):
+            chosen.append(found)
+            taken |= found.covered
+    return chosen

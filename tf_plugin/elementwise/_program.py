@@ -1,0 +1,128 @@
+"""A region's ops as a list of values, and as the text that the native op takes."""
+
+import struct
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+VERSION = 1
+
+
+class Node(NamedTuple):
+    op: str  # A name in the table, "input" or "constant".
+    operands: tuple[int, ...] = ()
+    # An input's number, or a constant's bits, which tell 0 from -0 and equal themselves if NaN.
+    detail: int = 0
+
+    @property
+    def constant(self) -> float:
+        return struct.unpack("d", struct.pack("Q", self.detail))[0]
+
+
+class Claim(NamedTuple):
+    """A backend computes a value straight from these operands."""
+
+    backend: str
+    pattern: str
+    operands: tuple[int, ...]
+
+
+class Value:
+    """A node of a program. Arithmetic on it, and calling it with an op's name, add more."""
+
+    def __init__(self, program: "Program", index: int) -> None:
+        self.program, self.index = program, index
+
+    def __call__(self, op: str, *others: "Value | float") -> "Value":
+        return self.program.apply(op, self, *others)
+
+    def __add__(self, other: "Value | float") -> "Value":
+        return self("add", other)
+
+    def __sub__(self, other: "Value | float") -> "Value":
+        return self("subtract", other)
+
+    def __rsub__(self, other: float) -> "Value":
+        return self.program.apply("subtract", other, self)
+
+    def __mul__(self, other: "Value | float") -> "Value":
+        return self("multiply", other)
+
+    def __truediv__(self, other: "Value | float") -> "Value":
+        return self("divide", other)
+
+    def __neg__(self) -> "Value":
+        return self("negative")
+
+
+class Program:
+    """Equal nodes are stored once."""
+
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        self.inputs: list[int] = []
+        self._indices: dict[Node, int] = {}
+
+    def add(self, node: Node) -> Value:
+        if node not in self._indices:
+            self._indices[node] = len(self.nodes)
+            self.inputs += [len(self.nodes)] * (node.op == "input")
+            self.nodes.append(node)
+        return Value(self, self._indices[node])
+
+    def input(self) -> Value:
+        return self.add(Node("input", detail=len(self.inputs)))
+
+    def constant(self, number: float) -> Value:
+        return self.add(Node("constant", detail=struct.unpack("Q", struct.pack("d", number))[0]))
+
+    def apply(self, op: str, *operands: Value | float) -> Value:
+        values = [x if isinstance(x, Value) else self.constant(x) for x in operands]
+        if op == "multiply":  # TensorFlow's own silu multiplies by 1.
+            for one, other in (values, values[::-1]):
+                if self.nodes[one.index].op == "constant" and self.nodes[one.index].constant == 1:
+                    return other
+        return self.add(Node(op, tuple(value.index for value in values)))
+
+    def needed_for(self, outputs: Iterable[int]) -> set[int]:
+        needed = set(outputs)
+        for index in reversed(range(len(self.nodes))):
+            if index in needed:
+                needed.update(self.nodes[index].operands)
+        return needed
+
+    def encode(self, outputs: Sequence[int], claims: Mapping[int, Claim]) -> str:
+        """Leaves out what no output needs, but no input."""
+        kept = sorted(self.needed_for(outputs) | set(self.inputs))
+        number = {index: str(place) for place, index in enumerate(kept)}
+        lines = [["region", str(VERSION)]]
+        for node in map(self.nodes.__getitem__, kept):
+            bits = [f"{node.detail:x}"] if node.op == "constant" else []
+            lines.append([node.op, *bits, *map(number.__getitem__, node.operands)])
+        for index, (backend, pattern, operands) in sorted(claims.items()):
+            lines.append(["claim", number[index], backend, pattern, *(number[x] for x in operands)])
+        lines.append(["output", *(number[output] for output in outputs)])
+        return "".join(" ".join(words) + "\n" for words in lines)
+
+
+class Decoded(NamedTuple):
+    program: Program
+    outputs: list[int]
+    backends: list[str]
+
+
+def decode(text: str) -> Decoded:
+    """Of a text that the native decoder has accepted. Claims do not change what it means."""
+    program, outputs, backends = Program(), [], set()
+    indices: list[int] = []
+    for op, *words in map(str.split, text.splitlines()[1:]):
+        if op == "claim":
+            backends.add(words[1])
+        elif op == "output":
+            outputs += [indices[int(word)] for word in words]
+        elif op == "input":
+            indices.append(program.input().index)
+        elif op == "constant":
+            indices.append(program.add(Node(op, detail=int(words[0], 16))).index)
+        else:
+            indices.append(program.add(Node(op, tuple(indices[int(x)] for x in words))).index)
+    return Decoded(program, outputs, sorted(backends))

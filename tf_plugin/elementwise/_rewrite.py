@@ -1,0 +1,86 @@
+"""Replaces the regions of a traced function, and of those it calls, by native ops."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tf_plugin import _compat
+from tf_plugin.elementwise import _matching, _op, _reader, _regions
+from tf_plugin.elementwise._backend import Backend
+from tf_plugin.elementwise._explanation import Row
+from tf_plugin.elementwise._table import NAME_OF_RAW_OP, SHAPE_OPS, TABLE
+
+_PLUMBING = "Const", "Placeholder", "NoOp", "ReadVariableOp", "Identity", "IdentityN"
+
+
+def _emit(
+    region: _regions.Region, matches: Sequence[_matching.Match], inputs: list[tf.Tensor]
+) -> list[tf.Tensor]:
+    outputs = [region.values[x.name].index for x in region.outputs]
+    claims = {match.root: match.claim for match in matches}
+    with tf.device(region.ops[0].device):
+        return _op.run(
+            region.program, outputs, claims, inputs, region.dtype, [x.dtype for x in region.outputs]
+        )
+
+
+def _is_shown(op: tf.Operation) -> bool:
+    if op.type == "IdentityN":
+        return not _compat.keeps_plain_derivative(op)
+    return op.type not in _PLUMBING and not (
+        op.outputs and _reader.constant_of(op.outputs[0]) is not None
+    )
+
+
+def _shown_sources(op: tf.Operation, prefix: str) -> tuple[str, ...]:
+    names, pending = {}, [x.op for x in reversed(op.inputs)]
+    while pending:
+        source = pending.pop()
+        if _is_shown(source) or (
+            source.type == "Placeholder" and source.outputs[0].dtype != tf.resource
+        ):
+            names[prefix + source.name] = None
+        else:
+            pending += [x.op for x in _reader.operands_of(source)]
+    return tuple(names)
+
+
+class Rewriter:
+    """Called with each graph in turn. `rows` then says what became of each op."""
+
+    def __init__(self, backends: Sequence[Backend]) -> None:
+        self.rows: list[Row] = []
+        self._backends, self._region_count = backends, 0
+
+    def __call__(self, graph: Any, prefix: str) -> list[_compat.Replacement]:
+        regions, reasons = _regions.find(graph)
+        replacements = []
+        places: dict[tf.Operation, tuple[int, str, str | None]] = {}
+        for region in regions:
+            self._region_count += 1
+            matches = _matching.match(region, self._backends)
+            emit = functools.partial(_emit, region, matches)
+            replacements.append(
+                _compat.Replacement(region.ops, region.inputs, region.outputs, emit)
+            )
+            owners = {
+                node: (match.claim.backend, match.function.symbol)
+                for match in matches
+                for node in match.covered
+            }
+            for op in region.ops:
+                value = region.values[op.outputs[0].name].index
+                own = all(value != region.values[x.name].index for x in _reader.operands_of(op))
+                owner = owners.get(value, ("built-in", None)) if own else ("none needed", None)
+                places[op] = self._region_count, *owner
+        for op in filter(_is_shown, graph.get_operations()):
+            name, kind = NAME_OF_RAW_OP.get(op.type, op.type), "other"
+            if name in TABLE:
+                single = TABLE[name].arity == 1 or name in (*SHAPE_OPS, "leaky_relu")
+                kind = "element-wise" if single else "broadcasting"
+            place = places.get(op, (None, None, None))
+            inputs = _shown_sources(op, prefix)
+            self.rows.append(Row(prefix + op.name, name, kind, *place, reasons.get(op), inputs))
+        return replacements

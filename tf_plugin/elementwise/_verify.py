@@ -1,0 +1,119 @@
+"""Checks a backend's functions against TensorFlow."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+import tensorflow as tf
+
+from tf_plugin import _checks
+from tf_plugin.elementwise import _op
+from tf_plugin.elementwise._backend import Backend, functions_of, resolve
+from tf_plugin.elementwise._program import Claim
+from tf_plugin.elementwise._registry import Function
+from tf_plugin.elementwise._text import table
+
+Array = npt.NDArray[Any]
+
+_TOLERANCES = {tf.float32: 1e-5, tf.float64: 1e-12}
+_AWKWARD = [0.0, 1e-30, 1e-6, 0.5, 1, 2, 6, 20, 100, 1000, 1e30, np.inf]
+
+
+class Result(NamedTuple):
+    pattern: str
+    symbol: str
+    dtype: str
+    error: float  # The largest over finite results: relative above 1, and absolute below.
+    wrong_specials: int  # How often just one side is NaN, or infinite with that sign.
+    wrong_zero_signs: int
+    problem: str | None
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Verification:
+    """Prints as a table, and is true if `ok`."""
+
+    results: tuple[Result, ...]
+
+    @property
+    def ok(self) -> bool:
+        return not any(result.problem for result in self.results)
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        rows = [[*r[:3], f"{r.error:.1e}", *r[4:6], r.problem or "ok"] for r in self.results]
+        headings = [
+            "pattern",
+            "symbol",
+            "dtype",
+            "error",
+            "wrong NaN or inf",
+            "wrong sign of 0",
+            "result",
+        ]
+        return table(headings, rows)
+
+
+def _cases(backend: Backend, function: Function) -> Iterator[list[Array]]:
+    rng, count = np.random.default_rng(0), len(function.pattern.variables)
+    awkward = np.array([*_AWKWARD, *np.negative(_AWKWARD), np.nan])
+    step, longest = backend.length_multiple, min(backend.max_length or 4096, 100_000)
+    lengths = {0, 1, 2, 3, 7, 17, step - 1, step, step + 1, longest, longest + 1, 2 * longest + 3}
+    for length in sorted(lengths | {50_001}):
+        yield [rng.normal(0, 3, () if k in function.scalars else length) for k in range(count)]
+    grid = np.array(list(itertools.product(awkward, repeat=min(count, 2)))).T
+    arrays = [*grid, *rng.choice(awkward, (max(count - 2, 0), grid.shape[1]))]
+    if not function.scalars:
+        yield arrays
+    for scalar in awkward if function.scalars else ():
+        yield [np.array(scalar) if k in function.scalars else x for k, x in enumerate(arrays)]
+
+
+def _check(backend: Backend, function: Function, tolerance: float) -> Result:
+    result, dtype = function.pattern.expand(function.dtype), function.dtype
+    program, outputs = result.program, [result.index]
+    claims = {result.index: Claim(backend.name, function.key, tuple(program.inputs))}
+    described, runs = (function.pattern.text, function.symbol, dtype.name), []
+    for case in _cases(backend, function):
+        inputs = [tf.constant(np.asarray(x, dtype.as_numpy_dtype)) for x in case]
+        try:
+            (actual,) = _op.run(program, outputs, claims, inputs, dtype)
+        except tf.errors.InternalError as error:
+            message = error.message.partition("}} ")[2].partition(" [Op:")[0] or error.message
+            return Result(*described, np.nan, 0, 0, message)
+        (expected,) = _op.portable(program, outputs, inputs, dtype)
+        runs.append(
+            np.reshape(np.broadcast_arrays(actual, expected, *inputs), (2 + len(inputs), -1))
+        )
+
+    got, wanted, *operands = np.concatenate(runs, 1).astype(float)
+    finite = np.isfinite(got) & np.isfinite(wanted)
+    specials = ~finite & (got != wanted) & ~(np.isnan(got) & np.isnan(wanted))
+    zeros = (got == 0) & (wanted == 0) & (np.signbit(got) != np.signbit(wanted))
+    with np.errstate(all="ignore"):
+        errors = np.where(finite, np.abs(got - wanted) / np.maximum(np.abs(wanted), 1), 0)
+    problem = None
+    if errors.max() > tolerance or specials.any():
+        worst = errors.argmax() if errors.max() > tolerance else specials.argmax()
+        names = zip(function.pattern.variables, operands, strict=True)
+        place = ", ".join(f"{name}={values[worst]:.7g}" for name, values in names)
+        problem = f"gives {got[worst]:.9g} for {place}; TensorFlow gives {wanted[worst]:.9g}"
+    return Result(*described, errors.max(), int(specials.sum()), int(zeros.sum()), problem)
+
+
+def verify(backend: Backend | str, tolerance: float | None = None) -> Verification:
+    """Runs each function of a backend, and TensorFlow, on awkward values and lengths.
+
+    A function has a problem if it fails, treats NaN or infinity otherwise, or has an error above
+    `tolerance`, which is by default 1e-5 in float32 and 1e-12 in float64. The signs of zeros are
+    only counted, since TensorFlow's own depend on the length.
+    """
+    (found,), limit = resolve([backend]), _checks.optional_positive("tolerance", tolerance)
+    with tf.init_scope(), tf.device("CPU"):
+        checks = (_check(found, f, limit or _TOLERANCES[f.dtype]) for f in functions_of(found))
+        return Verification(tuple(checks))
