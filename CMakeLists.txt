@@ -35,7 +35,7 @@ target_precompile_headers(ops PRIVATE <tensorflow/core/framework/op_kernel.h>
                           <tensorflow/core/framework/shape_inference.h>)
 target_link_libraries(ops PRIVATE core ${TF_root}/libtensorflow_framework.so.2)
 
-add_library(xla MODULE cc/xla/lowering.cc)
+add_library(xla MODULE cc/xla/hosted_kernel.cc cc/xla/lowering.cc)
 set_target_properties(xla PROPERTIES OUTPUT_NAME tf_plugin_xla INSTALL_RPATH "$ORIGIN/../../tensorflow")
 target_include_directories(xla SYSTEM PRIVATE ${TF_root}/include ${TF_root}/include/external/highwayhash
                            ${TF_root}/include/external/farmhash_archive/src)

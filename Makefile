@@ -13,7 +13,7 @@ CC_FILES := $(shell find cc examples tests tf_plugin -name '*.cc' -o -name '*.[c
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard build_deps/*.py build_deps/*.bzl) \
 	$(shell find cc)
 
-.PHONY: install demo test lint format bench parity bazel-test clean
+.PHONY: install demo test lint format bench parity bazel-test sanitize fuzz arm-test dist-check clean
 
 install: $(VENV)/.installed
 
@@ -67,6 +67,25 @@ parity: install $(ADDONS_VENV)/.installed
 
 bazel-test: $(VENV)/.tools
 	PYTHON_BIN_PATH="$(abspath $(BIN))/python" build_deps/bazel.sh test //...
+
+SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+FUZZ_SECONDS ?= 600
+core_tests = $(MAKE) -j2 -f build_deps/core_tests.mk OUT=build/$@ HIGHWAY="$$($(BIN)/python -c \
+	'from build_deps.probe import probe; print(probe()["highway"])')"
+
+sanitize: $(VENV)/.tools
+	$(core_tests) test EXTRA="$(SANITIZERS)"
+
+# Calls of a backend's functions go through one signature on purpose.
+fuzz: $(VENV)/.tools
+	$(core_tests) fuzz CXX=clang++ FUZZ_SECONDS=$(FUZZ_SECONDS) \
+		EXTRA="$(SANITIZERS) -fsanitize=fuzzer-no-link -fno-sanitize=function"
+
+arm-test: $(VENV)/.tools
+	$(core_tests) test CXX=aarch64-linux-gnu-g++ EXTRA="-O2 -static" RUN=qemu-aarch64
+
+dist-check: install
+	$(BIN)/python build_deps/dist_check.py $(ARGS)
 
 clean:
 	rm -rf $(VENV) $(ADDONS_VENV) build bazel-*

@@ -31,6 +31,10 @@ class SparseAdagrad(keras.optimizers.Adagrad):
         variable.scatter_sub(tf.IndexedSlices(step, rows))
 
 
+def words(forest: trees.Forest) -> list[str]:
+    return [token.lower() for token in forest.tokens]
+
+
 def build_model(vocabulary: trees.Vocabulary) -> keras.Model:
     tokens, parents = keras.Input((), dtype="string"), keras.Input((), dtype="int32")
     small = keras.initializers.RandomUniform(-0.05, 0.05)
@@ -50,7 +54,7 @@ def build_model(vocabulary: trees.Vocabulary) -> keras.Model:
 
 
 def root_accuracy(model: keras.Model, forest: trees.Forest) -> float:
-    predicted = model.predict(trees.dataset(forest, 256), verbose=0).argmax(1)
+    predicted = model.predict(trees.dataset(forest, 256, inputs=words), verbose=0).argmax(1)
     return float(np.mean((predicted == forest.labels.astype(int))[forest.parents == -1]))
 
 
@@ -63,7 +67,8 @@ def main() -> None:
     keras.utils.set_random_seed(arguments.seed)
 
     train, dev, test = (trees.read(arguments.folder / f"{n}.txt") for n in ("train", "dev", "test"))
-    model = build_model(trees.Vocabulary.count(train.tokens))
+    # Words seen once count as unknown, which gives that embedding something to learn from.
+    model = build_model(trees.Vocabulary.count(words(train), min_count=2))
 
     def score(epoch: int, logs: dict[str, Any]) -> None:
         logs["dev_root_accuracy"] = root_accuracy(model, dev)
@@ -72,7 +77,7 @@ def main() -> None:
         "dev_root_accuracy", patience=arguments.epochs, mode="max", restore_best_weights=True
     )
     model.fit(
-        trees.dataset(train, BATCH, node_targets="labels", shuffle=True),
+        trees.dataset(train, BATCH, inputs=words, node_targets="labels", shuffle=True),
         epochs=arguments.epochs,
         callbacks=[keras.callbacks.LambdaCallback(on_epoch_end=score), best],
         shuffle=False,

@@ -13,3 +13,11 @@ def form(request):
 
     with tf_plugin.portable() if request.param == "portable" else contextlib.nullcontext():
         yield request.param
+
+
+@pytest.fixture
+def as_off_the_cpu(monkeypatch):
+    """Makes XLA lower native ops as it does for other devices: through their portable forms."""
+    from tf_plugin._native import lowering
+
+    monkeypatch.setattr(lowering, "_on_cpu", lambda node: False)

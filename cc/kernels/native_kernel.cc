@@ -113,6 +113,7 @@ Workers IntraOpWorkers(tf::OpKernelContext* context) {
   const int threads = std::min(pool.num_threads, tf::GetPerThreadMaxParallelism());
   if (threads <= 1) return {};
   return {threads, [threads, &pool](int64_t tasks, const Workers::Task& task) {
+            if (tasks == 0) return;
             if (tasks == 1) return task(0);
             const auto list = std::make_shared<TaskList>(tasks, task);
             for (int64_t helper = 1; helper < std::min<int64_t>(threads, tasks); ++helper) {
@@ -125,8 +126,17 @@ Workers IntraOpWorkers(tf::OpKernelContext* context) {
 
 void ParallelFor(tf::OpKernelContext* context, int64_t units, double cycles_per_unit,
                  const std::function<void(int64_t, int64_t)>& work) {
-  const auto& pool = *context->device()->tensorflow_cpu_worker_threads();
-  tf::Shard(pool.num_threads, pool.workers, units, static_cast<int64_t>(cycles_per_unit), work);
+  // Several ranges for each thread, since one may start late or run slowly. Unlike tf::Shard, this
+  // never waits for a task that has not started, so it is safe on a thread of the pool, as under
+  // XLA.
+  constexpr double kCyclesPerRange = 50'000;
+  const Workers workers = IntraOpWorkers(context);
+  const double most = std::min<double>(units, workers.count == 1 ? 1 : 8 * workers.count);
+  const int64_t ranges = std::min(most, std::max(1.0, units * cycles_per_unit / kCyclesPerRange));
+  workers.for_each(ranges, [&](int64_t i) {
+    const auto start = [&](int64_t k) { return units / ranges * k + std::min(k, units % ranges); };
+    work(start(i), start(i + 1));
+  });
 }
 
 }  // namespace tf_plugin

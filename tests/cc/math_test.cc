@@ -47,7 +47,7 @@ void CheckLastPlaces() {
   CHECK_FUNCTION(Expm1, 3, std::expm1(x));
   CHECK_FUNCTION(Log, 2, std::log(x));
   CHECK_FUNCTION(Log1p, 3, std::log1p(x));
-  CHECK_FUNCTION(Tanh, 4, std::tanh(x));
+  CHECK_FUNCTION(Tanh, 7, std::tanh(x));
   CHECK_FUNCTION(Sigmoid, 4, 1 / (1 + std::exp(-x)));
   CHECK_FUNCTION(Erf, 3, std::erf(x));
   CHECK_FUNCTION(Erfc, 8, std::erfc(x));

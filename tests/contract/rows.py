@@ -24,6 +24,7 @@ class Row:
     tolerance: float
     stateful: bool = False  # Updating a variable cannot be vectorised or compiled later.
     loops: bool = False  # Whether `vectorized_map` takes the iterations one at a time.
+    xla_fuses: bool = False  # Whether XLA takes the portable form even on the CPU.
 
     def signature(self):
         return [tf.TensorSpec([None] * x.ndim, x.dtype) for x in self.inputs]
@@ -67,6 +68,7 @@ def translate_row():
         (images, offset),
         np.roll(images, (-7, 3), axis=(0, 1)),
         0,
+        xla_fuses=True,
     )
 
 
@@ -219,7 +221,7 @@ def fused_row(gradient):
         return of_bias if gradient else fused
 
     expected = scale * ((1 - expected**2).sum(0) if gradient else expected)
-    return Row("FusedElementwise", make, (x, bias, scale), expected, 1e-10)
+    return Row("FusedElementwise", make, (x, bias, scale), expected, 1e-10, xla_fuses=True)
 
 
 # XLA fuses multiplications with additions, which moves a coordinate by a float32 step or two.

@@ -39,12 +39,15 @@ def test_graph_with_unknown_dimensions(row, form):
 
 
 @every_row
-def test_jit_compile(row):
-    row.check(traced(row, jit_compile=True)(*row.inputs))
+def test_jit_compile(row, form):
+    function = traced(row, jit_compile=True)
+    row.check(function(*row.inputs))
+    code = function.experimental_get_compiler_ir(*map(tf.constant, row.inputs))("hlo")
+    assert ("tf_plugin_kernel" in code) == (form == "native" and not row.xla_fuses)
 
 
 @pytest.mark.parametrize("row", STATELESS.values(), ids=STATELESS)
-def test_a_graph_traced_without_xla_compiles_later(row):
+def test_a_graph_traced_without_xla_compiles_for_any_device(row, as_off_the_cpu):
     graph = traced(row).get_concrete_function()
     compiled = tf.function(lambda *x: graph(*x), jit_compile=True)
     inputs = [tf.constant(x) for x in row.inputs]

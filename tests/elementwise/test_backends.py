@@ -190,13 +190,20 @@ def test_verify_finds_what_is_wrong(tmp_path, capsys):
     assert main(["verify", str(plain())]) == 2
 
 
-def test_xla_says_that_it_leaves_the_backend_out():
+def test_xla_calls_the_backend_on_the_cpu_and_warns_elsewhere(request):
     fused = fuse(lambda a, b: tf.nn.relu(a + b), Backend.load(toy()))
     graph = tf.function(lambda a, b: fused(a, b)).get_concrete_function(A, B)
-    for function in (fused, graph):
-        with pytest.warns(UserWarning, match="'toy'.* not used under XLA"):
-            result = tf.function(lambda a, b, f=function: f(a, b), jit_compile=True)(A, B)
+
+    def check_compiled(function):
+        result = tf.function(lambda a, b: function(a, b), jit_compile=True)(A, B)
         np.testing.assert_array_equal(result, np.maximum(A + B, 0))
+
+    for function in (fused, graph):
+        check_compiled(function)
+        assert toy_calls() == {"add_relu": 2}
+    request.getfixturevalue("as_off_the_cpu")
+    with pytest.warns(UserWarning, match="'toy'.* not used off the CPU"):
+        check_compiled(fused)
     with tf_plugin.portable():
         fused(A, B)
     assert toy_calls() == {}

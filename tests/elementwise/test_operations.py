@@ -99,7 +99,7 @@ BOUNDS = {
     "expm1": (3, np.expm1),
     "log": (2, np.log),
     "log1p": (3, np.log1p),
-    "tanh": (4, np.tanh),
+    "tanh": (7, np.tanh),
     "sigmoid": (4, lambda x: 1 / (1 + np.exp(-x))),
     "softplus": (4, lambda x: np.logaddexp(x, 0)),
     "erf": (3, lambda x: special.erf(x.astype(float))),

@@ -1,5 +1,7 @@
 """The layers in Keras: cells of the user's own, read-outs, training and saving."""
 
+import contextlib
+
 import keras
 import numpy as np
 import pytest
@@ -160,7 +162,8 @@ def test_fit_under_xla_matches_the_native_kernel():
             padded=True,
             pad_multiple=8,
         )
-        model.fit(batches, epochs=2, verbose=0)
+        with tf_plugin.portable() if jit_compile else contextlib.nullcontext():
+            model.fit(batches, epochs=2, verbose=0)
         assert model.jit_compile == jit_compile
         weights.append(model.get_weights())
     for native, compiled in zip(*weights, strict=True):

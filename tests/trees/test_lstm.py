@@ -80,7 +80,7 @@ def test_sizes_that_take_several_blocks_and_threads(cell, sizes):
 
 @every_cell
 @pytest.mark.parametrize("jit_compile", [False, True])
-def test_padded_batches(cell, jit_compile):
+def test_padded_batches(cell, jit_compile, form):
     rng = np.random.default_rng(3)
     parents = reference.padded_forest(rng, [7, 0, 1, 9], 9, 3)
     run = tf.function(values_and_gradients, jit_compile=jit_compile)
@@ -192,7 +192,7 @@ def test_second_derivatives_and_forward_mode(cell, traced):
 
 
 @every_cell
-def test_a_compiled_forward_pass_suits_the_native_backward_pass(cell):
+def test_a_compiled_forward_pass_suits_the_native_backward_pass(cell, as_off_the_cpu):
     rng = np.random.default_rng(8)
     weights = reference.random_weights(rng, 2, 3, 1 + (cell == "nary"))
     inputs = dict(zip(["kernel", "recurrent_kernel", "bias"], weights, strict=True))

@@ -54,7 +54,12 @@ def test_the_cycle_is_listed():
         trees.schedule(np.roll(np.arange(1000), -1))
 
 
-def test_under_xla_a_fault_gives_nan():
+def test_under_xla_on_the_cpu_a_fault_is_an_error():
+    with pytest.raises(tf.errors.InvalidArgumentError, match="cycle 0 -> 1 -> 0"):
+        tf.function(trees.schedule, jit_compile=True)(tf.constant([1, 0]))
+
+
+def test_under_xla_elsewhere_a_fault_gives_nan(as_off_the_cpu):
     layer, pool = trees.NaryTreeLSTM(2), trees.RootState()
     layer.build((None, None, 1))
     x = tf.ones([1, 4, 1])

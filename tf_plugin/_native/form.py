@@ -31,8 +31,14 @@ def portable_only() -> bool:
 
 def use_native(device: str | None = None) -> bool:
     """Whether to use the C++ kernel for data on `device`, or by default in the current scope."""
-    if _portable_only.get() or _compat.tracing_for_xla():
+    if _portable_only.get():
         return False
     if device is None:
         device = _compat.scope_device()
-    return not device or tf.DeviceSpec.from_string(device).device_type in (None, "CPU")
+    kind = tf.DeviceSpec.from_string(device).device_type
+    # XLA compiles a whole function for the best device, wherever its inputs are.
+    return kind in (None, "CPU") and not (_compat.tracing_for_xla() and _has_accelerator())
+
+
+def _has_accelerator() -> bool:
+    return any(device.device_type != "CPU" for device in tf.config.list_logical_devices())

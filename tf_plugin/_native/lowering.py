@@ -1,6 +1,7 @@
-"""Gives a native op an XLA kernel, so that a graph traced without XLA compiles later too.
+"""Gives a native op an XLA kernel.
 
-The kernel, in cc/xla/lowering.cc, asks for a trace of the op's portable form and compiles that.
+That kernel, in cc/xla/lowering.cc, asks here whether to call the native kernel, which it can do on
+the CPU, or to compile a trace of the op's portable form.
 """
 
 import ctypes
@@ -10,11 +11,15 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_plugin._native.form import portable
 from tf_plugin._native.loader import libraries
 
 # Takes the inputs, where those that XLA knows are constants, and the attributes that are strings,
 # bools, integers, dtypes or lists of dtypes. Returns the output, or a list of them.
 Lowering = Callable[[Sequence[tf.Tensor], Mapping[str, Any]], Any]
+
+# Takes the same, and says whether XLA does better with the portable form, even on the CPU.
+Preference = Callable[[Sequence[tf.Tensor], Mapping[str, Any]], bool]
 
 _Reply = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_bool, ctypes.c_char_p, ctypes.c_size_t)
 _Tracer = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t, _Reply, ctypes.c_void_p)
@@ -27,18 +32,33 @@ _ATTRIBUTE_READERS: dict[str, Callable[[Any], Any]] = {
     "list": lambda value: [tf.as_dtype(each) for each in value.list.type],
 }
 
-_lowerings: dict[str, Lowering] = {}
+_lowerings: dict[str, tuple[Lowering | None, Preference | None]] = {}
 
 
-def register_lowering(op_type: str, lowering: Lowering, constant_input: str | None = None) -> None:
-    """Does nothing if the op already has an XLA kernel, whether TensorFlow's or ours."""
+def register_lowering(
+    op_type: str,
+    lowering: Lowering | None,
+    constant_input: str | None = None,
+    prefers_portable: Preference | None = None,
+) -> None:
+    """Does nothing if the op already has an XLA kernel, whether TensorFlow's or ours.
+
+    An op that updates variables has no `lowering`, and compiles for the CPU alone.
+    """
     register = libraries.xla.TfPluginRegisterLowering
     register.argtypes, register.restype = [ctypes.c_char_p, ctypes.c_char_p, _Tracer], ctypes.c_bool
     if register(op_type.encode(), constant_input and constant_input.encode(), _answer):
-        _lowerings[op_type] = lowering
+        _lowerings[op_type] = lowering, prefers_portable
+
+
+def _on_cpu(node: Any) -> bool:
+    return node.attr["_on_cpu"].b
 
 
 def _trace(node: Any) -> bytes:
+    lowering, prefers_portable = _lowerings[node.op]
+    if lowering is None or (_on_cpu(node) and prefers_portable is None):
+        return b""
     described = node.attr["_inputs"].list
     attributes = {
         name: _ATTRIBUTE_READERS[kind](value)
@@ -53,11 +73,16 @@ def _trace(node: Any) -> bytes:
                 described.tensor, described.b, parameters, strict=True
             )
         ]
-        return _lowerings[node.op](inputs, attributes)
+        if _on_cpu(node) and prefers_portable and not prefers_portable(inputs, attributes):
+            return None
+        with portable():
+            return lowering(inputs, attributes)
 
     signature = [tf.TensorSpec(tensor.tensor_shape, tensor.dtype) for tensor in described.tensor]
     function = tf.function(lowered, autograph=False, jit_compile=True)
     traced = function.get_concrete_function(*signature)
+    if not traced.outputs:
+        return b""
     library = traced.graph.as_graph_def().library
     library.function.insert(0, traced.function_def)
     return library.SerializeToString()

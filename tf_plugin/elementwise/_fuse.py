@@ -44,7 +44,7 @@ class FusedFunction:
 
     @tf.autograph.experimental.do_not_convert
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        if not _native.use_native():
+        if not _native.use_native() or (_compat.tracing_for_xla() and not self._backends):
             if not _native.portable_only():
                 _op.warn_of_unused(self._backends)
             return self._plain(*arguments, **keywords)

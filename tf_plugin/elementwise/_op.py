@@ -44,8 +44,8 @@ def portable(
 def warn_of_unused(backends: Sequence[str]) -> None:
     if backends:
         warnings.warn(
-            f"The element-wise backends {list(backends)} are not used under XLA or off the CPU, "
-            "where stock ops run instead. To use them, pass jit_compile=False and run on the CPU.",
+            f"The element-wise backends {list(backends)} are not used off the CPU, where stock "
+            "ops run instead. To use them, run on the CPU with jit_compile=False.",
             stacklevel=3,
         )
 
@@ -99,6 +99,11 @@ def _gradient(op: Any, *upstream: Any) -> list[tf.Tensor | None]:
     return list(map(dict(zip(found, tensors, strict=True)).get, own_inputs))
 
 
+def _has_no_backend(_: Sequence[tf.Tensor], attributes: Mapping[str, Any]) -> bool:
+    """XLA then fuses the region itself, with its neighbours."""
+    return not decode(attributes["region"]).backends
+
+
 def _lower(inputs: Sequence[tf.Tensor], attributes: Mapping[str, Any]) -> list[tf.Tensor]:
     program, outputs, backends = decode(attributes["region"])
     warn_of_unused(backends)
@@ -133,5 +138,5 @@ def _vectorize(
     return outputs
 
 
-_native.register_lowering("FusedElementwise", _lower)
+_native.register_lowering("FusedElementwise", _lower, prefers_portable=_has_no_backend)
 _compat.register_vectorizer("FusedElementwise", _vectorize)

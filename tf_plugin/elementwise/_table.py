@@ -1,4 +1,4 @@
-"""Every op that can be fused. Its evaluator has the same name in cc/core/elementwise/operations.cc."""
+"""Every op that can be fused. cc/core/elementwise/operations.cc has the evaluators."""
 
 import math
 from collections.abc import Callable, Sequence

@@ -20,6 +20,10 @@ def _shift_of(images: tf.Tensor, transforms: tf.Tensor) -> _shift.Shift | None:
     return _shift.of_transforms(tf.get_static_value(transforms))
 
 
+def is_translation(inputs: Sequence[tf.Tensor], _: Mapping[str, Any]) -> bool:
+    return _shift_of(*inputs[:2]) is not None
+
+
 def lower_warp(inputs: Sequence[tf.Tensor], attributes: Mapping[str, Any]) -> tf.Tensor:
     """For the stock op too, whose fill is always float32."""
     images, transforms, output_shape, fill = inputs
@@ -39,7 +43,7 @@ def _lower_gradient(inputs: Sequence[tf.Tensor], attributes: Mapping[str, Any]) 
     return _ops.portable_gradient(images, positions, fill, upstream, target, sampling, shift)
 
 
-_native.register_lowering("ProjectiveWarp", lower_warp, constant_input="output_shape")
+_native.register_lowering("ProjectiveWarp", lower_warp, "output_shape", is_translation)
 _native.register_lowering("Resample", _lower_resample)
 _native.register_lowering("ProjectiveWarpGrad", _lower_gradient)
 _native.register_lowering("ResampleGrad", _lower_gradient)

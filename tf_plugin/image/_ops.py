@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_plugin import _native
+from tf_plugin import _compat, _native
 from tf_plugin.image import _portable
 from tf_plugin.image._arguments import Sampling, dimensions
 from tf_plugin.image._shift import Shift
@@ -37,7 +37,8 @@ def warp(
         images, fill = tf.cast(images, tf.uint8), tf.cast(fill, tf.uint8)
         rounding = sampling._replace(round_integers=True)
         return tf.cast(warp(images, transforms, output_shape, fill, rounding, shift), tf.bool)
-    if _use_native(images):
+    # XLA fuses a translation's pad and slice with their neighbours.
+    if _use_native(images) and not (shift is not None and _compat.tracing_for_xla()):
         return _native.ops.projective_warp(images, transforms, output_shape, fill, *sampling)
     return _portable.warp(images, transforms, output_shape, fill, sampling, shift)
 

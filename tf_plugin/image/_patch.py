@@ -2,16 +2,16 @@
 
 import contextlib
 import ctypes
+import functools
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import keras
-import tensorflow as tf
 
 from tf_plugin import _compat, _native
 from tf_plugin.image._gradients import sampling_gradient
-from tf_plugin.image._lowering import lower_warp
+from tf_plugin.image._lowering import is_translation, lower_warp
 from tf_plugin.image._vectorize import vectorize_warp
 
 _STOCK_OP = "ImageProjectiveTransformV3"
@@ -37,7 +37,10 @@ def patch_tensorflow() -> None:
     with _lock, contextlib.ExitStack() as undo:
         if _undo:
             return
-        _native.register_lowering(_STOCK_OP, _lower_while_patched, constant_input="output_shape")
+        lower, prefers = (
+            functools.partial(_while_patched, f) for f in (lower_warp, is_translation)
+        )
+        _native.register_lowering(_STOCK_OP, lower, "output_shape", prefers)
         undo.callback(_compat.replace_image_op_gradient(_STOCK_OP, sampling_gradient))
         undo.callback(_compat.register_vectorizer(_STOCK_OP, vectorize_warp))
         for layer in _LAYERS:
@@ -61,10 +64,10 @@ def _switch_kernel(on: bool) -> None:
     _native.libraries.kernels.TfPluginPatchStockWarp(ctypes.c_bool(on))
 
 
-def _lower_while_patched(inputs: Sequence[tf.Tensor], attributes: Mapping[str, Any]) -> tf.Tensor:
+def _while_patched(function: Callable[..., Any], *arguments: Any) -> Any:
     if not _undo:  # An XLA kernel cannot be unregistered.
         raise ValueError(f"{_STOCK_OP} compiles only while `patch_tensorflow()` is in force")
-    return lower_warp(inputs, attributes)
+    return function(*arguments)
 
 
 def _supports_jit(layer: Any) -> bool:

@@ -45,3 +45,8 @@ def _apply_native(step: Step, operands: Sequence[Operand]) -> tf.Operation | Non
         lazy=step.lazy,
         **arguments,
     )
+
+
+for _sampler in ("PSGLD", "SGHMC", "SGLD"):
+    for _op_type in (f"Apply{_sampler}", f"SparseApply{_sampler}"):
+        _native.register_lowering(_op_type, None)

@@ -70,6 +70,11 @@ class Evaluator {
     return calls ? evaluation_.functions[instruction.index].get() : nullptr;
   }
 
+  bool IsSlow(const Step& step) const {
+    const Instruction& instruction = evaluation_.region.instructions[step.instruction];
+    return instruction.kind == Instruction::kOperation && operations_[instruction.index].slow;
+  }
+
   void RunPass(const Pass& pass, const Workers& workers) {
     int64_t tile = kTileBytes / sizeof(T), summed = 0;
     bool thread_safe = true;
@@ -118,12 +123,17 @@ class Evaluator {
     for (; first < end && !failed_; first += tile) {
       const int64_t count = std::min(tile, end - first);
       T* sums = own_sums;
+      size_t streams_left = first + 2 * tile <= end ? pass.streams.size() : 0;
       for (const Step& step : pass.steps) {
         T* const place = at(step.place);
         if (step.kind == Step::kCompute) {
           const T* operands[kMostOperands];
           std::transform(step.operands.begin(), step.operands.end(), operands, at);
-          if (!Compute(step, operands, place, count)) return;
+          const T* ahead[kPrefetchStreams] = {place, place};
+          for (int k = 0; k < kPrefetchStreams && streams_left > 0 && IsSlow(step); ++k) {
+            ahead[k] = Data(pass.streams[--streams_left]) + first + tile;
+          }
+          if (!Compute(step, operands, place, count, ahead)) return;
         } else if (step.kind == Step::kLoad) {
           LoadStep(step, first, count, place);
         } else if (step.kind == Step::kAccumulate) {
@@ -146,10 +156,11 @@ class Evaluator {
     }
   }
 
-  bool Compute(const Step& step, const T* const* operands, T* out, int64_t count) {
+  bool Compute(const Step& step, const T* const* operands, T* out, int64_t count,
+               const T* const* ahead) {
     const Instruction& instruction = evaluation_.region.instructions[step.instruction];
     if (instruction.kind == Instruction::kOperation) {
-      operations_[instruction.index].evaluate(operands, out, count);
+      operations_[instruction.index].evaluate(operands, out, count, ahead);
     } else if (instruction.kind == Instruction::kBroadcastLike) {
       std::copy_n(operands[0], count, out);
     } else if (const int status = CallForeign(*FunctionOf(step), operands, out, count)) {
@@ -165,7 +176,7 @@ class Evaluator {
   void AddTo(T* sums, const T* terms, int64_t size) const {
     static const int add = FindOperation("add");
     const T* const operands[] = {sums, terms};
-    operations_[add].evaluate(operands, sums, size);
+    operations_[add].evaluate(operands, sums, size, nullptr);
   }
 
   void Accumulate(const Broadcast& broadcast, const T* tile, int64_t first, int64_t count,

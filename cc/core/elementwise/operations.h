@@ -10,12 +10,16 @@
 
 namespace tf_plugin {
 
+constexpr int kPrefetchStreams = 2;
+
 // Truth values are 0 and 1. `out` may be one of the operands.
 template <class T>
 struct Operation {
   std::string_view name;
   int arity;
-  void (*evaluate)(const T* const* operands, T* out, int64_t size);
+  // A slow op also prefetches `size` elements from each of `ahead`, so that memory is not idle.
+  bool slow;
+  void (*evaluate)(const T* const* operands, T* out, int64_t size, const T* const* ahead);
 };
 
 // In the same order for float and double, and on every instruction set.

@@ -203,6 +203,9 @@ class Planner {
       const Place place = fetch(i);
       pass.steps.push_back({Step::kStore, place, array});
     }
+    for (const auto& [i, place] : places) {
+      if (!place.in_slot) pass.streams.insert(pass.streams.begin(), place.index);
+    }
     return pass;
   }
 

@@ -47,6 +47,7 @@ struct Pass {
   int slots = 0;
   std::vector<Step> once;  // Loads of scalars, which are the same for every tile.
   std::vector<Step> steps;
+  std::vector<int> streams;  // The arrays that are read or written in place.
 };
 
 struct Plan {

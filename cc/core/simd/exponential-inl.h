@@ -111,12 +111,30 @@ HWY_INLINE hn::Vec<D> Expm1(D d, hn::Vec<D> x) {
   return hn::AllFalse(d, large) ? result : hn::IfThenElse(large, Exp(d, x), result);
 }
 
-// Within 4.
+// A minimax fit of tanh(x) / x up to 8.7, as a ratio of polynomials in x^2.
+struct TanhNumerator {
+  static constexpr double kTerms[] = {1, 0.13403215, 0.00352193859, 2.10437596e-5, 1.39620794e-8};
+  static constexpr double Of(int k) { return kTerms[k]; }
+};
+struct TanhDenominator {
+  static constexpr double kTerms[] = {1, 0.467365396, 0.025977225, 0.000332875674, 8.02389354e-7};
+  static constexpr double Of(int k) { return kTerms[k]; }
+};
+
+// Within 7.
 template <class D>
 HWY_INLINE hn::Vec<D> Tanh(D d, hn::Vec<D> x) {
-  const auto size = AtMost(hn::Abs(x), hn::Set(d, 20));
-  const auto grown = Expm1OfModerate(d, hn::Add(size, size));
-  return hn::CopySignToAbs(hn::Div(grown, hn::Add(grown, hn::Set(d, 2))), x);
+  if constexpr (sizeof(hn::TFromD<D>) == 4) {
+    // Further out the ratio is above 1, so the result saturates exactly.
+    const auto size = AtMost(hn::Abs(x), hn::Set(d, 12)), square = hn::Mul(size, size);
+    const auto ratio = hn::Div(hn::Mul(size, Series<TanhNumerator, 0, 4>(d, square)),
+                               Series<TanhDenominator, 0, 4>(d, square));
+    return hn::CopySignToAbs(AtMost(ratio, hn::Set(d, 1)), x);
+  } else {
+    const auto size = AtMost(hn::Abs(x), hn::Set(d, 20));
+    const auto grown = Expm1OfModerate(d, hn::Add(size, size));
+    return hn::CopySignToAbs(hn::Div(grown, hn::Add(grown, hn::Set(d, 2))), x);
+  }
 }
 
 // e^-|x|, with results below the normal numbers perhaps flushed to zero.

@@ -1,0 +1,34 @@
+# Builds the core and its tests without TensorFlow's libraries, for any compiler and flags.
+# The Makefile's sanitize, fuzz and arm-test set OUT, CXX, EXTRA, RUN and HIGHWAY.
+
+FLAGS := -std=c++17 -Wall -ffp-contract=off -I. -isystem $(HIGHWAY) -MMD $(EXTRA)
+objects_of = $(patsubst %.cc,$(OUT)/%.o,$(wildcard $(1)))
+TESTS := $(patsubst %.cc,%,$(wildcard tests/cc/*_test.cc))
+
+.PHONY: test fuzz
+.SECONDARY:
+
+test: $(TESTS:%=run/%)
+fuzz: fuzz/brackets fuzz/region
+
+$(OUT)/%.o: %.cc
+	@mkdir -p $(@D)
+	$(CXX) $(FLAGS) -c $< -o $@
+
+$(OUT)/tests/cc/%.bin: $(OUT)/tests/cc/%.o $(call objects_of,cc/core/*/*.cc)
+	$(CXX) $(EXTRA) $^ -o $@
+
+$(OUT)/brackets: $(call objects_of,cc/core/trees/brackets.cc cc/core/trees/forest.cc)
+$(OUT)/region: $(call objects_of,cc/core/elementwise/*.cc cc/core/simd/instruction_set.cc)
+$(OUT)/brackets $(OUT)/region: $(OUT)/%: $(OUT)/tests/fuzz/%.o
+	$(CXX) $(EXTRA) -fsanitize=fuzzer $^ -o $@
+
+run/%: $(OUT)/%.bin
+	$(RUN) $<
+
+fuzz/%: $(OUT)/%
+	@mkdir -p $<.corpus
+	$< -max_total_time=$(FUZZ_SECONDS) -max_len=600 -verbosity=0 -print_final_stats=1 \
+		-artifact_prefix=$<- $<.corpus tests/fuzz/seeds/$*
+
+-include $(shell find $(OUT) -name '*.d' 2>/dev/null)

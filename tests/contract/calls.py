@@ -1,0 +1,66 @@
+"""One small valid call of each raw op."""
+
+import inspect
+
+import numpy as np
+import tensorflow as tf
+
+from tf_plugin import raw_ops
+
+
+def ramp(*shape):
+    return np.sin(np.arange(1, np.prod(shape) + 1, dtype=np.float32)).reshape(shape)
+
+
+def _sampler(name):
+    known = {
+        "var": [tf.Variable(ramp(3, 2))],
+        "mean_square": [tf.Variable(ramp(3, 2) ** 2)],
+        "velocity": [tf.Variable(ramp(3, 2) / 9)],
+        "grad": [ramp(2 if "Sparse" in name else 3, 2)],
+        "indices": [np.int32([2, 0])],
+        "variable_ids": [0],
+        **{"learning_rate": 0.1, "temperature": 1.0, "data_size": 10.0, "prior_stddev": 2.0},
+        **{"rho": 0.9, "epsilon": 1e-3, "momentum": 0.9, "friction": 0.1},
+        **{"freeze_after": -1, "seed": 5, "step": 3},
+    }
+    wanted = inspect.signature(getattr(raw_ops, name)).parameters
+    return {key: value for key, value in known.items() if key in wanted}
+
+
+def valid_calls():
+    """Keyword arguments by the op's name. Variables stand for their handles."""
+    image = {"images": ramp(2, 4, 5, 3), "fill_value": ramp(3), "interpolation": "bilinear"}
+    warp = {**image, "transforms": np.float32([[0.9, 0.1, 0.3, -0.2, 1.1, 0.4, 0.01, 0]])}
+    points = {**image, "coordinates": 2 + 3 * ramp(2, 6, 2)}
+    lstm = {"x": ramp(4, 3), "parents": np.int32([2, 2, -1, 0]), "cell": "nary"}
+    lstm |= {"kernel": ramp(3, 8), "recurrent_kernel": ramp(4, 10), "bias": ramp(8)}
+    states = dict.fromkeys(["h", "c", "h_gradient", "c_gradient"], ramp(4, 2))
+    region = "region 1\ninput\ninput\nadd 0 1\ntanh 2\nsum_to 3 1\nless 3 0\noutput 4 5\n"
+    return {
+        **{name: _sampler(name) for name in raw_ops.__all__ if "Apply" in name},
+        "ProjectiveWarp": {**warp, "output_shape": np.int32([3, 4])},
+        "ProjectiveWarpGrad": {**warp, "upstream": ramp(2, 3, 4, 3), "with_respect_to": "images"},
+        "Resample": points,
+        "ResampleGrad": {**points, "upstream": ramp(2, 6, 3), "with_respect_to": "positions"},
+        "TreeSchedule": {"parents": lstm["parents"]},
+        "TreeLSTM": lstm,
+        "TreeLSTMGrad": {**lstm, **states, "gates": ramp(4, 8)},
+        "FusedElementwise": {
+            "inputs": [ramp(2, 3), ramp(3)],
+            "T": tf.float32,
+            "Tout": [tf.float32, tf.bool],
+            "region": region,
+        },
+    }
+
+
+def variables_of(arguments):
+    return [value for value in tf.nest.flatten(arguments) if isinstance(value, tf.Variable)]
+
+
+def call(name, arguments):
+    """The op's outputs, then its variables' values."""
+    handles = tf.nest.map_structure(lambda x: getattr(x, "handle", x), arguments)
+    outputs = tf.nest.flatten(getattr(raw_ops, name)(**handles))
+    return [*filter(tf.is_tensor, outputs), *map(tf.identity, variables_of(arguments))]

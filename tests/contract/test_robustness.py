@@ -1,0 +1,150 @@
+"""No input crashes the process, threads do not disturb each other, and nothing leaks."""
+
+import concurrent.futures
+import ctypes
+import os
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tests.contract.calls import call, valid_calls, variables_of
+from tf_plugin import image, raw_ops
+
+every_op = pytest.mark.parametrize("name", raw_ops.__all__)
+CHOICES = {
+    "interpolation": ["nearest", "bilinear", "bicubic", "other"],
+    "fill_mode": ["constant", "nearest", "reflect", "wrap", "mirror"],
+    "with_respect_to": ["images", "positions", "fill_value"],
+    "cell": ["child_sum", "nary", "top_down"],
+}
+
+
+def spoiled(rng, value):
+    """With another rank, size, dtype or content."""
+    array = np.array(value)
+    shape, axis, way = list(array.shape), rng.integers(max(array.ndim, 1)), rng.integers(8)
+    if way == 0:
+        array = array[..., None] if rng.random() < 0.5 or not array.size else array.ravel()[0]
+    elif way == 1 and shape:
+        shape[axis] = rng.choice([0, 1, 2, 9])
+        array = np.resize(array, shape)
+    elif way == 2:
+        array = array.astype(rng.choice(["uint8", "int32", "int64", "float16", "float64", "bool"]))
+    elif way == 3 and len(shape) > 1:  # Huge, yet empty.
+        shape[axis - 1], shape[axis] = 0, rng.choice([2**31 - 1, 2**31, 2**40])
+        array = np.zeros(shape, array.dtype) if np.prod(np.float64(shape) + 1) < 2**58 else array
+    elif way == 4:
+        array = np.resize(array, (1,) * 9)
+    else:
+        real = array.dtype.kind == "f"
+        extremes = (
+            [np.nan, np.inf, -np.inf, 3e38, -1e20, 0]
+            if real
+            else [-(2**31), -3, -2, -1, 0, 1, 3, 9]
+        )
+        array = np.where(rng.random(shape) < 0.6, rng.choice(extremes, shape), array).astype(
+            array.dtype
+        )
+        if not real and way == 7:
+            array = np.full(shape, 2**31 - 1).astype(array.dtype)
+    return tf.Variable(array) if isinstance(value, tf.Variable) else tf.constant(array)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@every_op
+def test_a_spoiled_call_works_or_raises_and_then_changes_nothing(name):
+    rng, valid, outcomes = np.random.default_rng(0), valid_calls()[name], set()
+    for _ in range(400):
+        values = tf.nest.flatten(valid)
+        numeric = [i for i, x in enumerate(values) if not isinstance(x, str | tf.DType)]
+        for index in rng.permutation(numeric)[: rng.integers(1, 4)]:
+            values[index] = spoiled(rng, values[index])
+        arguments = tf.nest.pack_sequence_as(valid, values)
+        arguments |= {key: str(rng.choice(CHOICES[key])) for key in CHOICES if key in valid}
+        if "images" in valid:
+            arguments["fill_mode"] = str(rng.choice(CHOICES["fill_mode"]))
+        before = [variable.numpy() for variable in variables_of(arguments)]
+        try:
+            call(name, arguments)
+            outcomes.add("works")
+        except (tf.errors.OpError, TypeError, ValueError):
+            outcomes.add("raises")
+            np.testing.assert_equal(
+                [variable.numpy() for variable in variables_of(arguments)], before
+            )
+    assert outcomes == {"works", "raises"}
+
+
+@every_op
+@pytest.mark.parametrize("jit_compile", [False, True])
+def test_many_threads_give_what_one_does(name, jit_compile):
+    alone, shared = valid_calls()[name], valid_calls()[name]
+    # Every step is the same, so their order does not matter.
+    expected = [call(name, alone) for _ in range(201)][-1]
+    function = tf.function(lambda: call(name, shared), jit_compile=jit_compile)
+    function.get_concrete_function()
+    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+        results = [*pool.map(lambda _: function(), range(200)), function()]
+    for result in results[-1:] if variables_of(shared) else results:
+        for ours, theirs in zip(result, expected, strict=True):
+            np.testing.assert_allclose(ours, theirs, rtol=1e-6, atol=1e-6)
+
+
+def test_a_refused_step_under_xla_leaves_the_variables_whole():
+    arguments = valid_calls()["SparseApplyPSGLD"]
+    step = tf.function(
+        lambda rows: call("SparseApplyPSGLD", {**arguments, "indices": [rows]}), jit_compile=True
+    )
+    before = [value.numpy() for value in step(tf.constant([0, 1]))]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="indices"):
+        step(tf.constant([0, 3]))
+    np.testing.assert_equal([variable.numpy() for variable in variables_of(arguments)], before)
+
+
+class MallocInfo(ctypes.Structure):
+    _fields_ = [
+        (name, ctypes.c_uint) for name in ["a", "b", "c", "d", "mapped", "f", "g", "used", "i", "j"]
+    ]
+
+
+@pytest.mark.parametrize("jit_compile", [False, True])
+def test_100_000_steps_leak_nothing(jit_compile):
+    calls, mallinfo = valid_calls(), ctypes.CDLL(None).mallinfo
+    mallinfo.restype = MallocInfo
+
+    @tf.function(jit_compile=jit_compile)
+    def run(steps):
+        total = 0.0
+        for _ in tf.range(steps):
+            for name, arguments in calls.items():
+                # Depending on the loop keeps the calls inside it.
+                zero = tf.cast(tf.math.is_inf(total), tf.float32)
+                varying = tf.nest.map_structure(
+                    lambda x, zero=zero: (
+                        x + tf.cast(zero, x.dtype)
+                        if isinstance(x, np.ndarray) and x.size > 2
+                        else x
+                    ),
+                    arguments,
+                )
+                total += tf.reduce_sum(tf.cast(call(name, varying)[0], tf.float32))
+        return total
+
+    run(tf.constant(1000))
+    before = mallinfo()
+    assert np.isfinite(run(tf.constant(100_000)))
+    after = mallinfo()
+    # The least that malloc hands out, once a step, would be 3.2 MB.
+    assert ctypes.c_int(after.used + after.mapped - before.used - before.mapped).value < 2_000_000
+
+
+@pytest.mark.skipif("TF_PLUGIN_LARGE_TESTS" not in os.environ, reason="it needs 9 GB")
+@pytest.mark.parametrize("interpolation", ["nearest", "bilinear"])
+def test_a_batch_of_more_than_2_to_the_31_elements(interpolation):
+    one = np.random.default_rng(0).integers(0, 256, (1024, 1024, 3), np.uint8)
+    batch = tf.bitwise.bitwise_xor(one, tf.cast(tf.range(700) % 256, tf.uint8)[:, None, None, None])
+    assert batch.shape.num_elements() > 2**31
+    turned = image.transform(batch, [0, 1, 0, 1, 0, 0, 0, 0], interpolation)
+    for index in (0, 682, 683, 699):
+        np.testing.assert_array_equal(turned[index], one.transpose(1, 0, 2) ^ np.uint8(index % 256))

@@ -1,0 +1,46 @@
+"""What users stored with a release opens whole, and gives the values that it gave then."""
+
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tests.stored import write
+from tf_plugin import optimizers, raw_ops
+
+FOLDERS = sorted(path.parent for path in Path(__file__).parent.glob("*/expected.npz"))
+pytestmark = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+
+
+def check(folder, name, actual):
+    with np.load(folder / "expected.npz") as expected:
+        np.testing.assert_allclose(actual, expected[name], rtol=1e-5, atol=1e-6, err_msg=name)
+
+
+def test_keras_file(folder):
+    model = keras.saving.load_model(folder / "model.keras")
+    check(folder, "keras", model(write.INPUTS))
+    check(folder, "keras state", np.concatenate([np.ravel(v) for v in model.optimizer.variables]))
+
+
+def test_chains_carry_on_from_a_checkpoint(folder):
+    models = write.chains()
+    write.checkpoint_of(models).read(folder / "checkpoint").assert_existing_objects_matched()
+    check(
+        folder, "checkpoint", [write.after_a_step(m, write.LINE, write.LINE[:, :1]) for m in models]
+    )
+
+
+def test_posterior_samples(folder):
+    samples = optimizers.PosteriorSamples.load(folder / "posterior", write.line())
+    assert len(samples) == 2
+    check(folder, "posterior", samples.predict(write.LINE).mean)
+
+
+def test_saved_model(folder):
+    loaded = tf.saved_model.load(folder / "saved_model")
+    assert folder != FOLDERS[-1] or set(loaded.calls) == set(raw_ops.__all__)
+    for name, function in loaded.calls.items():
+        check(folder, name, np.concatenate([np.ravel(result) for result in function()]))

@@ -1,0 +1,100 @@
+"""Usage: python -m tests.stored.write FOLDER. Writes what users store, and the values it gives.
+
+A release that changes a format adds a folder. A folder that exists is never written again.
+"""
+
+import functools
+import sys
+from pathlib import Path
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tests.contract.calls import call, ramp, valid_calls, variables_of
+from tf_plugin import elementwise, gradients, image, optimizers, trees
+
+INPUTS = [
+    tf.constant([["a", "b", "new"], ["b", "", ""]]),
+    tf.constant([[-1, 0, 0], [-1, -2, -2]]),
+    tf.constant(ramp(2, 4, 4, 1)),
+]
+TARGETS, LINE = ramp(2, 1), ramp(4, 2)
+
+
+def model_of_every_layer():
+    words, parents = keras.Input((3,), dtype="string"), keras.Input((3,), dtype="int32")
+    pictures = keras.Input((4, 4, 1))
+    h = keras.layers.Embedding(4, 2)(trees.Vocabulary(["a", "b"])(words))
+    for layer in (trees.ChildSumTreeLSTM(2), trees.NaryTreeLSTM(2), trees.TopDownTreeLSTM(2)):
+        h = layer(h, parents)
+    h = trees.TreeRNN(keras.layers.SimpleRNNCell(2))(h, parents)
+    transforms = keras.layers.Dense(8, kernel_initializer="zeros")(keras.layers.Flatten()(pictures))
+    transforms += np.float32([0.9, 0.1, 0, 0, 1, 0.2, 0, 0])
+    warped = image.SpatialTransformer()([image.RandomWarp(rotation=0.1, seed=1)(pictures), transforms])
+    features = [trees.RootState()(h, parents), trees.TreePooling("max")(h, parents)]
+    features.append(gradients.BinaryThreshold()(keras.layers.Flatten()(warped)))
+    head = keras.Sequential([keras.Input((20,)), keras.layers.Dense(1, "gelu")])
+    outputs = elementwise.fuse(head)(keras.layers.Concatenate()(features))
+    model = keras.Model([words, parents, pictures], outputs)
+    model.compile(optimizers.PSGLD(0.01, data_size=2, prior_stddev=1.0, seed=1), "mse")
+    return model
+
+
+def line(sampler=None):
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
+    model.compile(sampler, "mse")
+    if sampler:
+        sampler.build(model.trainable_weights)
+    return model
+
+
+def chains():
+    samplers = optimizers.SGLD, optimizers.PSGLD, optimizers.SGHMC
+    return [line(sampler(0.01, data_size=4, seed=2)) for sampler in samplers]
+
+
+def checkpoint_of(models):
+    return tf.train.Checkpoint(models=models, samplers=[model.optimizer for model in models])
+
+
+def after_a_step(model, x, y):
+    model.train_on_batch(x, y)
+    return np.concatenate([np.ravel(weight) for weight in model.get_weights()])
+
+
+def main(folder):
+    folder.mkdir()
+    keras.utils.set_random_seed(0)
+    expected = {}
+
+    model = model_of_every_layer()
+    after_a_step(model, INPUTS, TARGETS)
+    model.save(folder / "model.keras")
+    expected["keras"] = model(INPUTS)
+    expected["keras state"] = np.concatenate([np.ravel(v) for v in model.optimizer.variables])
+
+    models = chains()
+    for each in models:
+        after_a_step(each, LINE, LINE[:, :1])
+    checkpoint_of(models).write(folder / "checkpoint")
+    expected["checkpoint"] = [after_a_step(each, LINE, LINE[:, :1]) for each in models]
+
+    samples = optimizers.PosteriorSamples(burn_in=0, thin=1, directory=folder / "posterior")
+    models[0].fit(LINE, LINE[:, :1], epochs=2, callbacks=[samples], verbose=0)
+    expected["posterior"] = samples.predict(LINE).mean
+
+    root, calls = tf.Module(), valid_calls()
+    root.state = [variable for arguments in calls.values() for variable in variables_of(arguments)]
+    root.calls = {
+        name: tf.function(functools.partial(call, name, arguments), input_signature=[])
+        for name, arguments in calls.items()
+    }
+    tf.saved_model.save(root, folder / "saved_model")
+    for name, function in root.calls.items():
+        expected[name] = np.concatenate([np.ravel(result) for result in function()])
+    np.savez(folder / "expected.npz", **expected)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
