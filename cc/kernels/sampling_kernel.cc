@@ -35,6 +35,11 @@ absl::Status CheckSource(const tf::TensorShape& images, const tf::TensorShape& f
     return InvalidArgument("images must have a height and width of at most ", kMaxImageSide,
                            "; got shape ", images.DebugString());
   }
+  // An empty tensor can have any number, and a scalar fill is repeated for each.
+  if (images.dim_size(3) > kMaxImageSide) {
+    return InvalidArgument("images has too many channels: at most ", kMaxImageSide, "; got shape ",
+                           images.DebugString());
+  }
   if (fill.dims() > 2 ||
       (fill.dims() > 0 && fill.dim_size(fill.dims() - 1) != images.dim_size(3)) ||
       (fill.dims() == 2 && fill.dim_size(0) != images.dim_size(0))) {
@@ -69,9 +74,6 @@ absl::Status SamplingKernel::ReadSource(tf::OpKernelContext* context, const tf::
   const int64_t channels = images.dim_size(3);
   problem->fill = fill;
   if (fill.dims() == 0 && problem->batch > 0) {
-    // Only an empty tensor can have this many, and its bytes could overflow.
-    if (channels > kMaxImageSide * kMaxImageSide)
-      return InvalidArgument("images has too many channels: ", channels);
     TF_PLUGIN_RETURN_IF_ERROR(context->allocate_temp(fill.dtype(), {channels}, &problem->fill));
     const size_t size = fill.TotalBytes();
     for (int64_t c = 0; c < channels; ++c) {

@@ -22,7 +22,7 @@ CHOICES = {
 
 def spoiled(rng, value):
     """With another rank, size, dtype or content."""
-    array = np.array(value)
+    array = np.array(value.numpy() if isinstance(value, tf.Variable) else value)
     shape, axis, way = list(array.shape), rng.integers(max(array.ndim, 1)), rng.integers(8)
     if way == 0:
         array = array[..., None] if rng.random() < 0.5 or not array.size else array.ravel()[0]
@@ -32,7 +32,8 @@ def spoiled(rng, value):
     elif way == 2:
         array = array.astype(rng.choice(["uint8", "int32", "int64", "float16", "float64", "bool"]))
     elif way == 3 and len(shape) > 1:  # Huge, yet empty.
-        shape[axis - 1], shape[axis] = 0, rng.choice([2**31 - 1, 2**31, 2**40])
+        # Not a batch of 2^31, whose output a large machine would really compute.
+        shape[axis - 1], shape[axis] = 0, rng.choice([2**31 - 1, 2**31, 2**40]) if axis else 2**40
         array = np.zeros(shape, array.dtype) if np.prod(np.float64(shape) + 1) < 2**58 else array
     elif way == 4:
         array = np.resize(array, (1,) * 9)
@@ -131,9 +132,10 @@ def test_100_000_steps_leak_nothing(jit_compile):
                 total += tf.reduce_sum(tf.cast(call(name, varying)[0], tf.float32))
         return total
 
-    run(tf.constant(1000))
+    steps = tf.constant(10_000)
+    run(steps)
     before = mallinfo()
-    assert np.isfinite(run(tf.constant(100_000)))
+    assert np.isfinite([run(steps) for _ in range(10)]).all()
     after = mallinfo()
     # The least that malloc hands out, once a step, would be 3.2 MB.
     assert ctypes.c_int(after.used + after.mapped - before.used - before.mapped).value < 2_000_000

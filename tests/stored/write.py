@@ -31,7 +31,9 @@ def model_of_every_layer():
     h = trees.TreeRNN(keras.layers.SimpleRNNCell(2))(h, parents)
     transforms = keras.layers.Dense(8, kernel_initializer="zeros")(keras.layers.Flatten()(pictures))
     transforms += np.float32([0.9, 0.1, 0, 0, 1, 0.2, 0, 0])
-    warped = image.SpatialTransformer()([image.RandomWarp(rotation=0.1, seed=1)(pictures), transforms])
+    warped = image.SpatialTransformer()(
+        [image.RandomWarp(rotation=0.1, seed=1)(pictures), transforms]
+    )
     features = [trees.RootState()(h, parents), trees.TreePooling("max")(h, parents)]
     features.append(gradients.BinaryThreshold()(keras.layers.Flatten()(warped)))
     head = keras.Sequential([keras.Input((20,)), keras.layers.Dense(1, "gelu")])
