@@ -10,7 +10,7 @@ import kornia
 import tensorflow as tf
 import torch
 
-from benchmarks import elementwise, gradients, harness, image, optimizers, trees
+from benchmarks import chart, elementwise, gradients, harness, image, optimizers, trees
 from tf_plugin._cli import main as tf_plugin_main
 
 
@@ -22,6 +22,7 @@ def main() -> int:
     parser.add_argument("--scale", type=int, default=1, help="multiplies every size")
     parser.add_argument("--memory", action="store_true", help="also print peak memory")
     parser.add_argument("--sst", type=Path, help="the Stanford Sentiment Treebank's train.txt")
+    parser.add_argument("--chart", type=Path, help="draws the ratios that have targets")
     arguments = parser.parse_args()
 
     tf.config.threading.set_intra_op_parallelism_threads(arguments.threads)
@@ -42,9 +43,12 @@ def main() -> int:
     names = [name for name in builders if all(word in name for word in arguments.words)]
     if not names:
         parser.error("no workload matches; they are:\n" + "\n".join(builders))
-    missed = sum(
-        harness.report(name, builders[name](), arguments.rounds, arguments.memory) for name in names
-    )
+    outcomes = []
+    for name in names:
+        outcomes += harness.report(name, builders[name](), arguments.rounds, arguments.memory)
+    if arguments.chart:
+        chart.draw(outcomes, arguments.chart)
+    missed = sum(outcome.ratio < outcome.target for outcome in outcomes)
     print(f"\n{missed} targets missed")
     return 1 if missed else 0
 

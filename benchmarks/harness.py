@@ -25,6 +25,15 @@ class Workload:
     peers: Sequence[Peer]
 
 
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    """Against a peer that has a target."""
+
+    name: str
+    ratio: float
+    target: float
+
+
 Builders = dict[str, Callable[[], Workload]]
 
 
@@ -38,8 +47,8 @@ def _seconds_per_call(run: Callable[[], object]) -> float:
     return elapsed / calls
 
 
-def report(name: str, workload: Workload, rounds: int, with_memory: bool) -> int:
-    """Prints a line for each peer, and returns how many targets were missed."""
+def report(name: str, workload: Workload, rounds: int, with_memory: bool) -> list[Outcome]:
+    """Prints a line for each peer."""
     contenders = [workload.ours, *(peer.run for peer in workload.peers)]
     turns = [[_seconds_per_call(run) for run in contenders] for _ in range(rounds)]
     ours, *others = zip(*turns, strict=True)
@@ -49,12 +58,12 @@ def report(name: str, workload: Workload, rounds: int, with_memory: bool) -> int
         return f"  {label:<28}{statistics.median(times) * 1e3:10.3f} ms{memory}"
 
     print(f"{name}\n{costs('tf_plugin', workload.ours, ours)}")
-    missed = 0
+    outcomes = []
     for peer, times in zip(workload.peers, others, strict=True):
         ratio = statistics.median(theirs / own for theirs, own in zip(times, ours, strict=True))
         line = f"{costs(peer.name, peer.run, times)}{ratio:8.2f}x"
         if peer.target is not None:
-            missed += ratio < peer.target
+            outcomes.append(Outcome(f"{name}: {peer.name}", ratio, peer.target))
             line += f"   target {peer.target:.3g}x: {'met' if ratio >= peer.target else 'MISSED'}"
         print(line, flush=True)
-    return missed
+    return outcomes

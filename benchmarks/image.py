@@ -95,7 +95,9 @@ def _compiled_rotation(shape: tuple[int, ...]) -> Workload:
     ours = tf.function(lambda x, t: tf_plugin.image.transform(x, t, "bilinear"), jit_compile=True)
     stock = functools.partial(tf.function(_stock), *tensors)
     _check_agreement("stock", ours(*tensors).numpy(), stock().numpy())
-    return Workload(functools.partial(ours, *tensors), [Peer("stock, without XLA", stock, 1.5)])
+    plain = functools.partial(tf.function(ours.python_function), *tensors)
+    peers = [Peer("stock, without XLA", stock, 1.5), Peer("tf_plugin without XLA", plain)]
+    return Workload(functools.partial(ours, *tensors), peers)
 
 
 def _rotation_and_gradients(shape: tuple[int, ...]) -> Workload:

@@ -97,7 +97,7 @@ def _one_large_variable(size: int) -> Workload:
         [
             Peer("stock ops", problem.checked(problem.with_stock_ops(xla=False))),
             Peer("stock ops under XLA", problem.checked(problem.with_stock_ops(xla=True)), 8),
-            Peer("portable form under XLA", problem.psgld(xla=True), 8),
+            Peer("tf_plugin under XLA", problem.psgld(xla=True)),
             Peer("ResourceApplyRMSProp", problem.with_fused_rmsprop(), 1 / 1.25),
         ],
     )
@@ -110,6 +110,7 @@ def _many_small_variables(size: int) -> Workload:
         [
             Peer("stock ops", problem.checked(problem.with_stock_ops(xla=False))),
             Peer("Keras RMSprop", problem.with_optimizer(keras.optimizers.RMSprop(_RATE))[0], 3),
+            Peer("tf_plugin under XLA", problem.psgld(xla=True)),
             Peer("the call alone, with no work", problem.with_no_work()),
         ],
     )

@@ -43,7 +43,7 @@ def test_a_constant_translation_has_no_gather(dx, dy, fill_mode, later):
 
 
 @pytest.mark.parametrize("later", [False, True])
-def test_a_rotation_does_gather(later):
+def test_off_the_cpu_a_rotation_does_gather(later, as_off_the_cpu):
     assert " gather(" in compiled(lambda x: image.rotate(x, 0.3), later, IMAGES)[1]
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+import tf_plugin
 from tests.graphs import op_types
 from tests.optimizers import raw, reference
 from tests.optimizers.models import SAMPLERS, TOKENS, assert_same_weights, embedding_model, fit
@@ -144,7 +145,7 @@ def test_the_raw_op_checks_its_inputs(shape, values, indices, message):
 
 
 @pytest.mark.parametrize("lazy", [False, True])
-def test_xla_ignores_a_bad_index(lazy):
+def test_the_portable_form_under_xla_ignores_a_bad_index(lazy):
     variable, optimizer = (
         tf.Variable([1.0, 1.0]),
         SGLD(1.0, data_size=1, temperature=0, lazy_sparse=lazy),
@@ -155,5 +156,6 @@ def test_xla_ignores_a_bad_index(lazy):
         optimizer.apply([tf.IndexedSlices(tf.ones(3), indices)], [variable])
 
     optimizer.build([variable])
-    step(tf.constant([-1, 0, 2]))
+    with tf_plugin.portable():
+        step(tf.constant([-1, 0, 2]))
     assert variable.numpy().tolist() == [0, 1]

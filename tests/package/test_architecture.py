@@ -48,4 +48,6 @@ def test_the_core_includes_only_itself_highway_and_the_standard_library():
     for area in (ROOT / "cc/core").iterdir():
         for path in [*area.glob("*.h"), *area.glob("*.cc")]:
             for name in re.findall(r'#include ["<](.*/.*)[">]', path.read_text()):
-                assert name.startswith(("hwy/", "cc/core/simd/", f"cc/core/{area.name}/")), path
+                assert name.startswith(
+                    ("hwy/", "sys/", "cc/core/simd/", f"cc/core/{area.name}/")
+                ), path

@@ -17,7 +17,8 @@ def listing(module):
         if inspect.ismodule(value):
             yield from listing(value)
             continue
-        yield f"{path}{signature(value)}"
+        plain_error = inspect.isclass(value) and value.__init__ is ValueError.__init__
+        yield f"{path}{'' if plain_error else signature(value)}"
         for member, attribute in vars(value).items() if inspect.isclass(value) else ():
             attribute = getattr(attribute, "__func__", attribute)
             if not member.startswith("_"):

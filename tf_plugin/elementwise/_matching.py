@@ -46,7 +46,7 @@ def _bindings(
 
 
 def _scalar_nodes(region: Region) -> set[int]:
-    scalars = set()
+    scalars: set[int] = set()
     for index, node in enumerate(region.program.nodes):
         single = node.op != "input" or region.inputs[node.detail].shape.num_elements() == 1
         if single and scalars.issuperset(node.operands):

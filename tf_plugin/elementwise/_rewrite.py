@@ -35,7 +35,8 @@ def _is_shown(op: tf.Operation) -> bool:
 
 
 def _shown_sources(op: tf.Operation, prefix: str) -> tuple[str, ...]:
-    names, pending = {}, [x.op for x in reversed(op.inputs)]
+    names: dict[str, None] = {}
+    pending = [x.op for x in reversed(op.inputs)]
     while pending:
         source = pending.pop()
         if _is_shown(source) or (
@@ -65,22 +66,25 @@ class Rewriter:
             replacements.append(
                 _compat.Replacement(region.ops, region.inputs, region.outputs, emit)
             )
-            owners = {
+            owners: dict[int, tuple[str, str | None]] = {
                 node: (match.claim.backend, match.function.symbol)
                 for match in matches
                 for node in match.covered
             }
             for op in region.ops:
                 value = region.values[op.outputs[0].name].index
-                own = all(value != region.values[x.name].index for x in _reader.operands_of(op))
-                owner = owners.get(value, ("built-in", None)) if own else ("none needed", None)
-                places[op] = self._region_count, *owner
+                backend, symbol = owners.get(value, ("built-in", None))
+                if any(value == region.values[x.name].index for x in _reader.operands_of(op)):
+                    backend, symbol = "none needed", None
+                places[op] = self._region_count, backend, symbol
         for op in filter(_is_shown, graph.get_operations()):
             name, kind = NAME_OF_RAW_OP.get(op.type, op.type), "other"
             if name in TABLE:
                 single = TABLE[name].arity == 1 or name in (*SHAPE_OPS, "leaky_relu")
                 kind = "element-wise" if single else "broadcasting"
-            place = places.get(op, (None, None, None))
-            inputs = _shown_sources(op, prefix)
-            self.rows.append(Row(prefix + op.name, name, kind, *place, reasons.get(op), inputs))
+            number, owner, symbol = places.get(op, (None, None, None))
+            reason, inputs = reasons.get(op), _shown_sources(op, prefix)
+            self.rows.append(
+                Row(prefix + op.name, name, kind, number, owner, symbol, reason, inputs)
+            )
         return replacements

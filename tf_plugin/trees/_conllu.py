@@ -34,7 +34,7 @@ def _sentence(source: Source, rows: list[tuple[int, str]], label: str, token: st
         if 0 <= (spaces := row.find("  ")) < row.rindex("\t"):
             raise source.error(number, spaces + 1, "a column cannot hold two spaces in a row")
         try:
-            word = parse_line(row, DEFAULT_FIELDS, _PARSERS)
+            word: dict[str, Any] = parse_line(row, DEFAULT_FIELDS, _PARSERS)
         except ParseException as error:
             raise source.error(
                 number, head_column if "'head'" in str(error) else 1, str(error)
