@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Prints the path of the VOLK library, which the tests bind as an element-wise backend. If the
-# system has none, installs it from conda-forge into build/volk, or else from Debian.
+# system has none, installs it from Debian when run as root, or else from conda-forge into build/volk.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -9,12 +9,12 @@ find_volk() {
     sort | head -n 1 || true
 }
 
+if [[ -z $(find_volk) && $EUID == 0 ]] && command -v apt-get >/dev/null; then
+  (apt-get update -qq && apt-get install -y -qq --no-install-recommends libvolk2-dev) >&2 || true
+fi
 if [[ -z $(find_volk) ]]; then
-  if conda=$(command -v micromamba || command -v mamba || command -v conda); then
-    "$conda" create --yes --quiet --prefix "$PWD/build/volk" --override-channels \
-      --channel conda-forge volk >&2
-  else
-    apt-get update -qq >&2 && apt-get install -y -qq libvolk2-dev >&2
-  fi
+  conda=$(command -v micromamba || command -v mamba || command -v conda)
+  "$conda" create --yes --quiet --prefix "$PWD/build/volk" --override-channels \
+    --channel conda-forge volk >&2
 fi
 find_volk | grep .
