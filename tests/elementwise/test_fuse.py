@@ -231,6 +231,23 @@ def test_decorators_methods_structures_and_python_arguments():
     ]
 
 
+def test_inside_a_keras_layer():
+    scale = fuse(lambda x, w: x * w)
+
+    class Scaled(keras.layers.Layer):
+        def build(self, shape):
+            self.w = self.add_weight((), "ones")
+
+        @fuse
+        def call(self, x):
+            return scale(x, self.w) + self.w
+
+    model = keras.Sequential([keras.Input((1,)), Scaled()])
+    model.compile(keras.optimizers.SGD(0.01), "mse")
+    model.train_on_batch(np.float32([[2]]), np.float32([[0]]))
+    assert float(model.weights[0]) == pytest.approx(1 - 0.01 * 2 * 3 * 3)
+
+
 def test_jacobians_and_forward_mode():
     def function(x, b):
         return tf.tanh(x + b) * b

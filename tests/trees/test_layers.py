@@ -143,10 +143,9 @@ def test_fit_learns_with_one_trace_and_predicts(padded):
     assert history["accuracy"][-1] == 1
     predicted = model.predict(trees.dataset(FOREST, 5, padded=padded), verbose=0).argmax(-1)
     assert predicted.tolist() == [int(tree.labels[0]) for tree in FOREST]
-    traced = tf.function(model)
-    for x, _ in batches:
-        traced.get_concrete_function(batches.element_spec[0])(x)
-    assert traced.experimental_get_tracing_count() == 1
+    traced = tf.function(model).get_concrete_function(batches.element_spec[0])
+    for x, labels in batches:
+        np.testing.assert_array_equal(np.argmax(traced(x), -1), labels)
 
 
 def test_fit_under_xla_matches_the_native_kernel():

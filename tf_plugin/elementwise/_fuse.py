@@ -1,6 +1,8 @@
 """`fuse`, for functions and Keras models."""
 
+import contextlib
 import functools
+import inspect
 import weakref
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -17,6 +19,15 @@ from tf_plugin.elementwise._rewrite import Rewriter
 Backends = Backend | str | Iterable[Backend | str]
 
 
+def _without_keras_variables(*arguments: Any) -> Any:
+    """`tf.function` cannot take them as arguments, but takes the `tf.Variable` in each."""
+    if not any(isinstance(x, keras.Variable) for x in tf.nest.flatten(arguments)):
+        return arguments
+    return tf.nest.map_structure(
+        lambda x: x.value if isinstance(x, keras.Variable) else x, arguments
+    )
+
+
 class FusedFunction:
     """Traced as a `tf.function` is, with the element-wise regions of each trace fused."""
 
@@ -27,6 +38,8 @@ class FusedFunction:
         self._eager = tf.function(self._call_fused, autograph=False, **options)
         # Not `functools.wraps`: TensorFlow follows `__wrapped__`, and would call the original.
         self.__name__, self.__doc__ = getattr(function, "__name__", "fused"), function.__doc__
+        with contextlib.suppress(ValueError):  # Not every callable has one.
+            self.__signature__ = inspect.signature(function)
 
     def _trace(self, *arguments: Any, **keywords: Any) -> tuple[Any, Any, Explanation]:
         traced = self._plain.get_concrete_function(*arguments, **keywords)
@@ -44,6 +57,7 @@ class FusedFunction:
 
     @tf.autograph.experimental.do_not_convert
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        arguments, keywords = _without_keras_variables(arguments, keywords)
         if not _native.use_native() or (_compat.tracing_for_xla() and not self._backends):
             if not _native.portable_only():
                 _op.warn_of_unused(self._backends)
@@ -52,6 +66,7 @@ class FusedFunction:
 
     def explain(self, *arguments: Any, **keywords: Any) -> Explanation:
         """What becomes of each op, for these arguments or `tf.TensorSpec`s. Nothing is run."""
+        arguments, keywords = _without_keras_variables(arguments, keywords)
         return self._trace(*arguments, **keywords)[2]
 
     def __get__(self, instance: Any, owner: type | None = None) -> "FusedFunction":
