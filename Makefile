@@ -82,7 +82,7 @@ fuzz: $(VENV)/.tools
 		EXTRA="$(SANITIZERS) -fsanitize=fuzzer-no-link -fno-sanitize=function"
 
 arm-test: $(VENV)/.tools
-	$(core_tests) test CXX=aarch64-linux-gnu-g++ EXTRA="-O2 -static" RUN=qemu-aarch64
+	$(core_tests) test CXX=aarch64-linux-gnu-g++ EXTRA="-O1 -static" RUN=qemu-aarch64
 
 dist-check: install
 	$(BIN)/python build_deps/dist_check.py $(ARGS)

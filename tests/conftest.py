@@ -1,9 +1,14 @@
 import contextlib
+import gc
 import os
 
 import pytest
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+# Each core has a test process already, and idle BLAS threads spin.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Tracing makes many objects, and each full collection walks all of TensorFlow's.
+gc.set_threshold(100_000, 20, 100)
 
 
 @pytest.fixture(params=["native", "portable"])

@@ -7,7 +7,7 @@ import tensorflow as tf
 import tf_plugin
 from tests.contract.rows import ROWS
 from tests.graphs import op_types
-from tests.processes import run_python
+from tests.processes import ROOT, run_python
 from tf_plugin._native import libraries
 
 every_row = pytest.mark.parametrize("row", ROWS.values(), ids=ROWS)
@@ -130,4 +130,7 @@ def test_saved_model_in_a_new_process_on_one_and_two_threads(
 )
 def test_kernel_tests_pass_on_the_other_instruction_sets(instruction_set):
     selection = "-m", "kernel", "-k", "not portable", "-q", "-p", "no:cacheprovider"
-    run_python("-m", "pytest", *selection, TF_PLUGIN_SIMD=instruction_set)
+    files = [
+        path for path in ROOT.glob("tests/*/test_*.py") if "mark." + "kernel" in path.read_text()
+    ]
+    run_python("-m", "pytest", *files, *selection, TF_PLUGIN_SIMD=instruction_set)

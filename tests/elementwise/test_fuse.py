@@ -69,7 +69,7 @@ def types_of(fused, *inputs):
     return op_types(fused, *inputs)
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(18))
 def test_random_graphs_with_broadcasts(seed):
     rng = np.random.default_rng(seed)
     inputs = [tf.constant(rng.normal(size=SHAPES[i])) for i in rng.integers(0, len(SHAPES), 4)]

@@ -39,10 +39,10 @@ if __name__ == "__main__":
         for ours, expected in zip(model.get_weights(), alone.get_weights(), strict=True):
             np.testing.assert_allclose(ours, expected, atol=1e-5)
 
-        # The last batch leaves one replica without a tree.
-        history = model.fit(trees.dataset(FOREST, 5, **options, strategy=strategy), verbose=0)
-        assert np.isfinite(history.history["loss"]).all()
-        assert all(np.isfinite(weight).all() for weight in model.get_weights())
+    # The last batch leaves one replica without a tree.
+    history = model.fit(trees.dataset(FOREST, 5, **options, strategy=strategy), verbose=0)
+    assert np.isfinite(history.history["loss"]).all()
+    assert all(np.isfinite(weight).all() for weight in model.get_weights())
 
     ((_, halves),) = next(iter(strategy.experimental_distribute_dataset(trees.dataset(FOREST, 2))))
     with pytest.raises(tf.errors.InvalidArgumentError, match="cut in pieces"):

@@ -143,8 +143,8 @@ HWY_INLINE hn::Vec<D> Decay(D d, hn::Vec<D> x) {
   hn::Vec<D> rounded;
   const auto negative = AtLeast(hn::Or(x, hn::SignBit(d)), hn::Set(d, ByType<D>(-88, -709)));
   const auto fraction = SplitExp(d, negative, rounded);
-  const auto scale = PowerOfTwo(d, rounded);
-  return hn::MulAdd(fraction, scale, scale);
+  // Not fraction * 2^k + 2^k: without FMA, that product would be flushed to zero too soon.
+  return hn::Mul(hn::Add(fraction, hn::Set(d, 1)), PowerOfTwo(d, rounded));
 }
 
 // Within 4.

@@ -17,7 +17,7 @@
                                                              : &HWY_STATIC_DISPATCH(function))
 #else
 #define TF_PLUGIN_DISPATCH(instruction_set, function) \
-  (static_cast<void>(instruction_set), &HWY_STATIC_DISPATCH(function))
+  [](::tf_plugin::InstructionSet) { return &HWY_STATIC_DISPATCH(function); }(instruction_set)
 #endif
 
 #endif  // TF_PLUGIN_CC_CORE_SIMD_TARGETS_H_
