@@ -56,7 +56,7 @@ def _scalar_nodes(region: Region) -> set[int]:
 
 def match(region: Region, backends: Sequence[Backend]) -> list[Match]:
     """The longest match wins; then the earlier backend; then the one with more scalars."""
-    program, outputs = region.program, {region.values[x.name].index for x in region.outputs}
+    program, outputs = region.program, set(region.output_nodes)
     needed, scalars = sorted(program.needed_for(outputs)), _scalar_nodes(region)
     users = collections.defaultdict(set)
     for index in needed:

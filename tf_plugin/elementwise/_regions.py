@@ -20,6 +20,10 @@ class Region:
     outputs: list[tf.Tensor]  # Those that something outside the region uses.
     values: dict[str, Value]  # By the name of a tensor.
 
+    @property
+    def output_nodes(self) -> list[int]:
+        return [self.values[output.name].index for output in self.outputs]
+
 
 def _in_order(graph: tf.Graph) -> list[tf.Operation]:
     """Each after those it depends on; taking a loop's gradient upsets a graph's own order."""

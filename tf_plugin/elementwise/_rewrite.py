@@ -18,12 +18,10 @@ _PLUMBING = "Const", "Placeholder", "NoOp", "ReadVariableOp", "Identity", "Ident
 def _emit(
     region: _regions.Region, matches: Sequence[_matching.Match], inputs: list[tf.Tensor]
 ) -> list[tf.Tensor]:
-    outputs = [region.values[x.name].index for x in region.outputs]
+    dtypes = [output.dtype for output in region.outputs]
     claims = {match.root: match.claim for match in matches}
     with tf.device(region.ops[0].device):
-        return _op.run(
-            region.program, outputs, claims, inputs, region.dtype, [x.dtype for x in region.outputs]
-        )
+        return _op.run(region.program, region.output_nodes, claims, inputs, region.dtype, dtypes)
 
 
 def _is_shown(op: tf.Operation) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tf_plugin import _checks
 from tf_plugin.gradients._custom_op import custom_op
 from tf_plugin.gradients._rules import sum_to_shape, trusted
 
@@ -17,14 +18,8 @@ _SURROGATES: dict[str, Callable[[tf.Tensor, tf.Tensor], tf.Tensor]] = {
 }
 
 
-def _check_surrogate(surrogate: str) -> None:
-    if surrogate not in _SURROGATES:
-        choices = ", ".join(map(repr, _SURROGATES))
-        raise ValueError(f"`surrogate` must be one of {choices}; got {surrogate!r}")
-
-
 def _above(x: tf.Tensor, threshold: tf.Tensor, surrogate: str) -> tf.Tensor:
-    _check_surrogate(surrogate)
+    _checks.choice("surrogate", surrogate, _SURROGATES)
     if not x.dtype.is_floating:
         raise TypeError(f"`x` must be floating-point; got {x.dtype.name}")
     return x > tf.cast(threshold, x.dtype)
@@ -142,7 +137,7 @@ class BinaryThreshold(keras.Layer):
     def __init__(
         self, threshold: float = 0.0, surrogate: str = "identity", **layer_arguments: Any
     ) -> None:
-        _check_surrogate(surrogate)
+        _checks.choice("surrogate", surrogate, _SURROGATES)
         super().__init__(**layer_arguments)
         self.threshold, self.surrogate = float(threshold), surrogate
         self.supports_masking = True

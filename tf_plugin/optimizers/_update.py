@@ -47,6 +47,6 @@ def _apply_native(step: Step, operands: Sequence[Operand]) -> tf.Operation | Non
     )
 
 
-for _sampler in ("PSGLD", "SGHMC", "SGLD"):
+for _sampler in SLOT_NAMES:
     for _op_type in (f"Apply{_sampler}", f"SparseApply{_sampler}"):
         _native.register_lowering(_op_type, None)

@@ -77,7 +77,7 @@ def _open_list(tree: Tree, node: int, children: list[int]) -> str:
 
 def unparse(tree: Tree, format: str) -> str:
     children, parts = children_of(tree), [""]
-    for node, entering in walk(tree):
+    for node, entering in walk(children):
         label, token = tree.labels[node], tree.tokens[node]
         if not entering:
             parts.append("" if format == "sexp" and token else ")")

@@ -66,7 +66,7 @@ class Tree:
         children = children_of(self)
         lines: list[str] = []
         continues: list[bool] = []  # For each open node, whether a sibling follows it.
-        for node, entering in walk(self):
+        for node, entering in walk(children):
             if not entering:
                 continues.pop()
                 continue
@@ -205,9 +205,8 @@ def children_of(tree: Tree) -> list[list[int]]:
     return children
 
 
-def walk(tree: Tree) -> Iterator[tuple[int, bool]]:
+def walk(children: list[list[int]]) -> Iterator[tuple[int, bool]]:
     """Gives `(node, True)` before a node's descendants and `(node, False)` after them."""
-    children = children_of(tree)
     pending = [(children[NO_PARENT][0], True)]
     while pending:
         node, entering = pending.pop()

@@ -161,7 +161,7 @@ def read_py150(source: Source) -> Iterator[Tree]:
 
 def unparse_nested(tree: Tree) -> str:
     children, parts = children_of(tree), []
-    for node, entering in walk(tree):
+    for node, entering in walk(children):
         if not entering:
             parts.append("]}" if children[node] else "}")
             continue
@@ -176,7 +176,9 @@ def unparse_nested(tree: Tree) -> str:
 
 def unparse_py150(tree: Tree) -> str:
     children = children_of(tree)
-    number = {node: i for i, node in enumerate(node for node, entering in walk(tree) if entering)}
+    number = {
+        node: i for i, node in enumerate(node for node, entering in walk(children) if entering)
+    }
     nodes = []
     for node in number:
         rest = {"value": tree.tokens[node], "children": [number[child] for child in children[node]]}

@@ -130,7 +130,8 @@ def schedule(parents: Any, direction: str = "up", arity: int | None = None) -> S
     """Checks a flat or padded batch, and groups the nodes of all its trees by level.
 
     A node depends only on those of lower levels. A parent out of range, a cycle, or more children
-    than `arity` is an error that names the node. XLA cannot raise it; there, every level is -1.
+    than `arity` is an error that names the node. The portable form cannot raise it under XLA;
+    there, every level is -1.
 
     >>> schedule([-1, 0, 0, 4, -1]).levels.numpy().tolist()
     [1, 0, 0, 0, 1]
