@@ -35,7 +35,11 @@ target_precompile_headers(ops PRIVATE <tensorflow/core/framework/op_kernel.h>
                           <tensorflow/core/framework/shape_inference.h>)
 target_link_libraries(ops PRIVATE core ${TF_root}/libtensorflow_framework.so.2)
 
-add_library(xla MODULE cc/xla/hosted_kernel.cc cc/xla/lowering.cc)
+file(GLOB XLA_SOURCES CONFIGURE_DEPENDS cc/xla/*.cc)
+add_library(xla MODULE ${XLA_SOURCES})
+# XLA's headers take longest, so they are read once. Those of its FFI clash with the rest.
+set_target_properties(xla PROPERTIES UNITY_BUILD ON)
+set_source_files_properties(cc/xla/hosted_kernel.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_target_properties(xla PROPERTIES OUTPUT_NAME tf_plugin_xla INSTALL_RPATH "$ORIGIN/../../tensorflow")
 target_include_directories(xla SYSTEM PRIVATE ${TF_root}/include ${TF_root}/include/external/highwayhash
                            ${TF_root}/include/external/farmhash_archive/src)

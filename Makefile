@@ -6,14 +6,14 @@ TENSORFLOW ?= tensorflow>=2.21,<2.23
 ADDONS_PYTHON ?= python3.11
 
 ADDONS_VENV := .venv-addons
-EXTRAS := arviz,demo,test,lint
+EXTRAS := test,lint
 BIN := $(VENV)/bin
 CC_FILES := $(shell find cc examples tests tf_plugin -name '*.cc' -o -name '*.[ch]')
 # Folders are listed so that adding or removing a file counts as a change.
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard build_deps/*.py build_deps/*.bzl) \
 	$(shell find cc)
 
-.PHONY: install demo test lint format bench parity bazel-test sanitize fuzz arm-test dist-check clean
+.PHONY: install demo test lint format bench parity bazel-test core-test sanitize fuzz arm-test dist-check clean
 
 install: $(VENV)/.installed
 
@@ -68,10 +68,14 @@ parity: install $(ADDONS_VENV)/.installed
 bazel-test: $(VENV)/.tools
 	PYTHON_BIN_PATH="$(abspath $(BIN))/python" build_deps/bazel.sh test //...
 
-SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all \
+	-DTF_PLUGIN_CACHE_MEGABYTES=0
 FUZZ_SECONDS ?= 600
 core_tests = $(MAKE) -j2 -f build_deps/core_tests.mk OUT=build/$@ HIGHWAY="$$($(BIN)/python -c \
 	'from build_deps.probe import probe; print(probe()["highway"])')"
+
+core-test: $(VENV)/.tools
+	$(core_tests) test EXTRA=-O1
 
 sanitize: $(VENV)/.tools
 	$(core_tests) test EXTRA="$(SANITIZERS)"

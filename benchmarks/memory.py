@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from tf_plugin import _native
+
 
 def _status_megabytes(field: str) -> float:
     match = re.search(rf"{field}:\s+(\d+) kB", Path("/proc/self/status").read_text())
@@ -16,7 +18,8 @@ def _status_megabytes(field: str) -> float:
 def peak_extra_megabytes(run: Callable[[], object]) -> float:
     """How far resident memory rises during a call, its result included."""
     run()
-    # Freed memory that malloc still holds would hide the call's needs.
+    # Freed memory that we or malloc still hold would hide the call's needs.
+    _native.libraries.kernels.TfPluginClearBlockCache()
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
     before = _status_megabytes("VmRSS")

@@ -1,5 +1,5 @@
 # Builds the core and its tests without TensorFlow's libraries, for any compiler and flags.
-# The Makefile's sanitize, fuzz and arm-test set OUT, CXX, EXTRA, RUN and HIGHWAY.
+# The Makefile's core-test, sanitize, fuzz and arm-test set OUT, CXX, EXTRA, RUN and HIGHWAY.
 
 FLAGS := -std=c++17 -Wall -ffp-contract=off -I. -isystem $(HIGHWAY) -MMD $(EXTRA)
 objects_of = $(patsubst %.cc,$(OUT)/%.o,$(wildcard $(1)))
@@ -16,10 +16,10 @@ $(OUT)/%.o: %.cc
 	$(CXX) $(FLAGS) -c $< -o $@
 
 $(OUT)/tests/cc/%.bin: $(OUT)/tests/cc/%.o $(call objects_of,cc/core/*/*.cc)
-	$(CXX) $(EXTRA) $^ -o $@
+	$(CXX) $(EXTRA) -pthread $^ -o $@
 
 $(OUT)/brackets: $(call objects_of,cc/core/trees/brackets.cc cc/core/trees/forest.cc)
-$(OUT)/region: $(call objects_of,cc/core/elementwise/*.cc cc/core/simd/instruction_set.cc)
+$(OUT)/region: $(call objects_of,cc/core/elementwise/*.cc cc/core/simd/*.cc)
 $(OUT)/brackets $(OUT)/region: $(OUT)/%: $(OUT)/tests/fuzz/%.o
 	$(CXX) $(EXTRA) -fsanitize=fuzzer $^ -o $@
 

@@ -13,7 +13,10 @@ if [[ -z $(find_volk) && $EUID == 0 ]] && command -v apt-get >/dev/null; then
   (apt-get update -qq && apt-get install -y -qq --no-install-recommends libvolk2-dev) >&2 || true
 fi
 if [[ -z $(find_volk) ]]; then
-  conda=$(command -v micromamba || command -v mamba || command -v conda)
+  conda=$(command -v micromamba || command -v mamba || command -v conda) || {
+    echo "The tests need VOLK. Install it (libvolk2-dev), or micromamba to fetch it." >&2
+    exit 1
+  }
   "$conda" create --yes --quiet --prefix "$PWD/build/volk" --override-channels \
     --channel conda-forge volk >&2
 fi

@@ -1,10 +1,6 @@
-load("//build_deps:flags.bzl", "COPTS")
+load("//build_deps:rules.bzl", "AREAS", "glue_library")
 
-cc_library(
+glue_library(
     name = "kernels",
-    srcs = glob(["*.cc", "*.h"]),
-    copts = COPTS + ["-fvisibility=hidden"],
-    visibility = ["//:__pkg__"],
-    deps = ["//cc/core/elementwise", "//cc/core/image", "//cc/core/optimizers", "//cc/core/simd", "//cc/core/trees", "@local_tf//:framework"],
-    alwayslink = True,
+    deps = AREAS + ["@local_tf//:framework"],
 )

@@ -30,7 +30,7 @@ class FusedKernel : public NativeKernel {
     }
     for (const tf::DataType type : types) {
       if (type != tf::DT_BOOL && type != tf::DataTypeToEnum<T>::value) {
-        return InvalidArgument(what, " must be of type T or bool; got ", tf::DataTypeString(type));
+        return InvalidArgument(what, " must be of type T or bool; got ", DtypeName(type));
       }
       bools.push_back(type == tf::DT_BOOL);
     }

@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "absl/strings/str_join.h"
-#include "cc/core/simd/buffer.h"
+#include "cc/core/simd/block_cache.h"
 #include "tensorflow/core/util/work_sharder.h"
 
 namespace tf_plugin {
@@ -52,7 +52,31 @@ class TaskList {
   std::condition_variable finished_;
 };
 
+class CachedBuffer : public tf::TensorBuffer {
+ public:
+  CachedBuffer(BlockCache::Block block, size_t size)
+      : TensorBuffer(block.get()), block_(std::move(block)), size_(size) {}
+  size_t size() const override { return size_; }
+  TensorBuffer* root_buffer() override { return this; }
+  void FillAllocationDescription(tf::AllocationDescription*) const override {}
+
+ private:
+  const BlockCache::Block block_;
+  const size_t size_;
+};
+
+// Other allocators pool memory themselves, pin it for a GPU, or hand out XLA's buffers.
+bool ComesFromMalloc(tf::OpKernelContext* context, int output) {
+  const tf::AllocatorAttributes attributes = context->output_alloc_attr(output);
+  return attributes.scope_id == 0 && context->device()->GetAllocator(attributes)->Name() == "cpu";
+}
+
 }  // namespace
+
+// For measuring what one call needs.
+extern "C" __attribute__((visibility("default"))) void TfPluginClearBlockCache() {
+  BlockCache::Shared().Clear();
+}
 
 absl::StatusOr<ElementType> ToElementType(tf::DataType dtype) {
   switch (dtype) {
@@ -77,21 +101,43 @@ absl::StatusOr<ElementType> ToElementType(tf::DataType dtype) {
     case tf::DT_DOUBLE:
       return ElementType::kFloat64;
     default:
-      return InvalidArgument("unsupported dtype ", tf::DataTypeString(dtype));
+      return InvalidArgument("unsupported dtype ", DtypeName(dtype));
   }
+}
+
+std::string DtypeName(tf::DataType dtype) {
+  if (dtype == tf::DT_HALF) return "float16";
+  if (dtype == tf::DT_FLOAT) return "float32";
+  return dtype == tf::DT_DOUBLE ? "float64" : tf::DataTypeString(dtype);
+}
+
+absl::Status CheckShape(const tf::Tensor& tensor, std::string_view name,
+                        absl::Span<const int64_t> expected) {
+  if (absl::Span<const int64_t>(tensor.shape().dim_sizes()) == expected) return absl::OkStatus();
+  return InvalidArgument(name, " must have shape [", absl::StrJoin(expected, ","), "]; got ",
+                         tensor.shape().DebugString());
 }
 
 absl::Status AllocateOutput(tf::OpKernelContext* context, int index,
                             absl::Span<const int64_t> dimensions, tf::Tensor** output) {
-  const int64_t element_size = tf::DataTypeSize(context->expected_output_dtype(index));
+  const tf::DataType dtype = context->expected_output_dtype(index);
+  const int64_t element_size = tf::DataTypeSize(dtype);
   tf::TensorShape shape;
   if (!tf::TensorShape::BuildTensorShape(dimensions, &shape).ok() ||
       shape.num_elements() > std::numeric_limits<int64_t>::max() / element_size) {
     return InvalidArgument("an output of shape [", absl::StrJoin(dimensions, ","),
                            "] is too large");
   }
-  TF_PLUGIN_RETURN_IF_ERROR(context->allocate_output(index, shape, output));
-  AskForHugePages((*output)->data(), (*output)->TotalBytes());
+  const size_t bytes = shape.num_elements() * element_size;
+  if (bytes >= BlockCache::kSmallestKept && ComesFromMalloc(context, index)) {
+    tf::core::RefCountPtr<tf::TensorBuffer> buffer(
+        new CachedBuffer(BlockCache::Shared().Take(bytes), bytes));
+    context->set_output(index, tf::Tensor(dtype, shape, std::move(buffer)));
+    *output = context->mutable_output(index);
+  } else {
+    TF_PLUGIN_RETURN_IF_ERROR(context->allocate_output(index, shape, output));
+    AskForHugePages((*output)->data(), bytes);
+  }
   return absl::OkStatus();
 }
 

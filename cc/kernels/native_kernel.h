@@ -4,6 +4,8 @@
 
 #include <cstdint>
 #include <functional>
+#include <string>
+#include <string_view>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -29,6 +31,12 @@ absl::Status InvalidArgument(const Pieces&... pieces) {
 }
 
 absl::StatusOr<ElementType> ToElementType(tf::DataType dtype);
+
+// As Python spells it: float32, not float.
+std::string DtypeName(tf::DataType dtype);
+
+absl::Status CheckShape(const tf::Tensor& tensor, std::string_view name,
+                        absl::Span<const int64_t> expected);
 
 // Refuses a shape whose count of elements or bytes overflows.
 absl::Status AllocateOutput(tf::OpKernelContext* context, int index,

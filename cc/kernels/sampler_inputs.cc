@@ -38,7 +38,7 @@ absl::StatusOr<SamplerStep> ReadStep(tf::OpKernelContext* context, Sampler sampl
   read("data_size", "finite and positive", positive, step.data_size);
   read("prior_stddev", "positive", [](double x) { return x > 0; }, step.prior_stddev);
   read("seed", "an integer", [](int64_t) { return true; }, step.seed);
-  read("step", "0 or more", [](int64_t x) { return x >= 0; }, step.step);
+  read("step", "at least 0", [](int64_t x) { return x >= 0; }, step.step);
   if (sampler == Sampler::kPsgld) {
     read("rho", "from 0 to 1", [](double x) { return x >= 0 && x <= 1; }, step.rho);
     read("epsilon", "finite and positive", positive, step.epsilon);
@@ -67,10 +67,9 @@ absl::Status CheckVariableIds(std::vector<int64_t> ids) {
 absl::Status CheckCompanion(const char* name, int i, const tf::Tensor& tensor, tf::DataType dtype,
                             const tf::TensorShape& shape) {
   if (tensor.dtype() == dtype && tensor.shape() == shape) return absl::OkStatus();
-  return InvalidArgument(name, "[", i, "] must be ", tf::DataTypeString(dtype), " of shape ",
+  return InvalidArgument(name, "[", i, "] must be ", DtypeName(dtype), " of shape ",
                          shape.DebugString(), " to go with var[", i, "]; got ",
-                         tf::DataTypeString(tensor.dtype()), " of shape ",
-                         tensor.shape().DebugString());
+                         DtypeName(tensor.dtype()), " of shape ", tensor.shape().DebugString());
 }
 
 absl::StatusOr<SparseRows> ReadSparseRows(int i, const tf::Tensor& weights,

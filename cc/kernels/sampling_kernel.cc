@@ -122,7 +122,8 @@ absl::Status SamplingKernel::ReadListed(tf::OpKernelContext* context, const tf::
                            coordinates.shape().DebugString());
   }
   if ((coordinates.dtype() == tf::DT_DOUBLE) != (type_ == ElementType::kFloat64)) {
-    return InvalidArgument("coordinates must be float64 for float64 images, and else float32");
+    return InvalidArgument("coordinates must be float64 for float64 images, and else float32; got ",
+                           DtypeName(coordinates.dtype()));
   }
   problem->positions = Positions::Listed(coordinates.data(), coordinates.dim_size(1));
   problem->output_shape = {problem->batch, coordinates.dim_size(1), problem->source.channels};

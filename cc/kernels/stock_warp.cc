@@ -34,7 +34,7 @@ class PatchedKernel : public SamplingKernel {
                                                 : static_cast<double>(Limits::max());
     if (!(value >= least && value <= most) && (Limits::is_integer || std::isfinite(value))) {
       return InvalidArgument("fill_value must be within the range of the images' ",
-                             tf::DataTypeString(context->input_dtype(0)), "; got ", value);
+                             DtypeName(context->input_dtype(0)), "; got ", value);
     }
     tf::Tensor typed(context->input_dtype(0), tf::TensorShape());
     typed.scalar<T>()() = static_cast<T>(value);

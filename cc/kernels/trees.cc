@@ -2,7 +2,6 @@
 #include <string>
 #include <vector>
 
-#include "absl/strings/str_join.h"
 #include "cc/core/trees/forest.h"
 #include "cc/core/trees/lstm.h"
 #include "cc/kernels/native_kernel.h"
@@ -12,7 +11,7 @@ namespace {
 
 absl::Status ReadForest(const tf::Tensor& parents, int64_t arity, Forest& forest) {
   if (parents.dims() != 1 && parents.dims() != 2) {
-    return InvalidArgument("parents must be [nodes] or [batch, nodes]; got ",
+    return InvalidArgument("parents must have shape [nodes] or [batch, nodes]; got ",
                            parents.shape().DebugString());
   }
   const bool padded = parents.dims() == 2;
@@ -28,13 +27,6 @@ Dimensions PerNode(const tf::Tensor& parents, int64_t last) {
   Dimensions dimensions = parents.shape().dim_sizes();
   dimensions.push_back(last);
   return dimensions;
-}
-
-absl::Status CheckShape(const tf::Tensor& tensor, std::string_view name,
-                        const Dimensions& expected) {
-  if (tensor.shape().dim_sizes() == expected) return absl::OkStatus();
-  return InvalidArgument(name, " must have shape [", absl::StrJoin(expected, ","), "]; got ",
-                         tensor.shape().DebugString());
 }
 
 template <class T>
@@ -103,8 +95,9 @@ class LstmKernel : public NativeKernel {
     const tf::Tensor &parents = context->input(1), &kernel = context->input(2),
                      &recurrent = context->input(3);
     if (kernel.dims() != 2 || kernel.dim_size(1) == 0 || kernel.dim_size(1) % 4 != 0) {
-      return InvalidArgument("kernel must be [features, 4 * units], with units above 0; got ",
-                             kernel.shape().DebugString());
+      return InvalidArgument(
+          "kernel must have shape [features, 4 * units], with units above 0; got ",
+          kernel.shape().DebugString());
     }
     const int64_t features = kernel.dim_size(0), units = kernel.dim_size(1) / 4;
     TF_PLUGIN_RETURN_IF_ERROR(CheckShape(context->input(4), "bias", {4 * units}));

@@ -4,7 +4,6 @@
 #include <cstring>
 #include <string>
 
-#include "absl/strings/str_join.h"
 #include "cc/kernels/sampling_kernel.h"
 
 namespace tf_plugin {
@@ -29,14 +28,7 @@ class GradientKernel : public SamplingKernel {
       return InvalidArgument("upstream must have rank 4; got shape ",
                              upstream.shape().DebugString());
     }
-    const auto shape = upstream.shape().dim_sizes();
-    if (!std::equal(shape.begin(), shape.end(), problem->output_shape.begin(),
-                    problem->output_shape.end())) {
-      return InvalidArgument("upstream must have shape [",
-                             absl::StrJoin(problem->output_shape, ","), "]; got ",
-                             upstream.shape().DebugString());
-    }
-    return absl::OkStatus();
+    return CheckShape(upstream, "upstream", problem->output_shape);
   }
 
   std::vector<int64_t> GradientShape(const Problem& problem) const {
@@ -77,7 +69,7 @@ class GradientKernel : public SamplingKernel {
   // into bands of rows, at the cost of going through its positions once for each band.
   void Scatter(tf::OpKernelContext* context, const Problem& problem, const WarpGradient& warp,
                tf::Tensor* output) const {
-    const int64_t threads = context->device()->tensorflow_cpu_worker_threads()->num_threads;
+    const int64_t threads = IntraOpWorkers(context).count;
     const int64_t height = problem.source.height;
     const int64_t bands = std::max<int64_t>(std::min(threads / problem.batch, height / 16), 1);
     const double cycles_per_band = 2 * problem.cycles_per_row() * problem.positions.rows();

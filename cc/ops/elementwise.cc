@@ -24,7 +24,9 @@ absl::Status RegionShapes(InferenceContext* c) {
   }
   if (region.inputs != c->num_inputs() ||
       static_cast<int>(region.outputs.size()) != c->num_outputs()) {
-    return absl::InvalidArgumentError("the region has another number of inputs or outputs");
+    return absl::InvalidArgumentError(absl::StrCat("the region has ", region.inputs, " inputs and ",
+                                                   region.outputs.size(), " outputs; got ",
+                                                   c->num_inputs(), " and ", c->num_outputs()));
   }
   std::vector<ShapeHandle> shapes;
   for (const Instruction& instruction : region.instructions) {

@@ -1,10 +1,6 @@
-load("//build_deps:flags.bzl", "COPTS")
+load("//build_deps:rules.bzl", "glue_library")
 
-cc_library(
+glue_library(
     name = "python",
-    srcs = glob(["*.cc", "*.h"]),
-    copts = COPTS + ["-fvisibility=hidden"],
-    visibility = ["//:__pkg__"],
     deps = ["//cc/core/simd", "//cc/core/trees", "@local_tf//:pybind11"],
-    alwayslink = True,
 )

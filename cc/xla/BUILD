@@ -1,10 +1,6 @@
-load("//build_deps:flags.bzl", "COPTS")
+load("//build_deps:rules.bzl", "glue_library")
 
-cc_library(
+glue_library(
     name = "xla",
-    srcs = glob(["*.cc", "*.h"]),
-    copts = COPTS + ["-fvisibility=hidden"],
-    visibility = ["//:__pkg__"],
     deps = ["@local_tf//:xla"],
-    alwayslink = True,
 )

@@ -1,4 +1,5 @@
 load("//build_deps:flags.bzl", "COPTS")
+load("//build_deps:rules.bzl", "AREAS")
 
 [
     cc_test(
@@ -7,7 +8,7 @@ load("//build_deps:flags.bzl", "COPTS")
         srcs = [source, "check.h"],
         copts = COPTS,
         linkstatic = True,
-        deps = ["//cc/core/elementwise", "//cc/core/image", "//cc/core/optimizers", "//cc/core/simd", "//cc/core/trees"],
+        deps = AREAS,
     )
     for source in glob(["*_test.cc"])
 ]

@@ -5,6 +5,7 @@
 
 #include "cc/core/elementwise/operations.h"
 #include "cc/core/simd/buffer.h"
+#include "hwy/base.h"
 
 namespace tf_plugin {
 namespace {
@@ -14,8 +15,6 @@ constexpr int64_t kTileBytes = 2048, kForeignTileBytes = 16384;
 // Steps times elements that make a task worth handing to another thread.
 constexpr int64_t kTaskWork = 200'000;
 constexpr int64_t kMostTasks = 256, kMostPartialSums = 16;
-
-int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 template <class From, class T>
 void Load(const From* array, const Broadcast& broadcast, int64_t first, int64_t count, T* tile) {
@@ -82,20 +81,19 @@ class Evaluator {
       if (step.kind == Step::kAccumulate) summed += Size(step.array);
       if (const ForeignFunction* function = FunctionOf(step)) {
         const int64_t multiple = function->limits.length_multiple;
-        tile =
-            DivideUp(std::max<int64_t>(tile, kForeignTileBytes / sizeof(T)), multiple) * multiple;
+        tile = hwy::RoundUpTo(std::max<int64_t>(tile, kForeignTileBytes / sizeof(T)), multiple);
         thread_safe &= !function->lock;
       }
     }
     tile = std::min(tile, pass.size);
-    const int64_t tiles = DivideUp(pass.size, tile);
-    const int64_t per_task = DivideUp(kTaskWork, pass.steps.size());
+    const int64_t tiles = hwy::DivCeil(pass.size, tile);
+    const int64_t per_task = hwy::DivCeil(kTaskWork, pass.steps.size());
     int64_t tasks = std::min({pass.size / per_task, tiles, kMostTasks});
     // Each task but the first has sums of its own, which together stay small.
     if (summed > 0) tasks = std::min({tasks, kMostPartialSums, pass.size / summed / 8});
     tasks = std::max<int64_t>(tasks, 1);
 
-    const int64_t stride = DivideUp(summed, 16) * 16;
+    const int64_t stride = hwy::RoundUpTo(summed, 16);
     const Buffer<T> partial_sums((tasks - 1) * stride);
     (thread_safe ? workers : Workers()).for_each(tasks, [&](int64_t task) {
       T* const sums = task == 0 ? nullptr : partial_sums.data() + (task - 1) * stride;
@@ -114,7 +112,7 @@ class Evaluator {
   }
 
   void RunTiles(const Pass& pass, int64_t tile, int64_t first, int64_t end, T* own_sums) {
-    const int64_t stride = DivideUp(tile, 16) * 16;
+    const int64_t stride = hwy::RoundUpTo(tile, 16);
     const Buffer<T> slots(pass.slots * stride);
     const auto at = [&](Place place) {
       return place.in_slot ? slots.data() + place.index * stride : Data(place.index) + first;

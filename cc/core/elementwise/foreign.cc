@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "cc/core/elementwise/region.h"
+#include "hwy/base.h"
 
 #if !defined(__x86_64__) && !defined(__aarch64__)
 #error "Invoke relies on the calling conventions of x86-64 and AArch64."
@@ -59,19 +60,15 @@ int Invoke(const ForeignFunction& function, const T* const* operands, T* out, in
   return function.returns_status ? status : 0;
 }
 
-int64_t RoundUp(int64_t value, int64_t multiple) {
-  return (value + multiple - 1) / multiple * multiple;
-}
-
 // Through aligned copies. The padding repeats the last element, so it is in the function's domain.
 template <class T>
 int InvokeOnCopies(const ForeignFunction& function, const T* const* operands, T* out,
                    int64_t size) {
-  const int64_t padded = RoundUp(size, function.limits.length_multiple);
+  const int64_t padded = hwy::RoundUpTo(size, function.limits.length_multiple);
   const int64_t alignment = std::max<int64_t>(function.limits.alignment, sizeof(T));
-  const int64_t stride = RoundUp(padded, alignment / sizeof(T));
+  const int64_t stride = hwy::RoundUpTo(padded, alignment / sizeof(T));
   const std::unique_ptr<T[]> storage(new T[(function.arity + 1) * stride + alignment / sizeof(T)]);
-  T* next = reinterpret_cast<T*>(RoundUp(reinterpret_cast<Word>(storage.get()), alignment));
+  T* next = reinterpret_cast<T*>(hwy::RoundUpTo(reinterpret_cast<Word>(storage.get()), alignment));
   const T* copies[kMostOperands];
   for (size_t k = 0; k < function.arity; ++k, next += stride) {
     std::fill(std::copy_n(operands[k], size, next), next + padded, operands[k][size - 1]);

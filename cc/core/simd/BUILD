@@ -1,12 +1,7 @@
-load("//build_deps:flags.bzl", "COPTS")
+load("//build_deps:rules.bzl", "core_library")
 
-cc_library(
+core_library(
     name = "simd",
-    srcs = glob(["*.cc"]),
-    hdrs = glob(["*.h"]),
-    copts = COPTS,
-    # Highway includes each source again for each instruction set.
-    textual_hdrs = glob(["*.cc"]),
-    visibility = ["//cc/core:__subpackages__", "//cc/kernels:__pkg__", "//cc/python:__pkg__", "//tests/cc:__pkg__"],
+    also_visible_to = ["//cc/core:__subpackages__"],
     deps = ["@local_tf//:highway"],
 )

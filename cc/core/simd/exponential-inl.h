@@ -10,7 +10,7 @@
 #include <cstdint>
 #include <limits>
 
-#include "hwy/highway.h"
+#include "cc/core/simd/polynomial-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tf_plugin::HWY_NAMESPACE {
@@ -31,17 +31,6 @@ HWY_INLINE V AtLeast(V x, V low) {
 template <class V>
 HWY_INLINE V AtMost(V x, V high) {
   return HWY_TARGET & HWY_ALL_NEON ? hn::IfThenElse(hn::Gt(x, high), high, x) : hn::Min(high, x);
-}
-
-// The sum of Coefficient::Of(k) * x^(k - kFirst), for k from kFirst to kLast.
-template <class Coefficient, int kFirst, int kLast, class D>
-HWY_INLINE hn::Vec<D> Series(D d, [[maybe_unused]] hn::Vec<D> x) {
-  constexpr hn::TFromD<D> kValue = Coefficient::Of(kFirst);
-  if constexpr (kFirst == kLast) {
-    return hn::Set(d, kValue);
-  } else {
-    return hn::MulAdd(Series<Coefficient, kFirst + 1, kLast>(d, x), x, hn::Set(d, kValue));
-  }
 }
 
 struct InverseFactorial {
@@ -111,24 +100,18 @@ HWY_INLINE hn::Vec<D> Expm1(D d, hn::Vec<D> x) {
   return hn::AllFalse(d, large) ? result : hn::IfThenElse(large, Exp(d, x), result);
 }
 
-// A minimax fit of tanh(x) / x up to 8.7, as a ratio of polynomials in x^2.
-struct TanhNumerator {
-  static constexpr double kTerms[] = {1, 0.13403215, 0.00352193859, 2.10437596e-5, 1.39620794e-8};
-  static constexpr double Of(int k) { return kTerms[k]; }
-};
-struct TanhDenominator {
-  static constexpr double kTerms[] = {1, 0.467365396, 0.025977225, 0.000332875674, 8.02389354e-7};
-  static constexpr double Of(int k) { return kTerms[k]; }
-};
-
 // Within 7.
 template <class D>
 HWY_INLINE hn::Vec<D> Tanh(D d, hn::Vec<D> x) {
   if constexpr (sizeof(hn::TFromD<D>) == 4) {
     // Further out the ratio is above 1, so the result saturates exactly.
     const auto size = AtMost(hn::Abs(x), hn::Set(d, 12)), square = hn::Mul(size, size);
-    const auto ratio = hn::Div(hn::Mul(size, Series<TanhNumerator, 0, 4>(d, square)),
-                               Series<TanhDenominator, 0, 4>(d, square));
+    // A minimax fit of tanh(x) / x up to 8.7.
+    const auto above =
+        Polynomial(d, square, 1, 0.13403215, 0.00352193859, 2.10437596e-5, 1.39620794e-8);
+    const auto below =
+        Polynomial(d, square, 1, 0.467365396, 0.025977225, 0.000332875674, 8.02389354e-7);
+    const auto ratio = hn::Div(hn::Mul(size, above), below);
     return hn::CopySignToAbs(AtMost(ratio, hn::Set(d, 1)), x);
   } else {
     const auto size = AtMost(hn::Abs(x), hn::Set(d, 20));

@@ -8,21 +8,11 @@
 
 #include <cstdint>
 
-#include "hwy/highway.h"
+#include "cc/core/simd/polynomial-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tf_plugin::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
-
-// c0 + x * (c1 + x * (...))
-template <class D, class... Rest>
-HWY_INLINE hn::Vec<D> Polynomial(D d, [[maybe_unused]] hn::Vec<D> x, float c0, Rest... rest) {
-  if constexpr (sizeof...(rest) == 0) {
-    return hn::Set(d, c0);
-  } else {
-    return hn::MulAdd(Polynomial(d, x, rest...), x, hn::Set(d, c0));
-  }
-}
 
 // The natural logarithm of a positive, normal, finite x. Relative error below 3e-7.
 template <class D>

@@ -1,12 +1,3 @@
-load("//build_deps:flags.bzl", "COPTS")
+load("//build_deps:rules.bzl", "core_library")
 
-cc_library(
-    name = "trees",
-    srcs = glob(["*.cc"]),
-    hdrs = glob(["*.h"]),
-    copts = COPTS,
-    # Highway includes each source again for each instruction set.
-    textual_hdrs = glob(["*.cc"]),
-    visibility = ["//cc/kernels:__pkg__", "//cc/python:__pkg__", "//tests/cc:__pkg__"],
-    deps = ["//cc/core/simd"],
-)
+core_library(name = "trees")

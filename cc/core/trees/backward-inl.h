@@ -63,7 +63,7 @@ class BackwardPass {
   T* Sum(int32_t node) const { return Row(node) + wiring_.RowSize(node); }
 
   bool PassesBack(const Term& term) const {
-    return term.source == Term::kInput ? gradients_.x != nullptr : term.source != Term::kOne;
+    return term.source != Term::kInput || gradients_.x != nullptr;
   }
 
   void ClearInput(int32_t node) const {
@@ -160,11 +160,20 @@ class BackwardPass {
     }
   }
 
+  void FindBiasGradient() const {
+    std::fill_n(gradients_.bias, 4 * n_, T{0});
+    for (int32_t node = 0; node < lstm_.forest->size(); ++node) {
+      if (lstm_.forest->parent(node) == kPadding) continue;
+      AddTo(gradients_.bias, Row(node), 3 * n_);
+      if (wiring_.Incoming(node).size == 0) continue;
+      AddTo(gradients_.bias + 3 * n_, Row(node) + wiring_.shared_forget_offset(), n_);
+    }
+  }
+
   void FindWeightGradients(const Workers& workers) const {
     struct Product {
       std::vector<const T*> sources, gates;
       std::vector<T*> out;
-      bool is_bias;
     };
     struct Strip {
       const Product* product;
@@ -177,7 +186,6 @@ class BackwardPass {
     for (size_t t = 0; t < products.size(); ++t) {
       const Term& term = wiring_.terms()[t];
       Product& product = products[t];
-      product.is_bias = term.source == Term::kOne;
       for (int32_t node = 0; node < lstm_.forest->size(); ++node) {
         if (lstm_.forest->parent(node) == kPadding) continue;
         ForEachUse(term, node, [&](const T* source, int32_t, T* gates) {
@@ -186,9 +194,8 @@ class BackwardPass {
         });
       }
       for (int64_t row = 0; row < term.rows; ++row) {
-        product.out.push_back(
-            wiring_.Block(term, gradients_.bias, gradients_.kernel, gradients_.recurrent_kernel) +
-            row * term.stride);
+        product.out.push_back(wiring_.Block(term, gradients_.kernel, gradients_.recurrent_kernel) +
+                              row * term.stride);
       }
       for (int64_t begin = 0; begin < term.columns; begin += kStripWidth) {
         strips.push_back({&product, begin, std::min(begin + kStripWidth, term.columns)});
@@ -197,14 +204,11 @@ class BackwardPass {
     // The largest first, so that the threads finish together.
     std::sort(strips.begin(), strips.end(),
               [](const Strip& a, const Strip& b) { return a.cost() > b.cost(); });
-    workers.for_each(strips.size(), [&](int64_t i) HWY_ATTR {
+    const int64_t count = strips.size();
+    workers.for_each(count + 1, [&](int64_t i) HWY_ATTR {
+      if (i == count) return FindBiasGradient();
       const auto& [product, begin, end] = strips[i];
       for (T* const row : product->out) std::fill(row + begin, row + end, T{0});
-      if (product->is_bias) {
-        for (const T* gates : product->gates)
-          AddTo(product->out[0] + begin, gates + begin, end - begin);
-        return;
-      }
       AddOuterProducts(product->sources.data(), product->gates.data(), product->sources.size(),
                        product->out.data(), product->out.size(), begin, end);
     });

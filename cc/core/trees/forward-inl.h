@@ -25,7 +25,7 @@ class ForwardPass {
         states_(states),
         n_(lstm.units),
         wiring_(lstm),
-        weights_(PackTerms(lstm, wiring_, false, workers, IsProduct)) {}
+        weights_(PackTerms(lstm, wiring_, false, workers, [](const Term&) { return true; })) {}
 
   void Run(const Workers& workers) const {
     for (int32_t node = 0; node < lstm_.forest->size(); ++node) {
@@ -42,9 +42,6 @@ class ForwardPass {
   }
 
  private:
-  // The bias is simply copied.
-  static bool IsProduct(const Term& term) { return term.source != Term::kOne; }
-
   // The scratch of one node: its gates, then the sum of its children.
   int64_t stride() const { return wiring_.full_row() + n_; }
   T* Forget(int32_t link) const { return states_.gates + (link * int64_t{4} + 3) * n_; }
@@ -62,7 +59,6 @@ class ForwardPass {
       for (const int32_t child : children) std::fill_n(Forget(child), n_, T{0});
     }
     for (size_t t = 0; t < weights_.size(); ++t) {
-      if (!IsProduct(wiring_.terms()[t])) continue;
       ProductQueue<T> queue(weights_[t]);
       for (int64_t i = 0; i < block.size; ++i) {
         T* const row = scratch + i * stride();

@@ -27,8 +27,8 @@ std::vector<PackedMatrix<T>> PackTerms(const TreeLstm<T>& lstm, const Wiring<T>&
   workers.for_each(packed.size(), [&](int64_t i) HWY_ATTR {
     const Term& term = wiring.terms()[i];
     if (!wanted(term)) return;
-    packed[i] = PackedMatrix<T>(wiring.Block(term, lstm.bias, lstm.kernel, lstm.recurrent_kernel),
-                                term.stride, transposed ? term.columns : term.rows,
+    packed[i] = PackedMatrix<T>(wiring.Block(term, lstm.kernel, lstm.recurrent_kernel), term.stride,
+                                transposed ? term.columns : term.rows,
                                 transposed ? term.rows : term.columns, transposed);
   });
   return packed;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "hwy/base.h"
+
 namespace tf_plugin {
 namespace {
 
@@ -10,15 +12,13 @@ constexpr int64_t kGroupNodes = 2000;
 // Fewer rows than this are not worth waking a thread for.
 constexpr int64_t kShareNodes = 16;
 
-int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
 // The group of each node, or nothing if whole trees cannot be shared out evenly.
 std::vector<int32_t> GroupTrees(const Forest& forest, int64_t nodes, int threads) {
   std::vector<int32_t> groups = forest.Roots(), of_root(forest.size());
   for (const int32_t root : groups) {
     if (root >= 0) ++of_root[root];
   }
-  const int64_t count = DivideUp(nodes, kGroupNodes * threads) * threads;
+  const int64_t count = hwy::DivCeil(nodes, kGroupNodes * threads) * threads;
   int64_t before = 0;
   for (int32_t& entry : of_root) {
     const int64_t size = entry;
@@ -33,11 +33,11 @@ std::vector<int32_t> GroupTrees(const Forest& forest, int64_t nodes, int threads
 }
 
 void VisitInBlocks(Nodes nodes, const BlockVisitor& visit) {
-  const int64_t blocks = DivideUp(nodes.size, kBlockNodes);
+  const int64_t blocks = hwy::DivCeil(nodes.size, kBlockNodes);
   for (int64_t block = 0, done = 0; block < blocks; ++block) {
     // A multiple of 12 rows fills whole tiles on every instruction set.
     const int64_t left = nodes.size - done;
-    const int64_t size = std::min(left, DivideUp(left, 12 * (blocks - block)) * 12);
+    const int64_t size = std::min(left, hwy::DivCeil(left, 12 * (blocks - block)) * 12);
     visit(nodes.Part(done, size));
     done += size;
   }

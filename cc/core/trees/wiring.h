@@ -13,7 +13,6 @@ namespace tf_plugin {
 // A block of weights, and what it multiplies.
 struct Term {
   enum Source {
-    kOne,       // The bias.
     kInput,     // The node's row of x.
     kSlot,      // The state that arrives over the node's link number `slot`.
     kSum,       // The sum of the states that arrive.
@@ -22,7 +21,7 @@ struct Term {
   Source source;
   bool forget_only;
   int64_t slot;
-  int64_t first, rows, columns, stride;  // Its place in the bias or kernel that holds it.
+  int64_t first, rows, columns, stride;  // Its place in the kernel that holds it.
 };
 
 // A link is named after its lower node. Before activation, a node's gates are a row of
@@ -38,7 +37,6 @@ class Wiring {
       terms_.push_back({gates, false, 0, 0, rows, 3 * n, 4 * n});
       terms_.push_back({forget, true, 0, 3 * n, rows, n, 4 * n});
     };
-    add_in_two(Term::kOne, Term::kOne, 1);
     add_in_two(Term::kInput, Term::kInput, lstm.features);
     if (slots_ == 0) add_in_two(Term::kSum, Term::kEachLink, n);
     for (int64_t slot = 0; slot < slots_; ++slot) {
@@ -62,10 +60,8 @@ class Wiring {
   int64_t shared_forget_offset() const { return SlotOffset(slots_); }
 
   template <class U>
-  static U* Block(const Term& term, U* bias, U* kernel, U* recurrent_kernel) {
-    return term.first + (term.source == Term::kOne     ? bias
-                         : term.source == Term::kInput ? kernel
-                                                       : recurrent_kernel);
+  static U* Block(const Term& term, U* kernel, U* recurrent_kernel) {
+    return term.first + (term.source == Term::kInput ? kernel : recurrent_kernel);
   }
 
   // Calls `use(source, link, gates)` each time that `node` uses `term`: the term's weights times
@@ -74,13 +70,10 @@ class Wiring {
   template <class LinkRow, class Use>
   void ForEachUse(const Term& term, const int32_t& node, const T* h, T* row, const T* sum,
                   const LinkRow& link_row, const Use& use) const {
-    static constexpr T kUnit = 1;
     const Nodes links = Incoming(node);
     if (term.forget_only && links.size == 0) return;
     const int64_t offset = term.forget_only ? shared_forget_offset() : 0;
     switch (term.source) {
-      case Term::kOne:
-        return use(&kUnit, node, row + offset);
       case Term::kInput:
         if (lstm_.leaf_inputs_only && lstm_.forest->children(node).size > 0) return;
         return use(lstm_.x + node * lstm_.features, node, row + offset);

@@ -1,0 +1,32 @@
+"""The two kinds of C++ library. Each is one folder."""
+
+load(":flags.bzl", "COPTS")
+
+AREAS = ["//cc/core/" + area for area in ["elementwise", "image", "optimizers", "simd", "trees"]]
+
+def core_library(name, deps = ["//cc/core/simd"], also_visible_to = []):
+    native.cc_library(
+        name = name,
+        srcs = native.glob(["*.cc"]),
+        hdrs = native.glob(["*.h"]),
+        copts = COPTS,
+        # Highway includes each source again for each instruction set.
+        textual_hdrs = native.glob(["*.cc"]),
+        visibility = also_visible_to + [
+            "//cc/kernels:__pkg__",
+            "//cc/ops:__pkg__",
+            "//cc/python:__pkg__",
+            "//tests/cc:__pkg__",
+        ],
+        deps = deps,
+    )
+
+def glue_library(name, deps):
+    native.cc_library(
+        name = name,
+        srcs = native.glob(["*.cc", "*.h"]),
+        copts = COPTS + ["-fvisibility=hidden"],
+        visibility = ["//:__pkg__"],
+        deps = deps,
+        alwayslink = True,
+    )
