@@ -1,6 +1,7 @@
 import contextlib
 import gc
 import os
+import random
 
 import pytest
 
@@ -9,6 +10,12 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # Tracing makes many objects, and each full collection walks all of TensorFlow's.
 gc.set_threshold(100_000, 20, 100)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """Keras draws the seeds of its initialisers and random layers from here."""
+    random.seed(0)
 
 
 @pytest.fixture(params=["native", "portable"])

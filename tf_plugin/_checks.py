@@ -25,6 +25,10 @@ def real(name: str, value: Any, requirement: str, valid: Callable[[float], bool]
     return number
 
 
+def finite(name: str, value: Any) -> float:
+    return real(name, value, "real", lambda _: True)
+
+
 def positive(name: str, value: Any) -> float:
     return real(name, value, "positive", lambda x: x > 0)
 

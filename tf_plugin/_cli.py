@@ -73,7 +73,7 @@ def _verify(arguments: argparse.Namespace) -> int:
                 options = {"table": options}
             options = {"name": "verified", **options, "library": arguments.library}
             backend = elementwise.Backend.from_symbols(**options)
-        verification = elementwise.verify(backend, arguments.tolerance)
+        verification = elementwise.verify(backend, tolerance=arguments.tolerance)
     except (OSError, TypeError, ValueError) as error:
         place = f"{arguments.table}: " if isinstance(error, json.JSONDecodeError) else ""
         print(f"tf-plugin verify: {place}{error}", file=sys.stderr)

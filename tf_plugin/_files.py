@@ -13,7 +13,11 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     """`path` appears whole or not at all, even if the power fails or workers write it at once."""
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
     try:
-        with partial.open("wb") as file:
+        try:
+            opened = partial.open("wb")
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        with opened as file:
             yield file
             file.flush()
             os.fsync(file.fileno())

@@ -6,6 +6,8 @@ import keras
 
 
 class WrapperModel(keras.Model):
+    original: keras.Layer
+
     def __init__(self, original: keras.Layer, **arguments: Any) -> None:
         # The original casts its own inputs.
         super().__init__(**{**arguments, "autocast": False})
@@ -19,8 +21,11 @@ class WrapperModel(keras.Model):
         # Keras restores the optimizer of a built model only, and may build the original late.
         return super().get_build_config() or ({"input_shape": None} if self.built else None)
 
-    def compute_output_spec(self, inputs: Any, training: bool | None = None) -> Any:
-        return self.original(inputs)
+    def compute_output_spec(self, inputs: Any, *others: Any, **keywords: Any) -> Any:
+        return self.original(inputs, *others, **keywords)
+
+    def compute_mask(self, inputs: Any, previous_mask: Any) -> None:
+        """The original has set the masks of the outputs."""
 
     def save(self, *arguments: Any, **keywords: Any) -> None:
         self.get_config()  # Keras empties the file before it asks, and this may refuse.

@@ -12,15 +12,21 @@ permissions:
 jobs:
   test:
     strategy:
+      fail-fast: false
       matrix:
-        runner: [ubuntu-24.04, ubuntu-24.04-arm]
+        include:
+          - { runner: ubuntu-24.04, python: "3.13", tensorflow: "tensorflow-cpu==2.22.*" }
+          - { runner: ubuntu-24.04, python: "3.10", tensorflow: "tensorflow-cpu==2.21.*" }
+          - { runner: ubuntu-24.04-arm, python: "3.11", tensorflow: "tensorflow==2.22.*" }
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 45
+    env:
+      TENSORFLOW: ${{ matrix.tensorflow }}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version: ${{ matrix.python }}
       - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
 
@@ -33,16 +39,32 @@ jobs:
           python-version: "3.11"
       - run: make sanitize
 
+  release-checks:
+    if: startsWith(github.ref, 'refs/tags/')
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: |
+            3.10
+            3.13
+            3.11
+      - uses: mamba-org/setup-micromamba@v2
+      - run: make bazel-test parity dist-check
+      - run: .venv/bin/pip install mkl && make test ARGS="tests/elementwise/test_backends.py"
+
   wheels:
     if: startsWith(github.ref, 'refs/tags/')
-    needs: [test, sanitize]
+    needs: [test, sanitize, release-checks]
     strategy:
+      fail-fast: false
       matrix:
         runner: [ubuntu-24.04, ubuntu-24.04-arm]
     runs-on: ${{ matrix.runner }}
     steps:
       - uses: actions/checkout@v4
-      - run: pipx run cibuildwheel --output-dir wheelhouse
+      - run: pipx run --spec "cibuildwheel==3.*" cibuildwheel --output-dir wheelhouse
       - uses: actions/upload-artifact@v4
         with:
           name: wheels-${{ matrix.runner }}

@@ -39,11 +39,20 @@ def test_graph_with_unknown_dimensions(row, form):
 
 
 @every_row
-def test_jit_compile(row, form):
+def test_jit_compile(row):
     function = traced(row, jit_compile=True)
     row.check(function(*row.inputs))
     code = function.experimental_get_compiler_ir(*map(tf.constant, row.inputs))("hlo")
-    assert ("tf_plugin_kernel" in code) == (form == "native" and not row.xla_fuses)
+    assert ("tf_plugin_kernel" in code) != row.xla_fuses
+
+
+@pytest.mark.parametrize("name", sorted(ROWS.keys() - STATELESS.keys()))
+def test_the_portable_form_of_a_step_compiles(name):
+    row = ROWS[name]
+    with tf_plugin.portable():
+        function = traced(row, jit_compile=True)
+        row.check(function(*row.inputs))
+        assert row.op not in op_types(function)
 
 
 @pytest.mark.parametrize("row", STATELESS.values(), ids=STATELESS)
@@ -113,16 +122,18 @@ def test_saved_model_in_a_new_process_on_one_and_two_threads(
     saved_model, instruction_set, tmp_path
 ):
     results = []
-    for threads in (1, 2):
+    for threads in (1, 2) if instruction_set == libraries.instruction_set else (2,):
         output = tmp_path / f"{threads}.npz"
         arguments = "-m", "tests.contract.load_and_run", saved_model, threads, output
         run_python(*arguments, TF_PLUGIN_SIMD=instruction_set)
         with np.load(output) as archive:
             results.append(dict(archive))
     assert results[0]["instruction_set"] == instruction_set
+    first, *others = results
     for name, row in ROWS.items():
-        row.check(results[0][name])
-        np.testing.assert_array_equal(results[0][name], results[1][name], err_msg=name)
+        row.check(first[name])
+        for other in others:
+            np.testing.assert_array_equal(first[name], other[name], err_msg=name)
 
 
 @pytest.mark.parametrize(

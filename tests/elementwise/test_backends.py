@@ -177,7 +177,7 @@ def test_verify_finds_what_is_wrong(tmp_path, capsys):
         "log(x)": "int checked_log(out, x, n)",
     }
     verification = verify(Backend.from_symbols("flawed", plain(), table, **LIMITS))
-    add, relu, exp, log = verification.results
+    add, relu, exp, log = verification.rows
     assert (add.error, add.problem, verification.ok) == (0, None, False)
     assert relu.problem == "gives 0 for x=nan; TensorFlow gives nan"
     assert exp.error == pytest.approx(1e-3, rel=0.01)
@@ -259,7 +259,7 @@ def test_volk():
         "maximum(x, 0)": "volk_32f_x2_max_32f(out, x, x, n)",
     }
     # That last line is wrong on purpose.
-    assert not verify(Backend.from_symbols("volk", library, table)).results[-1].error < 1
+    assert not verify(Backend.from_symbols("volk", library, table)).rows[-1].error < 1
     del table["maximum(x, 0)"]
     symbols = [f"volk_32f_{name}_32f" for name in ("x2_add", "s32f_multiply", "x2_multiply")]
     check_real_library(

@@ -65,10 +65,6 @@ def assert_agree(function, *inputs, tolerance=1e-5, wrap=lambda f: f, **options)
     return fused
 
 
-def types_of(fused, *inputs):
-    return op_types(fused, *inputs)
-
-
 @pytest.mark.parametrize("seed", range(18))
 def test_random_graphs_with_broadcasts(seed):
     rng = np.random.default_rng(seed)
@@ -139,9 +135,9 @@ ACTIVATIONS = [
         lambda x: keras.activations.relu(x, 0.1, max_value=2.0, threshold=0.5),
     ],
 )
-def test_a_keras_activation_is_one_op_each_way(activation):
+def test_a_keras_activation_is_one_op(activation):
     x = tf.constant(np.linspace(-7.01, 7.0, 50))
-    types = types_of(assert_agree(lambda x: activation(x), x), x)
+    types = op_types(assert_agree(lambda x: activation(x), x), x)
     assert set(types) - {"Identity", "PartitionedCall", "Placeholder", "Const", "Cast"} == {
         "FusedElementwise"
     }
@@ -150,7 +146,15 @@ def test_a_keras_activation_is_one_op_each_way(activation):
 
 def test_the_backward_pass_is_one_op_with_its_sums():
     fused = fuse(lambda x, bias: tf.tanh(x + bias) * x)
-    types = op_types(tf.function(lambda *x: derivatives(fused, x)), tf.ones([4, 3]), tf.ones(3))
+
+    def step(*inputs):
+        with tf.GradientTape() as tape:
+            tape.watch(inputs)
+            output = fused(*inputs)
+        return output, tape.gradient(output, inputs)
+
+    types = op_types(step, tf.ones([4, 3]), tf.ones(3))
+    assert set(types) - {"Const", "Identity", "PartitionedCall", "Placeholder"} == {"FusedElementwise"}
     assert not {"TanhGrad", "Tanh", "BroadcastGradientArgs"} & set(types)
 
 
@@ -188,7 +192,7 @@ def test_variables_control_flow_and_nested_functions():
     ):
         np.testing.assert_allclose(ours, theirs, rtol=1e-5)
     assert calls == 2
-    assert not {"Tanh", "Exp"} & set(types_of(fused, tf.ones(3)))
+    assert not {"Tanh", "Exp"} & set(op_types(fused, tf.ones(3)))
 
 
 def test_custom_gradients_and_overrides_are_kept():
@@ -312,5 +316,5 @@ def test_a_model_trains_as_the_original_does(jit_compile):
         results.append([history.history["loss"], model.predict(x, verbose=0), *model.get_weights()])
     for theirs, ours in zip(*results, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
-    assert "Erfc" not in types_of(model, x)
+    assert "Erfc" not in op_types(model, x)
     assert any(row.op == "erfc" and row.region for row in model.explain().rows)

@@ -4,6 +4,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 import keras
+import pytest
 import tensorflow as tf
 
 
@@ -148,3 +149,11 @@ CONTEXTS = {
         exported(wrap, rewritten) for wrap in (in_cond, in_loop)
     ],
 }
+
+
+RUNS = {
+    "eager": gradient,
+    "tape_inside": inside(lambda f: f),
+    "tape_outside": outside(lambda f: tf.function(lambda x: f(x))),
+}
+every_run = pytest.mark.parametrize("run", RUNS.values(), ids=RUNS)

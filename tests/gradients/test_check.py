@@ -30,7 +30,7 @@ def test_a_keras_model_that_holds_float32():
 
 
 def test_a_wrong_rule_fails_unless_declared_a_surrogate():
-    with pytest.raises(AssertionError, match=r"finite differences .* 7.1e-01  FAILED"):
+    with pytest.raises(AssertionError, match=r"finite differences .* 7.1e-01 +FAILED"):
         check(square, X)
     slightly = with_overrides(tf.exp, {"Exp": lambda op, g: 1.001 * g * op.outputs[0]})
     with pytest.raises(AssertionError, match=r"finite differences .* FAILED"):
@@ -52,7 +52,7 @@ def test_finds_the_custom_gradient_that_vectorized_map_drops():
 
 def test_a_value_that_differs_or_a_context_that_cannot_run_fails():
     unsteady = custom_op("tests>unsteady")(lambda x: x + float(tf.executing_eagerly()))
-    with pytest.raises(AssertionError, match=r"tape inside +3.3e-01 +0.0e\+00  FAILED"):
+    with pytest.raises(AssertionError, match=r"tape inside +3.3e-01 +0.0e\+00 +FAILED"):
         check(unsteady, X)
     with pytest.raises(AssertionError, match=r"XLA .* FAILED: InvalidArgumentError"):
         check(lambda x: tf.math.segment_sum(x, [0, 0, 1]) + tf.strings.to_number("1"), X)

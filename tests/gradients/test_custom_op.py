@@ -3,15 +3,13 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.gradients.contexts import gradient, inside, outside
+from tests.gradients.contexts import every_run, gradient
 from tests.gradients.user_ops import polar, square
 from tests.processes import ROOT, run_python
 from tf_plugin import portable
 from tf_plugin.gradients import CustomOp, custom_op, original, override
 
 X = tf.constant([-1.0, 2.0])
-RUNS = [gradient, inside(lambda f: f), outside(lambda f: tf.function(lambda x: f(x)))]
-every_run = pytest.mark.parametrize("run", RUNS)
 
 
 @every_run

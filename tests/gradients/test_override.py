@@ -10,8 +10,7 @@ import pytest
 import tensorflow as tf
 from tensorflow.python.framework import ops
 
-from tests.gradients.contexts import gradient, inside, outside, vectorized
-from tests.processes import run_python
+from tests.gradients.contexts import RUNS, every_run, gradient, inside, vectorized
 from tf_plugin import _compat, image
 from tf_plugin._compat import interception
 from tf_plugin.gradients import original, override
@@ -19,12 +18,6 @@ from tf_plugin.gradients import original, override
 pytestmark = pytest.mark.filterwarnings("error:The rule")
 
 X = tf.constant([-1.0, 2.0])
-RUNS = {
-    "eager": gradient,
-    "tape_inside": inside(lambda f: f),
-    "tape_outside": outside(lambda f: tf.function(lambda x: f(x))),
-}
-every_run = pytest.mark.parametrize("run", RUNS.values(), ids=RUNS)
 
 
 def times(factor):
@@ -79,7 +72,7 @@ def test_scopes_nest_and_where_picks(run):
 
 
 def test_scopes_are_local_to_the_thread():
-    together = threading.Barrier(3)
+    together = threading.Barrier(3, timeout=120)
     shared = tf.function(lambda x: gradient(tf.nn.relu, x))
 
     def work(factor):
@@ -93,22 +86,6 @@ def test_scopes_are_local_to_the_thread():
         assert list(pool.map(work, [2, 3, 0])) == [([2, 2],) * 2, ([3, 3],) * 2, ([0, 1],) * 2]
     with override({"Relu": times(10)}), ThreadPoolExecutor(1) as pool:
         assert (pool.submit(relu_gradient).result(), relu_gradient()) == ([0, 1], [10, 10])
-
-
-def test_replica_threads_follow_the_scope():
-    script = """
-import tensorflow as tf
-cpu = tf.config.list_physical_devices("CPU")[0]
-tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
-from tests.gradients.test_override import *
-strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
-step = lambda: strategy.reduce("sum", strategy.run(lambda: gradient(tf.nn.relu, X)), None)
-for run in (step, tf.function(step)):
-    with override({"Relu": times(10)}):
-        assert run().numpy().tolist() == [20, 20]
-    assert run().numpy().tolist() == [0, 2]
-"""
-    run_python("-c", script)
 
 
 def test_leaves_tensorflow_as_it_was_even_after_an_exception():

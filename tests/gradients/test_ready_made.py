@@ -92,7 +92,7 @@ def test_bad_arguments():
     with pytest.raises(TypeError, match="`x` must be floating-point"):
         binary_threshold([0, -1], -0.5)
     for limits in ({}, {"value": 1, "norm": 1}, {"value": -1}):
-        with pytest.raises(ValueError, match="either `value` or `norm`"):
+        with pytest.raises(ValueError, match=r"either `value` or `norm`|`value` must be"):
             gradients.clip_gradient(X, **limits)
 
 

@@ -5,7 +5,6 @@ import tensorflow as tf
 from scipy import ndimage
 
 from tests.graphs import op_types
-from tests.processes import run_python
 from tf_plugin import image
 
 EVERYTHING = {
@@ -114,22 +113,16 @@ def test_a_model_learns_a_shift_and_reloads(jit_compile, tmp_path):
     assert np.abs(prediction - target)[:, :, :12].max() < 0.05
 
     model.save(tmp_path / "model.keras")
-    np.savez(tmp_path / "data.npz", x=blob, y=prediction)
-    script = """
-import keras, numpy as np, tf_plugin
-model, data = keras.saving.load_model("model.keras"), np.load("data.npz")
-np.testing.assert_allclose(model.predict(data["x"]), data["y"], atol=1e-6)
-warps = [layer for layer in model.layers if isinstance(layer, tf_plugin.image.RandomWarp)]
-assert [layer.rotation for layer in warps] == [1e-3]
-"""
-    run_python("-c", script, cwd=tmp_path)
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    np.testing.assert_allclose(loaded(blob, training=False), prediction, atol=1e-5)
+    assert [x.rotation for x in loaded.layers if isinstance(x, image.RandomWarp)] == [1e-3]
 
 
 @pytest.mark.parametrize(
     ("message", "call"),
     [
         ("`zoom` must", lambda: image.RandomWarp(zoom=1)),
-        ("`rotation` must", lambda: image.RandomWarp(rotation=(-1, 1))),
+        ("`rotation` must", lambda: image.RandomWarp(rotation=-1)),
         ("`fill_mode` must", lambda: image.RandomWarp(fill_mode="edge")),
         ("must have 'images'", lambda: image.RandomWarp()({"image": np.zeros((2, 2, 1))})),
         ("`masks` must", lambda: image.RandomWarp()({**scene(), "masks": np.zeros((8, 4, 4))})),
@@ -144,3 +137,8 @@ assert [layer.rotation for layer in warps] == [1e-3]
 def test_bad_arguments_are_named(message, call):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_key_that_looks_like_a_known_one_draws_a_warning():
+    with pytest.warns(UserWarning, match="leaves 'mask' as it is"):
+        image.RandomWarp()({"images": np.zeros((2, 2, 1)), "mask": np.zeros((2, 2))})

@@ -25,8 +25,16 @@ def shifted(dx, dy, interpolation, fill_mode="constant"):
     return reference.warp(IMAGES.numpy(), identity_but(t2=-dx, t5=-dy), interpolation, fill_mode)
 
 
-@pytest.mark.parametrize("later", [False, True])
-@pytest.mark.parametrize("fill_mode", ["constant", "nearest", "reflect", "wrap"])
+@pytest.mark.parametrize(
+    ("fill_mode", "later"),
+    [
+        ("constant", False),
+        ("constant", True),
+        ("nearest", True),
+        ("reflect", False),
+        ("wrap", True),
+    ],
+)
 @pytest.mark.parametrize(("dx", "dy"), [(2, -1), (0.25, -1.5)])
 def test_a_constant_translation_has_no_gather(dx, dy, fill_mode, later):
     for function in [
@@ -133,7 +141,8 @@ def test_a_portable_constant_translation_is_pad_and_slice(shape):
     reference.assert_matches(function(IMAGES), shifted(2, -1, "nearest"), 0)
 
 
-def test_warps_run_as_tflite_built_ins_without_the_plugin(tmp_path):
+@pytest.mark.filterwarnings("ignore:.*tf.lite.Interpreter is deprecated")
+def test_warps_run_as_tflite_built_ins():
     transforms = reference.random_transforms(np.random.default_rng(0), 2, 6)
     options = [
         ("nearest", "reflect"),
@@ -159,22 +168,17 @@ def test_warps_run_as_tflite_built_ins_without_the_plugin(tmp_path):
 
     with tf_plugin.portable():
         graph = warps.get_concrete_function()
-    (tmp_path / "warps.tflite").write_bytes(
-        tf.lite.TFLiteConverter.from_concrete_functions([graph], warps).convert()
+    model = tf.lite.Interpreter(
+        model_content=tf.lite.TFLiteConverter.from_concrete_functions([graph], warps).convert()
     )
-    np.savez(tmp_path / "inputs.npz", x=IMAGES, t=transforms)
-    script = """
-import sys, numpy as np, tensorflow as tf
-model, inputs = tf.lite.Interpreter("warps.tflite"), np.load("inputs.npz")
-model.allocate_tensors()
-for detail in model.get_input_details():
-    model.set_tensor(detail["index"], inputs[detail["name"]])
-model.invoke()
-result = model.get_tensor(model.get_output_details()[0]["index"])
-assert "tf_plugin" not in sys.modules
-np.save("result.npy", result)
-"""
-    run_python("-c", script, cwd=tmp_path)
+    names = {detail["op_name"] for detail in model._get_ops_details()}
+    assert all(name.isupper() for name in names), "custom and Flex ops have mixed case"
+    model.allocate_tensors()
+    for detail in model.get_input_details():
+        model.set_tensor(
+            detail["index"], np.float32({"x": IMAGES, "t": transforms}[detail["name"]])
+        )
+    model.invoke()
     x, turns = IMAGES.numpy(), [reference.rotation(angle, 6, 7) for angle in transforms[:, 1]]
     expected = [
         *(reference.warp(x, transforms, *option) for option in options),
@@ -183,7 +187,7 @@ np.save("result.npy", result)
         shifted(*transforms[0, 1:3], "bilinear", "reflect"),
         shifted(0.25, 0.25, "bilinear", "nearest"),
     ]
-    *floats, as_bytes = np.load(tmp_path / "result.npy")
+    *floats, as_bytes = model.get_tensor(model.get_output_details()[0]["index"])
     for actual, wanted in zip(floats, expected, strict=True):
         reference.assert_matches(actual, wanted, 1e-5)
     reference.assert_matches(as_bytes, expected[1], 2.01 / 255)

@@ -55,8 +55,10 @@ def test_is_safe_late_twice_and_to_undo():
     for _ in range(2):
         image.patch_tensorflow()
         image.patch_tensorflow()
-        assert results() == [RIGHT] * 3
-        image.unpatch_tensorflow()
+        try:
+            assert results() == [RIGHT] * 3
+        finally:
+            image.unpatch_tensorflow()
         assert results() == [STOCK] * 3
         image.unpatch_tensorflow()
     assert stock(fill=100.0, mode="CONSTANT")[3] == 70
@@ -113,6 +115,7 @@ def test_stands_aside_for_an_xla_kernel_of_tensorflows_own():
 
 
 def test_keras_augmentation_keeps_xla_and_trains():
+    keras.utils.set_random_seed(0)
     layers = keras.layers
     augment = [  # Made before the patch.
         layers.RandomRotation(0.02),
@@ -121,7 +124,6 @@ def test_keras_augmentation_keeps_xla_and_trains():
         layers.RandomShear(0.05, 0.05),
         layers.RandomPerspective(scale=0.05),
     ]
-    keras.utils.set_random_seed(0)
     x = np.random.default_rng(0).random((32, 1, 1, 1), np.float32) * np.ones((8, 8, 1), np.float32)
     image.patch_tensorflow()
     try:

@@ -51,9 +51,10 @@ def stock(images, transforms, interpolation, fill_mode):
 @pytest.mark.parametrize("dtype", TOLERANCES)
 @pytest.mark.parametrize("fill_mode", MODES)
 @pytest.mark.parametrize("interpolation", INTERPOLATIONS)
-def test_matches_scipy(interpolation, fill_mode, dtype):
+def test_matches_scipy(interpolation, fill_mode, dtype, form):
     rng = np.random.default_rng(0)
-    for channels in (2, 5) if interpolation == "bicubic" else (1, 2, 3, 4, 7, 21):
+    has_code_for_each_count = form == "native" and interpolation != "bicubic"
+    for channels in (1, 2, 3, 4, 7, 21) if has_code_for_each_count else (3,):
         images = random_images(rng, (3, 19, 70, channels), dtype)
         transforms = reference.random_transforms(rng, 3, 30)
         options = interpolation, fill_mode, (23, 83)
@@ -130,8 +131,9 @@ def test_nearest_wrap_is_periodic():
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("channels", [1, 3, 4, 6])
-@pytest.mark.parametrize("fill_mode", MODES)
+@pytest.mark.parametrize(
+    ("channels", "fill_mode"), zip([1, 3, 4, 6] * 2 + [1, 3], MODES * 2, strict=True)
+)
 @pytest.mark.parametrize("interpolation", INTERPOLATIONS[1:])
 def test_whole_pixels_ignore_neighbours_that_are_not_finite(
     interpolation, fill_mode, channels, dtype

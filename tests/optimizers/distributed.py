@@ -1,6 +1,5 @@
-"""Usage: distributed.py mirrored|worker|devices [FOLDER]. Each needs a process of its own."""
+"""Checks that tests/replicas.py runs. As a program, one of two workers that write to a folder."""
 
-import itertools
 import os
 import sys
 
@@ -10,23 +9,15 @@ import tensorflow as tf
 
 from tests.graphs import op_types
 from tests.optimizers import models
-from tf_plugin.optimizers import PSGLD, PosteriorSamples
+from tf_plugin.optimizers import PSGLD, SGHMC, SGLD, PosteriorSamples
 
 SETTINGS = {"learning_rate": 0.02, "data_size": 16, "prior_stddev": 1}
-MODELS = [(models.linear_model, models.X), (models.embedding_model, models.TOKENS)]
-CASES = list(itertools.product(models.SAMPLERS, MODELS))
+DENSE, SPARSE = (models.linear_model, models.X), (models.embedding_model, models.TOKENS)
+CASES = [(SGLD, DENSE), (PSGLD, SPARSE), (SGHMC, DENSE)]
 STEPS = 3
 
 
-def use_two_cpus():
-    cpu = tf.config.list_physical_devices("CPU")[0]
-    tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
-
-
-def mirrored():
-    use_two_cpus()
-    strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
-
+def check_replicas_are_identical_and_match_one_device(strategy):
     def check(make, x):
         with strategy.scope():
             model = make()
@@ -71,9 +62,7 @@ def worker(folder):
         np.savez(os.path.join(folder, f"{index}-{rank}.npz"), *model.get_weights())
 
 
-def devices():
-    use_two_cpus()
-
+def check_variables_on_other_devices_match_one_cpu():
     def step_on(*names):
         variables = []
         for name in names:
@@ -93,4 +82,4 @@ def devices():
 
 
 if __name__ == "__main__":
-    globals()[sys.argv[1]](*sys.argv[2:])
+    worker(sys.argv[1])

@@ -9,17 +9,6 @@ from tests.optimizers import distributed, models
 from tests.processes import run_python
 from tf_plugin.optimizers import PosteriorSamples
 
-PROGRAM = "-m", "tests.optimizers.distributed"
-
-
-def test_mirrored_replicas_are_identical_and_match_one_device():
-    run_python(*PROGRAM, "mirrored")
-
-
-def test_variables_on_other_devices_match_one_cpu():
-    # XLA_CPU stands in for an accelerator: it is a device on which the kernel is not registered.
-    run_python(*PROGRAM, "devices", TF_XLA_FLAGS="--tf_xla_enable_xla_devices")
-
 
 def test_two_workers_are_identical_and_match_one_device(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
@@ -27,7 +16,9 @@ def test_two_workers_are_identical_and_match_one_device(tmp_path):
 
     def work(rank):
         config = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": rank}})
-        run_python(*PROGRAM, "worker", tmp_path, TF_CONFIG=config, no_grpc_proxy="127.0.0.1")
+        run_python(
+            "-m", distributed.__name__, tmp_path, TF_CONFIG=config, no_grpc_proxy="127.0.0.1"
+        )
 
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(work, range(2)))

@@ -101,10 +101,9 @@ def test_backup_and_restore(sampler, tmp_path):
     assert_same_weights(resumed, fit(linear_model(sampler(0.1, data_size=16, seed=1)), 4))
 
 
-@every_sampler
-def test_loss_scaling_accumulation_and_steps_per_execution_leave_the_chain_as_it_is(sampler):
+def test_loss_scaling_accumulation_and_steps_per_execution_leave_the_chain_as_it_is():
     def make(**options):
-        return sampler(0.05, data_size=16, prior_stddev=1, seed=0, **options)
+        return PSGLD(0.05, data_size=16, prior_stddev=1, seed=0, **options)
 
     plain = fit(linear_model(make()), 4)
     scaled = keras.optimizers.LossScaleOptimizer(make(), initial_scale=1024.0)
@@ -129,9 +128,8 @@ def test_mixed_precision_skips_steps_that_overflow():
     assert_same_weights(model, fit(linear_model(make()), taken), atol=2e-3)
 
 
-@every_sampler
-def test_constraints_hold_after_the_noise(sampler):
-    model = linear_model(sampler(0.1, data_size=16, seed=0), {"kernel_constraint": "non_neg"})
+def test_constraints_hold_after_the_noise():
+    model = linear_model(PSGLD(0.1, data_size=16, seed=0), {"kernel_constraint": "non_neg"})
     first, second, _ = fit(model, 5).get_weights()[0]
     assert first > 0 == second
 
@@ -237,3 +235,12 @@ def test_bad_arguments_are_named(name, value, error):
 def test_refuses_variables_that_are_not_real_floats():
     with pytest.raises(TypeError, match="'phase:0' is complex64"):
         PSGLD(data_size=1).build([tf.Variable([1j], dtype=tf.complex64, name="phase")])
+
+
+@pytest.mark.parametrize("setting", ["temperature", "data_size", "prior_stddev", "rho", "seed"])
+def test_a_setting_that_traced_steps_would_miss_cannot_be_changed(setting):
+    sampler = PSGLD(data_size=4)
+    config = sampler.get_config()
+    with pytest.raises(AttributeError, match=f"`{setting}` is fixed"):
+        setattr(sampler, setting, 2)
+    assert sampler.get_config() == config

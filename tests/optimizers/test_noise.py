@@ -6,8 +6,6 @@ from scipy import stats
 from tests.optimizers import raw, reference
 from tf_plugin.optimizers import _noise
 
-pytestmark = pytest.mark.kernel
-
 SIZE = 1_000_000
 # Five standard errors of a correlation.
 UNCORRELATED = 5 / np.sqrt(SIZE)
@@ -38,7 +36,12 @@ def test_the_reference_gives_the_answer_published_with_random123():
 
 @pytest.mark.parametrize(
     "draw",
-    [native, portable, by_element, *map(tf.function(jit_compile=True), [portable, by_element])],
+    [
+        pytest.param(native, marks=pytest.mark.kernel),
+        portable,
+        by_element,
+        *map(tf.function(jit_compile=True), [portable, by_element]),
+    ],
 )
 @pytest.mark.parametrize("stream", [(0, 0, 0, 100_001), (-5, 2**33 + 1, 2**23 - 1, 7)])
 def test_every_form_draws_the_defined_stream(draw, stream):

@@ -183,3 +183,12 @@ def test_says_why_there_are_no_samples():
 def test_bad_arguments_are_named(name):
     with pytest.raises(ValueError, match=name):
         PosteriorSamples(**{"burn_in": 0, "thin": 1, name: -1})
+
+
+def test_warns_if_every_due_step_falls_while_exploring():
+    model, samples = counting_model(), PosteriorSamples(burn_in=5, thin=10)
+    model.compile(SGLD(CyclicalSchedule(0.1, 10), data_size=1), "mse")
+    with pytest.warns(UserWarning, match="No sample was kept"):
+        fit(model, 30, [samples])
+    with pytest.raises(IndexError, match="one of the 0 samples"):
+        samples.get_weights(0)

@@ -84,7 +84,7 @@ def test_a_failed_write_leaves_no_file(stored, monkeypatch):
 
     before = sorted(os.listdir(stored))
     monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(OSError, match="No space"), pytest.warns(RuntimeWarning):
+    with pytest.raises(OSError, match="No space"), pytest.warns(UserWarning, match="step 0"):
         chain(PosteriorSamples(0, 1, 1, stored), 4)
     assert sorted(os.listdir(stored)) == before
 
@@ -93,7 +93,7 @@ def test_a_replay_keeps_the_samples_and_another_chain_is_refused(stored):
     samples = PosteriorSamples(0, 1, directory=stored)
     with pytest.raises(ValueError, match="another seed"):
         chain(samples, 5, seed=1)
-    with pytest.warns(RuntimeWarning, match="up to step 3, and this run starts at step 0"):
+    with pytest.warns(UserWarning, match="up to step 3, and this run starts at step 0"):
         chain(samples, 5)
     assert samples.steps == [1, 2, 3, 4, 5]
 

@@ -50,7 +50,7 @@ def test_refuses_bad_values(name, value):
     "slot", [ones(dtype=tf.float64), ones(dtype=tf.float16), ones((3, 2)), tf.Variable("text")]
 )
 def test_refuses_a_slot_of_another_dtype_or_shape(slot):
-    message = r"mean_square\[1\] must be float of shape \[2,3\]"
+    message = r"mean_square\[1\] must be float32 of shape \[2,3\]"
     assert_refused(
         INVALID, message, lambda _, slots: {"mean_square": [slots[0].handle, slot.handle]}
     )
@@ -110,21 +110,14 @@ def test_every_16_bit_value_widens_exactly_and_rounds_to_even(dtype):
     np.testing.assert_array_equal(np.float32(weights.numpy())[normal], expected[normal])
 
 
-@pytest.mark.parametrize("use_locking", [False, True])
-def test_concurrent_steps_neither_deadlock_nor_lose_updates(use_locking):
+def test_concurrent_steps_neither_deadlock_nor_lose_updates():
     variables = [ones([20_000]) for _ in range(2)]
     mean_squares = [ones([20_000]) for _ in range(2)]
 
     def step(index):
         order = slice(None, None, 1 if index % 2 else -1)
         gradients = [tf.ones([20_000])] * 2
-        raw.apply(
-            variables[order],
-            mean_squares[order],
-            gradients,
-            temperature=0.0,
-            use_locking=use_locking,
-        )
+        raw.apply(variables[order], mean_squares[order], gradients, temperature=0.0)
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(step, range(200)))
@@ -135,7 +128,7 @@ def test_concurrent_steps_neither_deadlock_nor_lose_updates(use_locking):
     ("momentum", "velocity", "message"),
     [
         *((value, ones(), "momentum must be") for value in (1.0, -0.1, np.nan)),
-        (0.5, ones(dtype=tf.float64), r"velocity\[0\] must be float"),
+        (0.5, ones(dtype=tf.float64), r"velocity\[0\] must be float32"),
     ],
 )
 def test_sghmc_checks_its_own_inputs(momentum, velocity, message):

@@ -123,8 +123,8 @@ def test_a_bad_index_changes_no_variable(index, lazy, form):
     [
         ([], [1.0], [0], "must have rows"),
         ([2, 3], np.ones((1, 3), "f"), [[0]], "must be a vector"),
-        ([2, 3], np.ones((2, 3), "f"), [0], r"grad\[0\] must be float of shape \[1,3\]"),
-        ([2, 3], np.ones((1, 3), "d"), [0], r"grad\[0\] must be float"),
+        ([2, 3], np.ones((2, 3), "f"), [0], r"grad\[0\] must be float32 of shape \[1,3\]"),
+        ([2, 3], np.ones((1, 3), "d"), [0], r"grad\[0\] must be float32"),
         ([2, 3], 1.0, [0], r"grad\[0\] must be"),
         ([2, 3], np.ones((1, 3), "f"), np.int64([2**32]), "one of the 2 rows"),
         ([0, 3], np.ones((1, 3), "f"), [0], "one of the 0 rows"),

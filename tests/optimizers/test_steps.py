@@ -116,17 +116,3 @@ def test_a_bad_step_changes_nothing():
     with pytest.raises(tf.errors.InvalidArgumentError, match="learning_rate must be finite"):
         step()
     assert [variable.numpy().tolist() for variable in variables] == [[1], [1, 1]]
-
-
-def test_a_frozen_preconditioner_samples_a_standard_normal():
-    chains = tf.Variable(np.random.default_rng(0).standard_normal(8000, np.float32))
-    optimizer = PSGLD(0.005, data_size=1, freeze_after=1000, seed=0)
-    optimizer.build([chains])
-
-    @tf.function
-    def sample():
-        for _ in tf.range(2500):
-            optimizer.apply([chains.read_value()], [chains])
-
-    sample()
-    assert np.var(chains) == pytest.approx(1, abs=0.05)

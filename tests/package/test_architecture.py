@@ -11,7 +11,7 @@ MAY_USE = {
     "_compat": set(),
     "_native": {"_compat"},
     **{
-        area: {"_checks", "_compat", "_files", "_native", "_wrapper_model"} | AREAS
+        area: {"_checks", "_compat", "_files", "_native", "_text", "_wrapper_model"} | AREAS
         for area in AREAS
     },
 }

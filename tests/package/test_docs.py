@@ -8,6 +8,7 @@ from tests.processes import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 CODE = {page.name: re.findall(r"```python\n(.*?)```", page.read_text(), re.S) for page in PAGES}
+assert CODE["README.md"]
 
 
 @pytest.mark.parametrize("page", [page for page, blocks in CODE.items() if blocks])

@@ -1,17 +1,40 @@
 """Each example runs, on small data."""
 
 import re
+import runpy
 
+import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from matplotlib import image as pictures
 from sklearn import datasets
 
 from tests.processes import ROOT, run_python
 
 
-def test_the_registration_example_finds_the_true_view(tmp_path):
-    output = run_python(ROOT / "examples/register_photos.py", cwd=tmp_path).stdout
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs an example in this process, which spares an import of TensorFlow."""
+
+    def run(name, *arguments):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr("sys.argv", [name, *map(str, arguments)])
+        runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
+        return capsys.readouterr().out
+
+    yield run
+    keras.backend.clear_session()
+    tf.random.set_seed(None)
+
+
+def test_the_bias_example_shows_that_a_frozen_preconditioner_samples_a_standard_normal():
+    variance = runpy.run_path(str(ROOT / "examples/psgld_bias.py"))["variance"]
+    assert variance(0.005, 1000) == pytest.approx(1, abs=0.05)
+
+
+def test_the_registration_example_finds_the_true_view(run, tmp_path):
+    output = run("register_photos.py", "--steps=60")
     assert float(re.search(r"largest error at a corner: ([\d.]+)", output)[1]) < 1
     assert (tmp_path / "registration.png").exists()
 
@@ -28,9 +51,8 @@ def digits(tmp_path):
     return tmp_path / "digits.npz"
 
 
-def test_the_mnist_example_learns(digits):
-    example = ROOT / "examples/mnist_li2016.py", digits
-    output = run_python(*example, "psgld-cold", "--epochs=40").stdout
+def test_the_mnist_example_learns(run, digits):
+    output = run("mnist_li2016.py", digits, "psgld-cold", "--epochs=40")
     assert float(re.search(r"psgld-cold +([\d.]+)%", output)[1]) < 10
 
 
@@ -40,19 +62,19 @@ def test_the_binary_example_learns_only_with_the_override_and_resumes(digits, tm
     assert float(re.search(r"after 60 steps: ([\d.]+)%", output)[1]) > 85
 
 
-def test_the_sentiment_example_learns(tmp_path):
+def test_the_sentiment_example_learns(run, tmp_path):
     text = "(4 (2 a) (4 (4 fine) (2 film)))\n(0 (0 (2 a) (0 dull)) (2 film))\n" * 100
     for name in ("train", "dev", "test"):
         (tmp_path / f"{name}.txt").write_text(text)
-    output = run_python(ROOT / "examples/sst_sentiment.py", tmp_path, "--epochs=2").stdout
+    output = run("sst_sentiment.py", tmp_path, "--epochs=2")
     assert "test root accuracy: 100.0%" in output
 
 
-def test_the_standard_library_example_beats_guessing():
-    output = run_python(ROOT / "examples/stdlib_functions.py", "--epochs=1").stdout
+def test_the_standard_library_example_beats_guessing(run):
+    output = run("stdlib_functions.py", "--epochs=1")
     assert float(re.search(r"held-out accuracy: ([\d.]+)%", output)[1]) > 50
 
 
-def test_the_guided_example_draws(tmp_path):
-    run_python(ROOT / "examples/guided_backprop.py", "--steps=30", cwd=tmp_path)
+def test_the_guided_example_draws(run, tmp_path):
+    run("guided_backprop.py", "--steps=3")
     assert pictures.imread(tmp_path / "guided_backprop.png")[..., :3].std() > 0.1

@@ -4,6 +4,20 @@ import inspect
 from pathlib import Path
 
 import tf_plugin
+from tf_plugin.elementwise import _explanation, _fuse, _verify
+from tf_plugin.gradients import _check, _override, _scoped_model
+
+# Their constructors are not public.
+ONLY_RETURNED = {"BackendError", "CustomOp", "Explanation", "Report", "Stream", "Verification"}
+UNNAMED_RESULTS = {
+    "scope of override": _override.Scope,
+    "model of with_overrides": _scoped_model.OverriddenModel,
+    "row of Report": _check.Row,
+    "function of fuse": _fuse.FusedFunction,
+    "model of fuse": _fuse.FusedModel,
+    "row of Explanation": _explanation.Row,
+    "row of Verification": _verify.Result,
+}
 
 
 def signature(function):
@@ -11,18 +25,31 @@ def signature(function):
     return inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
 
 
+def members(cls):
+    """Those that the package gives it, as methods, properties or annotated fields."""
+    own = [base for base in cls.__mro__ if base.__module__.startswith("tf_plugin")]
+    found = {}
+    for base in reversed(own):
+        found |= dict.fromkeys(inspect.get_annotations(base)) | dict(vars(base))
+    return {name: value for name, value in found.items() if not name.startswith("_")}
+
+
+def describe(path, value, made_by_users=True):
+    yield f"{path}{signature(value) if made_by_users else ''}"
+    for member, attribute in members(value).items() if inspect.isclass(value) else ():
+        attribute = getattr(attribute, "__func__", attribute)
+        yield f"{path}.{member}{signature(attribute) if callable(attribute) else ''}"
+
+
 def listing(module):
     for name in module.__all__:
-        value, path = getattr(module, name), f"{module.__name__}.{name}"
+        value = getattr(module, name)
         if inspect.ismodule(value):
             yield from listing(value)
-            continue
-        plain_error = inspect.isclass(value) and value.__init__ is ValueError.__init__
-        yield f"{path}{'' if plain_error else signature(value)}"
-        for member, attribute in vars(value).items() if inspect.isclass(value) else ():
-            attribute = getattr(attribute, "__func__", attribute)
-            if not member.startswith("_"):
-                yield f"{path}.{member}{signature(attribute) if callable(attribute) else ''}"
+        else:
+            yield from describe(f"{module.__name__}.{name}", value, name not in ONLY_RETURNED)
+    for name, cls in UNNAMED_RESULTS.items() if module is tf_plugin else ():
+        yield from describe(f"<{name}>", cls, made_by_users=False)
 
 
 def test_signatures_are_as_listed():

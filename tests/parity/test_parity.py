@@ -39,7 +39,7 @@ def disagreement(case, ours, theirs):
             tolerance = int(blended)  # Truncation can fall either way.
         else:
             tolerance = 2e-3 if dtype == "float16" or case[0] == "sparse_image_warp" else 2e-5
-        if not np.allclose(actual, expected, rtol=1e-6, atol=tolerance):
+        if not np.allclose(actual, expected, rtol=1e-6, atol=tolerance, equal_nan=True):
             return np.abs(np.subtract(actual, expected)).max()
     return None
 
@@ -55,7 +55,7 @@ def test_results_and_error_types(addons):
 
 def test_deliberate_differences_differ(addons):
     for key, case in cases.DIFFERENT.items():
-        assert cases.outcome(FIND, case) != addons["different"][key], key
+        assert disagreement(case, cases.outcome(FIND, case), addons["different"][key]), key
 
 
 def test_deliberate_differences_are_documented():

@@ -11,6 +11,7 @@ from tests.stored import write
 from tf_plugin import optimizers, raw_ops
 
 FOLDERS = sorted(path.parent for path in Path(__file__).parent.glob("*/expected.npz"))
+assert FOLDERS
 pytestmark = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 
 

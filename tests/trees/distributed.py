@@ -1,11 +1,10 @@
-"""Training on two replicas. It needs a process of its own."""
+"""Checks that tests/replicas.py runs."""
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.optimizers.distributed import use_two_cpus
 from tests.trees.models import FOREST, classifier
 from tf_plugin import trees
 
@@ -14,10 +13,7 @@ def make(padded):
     return classifier(trees.NaryTreeLSTM(4), padded, optimizer=keras.optimizers.SGD(1.0))
 
 
-if __name__ == "__main__":
-    use_two_cpus()
-    strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
-
+def check_batches_are_shared_out(strategy):
     shares = [
         share
         for (batch,) in trees.dataset(FOREST, 5, strategy=strategy)
@@ -29,6 +25,8 @@ if __name__ == "__main__":
         np.testing.assert_array_equal(parents, expected.parents)
         assert [token.decode() for token in tokens.numpy()] == expected.tokens.tolist()
 
+
+def check_fit_matches_one_device(strategy):
     for padded in (False, True):
         options = {"tree_targets": "labels", "padded": padded}
         alone = make(padded)
@@ -44,6 +42,8 @@ if __name__ == "__main__":
     assert np.isfinite(history.history["loss"]).all()
     assert all(np.isfinite(weight).all() for weight in model.get_weights())
 
+
+def check_a_batch_cut_in_pieces_is_refused(strategy):
     ((_, halves),) = next(iter(strategy.experimental_distribute_dataset(trees.dataset(FOREST, 2))))
     with pytest.raises(tf.errors.InvalidArgumentError, match="cut in pieces"):
         trees.schedule(strategy.experimental_local_results(halves)[1])

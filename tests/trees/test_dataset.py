@@ -122,3 +122,8 @@ def test_vocabulary():
     for wrong in (["a", "a"], [""], [1], "abc"):
         with pytest.raises(ValueError, match="distinct strings"):
             trees.Vocabulary(wrong)
+
+
+def test_a_list_is_a_field_and_a_seed_may_be_negative():
+    (((values, _),),) = trees.dataset(PAIR[:1], 1, inputs=[5, 6, 7], shuffle=True, seed=-1)
+    assert values.numpy().tolist() == [5, 6, 7]

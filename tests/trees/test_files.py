@@ -1,6 +1,7 @@
 """Files as people save them."""
 
 import gzip
+import json
 
 import pytest
 
@@ -12,7 +13,7 @@ SAMPLES = {
     "a.mrg": TREES,
     "a.jsonl": TREES,
     "a.sexp": trees.parse('(a "b\\nc" () é) (d)', "sexp"),
-    "a.conllu": trees.Forest([trees.Tree([1, -1], "ab", "é#")] * 2),
+    "a.conllu": trees.Forest([trees.Tree([1, -1], ["a", "b"], ["é", "#"])] * 2),
 }
 SAVED = {
     "bom": lambda text: text.encode("utf-8-sig"),
@@ -81,3 +82,16 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
         trees.write([TREES[0], trees.Tree([-1], ["a b"])], path)
     assert trees.read(tmp_path / "*") == TREES
     assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("count", [0, 1, 2])
+def test_a_json_file_is_one_json_value(count, tmp_path):
+    trees.write(TREES[:count], tmp_path / "a.json")
+    labels = [tree["label"] for tree in json.loads((tmp_path / "a.json").read_text("utf-8"))]
+    assert labels == ["S", "E"][:count]
+    assert trees.read(tmp_path / "a.json") == TREES[:count]
+
+
+def test_a_missing_folder_is_reported_with_the_name_that_was_given(tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"absent/a\.mrg'"):
+        trees.write(TREES, tmp_path / "absent/a.mrg")

@@ -97,7 +97,7 @@ def test_conllu():
     text = "# text = It's #\n" + "".join(row(*columns) for columns in rows)
     assert one(text) == Tree([2, 2, -1], ["nsubj", "cop", "root"], ["It", "'s", "#"])
     assert one(text, label_key="upos", token_key="lemma") == Tree(
-        [2, 2, -1], "XXX", ["it", "'s", "#"]
+        [2, 2, -1], ["X"] * 3, ["it", "'s", "#"]
     )
 
 

@@ -9,7 +9,6 @@ import tensorflow as tf
 
 import tf_plugin
 from tests.graphs import op_types
-from tests.processes import run_python
 from tests.trees import reference
 from tests.trees.models import FOREST, classifier
 from tf_plugin import trees
@@ -136,7 +135,7 @@ def test_readouts(layer, expected, form):
 
 
 @pytest.mark.parametrize("padded", [False, True])
-def test_fit_learns_with_one_trace_and_predicts(padded):
+def test_fit_learns_and_one_trace_serves_every_batch(padded):
     model = classifier(trees.ChildSumTreeLSTM(8), padded)
     batches = trees.dataset(FOREST, 5, tree_targets="labels", padded=padded, shuffle=True, seed=0)
     history = model.fit(batches, epochs=15, verbose=0).history
@@ -238,7 +237,3 @@ def test_16_bit_policies(policy):
 def test_wrong_arguments(arguments, message):
     with pytest.raises((TypeError, ValueError), match=message):
         trees.ChildSumTreeLSTM(2)(*arguments)
-
-
-def test_two_replicas():
-    run_python("-m", "tests.trees.distributed")

@@ -22,6 +22,7 @@ from tf_plugin._compat.op_view import (
     op_types,
     registered_gradient,
     scoped_name,
+    with_tensors,
 )
 from tf_plugin._compat.rebuild import CALLS, CONTROL_FLOW, Replacement, call_copy, rewrite
 from tf_plugin._compat.stock_gradients import replace_image_op_gradient
@@ -81,4 +82,5 @@ __all__ = [
     "tape_is_recording",
     "tracing_for_xla",
     "variables_in_trace",
+    "with_tensors",
 ]

@@ -23,7 +23,7 @@ from tensorflow.python.util import tf_decorator
 
 from tf_plugin._compat import interceptor, rebuild
 from tf_plugin._compat.interceptor import Interceptor
-from tf_plugin._compat.op_view import Op
+from tf_plugin._compat.op_view import Op, eager_op, graph_op, with_tensors
 from tf_plugin._compat.patches import Overlay, SharedPatches
 
 Function = Callable[..., Any]
@@ -82,13 +82,13 @@ def _eager_op(
     )
     if not (outputs and active.wants(op_type)):
         return outputs
-    return _show(active, Op.eager(op_type, name, inputs, outputs, attrs))
+    return _show(active, eager_op(op_type, name, inputs, outputs, attrs))
 
 
 def _graph_op(active: Interceptor, stock: Function, *arguments: Any, **keywords: Any) -> Any:
     structure, stateful, node, outputs = stock(*arguments, **keywords)
     if outputs and active.wants(node.type):
-        outputs = _show(active, Op.in_graph(node).with_tensors(node.inputs, outputs))
+        outputs = _show(active, with_tensors(graph_op(node), node.inputs, outputs))
     return structure, stateful, node, outputs
 
 

@@ -19,15 +19,13 @@ from tensorflow.python.ops import handle_data_util
 from tensorflow.python.ops.parallel_for import pfor
 
 from tf_plugin._compat import interceptor
-from tf_plugin._compat.op_view import Op, is_differentiable
+from tf_plugin._compat.op_view import GRADIENT_ATTRIBUTE, Op, is_differentiable
 
 Tensors = Sequence[tf.Tensor]
 # From the outputs, the inputs and each output's upstream gradient, to each input's gradient. The
 # upstream is None for outputs that are not differentiable. A function must take its tensors from
 # these arguments, since graphs get copied.
 Backward = Callable[[Tensors, Tensors, Sequence[Any]], Sequence[Any]]
-
-GRADIENT_ATTRIBUTE = "_gradient_op_type"
 
 
 @dataclasses.dataclass(eq=False)

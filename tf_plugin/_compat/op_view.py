@@ -11,6 +11,8 @@ from tensorflow.python.client import pywrap_tf_session
 from tensorflow.python.eager import backprop, backprop_util
 from tensorflow.python.framework import op_def_registry, ops
 
+GRADIENT_ATTRIBUTE = "_gradient_op_type"
+
 
 class Op:
     """What a rule and `where` are given: `type`, `name`, `inputs`, `outputs` and `get_attr`."""
@@ -30,22 +32,6 @@ class Op:
         self.inputs, self.outputs = list(inputs), list(outputs)
         self._node = node
 
-    @classmethod
-    def in_graph(cls, node: tf.Operation) -> "Op":
-        return cls(node.type, node.name, node.inputs, node.outputs, node.get_attr, node)
-
-    @classmethod
-    def eager(
-        cls, op_type: str, name: str | None, inputs: Any, outputs: Any, attributes: Any
-    ) -> "Op":
-        get_attr = backprop._MockOp(attributes or (), (), (), op_type, None).get_attr
-        return cls(op_type, scoped_name(name or op_type), inputs, outputs, get_attr)
-
-    def with_tensors(self, inputs: Sequence[tf.Tensor], outputs: Sequence[tf.Tensor]) -> "Op":
-        view = copy.copy(self)
-        view.inputs, view.outputs = list(inputs), list(outputs)
-        return view
-
     def __getattr__(self, name: str) -> Any:
         node = vars(self).get("_node")
         if node is None or name.startswith("__"):
@@ -54,6 +40,21 @@ class Op:
 
     def __repr__(self) -> str:
         return f"<{self.type} op {self.name!r}>"
+
+
+def graph_op(node: tf.Operation) -> Op:
+    return Op(node.type, node.name, node.inputs, node.outputs, node.get_attr, node)
+
+
+def eager_op(op_type: str, name: str | None, inputs: Any, outputs: Any, attributes: Any) -> Op:
+    get_attr = backprop._MockOp(attributes or (), (), (), op_type, None).get_attr
+    return Op(op_type, scoped_name(name or op_type), inputs, outputs, get_attr)
+
+
+def with_tensors(op: Op, inputs: Sequence[tf.Tensor], outputs: Sequence[tf.Tensor]) -> Op:
+    view = copy.copy(op)
+    view.inputs, view.outputs = list(inputs), list(outputs)
+    return view
 
 
 def scoped_name(name: str) -> str:
@@ -85,13 +86,13 @@ def registered_gradient(name: str) -> Callable[..., Any] | None:
 
 
 def has_own_gradient(op: tf.Operation) -> bool:
-    return "_gradient_op_type" in op.node_def.attr
+    return GRADIENT_ATTRIBUTE in op.node_def.attr
 
 
 def keeps_plain_derivative(op: tf.Operation) -> bool:
     """Whether an `IdentityN` is that of `tf.nn.silu` or of `tf.tanh` in float64."""
     try:
-        function = registered_gradient(op.get_attr("_gradient_op_type").decode())
+        function = registered_gradient(op.get_attr(GRADIENT_ATTRIBUTE).decode())
         for name in ("tape_grad_fn", "grad_fn"):
             function = inspect.getclosurevars(function).nonlocals[name]  # type: ignore[arg-type]
     except (LookupError, TypeError, ValueError):

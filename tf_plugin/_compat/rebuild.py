@@ -12,7 +12,14 @@ from tensorflow.python.framework import func_graph
 from tensorflow.python.ops import handle_data_util
 
 from tf_plugin._compat import interceptor, markers
-from tf_plugin._compat.op_view import Op, is_differentiable, registered_gradient
+from tf_plugin._compat.op_view import (
+    GRADIENT_ATTRIBUTE,
+    Op,
+    graph_op,
+    is_differentiable,
+    registered_gradient,
+    with_tensors,
+)
 
 CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
 CONTROL_FLOW = frozenset(
@@ -66,7 +73,7 @@ def affected(function: ConcreteFunction, active: interceptor.Interceptor) -> boo
     nodes = [node for definition in definitions for node in definition.node_def]
     wanted = [op_type for op_type in {node.op for node in nodes} if active.wants(op_type)]
     return any(map(active.has_rule, wanted)) or any(
-        node.op == "IdentityN" and markers.GRADIENT_ATTRIBUTE in node.attr for node in nodes
+        node.op == "IdentityN" and GRADIENT_ATTRIBUTE in node.attr for node in nodes
     )
 
 
@@ -158,7 +165,7 @@ class _Copier:
                 copied = tf.group(outputs)
             else:
                 copied = self._create(node, inputs)
-                outputs = self._intercept(node, Op.in_graph(copied)) or copied.outputs
+                outputs = self._intercept(node, graph_op(copied)) or copied.outputs
         self._nodes[node.name] = copied
         self._tensors.update(zip((x.name for x in node.outputs), outputs, strict=True))
 
@@ -187,7 +194,7 @@ class _Copier:
                 elif function is not None:
                     self._target._add_function_recursive(function)
         if node.type in CALLS:
-            attributes.pop(markers.GRADIENT_ATTRIBUTE, None)  # It names the old callee's.
+            attributes.pop(GRADIENT_ATTRIBUTE, None)  # It names the old callee's.
         attributes.pop("_class", None)  # Colocation names ops, which may be renamed.
         dtypes = [x.dtype for x in node.outputs]
         copied = self._target._create_op_internal(
@@ -222,7 +229,7 @@ class _Copier:
             outputs, rest = inputs[: marker.output_count], inputs[marker.output_count :]
             replaced = None
             if marker.custom_op is not None:
-                replaced = self._intercept(node, marker.custom_op.with_tensors(rest, outputs))
+                replaced = self._intercept(node, with_tensors(marker.custom_op, rest, outputs))
             elif node.inputs[0].op.name in self._intercepted:
                 replaced = outputs  # The new rule wins over the one it was traced with.
             if replaced is None:
@@ -230,14 +237,14 @@ class _Copier:
                     marker.name, outputs, rest, marker.backward, marker.custom_op
                 )
             return replaced + rest
-        if markers.GRADIENT_ATTRIBUTE in attributes:
+        if GRADIENT_ATTRIBUTE in attributes:
             return self._with_custom_gradient(node, inputs)
         return None
 
     def _with_custom_gradient(self, node: tf.Operation, inputs: list[tf.Tensor]) -> Any:
         """That of `tf.custom_gradient` holds the source's tensors, so it is traced to swap them."""
         try:
-            stock = registered_gradient(node.get_attr(markers.GRADIENT_ATTRIBUTE).decode())
+            stock = registered_gradient(node.get_attr(GRADIENT_ATTRIBUTE).decode())
         except LookupError:  # It was not saved, and the copy fails as the original does.
             return None
         carriers = [i for i, x in enumerate(node.outputs) if is_differentiable(x)]

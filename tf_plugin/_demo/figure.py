@@ -1,13 +1,12 @@
 """Draws how unsure each model grows as digits are rotated."""
 
-import io
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from tf_plugin import image
+from tf_plugin import _files, image
 from tf_plugin._demo.data import CLASSES, Array, DemoError, Digits
 
 _DEGREES = np.arange(0, 181, 15)
@@ -67,12 +66,8 @@ def draw(rotated: RotatedDigits, probabilities: dict[str, Array], path: Path) ->
     )
     curves.legend(loc="lower left", fontsize=8)
 
-    png = io.BytesIO()
-    figure.savefig(png, format="png", dpi=100)
-    partial = path.with_name(f".{path.name}.partial")
     try:
-        partial.write_bytes(png.getvalue())
-        partial.replace(path)
+        with _files.replacing(path) as file:
+            figure.savefig(file, format="png", dpi=100)
     except OSError as error:
-        partial.unlink(missing_ok=True)
         raise DemoError(f"cannot write {path}: {error.strerror}") from error

@@ -15,8 +15,8 @@ _portable_only = contextvars.ContextVar("portable_only", default=False)
 def portable() -> Iterator[None]:
     """Makes the ops that this thread runs or traces inside use stock TensorFlow ops only.
 
-    Use it to export a model to a runtime that lacks the plugin. A `tf.function` keeps the form it
-    was traced with, so trace it inside the scope.
+    Use it to export a model to a runtime that lacks the plugin. Call `save` or `export` inside the
+    scope, since they trace functions again. Otherwise a `tf.function` keeps its first form.
     """
     token = _portable_only.set(True)
     try:

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import tensorflow as tf
 
@@ -88,6 +88,9 @@ class Backend:
     def __init__(self) -> None:
         raise TypeError("Make a backend with Backend.load or Backend.from_symbols")
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(f"A backend's `{name}` is fixed, since the kernels hold a copy of it")
+
     @classmethod
     def _register(
         cls,
@@ -113,8 +116,14 @@ class Backend:
             if not met:
                 raise BackendError(f"Backend {name!r}: {requirement}")
         backend = cls.__new__(cls)
-        backend.name, backend.thread_safe, backend._functions = name, thread_safe, tuple(functions)
-        backend.length_multiple, backend.max_length, backend.alignment = limits
+        vars(backend).update(
+            name=name,
+            length_multiple=multiple,
+            max_length=longest,
+            alignment=alignment,
+            thread_safe=thread_safe,
+            _functions=tuple(functions),
+        )
         lock = None if thread_safe else library._handle
         _registry.register(
             name, (multiple, min(longest or 2**62, 2**62), alignment), lock, functions
@@ -184,7 +193,7 @@ class Backend:
             thread_safe: If false, no two calls into the library overlap.
         """
         if not isinstance(table, Mapping):
-            raise BackendError(f"Backend {name!r}: `table` must be a dict; got {table!r:.80}")
+            raise TypeError(f"`table` must be a dict; got {table!r:.80}")
         limits = (
             _checks.integer("length_multiple", length_multiple, least=1),
             _checks.optional_integer("max_length", max_length, least=1),
@@ -217,7 +226,8 @@ def functions_of(backend: Backend) -> tuple[Function, ...]:
 
 def resolve(backends: Backend | str | Iterable[Backend | str]) -> list[Backend]:
     found = []
-    for given in [backends] if isinstance(backends, Backend | str) else backends:
+    several = isinstance(backends, Iterable) and not isinstance(backends, str)
+    for given in cast(Iterable[Any], backends if several else [backends]):
         if not isinstance(given, Backend | str):
             raise TypeError(f"A backend must be a Backend or the name of one; got {given!r}")
         name = given if isinstance(given, str) else given.name

@@ -5,7 +5,7 @@ import dataclasses
 import json
 from typing import NamedTuple
 
-from tf_plugin.elementwise._text import table
+from tf_plugin._text import table
 
 
 class Row(NamedTuple):

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import inspect
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import keras
@@ -80,35 +80,47 @@ class FusedFunction:
         return bound[name]
 
 
+def _masks_of(structure: Any) -> list[tf.Tensor | None]:
+    return [_compat.get_mask(value) for value in tf.nest.flatten(structure)]
+
+
+def _set_masks(structure: Any, masks: Sequence[tf.Tensor | None]) -> None:
+    for value, mask in zip(tf.nest.flatten(structure), masks, strict=True):
+        if mask is not None:
+            _compat.set_mask(value, mask)
+
+
 @keras.saving.register_keras_serializable(package="tf_plugin")
 class FusedModel(_wrapper_model.WrapperModel):
     def __init__(self, original: keras.Layer, backends: Backends, **arguments: Any) -> None:
         super().__init__(original, **arguments)
 
-        def forward(inputs: Any, training: bool | None) -> Any:
-            outputs = original(inputs, training=training)
-            # These would be lost, or would leak out of the trace.
-            masks = [_compat.get_mask(output) for output in tf.nest.flatten(outputs)]
-            return outputs, masks, _compat.take_added_losses(original)
+        # Masks and losses would be lost on the way into and out of the trace, or would leak.
+        def forward(arguments: Any, keywords: Any, masks: Sequence[Any]) -> Any:
+            _set_masks((arguments, keywords), masks)
+            outputs = original(*arguments, **keywords)
+            return outputs, _masks_of(outputs), _compat.take_added_losses(original)
 
         self._fused = FusedFunction(forward, backends, reduce_retracing=True)
 
-    def call(self, inputs: Any, training: bool | None = None) -> Any:
-        outputs, masks, losses = self._fused(inputs, training)
-        for output, mask in zip(tf.nest.flatten(outputs), masks, strict=True):
-            if mask is not None:
-                _compat.set_mask(output, mask)
+    def call(self, inputs: Any, *others: Any, training: bool | None = None, **keywords: Any) -> Any:
+        given = (inputs, *others), {**keywords, "training": training}
+        outputs, masks, losses = self._fused(*given, _masks_of(given))
+        _set_masks(outputs, masks)
         for loss in losses:
             self.add_loss(loss)
         return outputs
 
-    def explain(self, inputs: Any = None, training: bool | None = None) -> Explanation:
+    def explain(
+        self, inputs: Any = None, *others: Any, training: bool | None = None, **keywords: Any
+    ) -> Explanation:
         """What becomes of each op. `inputs` defaults to those of a functional model."""
         if inputs is None:
             if (known := _wrapper_model.inputs_of(self.original)) is None:
                 raise ValueError("Give `inputs`: this model does not know its own")
             inputs = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), known)
-        return self._fused.explain(inputs, training)
+        given = (inputs, *others), {**keywords, "training": training}
+        return self._fused.explain(*given, _masks_of(given))
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "backends": self._fused._backends}

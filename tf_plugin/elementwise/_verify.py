@@ -10,11 +10,11 @@ import numpy.typing as npt
 import tensorflow as tf
 
 from tf_plugin import _checks
+from tf_plugin._text import table
 from tf_plugin.elementwise import _op
 from tf_plugin.elementwise._backend import Backend, functions_of, resolve
 from tf_plugin.elementwise._program import Claim
 from tf_plugin.elementwise._registry import Function
-from tf_plugin.elementwise._text import table
 
 Array = npt.NDArray[Any]
 
@@ -36,17 +36,17 @@ class Result(NamedTuple):
 class Verification:
     """Prints as a table, and is true if `ok`."""
 
-    results: tuple[Result, ...]
+    rows: tuple[Result, ...]
 
     @property
     def ok(self) -> bool:
-        return not any(result.problem for result in self.results)
+        return not any(result.problem for result in self.rows)
 
     def __bool__(self) -> bool:
         return self.ok
 
     def __repr__(self) -> str:
-        rows = [[*r[:3], f"{r.error:.1e}", *r[4:6], r.problem or "ok"] for r in self.results]
+        rows = [[*r[:3], f"{r.error:.1e}", *r[4:6], r.problem or "ok"] for r in self.rows]
         headings = [
             "pattern",
             "symbol",
@@ -106,7 +106,7 @@ def _check(backend: Backend, function: Function, tolerance: float) -> Result:
     return Result(*described, errors.max(), int(specials.sum()), int(zeros.sum()), problem)
 
 
-def verify(backend: Backend | str, tolerance: float | None = None) -> Verification:
+def verify(backend: Backend | str, *, tolerance: float | None = None) -> Verification:
     """Runs each function of a backend, and TensorFlow, on awkward values and lengths.
 
     A function has a problem if it fails, treats NaN or infinity otherwise, or has an error above

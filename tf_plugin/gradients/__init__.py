@@ -1,6 +1,6 @@
 """Override any op's backward pass, or define an op, without a compiler."""
 
-from tf_plugin.gradients._check import check
+from tf_plugin.gradients._check import Report, check
 from tf_plugin.gradients._custom_op import CustomOp, custom_op
 from tf_plugin.gradients._guided import guided_backprop
 from tf_plugin.gradients._override import override
@@ -20,6 +20,7 @@ from tf_plugin.gradients._with_overrides import with_overrides
 __all__ = [
     "BinaryThreshold",
     "CustomOp",
+    "Report",
     "binary_threshold",
     "check",
     "clip_gradient",

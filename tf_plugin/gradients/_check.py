@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from tf_plugin import _checks, _text
 from tf_plugin.gradients import _custom_op
 
 Tensors = list[tf.Tensor]
@@ -25,18 +26,18 @@ class Row(NamedTuple):
     verdict: str  # "ok", "skipped: ..." or "FAILED: ...".
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Report:
-    """What `check` found. Each of `rows` has context, value_error, gradient_error and verdict."""
+    """What `check` found. Prints as a table."""
 
     rows: tuple[Row, ...]
 
-    def __str__(self) -> str:
-        lines = [f"{'':<22}{'value':>9}{'gradient':>10}"]
-        for context, *errors, verdict in self.rows:
-            value, gradient = ("-" if error is None else f"{error:.1e}" for error in errors)
-            lines.append(f"{context:<22}{value:>9}{gradient:>10}  {verdict}")
-        return "\n".join(lines)
+    def __repr__(self) -> str:
+        lines = [
+            [context, *("-" if error is None else f"{error:.1e}" for error in errors), verdict]
+            for context, *errors, verdict in self.rows
+        ]
+        return _text.table(["context", "value", "gradient", "verdict"], lines)
 
 
 def check(
@@ -60,6 +61,8 @@ def check(
     Raises:
         AssertionError: On a mismatch, or if a context cannot run `fn`. Its message is the table.
     """
+    skip = [skip] if isinstance(skip, str) else skip
+    tolerance = None if tolerance is None else _checks.not_negative("tolerance", tolerance)
     if unknown := set(skip) - {*_CONTEXTS, _DIFFERENCES}:
         raise ValueError(f"`skip` must be among {[*_CONTEXTS, _DIFFERENCES]}; got {unknown}")
     tensors = [tf.convert_to_tensor(value) for value in inputs]

@@ -69,6 +69,11 @@ class CustomOp:
         """Decorates the op's rule: `rule(op, *upstream)` gives a gradient for each input."""
         if not callable(rule):
             raise TypeError(f"The rule of {self.name!r} must be a function; got {rule!r}")
+        if self._definition.rule is not None and self.name.startswith("tf_plugin>"):
+            raise ValueError(
+                f"The rule of {self.name!r} is shared by the whole process. Change it for your "
+                "own code with `override` or `with_overrides`."
+            )
         self._definition.rule = rule
         return rule
 
@@ -133,10 +138,10 @@ class CustomOp:
             tf.nest.flatten(result),
             functools.partial(_attribute, self.name, attributes),
         )
-        op.own_rule = definition.rule or _missing_rule  # type: ignore[attr-defined]
+        rule = op._own_rule = definition.rule or _missing_rule  # type: ignore[attr-defined]
         outputs = active.on_op(op) if active and overridden else None
         if outputs is None:
-            link = _links.Link(op.with_tensors(inputs, ()), op.own_rule, {}, True)
+            link = _links.Link(_compat.with_tensors(op, inputs, ()), rule, {}, True)
             outputs = _links.connect(link, op.outputs, custom=True)
         return tf.nest.pack_sequence_as(result, outputs or op.outputs)
 
@@ -219,6 +224,8 @@ def custom_op(
     """
     if not isinstance(name, str) or not all(name.partition(">")):
         raise ValueError(f'`name` must have the form "my_project>my_op"; got {name!r}')
+    if not (shape is None or callable(shape)):
+        raise TypeError(f"`shape` must be a function of the inputs' shapes; got {shape!r}")
     if numpy != (shape is not None):
         raise ValueError("`numpy=True` and a `shape` function go together")
 
@@ -247,6 +254,11 @@ def _convert_inputs(call: inspect.BoundArguments, attributes: dict[str, Any]) ->
         if call.signature.parameters[name].kind == inspect.Parameter.VAR_POSITIONAL:
             call.arguments[name] = tuple(map(convert, value))
         elif name not in attributes:
+            if value is None:
+                raise TypeError(
+                    f"The input `{name}` must be a tensor; got None. To make it an attribute, "
+                    "make it keyword-only."
+                )
             call.arguments[name] = convert(value)
     return inputs
 

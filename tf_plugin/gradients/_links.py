@@ -38,7 +38,7 @@ class Link:
         inputs = [next(tensors) for _ in self.op.inputs]
         if any(gradient is not None for gradient in upstream):
             own = _rules.run(
-                self.rule, self.op.with_tensors(inputs, outputs), upstream, self.sources
+                self.rule, _compat.with_tensors(self.op, inputs, outputs), upstream, self.sources
             )
         else:
             own = [None] * len(inputs)

@@ -121,7 +121,7 @@ class _Stack:
         sources = _links.waiting_on(op)
         if not (sources or any(map(_compat.is_differentiable, op.inputs))):
             return None
-        bare = op.with_tensors(op.inputs, ())
+        bare = _compat.with_tensors(op, op.inputs, ())
         asked_for = {index: link for index, link in sources.items() if link.asked_for}
         if scope := self._scope_for(op):
             scope._counts[_MATCHED, op.type] += 1

@@ -113,9 +113,10 @@ def _(op: Any, upstream: tf.Tensor) -> list[Any]:
 @custom_op("tf_plugin>clip_gradient", surrogate=True)
 def clip_gradient(x: Any, *, value: float | None = None, norm: float | None = None) -> tf.Tensor:
     """`x`, with each element of its gradient within ±`value`, or its L2 norm at most `norm`."""
-    limits = [limit for limit in (value, norm) if limit is not None]
-    if len(limits) != 1 or not limits[0] > 0:
-        raise ValueError(f"Give either `value` or `norm`, above 0; got {value!r} and {norm!r}")
+    if (value is None) == (norm is None):
+        raise ValueError(f"Give either `value` or `norm`; got {value!r} and {norm!r}")
+    _checks.optional_positive("value", value)
+    _checks.optional_positive("norm", norm)
     return x
 
 
@@ -139,7 +140,7 @@ class BinaryThreshold(keras.Layer):
     ) -> None:
         _checks.choice("surrogate", surrogate, _SURROGATES)
         super().__init__(**layer_arguments)
-        self.threshold, self.surrogate = float(threshold), surrogate
+        self.threshold, self.surrogate = _checks.finite("threshold", threshold), surrogate
         self.supports_masking = True
 
     def build(self, input_shape: tuple[int | None, ...]) -> None:

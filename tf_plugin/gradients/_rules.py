@@ -32,7 +32,7 @@ def original(op: Any, *upstream: Any) -> Any:
     It is one tensor for an op with one input, and otherwise a list with an entry for each input.
     """
     try:
-        stock = vars(op).get("own_rule") or _compat.registered_gradient(op.type)
+        stock = vars(op).get("_own_rule") or _compat.registered_gradient(op.type)
     except LookupError:
         raise LookupError(f"{op.type} has no original gradient for its rule to call") from None
     gradients = [None] * len(op.inputs) if stock is None else _as_list(stock(op, *upstream))

@@ -17,9 +17,9 @@ class ScopedModel(_wrapper_model.WrapperModel):
         super().__init__(original, **arguments)
         self._open_scope = open_scope
 
-    def call(self, inputs: Any, training: bool | None = None) -> Any:
+    def call(self, inputs: Any, *others: Any, training: bool | None = None, **keywords: Any) -> Any:
         with self._open_scope():
-            return self.original(inputs, training=training)
+            return self.original(inputs, *others, training=training, **keywords)
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")

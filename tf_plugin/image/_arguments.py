@@ -8,9 +8,10 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar, cast
 
+import numpy as np
 import tensorflow as tf
 
-from tf_plugin import _compat
+from tf_plugin import _checks, _compat
 
 INTERPOLATIONS = ("nearest", "bilinear", "bicubic")
 FILL_MODES = ("constant", "nearest", "reflect", "wrap", "mirror")
@@ -36,7 +37,7 @@ def as_sampling(interpolation: Any, fill_mode: Any, round_integers: Any = False)
     return Sampling(
         choice("interpolation", interpolation, INTERPOLATIONS),
         choice("fill_mode", fill_mode, FILL_MODES),
-        bool(round_integers),
+        _checks.flag("round_integers", round_integers),
     )
 
 
@@ -76,9 +77,16 @@ def checked_at_run_time(value: tf.Tensor, valid: tf.Tensor, message: str) -> tf.
 
 
 def choice(name: str, value: Any, choices: Sequence[str]) -> str:
-    if not isinstance(value, str) or value.lower() not in choices:
-        raise ValueError(f"`{name}` must be one of {', '.join(map(repr, choices))}; got {value!r}")
-    return value.lower()
+    """In any case, as in tensorflow-addons."""
+    return _checks.choice(name, value.lower() if isinstance(value, str) else value, choices)
+
+
+def plain_numbers(name: str, value: Any) -> Any:
+    """A number or a tuple of them, which a layer's config can hold."""
+    array = np.asarray(value)
+    if array.dtype.kind not in "biuf" or array.ndim > 1:
+        raise TypeError(f"`{name}` must be a number, or one for each channel; got {value!r}")
+    return tuple(array.tolist()) if array.ndim else array.item()
 
 
 def as_float32(value: Any, name: str) -> tf.Tensor:

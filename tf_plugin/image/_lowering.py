@@ -11,7 +11,8 @@ from tf_plugin.image._fill import cast_fill
 
 
 def _sampling(attributes: Mapping[str, Any]) -> _arguments.Sampling:
-    return _arguments.as_sampling(*(attributes.get(name) for name in _arguments.Sampling._fields))
+    names = (name for name in _arguments.Sampling._fields if name in attributes)
+    return _arguments.as_sampling(**{name: attributes[name] for name in names})
 
 
 def _shift_of(images: tf.Tensor, transforms: tf.Tensor) -> _shift.Shift | None:

@@ -1,19 +1,22 @@
 """The augmentation layer."""
 
-import math
-import numbers
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 
+from tf_plugin import _checks
 from tf_plugin.image import _arguments, _geometry, _matrices
 from tf_plugin.image._transform import transform
 
-# Each strength lies from 0 to below this. Beyond it an image could collapse or cross the horizon.
-_LIMITS = {"rotation": math.inf, "shift": math.inf, "zoom": 1, "shear": 1, "perspective": 0.5}
+_LOOK_ALIKES = {
+    "mask": "masks",
+    "segmentation_masks": "masks",
+    "bboxes": "boxes",
+    "bounding_boxes": "boxes",
+}
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
@@ -66,29 +69,37 @@ class RandomWarp(keras.layers.Layer):
     ) -> None:
         # Under mixed precision, casting would round the boxes and keypoints.
         super().__init__(**{**layer_arguments, "autocast": False})
-        strengths = dict(zip(_LIMITS, (rotation, shift, zoom, shear, perspective), strict=True))
-        for name, value in strengths.items():
-            if not isinstance(value, numbers.Real) or not 0 <= float(value) < _LIMITS[name]:
-                raise ValueError(
-                    f"`{name}` must be a number from 0 to below {_LIMITS[name]}; got {value!r}"
-                )
-        sampling = _arguments.as_sampling(interpolation, fill_mode)
-        self.rotation, self.shift, self.zoom, self.shear, self.perspective = map(
-            float, strengths.values()
+        self.rotation = _checks.not_negative("rotation", rotation)
+        self.shift = _checks.not_negative("shift", shift)
+        # Beyond these limits an image could collapse or cross the horizon.
+        self.zoom = _checks.proper_fraction("zoom", zoom)
+        self.shear = _checks.proper_fraction("shear", shear)
+        self.perspective = _checks.real(
+            "perspective", perspective, "at least 0 and less than 0.5", lambda x: 0 <= x < 0.5
         )
-        self.flip_horizontal, self.flip_vertical = bool(flip_horizontal), bool(flip_vertical)
+        self.flip_horizontal = _checks.flag("flip_horizontal", flip_horizontal)
+        self.flip_vertical = _checks.flag("flip_vertical", flip_vertical)
+        sampling = _arguments.as_sampling(interpolation, fill_mode)
         self.interpolation, self.fill_mode = sampling.interpolation, sampling.fill_mode
-        self.fill_value, self.mask_fill_value = _plain(fill_value), _plain(mask_fill_value)
-        self.seed = seed
-        self._generator = keras.random.SeedGenerator(seed)
+        self.fill_value = _arguments.plain_numbers("fill_value", fill_value)
+        self.mask_fill_value = _arguments.plain_numbers("mask_fill_value", mask_fill_value)
+        self.seed = _checks.seed(seed)
+        self._generator = keras.random.SeedGenerator(self.seed and self.seed % 2**31)
 
     def call(self, inputs: Any, training: bool = True) -> Any:
+        if isinstance(inputs, list | tuple):
+            raise TypeError(f"RandomWarp takes images or a dict; got a {type(inputs).__name__}")
         if not isinstance(inputs, Mapping):
             return self.call({"images": inputs}, training)["images"]
         if "images" not in inputs:
             raise ValueError(f"A dict of inputs must have 'images'; got {list(inputs)}")
         if not training:
             return inputs
+        for key, known in _LOOK_ALIKES.items():
+            if key in inputs and known not in inputs:
+                warnings.warn(
+                    f"RandomWarp leaves {key!r} as it is; it warps {known!r}", stacklevel=2
+                )
         rank = inputs["images"].shape.rank
         if rank not in (3, 4):
             raise ValueError(f"`images` must have rank 3 or 4; got shape {inputs['images'].shape}")
@@ -175,15 +186,10 @@ class RandomWarp(keras.layers.Layer):
         return keras.tree.pack_sequence_as(inputs, specs)
 
     def get_config(self) -> dict[str, Any]:
-        names = (*_LIMITS, "flip_horizontal", "flip_vertical", "interpolation", "fill_mode")
-        names += ("fill_value", "mask_fill_value", "seed")
+        names = ["rotation", "shift", "zoom", "shear", "perspective", "flip_horizontal"]
+        names += ["flip_vertical", "interpolation", "fill_mode", "fill_value", "mask_fill_value"]
+        names += ["seed"]
         return {**super().get_config(), **{name: getattr(self, name) for name in names}}
-
-
-def _plain(value: Any) -> Any:
-    """A number or a tuple of them, which a config can hold."""
-    plain = np.asarray(value).tolist()
-    return tuple(plain) if isinstance(plain, list) else plain
 
 
 def _listed(value: tf.Tensor, name: str, images: tf.Tensor, entries: int | None) -> tf.Tensor:

@@ -48,11 +48,11 @@ class SpatialTransformer(keras.layers.Layer):
         sampling = _arguments.as_sampling(interpolation, fill_mode)
         self.output_size = output_size
         self.interpolation, self.fill_mode = sampling.interpolation, sampling.fill_mode
-        self.fill_value = np.asarray(fill_value).tolist()
+        self.fill_value = _arguments.plain_numbers("fill_value", fill_value)
 
     def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
+        self.compute_output_shape([value.shape for value in tf.nest.flatten(inputs)])
         images, theta = inputs
-        self.compute_output_shape([images.shape, theta.shape])
         theta = tf.reshape(tf.cast(theta, tf.float32), [-1, int(np.prod(theta.shape[1:]))])
         theta = tf.pad(theta, [[0, 0], [0, 8 - theta.shape[1]]])
         _arguments.check_one_for_each_image(theta, "theta", images)
@@ -79,10 +79,12 @@ class SpatialTransformer(keras.layers.Layer):
             )
         images, theta = map(tuple, input_shape)
         if len(images) != 4:
-            raise ValueError(f"`images` must be [batch, height, width, channels]; got {images}")
+            raise ValueError(
+                f"`images` must have shape [batch, height, width, channels]; got {images}"
+            )
         if theta[1:] not in ((6,), (2, 3), (8,)):
             raise ValueError(
-                f"`theta` must be [batch, 6], [batch, 2, 3] or [batch, 8]; got {theta}"
+                f"`theta` must have shape [batch, 6], [batch, 2, 3] or [batch, 8]; got {theta}"
             )
         return (images[0], *(self.output_size or images[1:3]), images[3])
 

@@ -106,7 +106,7 @@ def sparse_image_warp(
     """Warps an image smoothly, so that each source point moves to its destination.
 
     Args:
-        image: Of rank 2, 3 or 4, as for `transform`.
+        image: Numbers of rank 2, 3 or 4, laid out as for `transform`.
         source_control_point_locations: `[batch, points, 2]`, as (row, column).
         dest_control_point_locations: Likewise.
         interpolation_order: See `interpolate_spline`.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_plugin import _compat
+from tf_plugin import _checks, _compat
 from tf_plugin.image import _arguments, _matrices, _ops, _shift
 from tf_plugin.image._fill import as_fill
 
@@ -86,7 +86,7 @@ def rotate(
         rows = _matrices.angles_to_projective_transforms(angles, height, width)
         _arguments.check_one_for_each_image(rows, "angles", batch)
         size = _arguments.as_output_shape(None, batch)
-        if expand:
+        if _checks.flag("expand", expand):
             input_middle, size = _middle(size), _expanded_size(angles, height, width)
             rows = _matrices.pivoted(rows, _middle(size), input_middle)
         elif center is not None:

@@ -50,6 +50,10 @@ class Sampler(_compat.JointOptimizer):
         if not callable(learning_rate):
             learning_rate = _checks.not_negative("learning_rate", learning_rate)
         if not isinstance(temperature, Schedule):
+            if callable(temperature):
+                raise TypeError(
+                    f"`temperature` must be a number or a LearningRateSchedule; got {temperature!r}"
+                )
             temperature = _checks.not_negative("temperature", temperature)
         super().__init__(learning_rate=learning_rate, **keras_optimizer_arguments)
         self.data_size = _checks.positive("data_size", data_size)
@@ -64,6 +68,18 @@ class Sampler(_compat.JointOptimizer):
         )
         self._warned: tuple[str, ...] = ()
         self._warn_of_options()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self._settings() and name in vars(self):
+            raise AttributeError(
+                f"`{name}` is fixed when a sampler is made, since traced steps would not see a "
+                "change. Make a new sampler; `temperature` can also be a schedule."
+            )
+        super().__setattr__(name, value)
+
+    @classmethod
+    def _settings(cls) -> tuple[str, ...]:
+        return "temperature", "data_size", "prior_stddev", "seed", *cls._SCALARS, "lazy_sparse"
 
     def __str__(self) -> str:
         # Keras 2 refuses an optimizer with nothing but this text.
@@ -81,12 +97,10 @@ class Sampler(_compat.JointOptimizer):
             ]
 
     def get_config(self) -> dict[str, Any]:
-        temperature = self.temperature
-        if isinstance(temperature, Schedule):
-            temperature = keras.optimizers.schedules.serialize(temperature)
-        names = "data_size", "prior_stddev", "seed", *self._SCALARS, "lazy_sparse"
-        own = {name: getattr(self, name) for name in names if hasattr(self, name)}
-        return {**super().get_config(), "temperature": temperature, **own}
+        own = {name: getattr(self, name) for name in self._settings() if hasattr(self, name)}
+        if isinstance(self.temperature, Schedule):
+            own["temperature"] = keras.optimizers.schedules.serialize(self.temperature)
+        return {**super().get_config(), **own}
 
     @classmethod
     def from_config(

@@ -4,6 +4,7 @@ import random
 from collections.abc import Sequence
 from typing import Any
 
+import keras
 import tensorflow as tf
 
 from tf_plugin import _checks, _compat
@@ -81,6 +82,8 @@ class PSGLDOptimizer(_compat.GraphOptimizer):
 
 
 def _varying(name: str, value: Any) -> Any:
+    if isinstance(value, keras.optimizers.schedules.LearningRateSchedule):
+        raise TypeError(f"`{name}` is called with no step; give `lambda: schedule(global_step)`")
     return value if tf.is_tensor(value) or callable(value) else _checks.not_negative(name, value)
 
 

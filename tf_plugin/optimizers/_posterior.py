@@ -13,7 +13,7 @@ import keras
 import numpy as np
 
 from tf_plugin import _checks
-from tf_plugin.optimizers import _predictive, _sampler, _store
+from tf_plugin.optimizers import _base, _predictive, _store
 from tf_plugin.optimizers._predictive import Prediction, Uncertainty
 from tf_plugin.optimizers._store import Array
 
@@ -50,6 +50,7 @@ class PosteriorSamples(keras.callbacks.Callback):
             else _store.DirectoryStore(self.directory)
         )
         self._last_step: int | None = None
+        self._skipped_exploring = False
 
     @classmethod
     def load(cls, directory: str | os.PathLike[str], model: keras.Model) -> "PosteriorSamples":
@@ -81,6 +82,8 @@ class PosteriorSamples(keras.callbacks.Callback):
 
     def get_weights(self, index: int) -> list[Array]:
         """One sample, as `model.set_weights` takes it."""
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"`index` must be that of one of the {len(self)} samples; got {index}")
         return [np.array(weight) for weight in self._store.read(self._store.steps[index])]
 
     def on_train_begin(self, logs: dict[str, Any] | None = None) -> None:
@@ -99,6 +102,12 @@ class PosteriorSamples(keras.callbacks.Callback):
     def on_train_end(self, logs: dict[str, Any] | None = None) -> None:
         if self._last_step is not None:
             self._observe(self.model.optimizer, suspect=True)
+        if self._skipped_exploring and len(self) == 0 and self.non_finite_step is None:
+            _warn(
+                "No sample was kept: each step that was due fell in a cycle's exploring phase. "
+                "Train for whole cycles, with a `thin` no longer than their sampling phase.",
+                UserWarning,
+            )
 
     def observe(self, model: keras.Model, optimizer: Any) -> None:
         """For a training loop of your own: call it after each step, outside `tf.function`."""
@@ -128,7 +137,7 @@ class PosteriorSamples(keras.callbacks.Callback):
             return _predictive.uncertainty(outputs, from_logits)
 
     def _begin(self, optimizer: Any, step: int) -> None:
-        chain = _sampler.chain_key(getattr(optimizer, "inner_optimizer", optimizer))
+        chain = _base.chain_key(getattr(optimizer, "inner_optimizer", optimizer))
         steps, manifest = self.steps, self._store.manifest
         if steps and manifest is not None:
             self._check_model()
@@ -141,7 +150,8 @@ class PosteriorSamples(keras.callbacks.Callback):
             if step == 0:
                 _warn(
                     f"{self._place()} holds samples up to step {steps[-1]}, and this run starts "
-                    "at step 0. They are kept, and none is added until the run passes that step."
+                    "at step 0. They are kept, and none is added until the run passes that step.",
+                    UserWarning,
                 )
         self._last_step = step
         # Finds out now, and not after the burn-in, if nothing can be written. A chain that was
@@ -161,18 +171,19 @@ class PosteriorSamples(keras.callbacks.Callback):
         step, last_step = int(optimizer.iterations.numpy()), self._last_step or 0
         self._last_step = step
         due = self._samples_due_by(step) > self._samples_due_by(last_step)
-        due = due and not _sampler.was_exploring(optimizer, step)
+        if due and _base.was_exploring(optimizer, step):
+            due, self._skipped_exploring = False, True
         if self.non_finite_step is not None or not (due or suspect):
             return
         weights = self.model.get_weights()
         if not _finite(self.model.weights, weights):
-            self._describe(_sampler.chain_key(optimizer), non_finite_step=step)
+            self._describe(_base.chain_key(optimizer), non_finite_step=step)
             _warn(
                 f"The weights are not finite at step {step}, so no more samples are kept. "
                 "Try a smaller learning rate."
             )
         elif due and step > max(self._store.steps[-1:], default=0):
-            self._describe(_sampler.chain_key(optimizer))
+            self._describe(_base.chain_key(optimizer))
             self._store.write(step, weights)
             while self.max_samples and len(self) > self.max_samples:
                 self._store.remove_oldest()
@@ -256,5 +267,6 @@ def _finite(variables: Sequence[keras.Variable], values: Sequence[Array]) -> boo
     )
 
 
-def _warn(message: str) -> None:
-    warnings.warn(message, RuntimeWarning, stacklevel=2)
+def _warn(message: str, category: type[Warning] = RuntimeWarning) -> None:
+    """A RuntimeWarning tells of numbers that are not finite, as in NumPy."""
+    warnings.warn(message, category, stacklevel=2)

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 
 from tf_plugin import _checks
-from tf_plugin.optimizers._sampler import Sampler
+from tf_plugin.optimizers._base import Sampler
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")

@@ -4,8 +4,7 @@ import ast
 from collections.abc import Iterable
 from typing import Any
 
-from tf_plugin.trees._forest import Forest
-from tf_plugin.trees._json import grow
+from tf_plugin.trees._forest import Forest, grow
 
 
 def _describe(node: ast.AST) -> tuple[str, str, list[Any]]:

@@ -108,14 +108,14 @@ def dataset(
     multiple = _checks.integer("pad_multiple", pad_multiple, least=1)
     if not _checks.flag("padded", padded) and multiple > 1:
         raise ValueError("`pad_multiple` needs `padded=True`")
-    fields = tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
+    fields = inputs if isinstance(inputs, tuple) else (inputs,)
     layout = Layout(fields, node_targets, tree_targets, multiple if padded else None)
     if strategy is None and tf.distribute.has_strategy():
         strategy = tf.distribute.get_strategy()
-    seed = _checks.optional_integer("seed", seed, least=0)
+    seed = _checks.seed(seed)
     rng = None
     if _checks.flag("shuffle", shuffle):
-        rng = np.random.default_rng(random.getrandbits(63) if seed is None else seed)
+        rng = np.random.default_rng(random.getrandbits(63) if seed is None else seed % 2**64)
 
     def batcher(forest: Forest) -> Batcher:
         return Batcher(layout.widths(forest.sizes), max_trees, budget, padded, rng)

@@ -1,7 +1,7 @@
 """Trees in memory."""
 
 import operator
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, overload
 
 import numpy as np
@@ -10,6 +10,8 @@ import numpy.typing as npt
 from tf_plugin import _native
 
 Array = npt.NDArray[Any]
+# Gives a node's label, token and children.
+Describe = Callable[[Any], tuple[str, str, list[Any]]]
 
 NO_PARENT, PADDING = -1, -2
 _DEEPEST_INDENT = 40
@@ -112,6 +114,8 @@ class Forest:
         self._own_parents, self._starts = own_parents, np.cumsum(sizes) - sizes
         self.parents = joined_parents(own_parents, sizes)
         self.sizes, self.labels, self.tokens = sizes, labels, tokens
+        # A change would not reach the trees.
+        self.parents.flags.writeable = self.sizes.flags.writeable = False
 
     @property
     def num_nodes(self) -> int:
@@ -148,6 +152,8 @@ class Forest:
 
 
 def _strings(name: str, values: Iterable[str] | None, count: int) -> list[str]:
+    if isinstance(values, str):
+        raise TypeError(f"`{name}` must be a list of strings; got {values!r:.80}")
     strings = [""] * count if values is None else list(values)
     if len(strings) != count:
         raise ValueError(f"`{name}` must have {count} entries, one a node; got {len(strings)}")
@@ -165,6 +171,20 @@ def trusted_tree(parents: npt.ArrayLike, labels: Iterable[str], tokens: Iterable
     tree = Tree.__new__(Tree)
     tree.parents, tree.labels, tree.tokens = np.array(parents, np.int32), [*labels], [*tokens]
     return tree
+
+
+def grow(root: Any, describe: Describe) -> Tree:
+    """The tree below `root`, numbered in preorder."""
+    parents: list[int] = []
+    labels, tokens, pending = [], [], [(root, NO_PARENT)]
+    while pending:
+        node, parent = pending.pop()
+        label, token, children = describe(node)
+        pending.extend((child, len(parents)) for child in reversed(children))
+        parents.append(parent)
+        labels.append(label)
+        tokens.append(token)
+    return trusted_tree(parents, labels, tokens)
 
 
 def assemble(own_parents: Array, sizes: Array, labels: Array, tokens: Array) -> Forest:

@@ -1,10 +1,10 @@
 """Trees in JSON: nested objects, ESTree and py150."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from tf_plugin.trees._forest import NO_PARENT, Tree, children_of, trusted_tree, walk
+from tf_plugin.trees._forest import Describe, Tree, children_of, grow, walk
 from tf_plugin.trees._json_values import List, Object, error_at, values
 from tf_plugin.trees._source import Source
 
@@ -12,9 +12,6 @@ _NOT_SYNTAX = frozenset(
     ["loc", "range", "tokens", "errors", "comments"]
     + [f"{place}Comments" for place in ("leading", "trailing", "inner")]
 )
-
-# Gives a node's label, token and children.
-Describe = Callable[[Any], tuple[str, str, list[Any]]]
 
 
 class Keys(NamedTuple):
@@ -25,20 +22,6 @@ class Keys(NamedTuple):
 
 class _Misshapen(Exception):
     """Holds the object or list at fault, and the cause."""
-
-
-def grow(root: Any, describe: Describe) -> Tree:
-    """The tree below `root`, numbered in preorder."""
-    parents: list[int] = []
-    labels, tokens, pending = [], [], [(root, NO_PARENT)]
-    while pending:
-        node, parent = pending.pop()
-        label, token, children = describe(node)
-        pending.extend((child, len(parents)) for child in reversed(children))
-        parents.append(parent)
-        labels.append(label)
-        tokens.append(token)
-    return trusted_tree(parents, labels, tokens)
 
 
 def _is_scalar(value: Any) -> bool:
@@ -55,7 +38,8 @@ def _text(node: Object, key: str) -> str:
     return _spelling(value)
 
 
-def _by_keys(keys: Keys, used: set[str]) -> Describe:
+def _by_keys(keys: Keys, used: set[str], lists: set[str]) -> Describe:
+    """Notes the keys that nodes have in `used`, and in `lists` those where a leaf has words."""
     label, below, token = keys.label or "label", keys.children or "children", keys.token or "token"
 
     def describe(node: Any) -> tuple[str, str, list[Any]]:
@@ -73,6 +57,8 @@ def _by_keys(keys: Keys, used: set[str]) -> Describe:
                 if any(isinstance(item, Object) and label in item for item in items):
                     cause = f"{key!r} holds nodes, but `children_key` is {below!r}"
                     raise _Misshapen(value, cause)
+                if isinstance(value, List) and any(isinstance(item, str) for item in value):
+                    lists.add(key)
         elif not isinstance(children, List):
             raise _Misshapen(node, f"{below!r} must be a list")
         elif any(child is None for child in children):
@@ -109,7 +95,8 @@ def _describe_estree(node: Object) -> tuple[str, str, list[Any]]:
 
 def read_nested(source: Source, keys: Keys) -> Iterator[Tree]:
     used: set[str] = set()
-    by_keys = _by_keys(keys, used)
+    lists: set[str] = set()
+    by_keys = _by_keys(keys, used, lists)
     for root, event in values(source, unpack_lists=True):
         if not isinstance(root, Object):
             raise error_at(source, event, "a tree must be an object")
@@ -118,6 +105,10 @@ def read_nested(source: Source, keys: Keys) -> Iterator[Tree]:
             yield grow(root, _describe_estree if estree else by_keys)
         except _Misshapen as error:
             raise error_at(source, error.args[0].event, error.args[1]) from None
+    if lists and (below := keys.children or "children") not in used:
+        raise error_at(
+            source, 0, f"no node has the `children_key` {below!r}; {sorted(lists)} hold lists"
+        )
     for name, key in (("label_key", keys.label), ("token_key", keys.token)):
         if used and key and key not in used:
             raise error_at(source, 0, f"no node has the `{name}` {key!r}; they have {sorted(used)}")

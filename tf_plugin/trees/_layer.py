@@ -13,11 +13,11 @@ from tf_plugin.trees._schedule import as_parents
 class TreeLayer(keras.layers.Layer):
     """Takes `x`, with a row for each node, and `parents`."""
 
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
+    def __init__(self, **layer_arguments: Any) -> None:
+        super().__init__(**layer_arguments)
         self.supports_masking = True
 
-    def __call__(self, x: Any, parents: Any = None, **options: Any) -> Any:
+    def __call__(self, x: Any, parents: Any = None, **keywords: Any) -> Any:
         if parents is None:
             raise TypeError(f"Call {type(self).__name__} with two arguments: layer(x, parents)")
         if not isinstance(parents, keras.KerasTensor):
@@ -35,7 +35,7 @@ class TreeLayer(keras.layers.Layer):
         if nodes.rank == 1:
             # XLA would compile again for every number of nodes.
             self.supports_jit = False
-        return super().__call__(x, parents, **options)
+        return super().__call__(x, parents, **keywords)
 
     def compute_mask(self, inputs: Any, previous_mask: Any) -> None:
         """Never that of `x`: an embedding masks inner nodes too, since they have no token."""

@@ -26,9 +26,9 @@ class _TreeLSTM(TreeLayer):
         kernel_regularizer: Any = None,
         recurrent_regularizer: Any = None,
         bias_regularizer: Any = None,
-        **options: Any,
+        **layer_arguments: Any,
     ) -> None:
-        super().__init__(**options)
+        super().__init__(**layer_arguments)
         self.units = _checks.integer("units", units, least=1)
         self.leaf_inputs_only = _checks.flag("leaf_inputs_only", leaf_inputs_only)
         self.return_cell_state = _checks.flag("return_cell_state", return_cell_state)
@@ -112,9 +112,9 @@ class NaryTreeLSTM(_TreeLSTM):
     _cell = "nary"
 
     def __init__(
-        self, units: int, arity: int = 2, leaf_inputs_only: bool = False, **options: Any
+        self, units: int, arity: int = 2, leaf_inputs_only: bool = False, **layer_arguments: Any
     ) -> None:
-        super().__init__(units, leaf_inputs_only=leaf_inputs_only, **options)
+        super().__init__(units, leaf_inputs_only=leaf_inputs_only, **layer_arguments)
         self.arity = self._slots = _checks.integer("arity", arity, least=1)
 
     def get_config(self) -> dict[str, Any]:

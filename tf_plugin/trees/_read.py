@@ -77,6 +77,8 @@ def stream(
     token_key: str | None = None,
 ) -> Stream:
     """As `read`, for a corpus larger than memory. Iterate over it, or pass it to `dataset`."""
+    if format is not None:
+        _checks.choice("format", format, _detect.FORMATS)
     sources = [_source.of_file(file, encoding) for file in _files(path)]
     return Stream(sources, format, _json.Keys(label_key, children_key, token_key))
 

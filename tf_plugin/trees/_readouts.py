@@ -6,7 +6,7 @@ import keras
 import tensorflow as tf
 
 from tf_plugin import _checks
-from tf_plugin.trees import _recurrence, _schedule
+from tf_plugin.trees import _faults, _recurrence, _schedule
 from tf_plugin.trees._forest import NO_PARENT
 from tf_plugin.trees._layer import TreeLayer
 
@@ -20,7 +20,7 @@ def _pool(x: tf.Tensor, parents: tf.Tensor, mode: str) -> tf.Tensor:
         trees = tf.gather(tf.cumsum(tf.cast(is_root, tf.int32)) - 1, tf.maximum(plan.roots, 0))
     else:
         count, roots = tf.shape(parents)[0], tf.reduce_sum(tf.cast(is_root, tf.int32), 1)
-        chosen &= _schedule.refuse({"has more than one tree": roots > 1}, None, "row")
+        chosen &= _faults.refuse({"has more than one tree": roots > 1}, None, "row")
         plan = plan._replace(levels=tf.where(roots[:, None] > 1, -1, plan.levels))
         trees = tf.range(count)[:, None]
     # Segments below zero are dropped. Sums of 16-bit numbers would stall.
@@ -33,14 +33,14 @@ def _pool(x: tf.Tensor, parents: tf.Tensor, mode: str) -> tf.Tensor:
         pooled = tf.math.unsorted_segment_sum(rows, segments, count)
     if mode == "mean":
         pooled /= tf.maximum(sizes, 1)
-    return _schedule.poisoned(tf.cast(pooled, x.dtype), parents, plan)
+    return _faults.poisoned(tf.cast(pooled, x.dtype), parents, plan.levels)
 
 
 class _Readout(TreeLayer):
-    mode = "root"
+    _mode = "root"
 
     def call(self, x: tf.Tensor, parents: tf.Tensor) -> tf.Tensor:
-        return _pool(x, parents, self.mode)
+        return _pool(x, parents, self._mode)
 
     def compute_output_shape(self, x_shape: tuple[int | None, ...]) -> Any:
         return (x_shape[0] if len(x_shape) == 3 else None, x_shape[-1])
@@ -62,9 +62,13 @@ class RootState(_Readout):
 class TreePooling(_Readout):
     """As `RootState`, with the "mean", "sum" or "max" of each tree's rows."""
 
-    def __init__(self, mode: str = "mean", **options: Any) -> None:
-        super().__init__(**options)
-        self.mode = _checks.choice("mode", mode, ("mean", "sum", "max"))
+    def __init__(self, mode: str = "mean", **layer_arguments: Any) -> None:
+        super().__init__(**layer_arguments)
+        self._mode = _checks.choice("mode", mode, ("mean", "sum", "max"))
+
+    @property
+    def mode(self) -> str:
+        return self._mode
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "mode": self.mode}

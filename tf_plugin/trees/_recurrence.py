@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tf_plugin import _compat
-from tf_plugin.trees import _schedule
+from tf_plugin.trees import _faults, _schedule
 
 _FLAT_LANES = 8
 
@@ -166,4 +166,4 @@ def run(cell: Recurrence, inputs: tf.Tensor, parents: tf.Tensor) -> tf.Tensor:
         return _by_levels(cell, inputs, links)
     lanes = tf.maximum(tf.shape(parents)[0], 1) if parents.shape.rank == 2 else _FLAT_LANES
     results = _by_chunks(cell, inputs, links, lanes, tf.shape(parents)[-1])
-    return _schedule.poisoned(results, parents, plan)
+    return _faults.poisoned(results, parents, plan.levels)

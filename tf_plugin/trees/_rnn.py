@@ -30,9 +30,9 @@ class TreeRNN(TreeLayer):
     """
 
     def __init__(
-        self, cell: Any, direction: str = "up", *, arity: int | None = None, **options: Any
+        self, cell: Any, direction: str = "up", *, arity: int | None = None, **layer_arguments: Any
     ) -> None:
-        super().__init__(**options)
+        super().__init__(**layer_arguments)
         if not isinstance(cell, keras.layers.Layer) or not hasattr(cell, "state_size"):
             raise TypeError(f"`cell` must be a Keras layer with a `state_size`; got {cell!r}")
         self.cell, self.direction = cell, _checks.choice("direction", direction, DIRECTIONS)

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tf_plugin import _checks, _compat, _native
+from tf_plugin import _checks, _native
+from tf_plugin.trees import _faults
 from tf_plugin.trees._forest import NO_PARENT, PADDING
 
 DIRECTIONS = "up", "down"
@@ -25,7 +26,9 @@ def as_parents(parents: Any) -> tf.Tensor:
     if not parents.dtype.is_integer:
         raise TypeError(f"`parents` must be integers; got {parents.dtype.name}")
     if parents.shape.rank not in (1, 2):
-        raise ValueError(f"`parents` must be [nodes] or [batch, nodes]; got shape {parents.shape}")
+        raise ValueError(
+            f"`parents` must have shape [nodes] or [batch, nodes]; got {parents.shape}"
+        )
     if parents.dtype.size > 4:  # So that an index that is out of range stays so.
         parents = tf.saturate_cast(parents, tf.int32)
     return tf.cast(parents, tf.int32)
@@ -54,29 +57,6 @@ def ranks_among_equals(keys: tf.Tensor) -> tf.Tensor:
     counts = tf.math.unsorted_segment_sum(tf.ones_like(keys), keys, size + 1)
     places = tf.math.unsorted_segment_sum(tf.range(size), stable_order(keys), size)
     return places - tf.gather(tf.cumsum(counts, exclusive=True), keys)
-
-
-def refuse(
-    faults: Mapping[str, tf.Tensor], width: tf.Tensor | None, noun: str = "node"
-) -> tf.Tensor:
-    """Whether no entry of any fault is true. Outside XLA, which cannot raise, one is an error."""
-    checks: list[Any] = []
-    valid = tf.constant(True)
-    for cause, fault in faults.items():
-        clear = ~tf.reduce_any(fault)
-        if not _compat.tracing_for_xla():
-            first = tf.argmax(tf.concat([tf.cast(fault, tf.int32), [0]], 0), output_type=tf.int32)
-            place, numbers = f"{noun} {{}}", [first]
-            if width is not None:
-                row = first // tf.maximum(width, 1)
-                place, numbers = f"{place} of row {{}}", [first - row * width, row]
-            with tf.control_dependencies(checks):
-                checks = [
-                    tf.debugging.Assert(clear, [tf.strings.format(f"{place} {cause}", numbers)])
-                ]
-        valid &= clear
-    with tf.control_dependencies(checks):
-        return tf.identity(valid)
 
 
 def _climb(above: tf.Tensor, values: tf.Tensor, width: tf.Tensor, combine: Any) -> Any:
@@ -114,7 +94,7 @@ def _portable(parents: tf.Tensor, direction: str, arity: int) -> Schedule:
     if arity:
         counts = tf.math.unsorted_segment_sum(tf.ones_like(flat), siblings, size + 1)[:-1]
         faults[f"has more children than the arity, {arity}"] = counts > arity
-    real &= refuse(faults, width if parents.shape.rank == 2 else None)
+    real &= _faults.refuse(faults, width if parents.shape.rank == 2 else None)
     per_node = (
         levels,
         roots - row_starts(parents),
@@ -141,14 +121,6 @@ def schedule(parents: Any, direction: str = "up", arity: int | None = None) -> S
     if _native.use_native():
         return Schedule(*_native.ops.tree_schedule(parents, direction=direction, arity=limit))
     return _portable(parents, direction, limit)
-
-
-def poisoned(values: tf.Tensor, parents: tf.Tensor, plan: Schedule) -> tf.Tensor:
-    """`values`, or NaN throughout if `parents` is invalid and XLA could not say so."""
-    if not _compat.tracing_for_xla():
-        return values
-    invalid = tf.reduce_any((plan.levels < 0) & (parents != PADDING))
-    return values * tf.cast(tf.where(invalid, float("nan"), 1.0), values.dtype)
 
 
 def _lower(inputs: Sequence[tf.Tensor], attributes: Mapping[str, Any]) -> Schedule:

@@ -10,7 +10,7 @@ import numpy.typing as npt
 import tensorflow as tf
 
 from tf_plugin import _checks
-from tf_plugin.trees._forest import Array
+from tf_plugin.trees._forest import Array, Forest, Tree
 
 _EMPTY, _UNKNOWN = 0, 1
 
@@ -32,8 +32,8 @@ class Vocabulary(keras.layers.Layer):
     (4, [3, 2, 0, 1])
     """
 
-    def __init__(self, tokens: Iterable[str], **options: Any) -> None:
-        super().__init__(**options)
+    def __init__(self, tokens: Iterable[str], **layer_arguments: Any) -> None:
+        super().__init__(**layer_arguments)
         listed = [tokens] if isinstance(tokens, str) else list(tokens)
         counts = collections.Counter(listed)
         for token, count in counts.items():
@@ -55,7 +55,11 @@ class Vocabulary(keras.layers.Layer):
 
     @classmethod
     def count(
-        cls, strings: Iterable[str], min_count: int = 1, max_size: int | None = None, **options: Any
+        cls,
+        strings: Iterable[str],
+        min_count: int = 1,
+        max_size: int | None = None,
+        **layer_arguments: Any,
     ) -> "Vocabulary":
         """Of the strings that occur `min_count` times or more, the commonest first.
 
@@ -63,11 +67,17 @@ class Vocabulary(keras.layers.Layer):
         """
         least = _checks.integer("min_count", min_count, least=1)
         size = _checks.optional_integer("max_size", max_size, least=2)
+        if isinstance(strings, str | Forest | Tree):
+            raise TypeError(
+                "`strings` must be a list of them, such as `forest.tokens`; got "
+                f"{type(strings).__name__}"
+            )
         counts = collections.Counter(strings)
         counts.pop("", None)
         ranked = sorted(counts, key=lambda token: (-counts[token], token))
         return cls(
-            [token for token in ranked if counts[token] >= least][: size and size - 2], **options
+            [token for token in ranked if counts[token] >= least][: size and size - 2],
+            **layer_arguments,
         )
 
     @property
@@ -85,16 +95,20 @@ class Vocabulary(keras.layers.Layer):
 
     def decode(self, indices: npt.ArrayLike) -> Array:
         """The strings, with "<unknown>" for index 1."""
-        return np.concatenate([np.array(["", "<unknown>"], object), self._tokens])[
-            np.asarray(indices)
-        ]
+        wanted = np.asarray(indices)
+        if wanted.size and wanted.dtype.kind not in "iu":
+            raise TypeError(f"`indices` must be integers; got {wanted.dtype}")
+        if (outside := wanted[(wanted < 0) | (wanted >= len(self))]).size:
+            raise ValueError(f"`indices` must be from 0 to {len(self) - 1}; got {outside[0]}")
+        strings = np.concatenate([np.array(["", "<unknown>"], object), self._tokens])
+        return strings[wanted.astype(np.intp)]
 
-    def __call__(self, strings: Any, **options: Any) -> Any:
+    def __call__(self, strings: Any, **keywords: Any) -> Any:
         if not isinstance(strings, keras.KerasTensor):
             strings = tf.convert_to_tensor(strings)  # Keras cannot convert strings itself.
         if strings.dtype == "string":
             self.supports_jit = False
-        return super().__call__(strings, **options)
+        return super().__call__(strings, **keywords)
 
     def call(self, strings: tf.Tensor) -> tf.Tensor:
         if strings.dtype.is_integer:

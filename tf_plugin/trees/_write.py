@@ -23,11 +23,21 @@ def _texts(trees: Tree | Iterable[Tree], format: str) -> Iterator[str]:
             text = _WRITERS[format](tree) if format in _WRITERS else _brackets.unparse(tree, format)
             if "\0" in text:
                 raise ValueError("it has a NUL character")
+            text.encode()
+        except UnicodeEncodeError:
+            raise ValueError(f"Tree {index} has a lone surrogate, which no file holds") from None
         except ValueError as error:
             raise ValueError(
                 f'{format!r} cannot hold tree {index}: {error}. "json" holds any tree'
             ) from None
         yield text
+
+
+def _as_list(lines: Iterable[str]) -> Iterator[str]:
+    yield "["
+    for index, line in enumerate(lines):
+        yield (",\n" if index else "\n") + line.removesuffix("\n")
+    yield "\n]\n"
 
 
 def unparse(trees: Tree | Iterable[Tree], format: str = "ptb") -> str:
@@ -41,7 +51,7 @@ def write(
 ) -> None:
     """Saves what `unparse` gives, whole or not at all, and gzipped if `path` ends in `.gz`.
 
-    By default the format follows from the extension.
+    By default the format follows from the extension. In a `.json` file, trees form one list.
     """
     target = Path(path).expanduser()
     format = format or _detect.of_suffix(target.name)
@@ -51,5 +61,7 @@ def write(
         file: Any = stack.enter_context(_files.replacing(target))
         if target.suffix.lower() == ".gz":
             file = stack.enter_context(gzip.GzipFile("", "wb", fileobj=file))
-        for text in _texts(trees, format):
+        texts = _texts(trees, format)
+        is_json = format == "json" and target.name.lower().removesuffix(".gz").endswith(".json")
+        for text in _as_list(texts) if is_json and not isinstance(trees, Tree) else texts:
             file.write(text.encode())

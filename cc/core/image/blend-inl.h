@@ -35,10 +35,10 @@ HWY_INLINE V Bilinear(V top_left, V top_right, V bottom_left, V bottom_right, V 
   return hn::Add(top, hn::Mul(down, hn::Sub(bottom, top)));
 }
 
-// Sticks at NaN once `value` has not been finite.
-template <class V>
-HWY_INLINE V NoteNonFinite(V seen, V value) {
-  return hn::Or(seen, hn::Sub(value, value));
+// A sum is finite only if all of its terms are. That it may also overflow costs only a second look.
+template <class D>
+HWY_INLINE bool AllFinite(D d, hn::Vec<D> sum) {
+  return hn::AllTrue(d, hn::IsFinite(sum));
 }
 
 // Lane indices that bring the first three lanes of each group of four together.
@@ -56,7 +56,7 @@ bool BlendByChannel(const SourceImage<T>& image, const SpanPlan& plan, int begin
   const int64_t lanes = hn::Lanes(d);
   const int64_t channels = kChannels == 0 ? image.channels : kChannels;
   const T* pixels = image.pixels;
-  auto seen = hn::Zero(d);
+  auto sum = hn::Zero(d);
   const auto blend = [&](int i, int64_t c) HWY_ATTR {
     const T* top = pixels + plan.top[i] + c;
     const T* bottom = pixels + plan.bottom[i] + c;
@@ -66,7 +66,7 @@ bool BlendByChannel(const SourceImage<T>& image, const SpanPlan& plan, int begin
     if constexpr (std::is_integral_v<T>) {
       return hn::Add(value, hn::CopySign(hn::Set(d, image.rounding_bias), value));
     } else {
-      seen = NoteNonFinite(seen, value);
+      sum = hn::Add(sum, value);
       return value;
     }
   };
@@ -79,7 +79,7 @@ bool BlendByChannel(const SourceImage<T>& image, const SpanPlan& plan, int begin
     StoreNarrowN(blend(end - 1, c), d, out + (end - 1) * channels + c,
                  std::min(lanes, channels - c));
   }
-  return hn::AllFalse(d, hn::IsNaN(seen));
+  return AllFinite(d, sum);
 }
 
 // Four floats from each of as many offsets as fill a vector.
@@ -100,9 +100,21 @@ HWY_INLINE hn::Vec<D> SpreadOverQuads(D d, const float* weights) {
   if constexpr (hn::MaxLanes(D()) == 4) {
     return hn::Set(d, weights[0]);
   } else {
-    const auto quad = hn::IndicesFromVec(d, hn::ShiftRight<2>(hn::Iota(Offsets(), 0)));
-    const auto loaded = hn::LoadU(hn::CappedTag<float, hn::MaxLanes(D()) / 4>(), weights);
-    return hn::TableLookupLanes(hn::ResizeBitCast(d, loaded), quad);
+    // Every 128 bits get all of the weights, since shuffles across them are slow.
+    const Offsets di;
+    hn::Vec<Offsets> repeated;
+    if constexpr (hn::MaxLanes(D()) == 8) {
+      int64_t pair;
+      std::memcpy(&pair, weights, 8);
+      repeated = hn::BitCast(di, hn::Set(hn::Repartition<int64_t, D>(), pair));
+    } else {
+      repeated = hn::BitCast(di, hn::LoadDup128(d, weights));
+    }
+    HWY_ALIGN static constexpr int32_t kBytes[16] = {
+        0x03020100, 0x03020100, 0x03020100, 0x03020100, 0x07060504, 0x07060504,
+        0x07060504, 0x07060504, 0x0B0A0908, 0x0B0A0908, 0x0B0A0908, 0x0B0A0908,
+        0x0F0E0D0C, 0x0F0E0D0C, 0x0F0E0D0C, 0x0F0E0D0C};
+    return hn::BitCast(d, hn::TableLookupBytes(repeated, hn::Load(di, kBytes)));
   }
 }
 
@@ -114,12 +126,12 @@ bool BlendColorFloat(const SourceImage<float>& image, const SpanPlan& plan, int 
   const Floats d;
   const float* left = image.pixels;
   const float* right = left + kChannels;
-  auto seen = hn::Zero(d);
+  auto sum = hn::Zero(d);
   const auto blend = [&](int i) HWY_ATTR {
     auto value = Bilinear(LoadQuads(d, left, plan.top + i), LoadQuads(d, right, plan.top + i),
                           LoadQuads(d, left, plan.bottom + i), LoadQuads(d, right, plan.bottom + i),
                           SpreadOverQuads(d, plan.across + i), SpreadOverQuads(d, plan.down + i));
-    seen = NoteNonFinite(seen, value);
+    sum = hn::Add(sum, value);
     if constexpr (kChannels == 3 && kPixels > 1)
       value = hn::TableLookupLanes(value, DropFourthLanes(d));
     return value;
@@ -129,7 +141,7 @@ bool BlendColorFloat(const SourceImage<float>& image, const SpanPlan& plan, int 
     hn::StoreU(blend(i), d, out + i * kChannels);
   }
   for (; i < end; i += kPixels) hn::StoreN(blend(i), d, out + i * kChannels, (end - i) * kChannels);
-  return hn::AllFalse(d, hn::IsNaN(seen));
+  return AllFinite(d, sum);
 }
 
 using Words = hn::RebindToUnsigned<Floats>;
@@ -137,11 +149,19 @@ using Words = hn::RebindToUnsigned<Floats>;
 // Eight bytes from every second one of as many offsets as fill a vector.
 template <class D, class T>
 HWY_INLINE hn::Vec<D> LoadOctets(D d, const T* pixels, const int32_t* offsets) {
+  const auto load = [&](int i) HWY_ATTR {
+    uint64_t octet;
+    std::memcpy(&octet, pixels + offsets[i], 8);
+    return octet;
+  };
   if constexpr (hn::MaxLanes(D()) == 2) {
-    uint64_t low, high;
-    std::memcpy(&low, pixels + offsets[0], 8);
-    std::memcpy(&high, pixels + offsets[2], 8);
-    return hn::Dup128VecFromValues(d, low, high);
+    return hn::Dup128VecFromValues(d, load(0), load(2));
+  } else if constexpr (hn::MaxLanes(D()) == 4) {
+    // Broadcasts from memory and blends leave the shuffle units free.
+    const auto pair = [&](int i) HWY_ATTR {
+      return hn::OddEven(hn::Set(d, load(i + 2)), hn::Set(d, load(i)));
+    };
+    return hn::ConcatUpperLower(d, pair(4), pair(0));
   } else {
     const hn::Half<D> half;
     return hn::Combine(d, LoadOctets(half, pixels, offsets + hn::MaxLanes(d)),
@@ -156,8 +176,8 @@ struct NeighbourBytes {
     const hn::Repartition<uint64_t, Words> d;
     const auto even = hn::BitCast(Words(), LoadOctets(d, pixels, offsets));
     const auto odd = hn::BitCast(Words(), LoadOctets(d, pixels, offsets + 1));
-    first_four = hn::InterleaveEven(Words(), even, odd);
-    last_four = hn::InterleaveOdd(Words(), even, odd);
+    first_four = hn::OddEven(hn::BitCast(Words(), hn::ShiftLeft<32>(hn::BitCast(d, odd))), even);
+    last_four = hn::OddEven(odd, hn::BitCast(Words(), hn::ShiftRight<32>(hn::BitCast(d, even))));
   }
 
   hn::Vec<Words> first_four, last_four;
@@ -168,16 +188,20 @@ inline bool BlendGrayFloat(const SourceImage<float>& image, const SpanPlan& plan
                            int end, float* out) {
   const Floats d;
   begin -= begin % kFloatLanes;
-  auto seen = hn::Zero(d);
+  auto sum = hn::Zero(d);
   for (int i = begin; i < end; i += kFloatLanes) {
     const NeighbourBytes top(image.pixels, plan.top + i), bottom(image.pixels, plan.bottom + i);
     const auto value = Bilinear(hn::BitCast(d, top.first_four), hn::BitCast(d, top.last_four),
                                 hn::BitCast(d, bottom.first_four), hn::BitCast(d, bottom.last_four),
                                 hn::Load(d, plan.across + i), hn::Load(d, plan.down + i));
-    seen = NoteNonFinite(seen, value);
-    hn::StoreN(value, d, out + i, end - i);
+    sum = hn::Add(sum, value);
+    if (HWY_LIKELY(end - i >= kFloatLanes)) {
+      hn::StoreU(value, d, out + i);  // A masked store is far slower on some CPUs.
+    } else {
+      hn::StoreN(value, d, out + i, end - i);
+    }
   }
-  return hn::AllFalse(d, hn::IsNaN(seen));
+  return AllFinite(d, sum);
 }
 
 template <int kByte>

@@ -28,10 +28,8 @@ class InteriorGradient {
   // planned offset lie within one row, and another row follows.
   explicit InteriorGradient(const SourceImage<float>& image)
       : pixels_(image.pixels),
-        geometry_{static_cast<float>(image.height - 1),
-                  static_cast<float>((image.row_stride() - kReach) / image.channels + 1),
-                  static_cast<int32_t>(image.channels), static_cast<int32_t>(image.row_stride()),
-                  static_cast<int32_t>(image.size())} {}
+        geometry_(image.height - 1, (image.row_stride() - kReach) / image.channels + 1,
+                  image.channels, image.row_stride(), image.size()) {}
 
   // Adds to image rows [begin, end) of `out`.
   uint64_t Scatter(const SpanCoordinates<float>& at, int count, const float* upstream,

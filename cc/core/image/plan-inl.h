@@ -23,7 +23,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 // are zero unless the pixel is regular, so that all of them are safe to read at.
 struct SpanPlan {
   HWY_ALIGN int32_t top[kSpan];     // The nearest pixel, or the upper left neighbour.
-  HWY_ALIGN int32_t bottom[kSpan];  // The lower left neighbour; `top` again on a whole row.
+  HWY_ALIGN int32_t bottom[kSpan];  // The lower left neighbour, or on a whole row perhaps `top`.
   HWY_ALIGN float across[kSpan];
   HWY_ALIGN float down[kSpan];
   uint64_t regular;
@@ -32,6 +32,9 @@ struct SpanPlan {
 
 // Below this, float32 holds every half pixel and folding a coordinate is exact.
 inline constexpr float kPlannedRange = 1 << 22;
+
+// Adding 0.5 itself would round the float just below 0.5 up to 1.
+inline constexpr float kAlmostHalf = 0x1.fffffep-2f;
 
 template <class T>
 bool CanPlan(const SourceImage<T>& image) {
@@ -101,8 +104,7 @@ HWY_INLINE AxisPlan PlanAxis(hn::Vec<Floats> position, float size) {
       position = Modulo(position, hn::Set(d, size));
       position = hn::IfThenZeroElse(hn::Ge(position, hn::Set(d, size - 0.5f)), position);
     }
-    // Adding 0.5 itself would round the float just below 0.5 up to 1.
-    plan.index = hn::ConvertInRangeTo(di, hn::Add(position, hn::Set(d, 0x1.fffffep-2f)));
+    plan.index = hn::ConvertInRangeTo(di, hn::Add(position, hn::Set(d, kAlmostHalf)));
     plan.fraction = zero;
   } else if constexpr (kMode == FillMode::kWrap) {
     const auto whole = hn::Floor(position);
@@ -118,10 +120,49 @@ HWY_INLINE AxisPlan PlanAxis(hn::Vec<Floats> position, float size) {
 }
 
 struct PlanGeometry {
+  PlanGeometry() = default;
+  // `row_stride` is not zero.
+  PlanGeometry(int64_t height, int64_t width, int64_t channels, int64_t row_stride,
+               int64_t offset_limit)
+      : height(height),
+        width(width),
+        channels(channels),
+        row_stride(row_stride),
+        offset_limit(offset_limit),
+        interior_height(std::min(height, offset_limit / row_stride) - 1) {}
+
   float height, width;
   int32_t channels, row_stride;
-  int32_t offset_limit;  // Reading at this offset or later could run past the image.
+  int32_t offset_limit;   // Reading at this offset or later could run past the image.
+  float interior_height;  // Above this, all of the row below lies before `offset_limit`.
 };
+
+// Plans the vector at `i` if all of it has neighbours on every side, which most do. The fill mode
+// then makes no difference.
+template <Interpolation kInterpolation>
+HWY_INLINE bool PlanInterior(const PlanGeometry& geometry, hn::Vec<Floats> x, hn::Vec<Floats> y,
+                             int i, SpanPlan& plan) {
+  const Floats d;
+  const Offsets di;
+  const auto before_end = hn::And(hn::Lt(x, hn::Set(d, geometry.width - 1)),
+                                  hn::Lt(y, hn::Set(d, geometry.interior_height)));
+  if (!hn::AllTrue(d, hn::And(before_end, hn::Ge(hn::Min(x, y), hn::Zero(d))))) return false;
+  if constexpr (kInterpolation == Interpolation::kNearest) {
+    x = hn::Add(x, hn::Set(d, kAlmostHalf));
+    y = hn::Add(y, hn::Set(d, kAlmostHalf));
+  }
+  const auto column = hn::ConvertInRangeTo(di, x), row = hn::ConvertInRangeTo(di, y);
+  const auto row_stride = hn::Set(di, geometry.row_stride);
+  const auto top =
+      hn::Add(hn::Mul(row, row_stride), hn::Mul(column, hn::Set(di, geometry.channels)));
+  hn::Store(top, di, plan.top + i);
+  if constexpr (kInterpolation == Interpolation::kBilinear) {
+    hn::Store(hn::Add(top, row_stride), di, plan.bottom + i);
+    hn::Store(hn::Sub(x, hn::ConvertTo(d, column)), d, plan.across + i);
+    hn::Store(hn::Sub(y, hn::ConvertTo(d, row)), d, plan.down + i);
+  }
+  return true;
+}
 
 template <Interpolation kInterpolation, FillMode kMode>
 void PlanSpan(const PlanGeometry& shared_geometry, const SpanCoordinates<float>& at, int count,
@@ -130,10 +171,13 @@ void PlanSpan(const PlanGeometry& shared_geometry, const SpanCoordinates<float>&
   const Floats d;
   const Offsets di;
   const auto row_stride = hn::Set(di, geometry.row_stride);
-  uint64_t regular_bits = 0, inside_bits = 0;
+  constexpr uint64_t kAllLanes = (uint64_t{1} << kFloatLanes) - 1;
+  uint64_t irregular = 0, outside = 0;
   for (int i = 0; i < count; i += kFloatLanes) {
-    const AxisPlan x = PlanAxis<kInterpolation, kMode>(hn::Load(d, at.x + i), geometry.width);
-    const AxisPlan y = PlanAxis<kInterpolation, kMode>(hn::Load(d, at.y + i), geometry.height);
+    const auto at_x = hn::Load(d, at.x + i), at_y = hn::Load(d, at.y + i);
+    if (HWY_LIKELY(PlanInterior<kInterpolation>(geometry, at_x, at_y, i, plan))) continue;
+    const AxisPlan x = PlanAxis<kInterpolation, kMode>(at_x, geometry.width);
+    const AxisPlan y = PlanAxis<kInterpolation, kMode>(at_y, geometry.height);
     const auto top =
         hn::Add(hn::Mul(y.index, row_stride), hn::Mul(x.index, hn::Set(di, geometry.channels)));
     auto regular = hn::RebindMask(di, hn::And(x.regular, y.regular));
@@ -146,12 +190,12 @@ void PlanSpan(const PlanGeometry& shared_geometry, const SpanCoordinates<float>&
       hn::Store(hn::IfThenElseZero(hn::RebindMask(d, regular), y.fraction), d, plan.down + i);
     }
     hn::Store(hn::IfThenElseZero(regular, top), di, plan.top + i);
-    regular_bits |= hn::BitsFromMask(di, regular) << i;
-    inside_bits |= hn::BitsFromMask(d, hn::And(x.inside, y.inside)) << i;
+    irregular |= (hn::BitsFromMask(di, regular) ^ kAllLanes) << i;
+    outside |= (hn::BitsFromMask(d, hn::And(x.inside, y.inside)) ^ kAllLanes) << i;
   }
   const uint64_t wanted = ~uint64_t{0} >> (kSpan - count);
-  plan.regular = regular_bits & wanted;
-  plan.filled = ~inside_bits & wanted;
+  plan.regular = ~irregular & wanted;
+  plan.filled = outside & wanted;
 }
 
 using SpanPlanner = void (*)(const PlanGeometry&, const SpanCoordinates<float>&, int, SpanPlan&);

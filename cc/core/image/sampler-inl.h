@@ -43,12 +43,10 @@ class Sampler {
     for (int64_t i = 0; i < fill_run_pixels_; ++i) {
       std::copy_n(image.fill, channels, fill_run_ + i * channels);
     }
-    if (interpolation == Interpolation::kBicubic || !CanPlan(image)) return;
+    if (interpolation == Interpolation::kBicubic || image.size() == 0 || !CanPlan(image)) return;
     while (2 * prefetch_step_ * channels * sizeof(T) <= kCacheLine) prefetch_step_ *= 2;
-    geometry_ = {
-        static_cast<float>(image.height), static_cast<float>(image.width),
-        static_cast<int32_t>(channels), static_cast<int32_t>(image.row_stride()),
-        static_cast<int32_t>(std::max<int64_t>(0, image.size() - BlendReach(channels) + 1))};
+    geometry_ = {image.height, image.width, channels, image.row_stride(),
+                 std::max<int64_t>(0, image.size() - BlendReach(channels) + 1)};
     if (interpolation == Interpolation::kNearest) {
       constexpr SpanReader<T> kCopiers[] = {CopyNearest<T, 0>, CopyNearest<T, 1>, CopyNearest<T, 2>,
                                             CopyNearest<T, 3>, CopyNearest<T, 4>};
