@@ -105,12 +105,14 @@ def _one_large_variable(size: int) -> Workload:
 
 def _many_small_variables(size: int) -> Workload:
     problem = _Problem(200, size)
+    rmsprop = functools.partial(keras.optimizers.RMSprop, _RATE)
     return Workload(
         problem.psgld(),
         [
             Peer("stock ops", problem.checked(problem.with_stock_ops(xla=False))),
-            Peer("Keras RMSprop", problem.with_optimizer(keras.optimizers.RMSprop(_RATE))[0], 3),
+            Peer("Keras RMSprop", problem.with_optimizer(rmsprop())[0], 3),
             Peer("tf_plugin under XLA", problem.psgld(xla=True)),
+            Peer("Keras RMSprop under XLA", problem.with_optimizer(rmsprop(), xla=True)[0]),
             Peer("the call alone, with no work", problem.with_no_work()),
         ],
     )

@@ -16,10 +16,13 @@ class LockedVariables {
  public:
   explicit LockedVariables(tf::OpKernelContext* context) : context_(context) {}
 
-  // Locks the op's first `count` inputs, which must be distinct, initialised variables.
+  // Locks the op's first `count` inputs, which must be distinct, initialised variables. Under XLA
+  // the inputs are the values themselves, which XLA has locked and lets the op write.
   absl::Status Lock(int count);
 
-  tf::Tensor& operator[](int input) const { return *variables_[input]->tensor(); }
+  const tf::Tensor& operator[](int input) const {
+    return variables_.empty() ? context_->input(input) : *variables_[input]->tensor();
+  }
 
   // Gives each variable a buffer of its own, so that tensors read earlier keep their values.
   // Call it once the dtypes are known to be plain numbers.

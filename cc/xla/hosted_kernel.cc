@@ -9,8 +9,6 @@
 #include "absl/strings/escaping.h"
 #include "tensorflow/core/framework/device_attributes.pb.h"
 #include "tensorflow/core/framework/op_kernel.h"
-#include "tensorflow/core/framework/resource_mgr.h"
-#include "tensorflow/core/framework/resource_var.h"
 #include "tensorflow/core/lib/strings/proto_serialization.h"
 #include "tensorflow/core/platform/threadpool.h"
 #include "tensorflow/core/public/version.h"
@@ -152,7 +150,7 @@ absl::Status Run(tf::OpKernel& kernel, ffi::ThreadPool pool,
   device.set_tensorflow_cpu_worker_threads(&worker_threads);
 
   std::vector<tf::Tensor> inputs;
-  std::vector<tf::Var*> variables;  // Their handles own them.
+  inputs.reserve(operands.size());
   for (size_t i = 0; i < operands.size(); ++i) {
     if (kernel.input_type(i) != tf::DT_RESOURCE) {
       inputs.push_back(AsTensor(operands[i], kernel.input_type(i)));
@@ -163,11 +161,7 @@ absl::Status Run(tf::OpKernel& kernel, ffi::ThreadPool pool,
     if (dtype == tf::DT_INVALID)
       return absl::InvalidArgumentError("a variable is not floating-point");
     CopyUnlessSame(operands[i].untyped_data(), value.untyped_data(), value.size_bytes());
-    tf::Var* const variable = variables.emplace_back(new tf::Var(dtype));
-    *variable->tensor() = AsTensor(value, dtype);
-    variable->is_initialized = true;
-    inputs.emplace_back(tf::DT_RESOURCE, tf::TensorShape()).scalar<tf::ResourceHandle>()() =
-        tf::ResourceHandle::MakeRefCountingHandle(variable, device.name(), {}, {});
+    inputs.push_back(AsTensor(value, dtype));
   }
   std::vector<tf::TensorValue> values;
   for (tf::Tensor& input : inputs) values.emplace_back(&input);
@@ -182,8 +176,7 @@ absl::Status Run(tf::OpKernel& kernel, ffi::ThreadPool pool,
   if (!context.status().ok()) return context.status();
 
   for (size_t i = 0; i < results.size(); ++i) {
-    const tf::Tensor* result =
-        i < outputs ? context.mutable_output(i) : variables[i - outputs]->tensor();
+    const tf::Tensor* result = i < outputs ? context.mutable_output(i) : &inputs[i - outputs];
     if (result == nullptr || result->TotalBytes() != results[i].size_bytes()) {
       return absl::InternalError(kernel.type_string() + " did not give the shape that it declared");
     }

@@ -154,7 +154,9 @@ def test_the_backward_pass_is_one_op_with_its_sums():
         return output, tape.gradient(output, inputs)
 
     types = op_types(step, tf.ones([4, 3]), tf.ones(3))
-    assert set(types) - {"Const", "Identity", "PartitionedCall", "Placeholder"} == {"FusedElementwise"}
+    assert set(types) - {"Const", "Identity", "PartitionedCall", "Placeholder"} == {
+        "FusedElementwise"
+    }
     assert not {"TanhGrad", "Tanh", "BroadcastGradientArgs"} & set(types)
 
 
