@@ -1,5 +1,6 @@
 #include "cc/xla/native_call.h"
 
+#include <set>
 #include <vector>
 
 #include "cc/xla/hosted_kernel.h"
@@ -53,11 +54,15 @@ absl::Status CallNativeKernel(tf::XlaOpKernelContext* context) {
   if (!result_shapes.ok()) return result_shapes.status();
   std::vector<std::pair<xla::ShapeIndex, std::pair<int64_t, xla::ShapeIndex>>> aliases;
   std::vector<tf::DataType> variable_types;
+  std::set<const tf::XlaResource*> variables;
   for (int i = 0; i < context->num_inputs(); ++i) {
     tf::DataType dtype = context->input_type(i);
     tf::TensorShape shape = ShapeOf(context, i);
     const bool is_variable = dtype == tf::DT_RESOURCE;
     if (is_variable) {
+      if (!variables.insert(context->InputExpression(i).resource()).second) {
+        return absl::InvalidArgumentError("two inputs are the same variable");
+      }
       absl::Status status = context->GetVariableTypeAndShape(i, &dtype, &shape);
       if (status.ok()) status = context->ReadVariableInput(i, dtype, &shape, &operands[i]);
       if (!status.ok()) return status;

@@ -103,6 +103,20 @@ def test_a_refused_step_under_xla_leaves_the_variables_whole():
     np.testing.assert_equal([variable.numpy() for variable in variables_of(arguments)], before)
 
 
+def test_a_variable_in_two_roles_is_refused_under_xla():
+    arguments = valid_calls()["ApplyPSGLD"]
+    arguments["mean_square"] = arguments["var"]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="the same variable"):
+        tf.function(lambda: call("ApplyPSGLD", arguments), jit_compile=True)()
+
+
+def test_a_large_output_is_not_reused_while_it_is_held():
+    ones = np.ones((300, 300), np.float32)
+    held = [memoryview(image.rotate(ones, 0.0)), image.rotate(ones * 2, 0.0)]
+    later = [image.rotate(ones * k, 0.0) for k in (3, 4, 5)]
+    np.testing.assert_array_equal([*held, *later], [ones * k for k in range(1, 6)])
+
+
 class MallocInfo(ctypes.Structure):
     _fields_ = [
         (name, ctypes.c_uint) for name in ["a", "b", "c", "d", "mapped", "f", "g", "used", "i", "j"]
