@@ -42,10 +42,10 @@ def _workload(
 def builders(scale: int) -> Builders:
     large, small, rows = (8_000_000 * scale,), (1000 * scale,), (8000 * scale, 1000)
     return {
-        "elementwise: 8M, forward": lambda: _workload([large, large], False, (2.5, 1)),
-        "elementwise: 8M, forward and backward": lambda: _workload([large, large], True),
-        "elementwise: 8M with a row, forward and backward": lambda: _workload(
+        f"elementwise: {8 * scale}M, forward": lambda: _workload([large, large], False, (2.5, 1)),
+        f"elementwise: {8 * scale}M, forward and backward": lambda: _workload([large, large], True),
+        f"elementwise: {8 * scale}M with a row, forward and backward": lambda: _workload(
             [rows, rows[1:]], True
         ),
-        "elementwise: 1,000, forward": lambda: _workload([small, small], False),
+        f"elementwise: {1000 * scale:,}, forward": lambda: _workload([small, small], False),
     }

@@ -24,6 +24,7 @@ from tf_plugin._compat.op_view import (
     scoped_name,
     with_tensors,
 )
+from tf_plugin._compat.order import in_order
 from tf_plugin._compat.rebuild import CALLS, CONTROL_FLOW, Replacement, call_copy, rewrite
 from tf_plugin._compat.stock_gradients import replace_image_op_gradient
 from tf_plugin._compat.tensorflow_internals import (
@@ -62,6 +63,7 @@ __all__ = [
     "forget_kernels",
     "get_mask",
     "has_own_gradient",
+    "in_order",
     "intercepting",
     "is_differentiable",
     "is_module",

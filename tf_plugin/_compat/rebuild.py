@@ -20,6 +20,7 @@ from tf_plugin._compat.op_view import (
     registered_gradient,
     with_tensors,
 )
+from tf_plugin._compat.order import in_order
 
 CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
 CONTROL_FLOW = frozenset(
@@ -130,25 +131,22 @@ class _Copier:
         return target
 
     def _copy_nodes(self, nodes: Sequence[tf.Operation]) -> None:
-        """Each after those it depends on; taking a loop's gradient upsets a graph's own order."""
-        pending = list(reversed(nodes))
-        while pending:
-            node = pending[-1]
-            if node.type == "NextIteration":
-                raise ValueError(
-                    f"{self._source.name!r} has a TensorFlow 1 loop, which cannot be rewritten. "
-                    "Trace it again after `tf.compat.v1.enable_control_flow_v2()`."
-                )
-            replacement = self._replacements.get(node)
-            needed = [*(x.op for x in (replacement or node).inputs), *node.control_inputs]
-            if missing := [other for other in needed if other.name not in self._nodes]:
-                pending += missing
-            elif pending.pop().name in self._nodes:
+        for node in in_order(nodes, self._needs):
+            if node.name in self._nodes:
                 continue
-            elif replacement:
+            if replacement := self._replacements.get(node):
                 self._replace(replacement)
             else:
                 self._copy_node(node)
+
+    def _needs(self, node: tf.Operation) -> list[tf.Operation]:
+        if node.type == "NextIteration":
+            raise ValueError(
+                f"{self._source.name!r} has a TensorFlow 1 loop, which cannot be rewritten. "
+                "Trace it again after `tf.compat.v1.enable_control_flow_v2()`."
+            )
+        inputs = (self._replacements.get(node) or node).inputs
+        return [*(x.op for x in inputs), *node.control_inputs]
 
     def _replace(self, replacement: Replacement) -> None:
         outputs = replacement.emit([self._tensors[x.name] for x in replacement.inputs])

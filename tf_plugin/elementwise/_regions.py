@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_plugin import _compat
 from tf_plugin.elementwise import _reader
 from tf_plugin.elementwise._program import Program, Value
 
@@ -23,19 +24,6 @@ class Region:
     @property
     def output_nodes(self) -> list[int]:
         return [self.values[output.name].index for output in self.outputs]
-
-
-def _in_order(graph: tf.Graph) -> list[tf.Operation]:
-    """Each after those it depends on; taking a loop's gradient upsets a graph's own order."""
-    ordered: dict[tf.Operation, None] = {}
-    pending, started = graph.get_operations()[::-1], set()
-    while pending:
-        if (op := pending[-1]) in started:
-            ordered.setdefault(pending.pop())
-        else:
-            started.add(op)
-            pending += [other for other in _sources(op) if other not in started]
-    return list(ordered)
 
 
 def _sources(op: tf.Operation) -> list[tf.Operation]:
@@ -121,7 +109,7 @@ def _translate(ops: list[tf.Operation], dtype: tf.DType, results: set[str]) -> R
 
 def find(graph: Any) -> tuple[list[Region], dict[tf.Operation, str]]:
     """The regions of a function's graph, and why each other op is in none."""
-    ops = _in_order(graph)
+    ops = _compat.in_order(graph.get_operations(), _sources)
     reasons = _obstacles(graph, ops)
     kinds, regions = _kinds([op for op in ops if op not in reasons]), []
     results = {x.name for x in graph.outputs}

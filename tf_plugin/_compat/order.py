@@ -1,0 +1,20 @@
+"""Orders a graph's ops, since taking a loop's gradient upsets the graph's own order."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import tensorflow as tf
+
+
+def in_order(
+    ops: Sequence[tf.Operation], needs: Callable[[tf.Operation], Iterable[tf.Operation]]
+) -> list[tf.Operation]:
+    """`ops` and all that they need, each after what it needs."""
+    ordered: dict[tf.Operation, None] = {}
+    pending, started = list(reversed(ops)), set()
+    while pending:
+        if (op := pending[-1]) in started:
+            ordered.setdefault(pending.pop())
+        else:
+            started.add(op)
+            pending += [other for other in needs(op) if other not in started]
+    return list(ordered)
