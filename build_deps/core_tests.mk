@@ -15,12 +15,12 @@ $(OUT)/%.o: %.cc
 	@mkdir -p $(@D)
 	$(CXX) $(FLAGS) -c $< -o $@
 
-$(OUT)/tests/cc/%.bin: $(OUT)/tests/cc/%.o $(call objects_of,cc/core/*/*.cc)
+$(OUT)/tests/cc/%.bin: $(OUT)/tests/cc/%.o $(call objects_of,cc/core/*/*.cc tests/cc/highway_abort.cc)
 	$(CXX) $(EXTRA) -pthread $^ -o $@
 
 $(OUT)/brackets: $(call objects_of,cc/core/trees/brackets.cc cc/core/trees/forest.cc)
 $(OUT)/region: $(call objects_of,cc/core/elementwise/*.cc cc/core/simd/*.cc)
-$(OUT)/brackets $(OUT)/region: $(OUT)/%: $(OUT)/tests/fuzz/%.o
+$(OUT)/brackets $(OUT)/region: $(OUT)/%: $(OUT)/tests/fuzz/%.o $(OUT)/tests/cc/highway_abort.o
 	$(CXX) $(EXTRA) -fsanitize=fuzzer $^ -o $@
 
 run/%: $(OUT)/%.bin
