@@ -1,3 +1,3 @@
 load("//build_deps:rules.bzl", "core_library")
 
-    core_library(name = "image")
+core_library(name = "image")
