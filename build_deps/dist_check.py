@@ -128,9 +128,9 @@ def check(combination: Combination, folder: Path) -> None:
         url = f"git+{ROOT.as_uri()}"
     # The newest `tensorflow` is what an isolated build takes, as in a plain `pip install`.
     isolated = (distribution, minor) == ("tensorflow", "2.22")
-    run(
-        *install, *["--no-build-isolation"] * (not isolated), f"tf_plugin[demo] @ {url}", cwd=folder
-    )
+    # In two steps, since older pips refuse "name[extra] @ git+file:///...".
+    run(*install, *["--no-build-isolation"] * (not isolated), url, cwd=folder)
+    run(*install, "tf_plugin[demo]", cwd=folder)
     check_installed(python, folder, f"{distribution}=={minor}.")
 
 
