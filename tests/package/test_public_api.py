@@ -1,5 +1,6 @@
 """Released names and signatures never change, so public_api.txt may only be added to."""
 
+import functools
 import inspect
 from pathlib import Path
 
@@ -21,6 +22,9 @@ UNNAMED_RESULTS = {
 
 
 def signature(function):
+    if inspect.isclass(function) and inspect.isfunction(function.__init__):
+        # Python 3.10 would describe Keras's `__new__` instead.
+        function = functools.partial(function.__init__, None)
     parameters = inspect.signature(function).parameters.values()
     return inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
 

@@ -1,11 +1,14 @@
 """What users stored with a release opens whole, and gives the values that it gave then."""
 
+import json
+import zipfile
 from pathlib import Path
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from packaging.version import Version
 
 from tests.stored import write
 from tf_plugin import optimizers, raw_ops
@@ -21,6 +24,9 @@ def check(folder, name, actual):
 
 
 def test_keras_file(folder):
+    metadata = json.loads(zipfile.Path(folder / "model.keras", "metadata.json").read_text())
+    if Version(keras.__version__).release[:2] < Version(metadata["keras_version"]).release[:2]:
+        pytest.skip("Keras cannot read its own layers as a later Keras wrote them")
     model = keras.saving.load_model(folder / "model.keras")
     check(folder, "keras", model(write.INPUTS))
     check(folder, "keras state", np.concatenate([np.ravel(v) for v in model.optimizer.variables]))
