@@ -55,7 +55,10 @@ def test_results_and_error_types(addons):
 
 def test_deliberate_differences_differ(addons):
     for key, case in cases.DIFFERENT.items():
-        assert disagreement(case, cases.outcome(FIND, case), addons["different"][key]), key
+        ours, theirs = cases.outcome(FIND, case), addons["different"][key]
+        # This case is about the last digit, which `disagreement` forgives.
+        exact = key == "float64 and wide integers"
+        assert ours != theirs if exact else disagreement(case, ours, theirs), key
 
 
 def test_deliberate_differences_are_documented():
