@@ -10,10 +10,10 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <limits>
 #include <type_traits>
 
-#include "cc/core/image/axis-inl.h"
+#include "cc/core/image/axis.h"
+#include "cc/core/image/interpolate.h"
 #include "cc/core/image/sampling.h"
 #include "cc/core/simd/widen-inl.h"
 
@@ -21,37 +21,14 @@ HWY_BEFORE_NAMESPACE();
 namespace tf_plugin::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
-// This form is exact where a equals b, so flat regions keep their value.
-template <class Real>
-HWY_INLINE Real Interpolate(Real a, Real b, Real fraction) {
-  const Real blend = a + fraction * (b - a);
-  if (HWY_LIKELY(std::isfinite(blend))) return blend;
-  if (fraction == 0) return a;
-  const bool overflowed = std::isfinite(a) && std::isfinite(b);
-  return overflowed ? (1 - fraction) * a + fraction * b : a + b;
-}
-
-// Catmull-Rom, as changes to the second value so that flat regions and whole pixels are exact.
-template <class Real>
-HWY_INLINE Real InterpolateCubic(const Real (&values)[4], const Taps<Real>& taps) {
-  if (taps.fraction == 0) return values[1];
-  return values[1] +
-         ((taps.weight[0] * (values[0] - values[1]) + taps.weight[2] * (values[2] - values[1])) +
-          taps.weight[3] * (values[3] - values[1]));
-}
-
 // `anchor` is the pixel that the blend started from.
 template <class T>
 HWY_INLINE T ToPixel(Wide<T> blend, T anchor, float rounding_bias) {
   if constexpr (std::is_integral_v<T>) {
-    // Beyond 2^53 float64 rounds, which must not change whole pixels and flat regions.
-    if (blend == Widen(anchor)) return anchor;
-    blend += std::copysign(static_cast<Wide<T>>(rounding_bias), blend);
-    using Limits = std::numeric_limits<T>;
-    if (blend <= Widen(Limits::min())) return Limits::min();
-    if (blend >= Widen(Limits::max())) return Limits::max();
+    return ToIntegerPixel(blend, anchor, rounding_bias);
+  } else {
+    return Narrow<T>(blend);
   }
-  return Narrow<T>(blend);
 }
 
 template <class T>

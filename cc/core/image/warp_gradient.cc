@@ -11,7 +11,7 @@
 #define HWY_TARGET_INCLUDE "cc/core/image/warp_gradient.cc"
 #include "hwy/foreach_target.h"
 
-#include "cc/core/image/axis-inl.h"
+#include "cc/core/image/axis.h"
 #include "cc/core/image/interior_gradient-inl.h"
 #include "cc/core/image/positions-inl.h"
 

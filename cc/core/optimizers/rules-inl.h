@@ -6,9 +6,7 @@
 #define TF_PLUGIN_CC_CORE_OPTIMIZERS_RULES_INL_H_
 #endif
 
-#include <cmath>
-
-#include "cc/core/optimizers/sampler.h"
+#include "cc/core/optimizers/step.h"
 #include "hwy/highway.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -22,27 +20,17 @@ class Rule {
   using V = hn::Vec<D>;
   static constexpr bool kHasSlot = kSampler != Sampler::kSgld;
 
-  explicit Rule(const SamplerStep& step)
-      : learning_rate_(step.learning_rate),
-        prior_pull_(1 / (step.data_size * step.prior_stddev * step.prior_stddev)),
-        kept_(kSampler == Sampler::kSghmc ? step.momentum : step.rho),
-        added_(1 - step.rho),
-        epsilon_(step.epsilon),
-        noise_scale_(std::sqrt(2 * (kSampler == Sampler::kSghmc ? 1 - step.momentum : 1) *
-                               step.learning_rate * step.temperature / step.data_size)),
-        first_(step.step == 0),
-        frozen_(kSampler == Sampler::kPsgld && step.freeze_after >= 0 &&
-                step.step >= step.freeze_after) {}
+  explicit Rule(const SamplerStep& step) : factors_(step) {}
 
-  bool has_noise() const { return noise_scale_ != 0; }
-  bool writes_slot() const { return kHasSlot && !frozen_; }
+  bool has_noise() const { return factors_.noise_scale != 0; }
+  bool writes_slot() const { return kHasSlot && !factors_.frozen; }
 
   HWY_INLINE void Update(V gradient, V noise, V& weights, V& slot) const {
     const D d;
     const V g =
-        prior_pull_ == 0 ? gradient : hn::MulAdd(weights, hn::Set(d, prior_pull_), gradient);
-    V rate = hn::Set(d, learning_rate_);
-    V jitter = hn::Mul(hn::Set(d, noise_scale_), noise);
+        factors_.prior_pull == 0 ? gradient : hn::MulAdd(weights, hn::Set(d, factors_.prior_pull), gradient);
+    V rate = hn::Set(d, factors_.learning_rate);
+    V jitter = hn::Mul(hn::Set(d, factors_.noise_scale), noise);
     if constexpr (kSampler == Sampler::kPsgld) {
       const V preconditioner = Precondition(g, slot);
       rate = hn::Mul(rate, preconditioner);
@@ -50,7 +38,7 @@ class Rule {
     }
     V change = hn::NegMulAdd(rate, g, jitter);
     if constexpr (kSampler == Sampler::kSghmc) {
-      change = slot = hn::MulAdd(hn::Set(d, kept_), slot, change);
+      change = slot = hn::MulAdd(hn::Set(d, factors_.kept), slot, change);
     }
     weights = hn::Add(weights, change);
   }
@@ -58,19 +46,18 @@ class Rule {
  private:
   HWY_INLINE V Precondition(V g, V& mean_square) const {
     const D d;
-    if (!frozen_) {
+    if (!factors_.frozen) {
       const V square = hn::Mul(g, g);
       mean_square =
-          first_ ? square
-                 : hn::MulAdd(hn::Set(d, kept_), mean_square, hn::Mul(hn::Set(d, added_), square));
+          factors_.first ? square
+                 : hn::MulAdd(hn::Set(d, factors_.kept), mean_square, hn::Mul(hn::Set(d, factors_.added), square));
     }
     // Exact roots and quotients: the estimate instructions differ between CPU makers, and would
     // let replicas drift apart.
-    return hn::Div(hn::Set(d, 1), hn::Add(hn::Set(d, epsilon_), hn::Sqrt(mean_square)));
+    return hn::Div(hn::Set(d, 1), hn::Add(hn::Set(d, factors_.epsilon), hn::Sqrt(mean_square)));
   }
 
-  Real learning_rate_, prior_pull_, kept_, added_, epsilon_, noise_scale_;
-  bool first_, frozen_;
+  StepFactors<Real> factors_;
 };
 
 }  // namespace tf_plugin::HWY_NAMESPACE

@@ -5,28 +5,11 @@
 #include <cstdint>
 
 #include "cc/core/optimizers/sparse_rows.h"
+#include "cc/core/optimizers/step.h"
 #include "cc/core/simd/element_type.h"
 #include "cc/core/simd/instruction_set.h"
 
 namespace tf_plugin {
-
-enum class Sampler { kSgld, kPsgld, kSghmc };
-
-struct SamplerStep {
-  Sampler sampler;
-  double learning_rate;
-  double temperature;
-  double data_size;
-  double prior_stddev;  // Infinite for no prior.
-  int64_t seed;
-  int64_t step;  // How many steps came before this one.
-  // For pSGLD.
-  double rho = 0;
-  double epsilon = 1;
-  int64_t freeze_after = -1;  // Negative for never.
-  // For SGHMC.
-  double momentum = 0;
-};
 
 struct SamplerVariable {
   ElementType type;  // Of `weights` and `gradient`; a floating-point type.

@@ -8,6 +8,7 @@
 
 #include <cstdint>
 
+#include "cc/core/simd/noise_constants.h"
 #include "cc/core/simd/polynomial-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -20,14 +21,11 @@ HWY_INLINE hn::Vec<D> LogOfPositive(D d, hn::Vec<D> x) {
   const hn::RebindToSigned<D> di;
   // x = 2^exponent * (1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
   const auto bits = hn::BitCast(di, x);
-  const auto exponent = hn::ShiftRight<23>(hn::Sub(bits, hn::Set(di, 0x3F3504F3)));
+  const auto exponent = hn::ShiftRight<23>(hn::Sub(bits, hn::Set(di, kBitsOfRootHalf)));
   const auto mantissa = hn::BitCast(d, hn::Sub(bits, hn::ShiftLeft<23>(exponent)));
   const auto f = hn::Sub(mantissa, hn::Set(d, 1.0f));
-  // Fitted to log(1 + f) / f.
-  const auto ratio =
-      Polynomial(d, f, 0.999999974f, -0.499999964f, 0.333341933f, -0.250013522f, 0.199559334f,
-                 -0.165779929f, 0.149774013f, -0.142692582f, 0.0853331305f);
-  return hn::MulAdd(hn::ConvertTo(d, exponent), hn::Set(d, 0.693147181f), hn::Mul(f, ratio));
+  const auto ratio = Series<LogFit, 0, LogFit::kDegree>(d, f);
+  return hn::MulAdd(hn::ConvertTo(d, exponent), hn::Set(d, kLogOfTwo), hn::Mul(f, ratio));
 }
 
 // Sine and cosine of 2 pi * turn / 2^32, for any turn. Absolute error below 3e-7.
@@ -39,11 +37,8 @@ HWY_INLINE void SinCosOfTurn(D d, hn::Vec<hn::RebindToSigned<D>> turn, hn::Vec<D
   const auto sign = hn::And(hn::BitCast(d, hn::Xor(turn, doubled)), hn::SignBit(d));
   const auto x = hn::Mul(hn::ConvertTo(d, doubled), hn::Set(d, 0x1p-31f));
   const auto square = hn::Mul(x, x);
-  // Fitted to sin(x pi/2) / x and cos(x pi/2).
-  sine = hn::Mul(hn::Xor(x, sign), Polynomial(d, square, 1.57079632f, -0.64596376f, 0.0796899183f,
-                                              -0.00467414384f, 0.000151671704f));
-  cosine = hn::Xor(sign, Polynomial(d, square, 0.999999953f, -1.2336982f, 0.253650674f,
-                                    -0.0208105152f, 0.000858134467f));
+  sine = hn::Mul(hn::Xor(x, sign), Series<SineFit, 0, SineFit::kDegree>(d, square));
+  cosine = hn::Xor(sign, Series<CosineFit, 0, CosineFit::kDegree>(d, square));
 }
 
 }  // namespace tf_plugin::HWY_NAMESPACE

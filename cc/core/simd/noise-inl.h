@@ -22,9 +22,9 @@ class NoiseGenerator {
   static constexpr int64_t kBlock = 384;
 
   explicit NoiseGenerator(const NoiseStream& stream) : stream_(stream) {
-    for (uint32_t round = 0; round < kRounds; ++round) {
-      const uint32_t low = static_cast<uint32_t>(stream.seed) + round * 0x9E3779B9u;
-      const uint32_t high = static_cast<uint32_t>(stream.seed >> 32) + round * 0xBB67AE85u;
+    for (uint32_t round = 0; round < kPhiloxRounds; ++round) {
+      const uint32_t low = static_cast<uint32_t>(stream.seed) + round * kPhiloxKeyStep0;
+      const uint32_t high = static_cast<uint32_t>(stream.seed >> 32) + round * kPhiloxKeyStep1;
       hn::Store(hn::Set(Words(), low), Words(), keys_[round][0]);
       hn::Store(hn::Set(Words(), high), Words(), keys_[round][1]);
     }
@@ -51,7 +51,6 @@ class NoiseGenerator {
  private:
   using Words = hn::ScalableTag<uint32_t>;
   using Counters = hn::Repartition<uint64_t, Words>;
-  static constexpr uint32_t kRounds = 10;
   static constexpr int64_t kLanes = hn::MaxLanes(Words());
   // Independent vectors in flight, to hide the latency of the multiplications.
   static constexpr int64_t kInterleave = 3;
@@ -73,10 +72,10 @@ class NoiseGenerator {
       x3[i] = hn::Set(d, static_cast<uint32_t>(stream_.step >> 32));
     }
     HWY_UNROLL(2)
-    for (uint32_t round = 0; round < kRounds; ++round) {
+    for (uint32_t round = 0; round < kPhiloxRounds; ++round) {
       for (int i = 0; i < kInterleave; ++i) {
-        const auto product0 = hn::MulEven(x0[i], hn::Set(d, 0xD2511F53u));
-        const auto product1 = hn::MulEven(x2[i], hn::Set(d, 0xCD9E8D57u));
+        const auto product0 = hn::MulEven(x0[i], hn::Set(d, kPhiloxMultiplier0));
+        const auto product1 = hn::MulEven(x2[i], hn::Set(d, kPhiloxMultiplier1));
         x0[i] = hn::Xor3(x1[i], hn::Load(d, keys_[round][0]), high(product1));
         x2[i] = hn::Xor3(x3[i], hn::Load(d, keys_[round][1]), high(product0));
         x1[i] = hn::BitCast(d, product1);
@@ -111,7 +110,7 @@ class NoiseGenerator {
   }
 
   NoiseStream stream_;
-  HWY_ALIGN uint32_t keys_[kRounds][2][kLanes];  // Whole vectors, to spare registers.
+  HWY_ALIGN uint32_t keys_[kPhiloxRounds][2][kLanes];  // Whole vectors, to spare registers.
   HWY_ALIGN uint32_t radius_bits_[kCapacity];
   HWY_ALIGN uint32_t angle_bits_[kCapacity];
   HWY_ALIGN float squared_radii_[kCapacity];

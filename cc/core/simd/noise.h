@@ -6,11 +6,10 @@
 #include <cstdint>
 
 #include "cc/core/simd/instruction_set.h"
+#include "cc/core/simd/noise_constants.h"
 
 namespace tf_plugin {
 
-// The low half of a Philox counter is the variable's number above the element's block of four.
-inline constexpr int kNoiseBlockBits = 40;
 inline constexpr int64_t kMaxNoiseVariables = int64_t{1} << 23;
 inline constexpr int64_t kMaxNoiseElements = int64_t{4} << kNoiseBlockBits;
 

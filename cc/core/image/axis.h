@@ -1,39 +1,33 @@
 // Which pixels along one axis a position reads, and their weights. Positions are finite and axes
-// are not empty.
-#if defined(TF_PLUGIN_CC_CORE_IMAGE_AXIS_INL_H_) == defined(HWY_TARGET_TOGGLE)
-#ifdef TF_PLUGIN_CC_CORE_IMAGE_AXIS_INL_H_
-#undef TF_PLUGIN_CC_CORE_IMAGE_AXIS_INL_H_
-#else
-#define TF_PLUGIN_CC_CORE_IMAGE_AXIS_INL_H_
-#endif
+// are not empty. The CUDA kernels compile this file too.
+#ifndef TF_PLUGIN_CC_CORE_IMAGE_AXIS_H_
+#define TF_PLUGIN_CC_CORE_IMAGE_AXIS_H_
 
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
 
 #include "cc/core/image/sampling.h"
-#include "hwy/highway.h"
+#include "cc/core/simd/inline.h"
 
-HWY_BEFORE_NAMESPACE();
-namespace tf_plugin::HWY_NAMESPACE {
-namespace hn = hwy::HWY_NAMESPACE;
+namespace tf_plugin {
 
 inline constexpr int64_t kFillIndex = -1;
 
 // The exact remainder, with the sign of `position`.
-HWY_INLINE double Remainder(double position, double period) {
+TF_PLUGIN_INLINE double Remainder(double position, double period) {
   return std::abs(position) < period ? position : std::fmod(position, period);
 }
 
 // For the wrap, reflect and mirror modes.
-HWY_INLINE int64_t Period(int64_t size, FillMode mode) {
+TF_PLUGIN_INLINE int64_t Period(int64_t size, FillMode mode) {
   if (mode == FillMode::kMirror) return std::max<int64_t>(2 * size - 2, 1);
   return mode == FillMode::kWrap ? size : 2 * size;
 }
 
 // A position within [0, size - 1] that shows the same as `position`, found without rounding.
 // The constant and wrap modes have none, and get `position` back.
-HWY_INLINE double Fold(double position, int64_t size, FillMode mode) {
+TF_PLUGIN_INLINE double Fold(double position, int64_t size, FillMode mode) {
   if (mode == FillMode::kConstant || mode == FillMode::kWrap) return position;
   if (mode != FillMode::kNearest) {
     const double period = Period(size, mode), repeated_edge = mode == FillMode::kReflect;
@@ -44,7 +38,7 @@ HWY_INLINE double Fold(double position, int64_t size, FillMode mode) {
   return std::clamp(position, 0.0, size - 1.0);
 }
 
-HWY_INLINE int64_t NearestIndex(double position, int64_t size, FillMode mode) {
+TF_PLUGIN_INLINE int64_t NearestIndex(double position, int64_t size, FillMode mode) {
   if (mode == FillMode::kConstant && !(position > -0.5 && position < size - 0.5)) return kFillIndex;
   if (mode == FillMode::kWrap) {
     position = Remainder(position, size);
@@ -56,8 +50,8 @@ HWY_INLINE int64_t NearestIndex(double position, int64_t size, FillMode mode) {
 }
 
 // The pixel that stands at `index` once the image is extended without end.
-HWY_INLINE int64_t Extend(int64_t index, int64_t size, FillMode mode) {
-  if (HWY_LIKELY(index >= 0 && index < size)) return index;
+TF_PLUGIN_INLINE int64_t Extend(int64_t index, int64_t size, FillMode mode) {
+  if (TF_PLUGIN_LIKELY(index >= 0 && index < size)) return index;
   if (mode == FillMode::kConstant) return kFillIndex;
   if (mode == FillMode::kNearest) return index < 0 ? 0 : size - 1;
   const int64_t period = Period(size, mode);
@@ -75,9 +69,25 @@ struct Taps {
   Real slope[4];  // Each weight's derivative by the position; right-handed at a whole pixel.
 };
 
+// The taps of a bilinear or bicubic sample that lies a fraction `f` past pixel `whole`.
 template <class Real>
-HWY_INLINE Taps<Real> FindTaps(double position, int64_t size, Interpolation interpolation,
-                               FillMode mode) {
+TF_PLUGIN_INLINE Taps<Real> TapsAround(int64_t whole, Real f, Interpolation interpolation) {
+  if (interpolation == Interpolation::kBilinear) {
+    return {2, f, {whole, whole + 1}, {1 - f, f}, {-1, 1}};
+  }
+  const Real g = 1 - f, half = 0.5;
+  return {4,
+          f,
+          {whole - 1, whole, whole + 1, whole + 2},
+          {-half * f * g * g, half * g * (1 + g * (4 - 3 * g)), half * f * (1 + f * (4 - 3 * f)),
+           -half * g * f * f},
+          {half * g * (3 * f - 1), half * f * (9 * f - 10), -half * g * (9 * g - 10),
+           -half * f * (3 * g - 1)}};
+}
+
+template <class Real>
+TF_PLUGIN_INLINE Taps<Real> FindTaps(double position, int64_t size, Interpolation interpolation,
+                                     FillMode mode) {
   if (interpolation == Interpolation::kNearest) {
     return {1, 0, {NearestIndex(position, size, mode)}, {1}, {0}};
   }
@@ -86,20 +96,16 @@ HWY_INLINE Taps<Real> FindTaps(double position, int64_t size, Interpolation inte
       periodic ? Remainder(position, Period(size, mode)) : std::clamp(position, -4.0, size + 2.0);
   int64_t whole = static_cast<int64_t>(position);
   whole -= position < whole;
-  const Real f = static_cast<Real>(position - whole);
-  const auto at = [&](int step) HWY_ATTR { return Extend(whole + step, size, mode); };
-  if (interpolation == Interpolation::kBilinear) return {2, f, {at(0), at(1)}, {1 - f, f}, {-1, 1}};
-  const Real g = 1 - f, half = 0.5;
-  return {4,
-          f,
-          {at(-1), at(0), at(1), at(2)},
-          {-half * f * g * g, half * g * (1 + g * (4 - 3 * g)), half * f * (1 + f * (4 - 3 * f)),
-           -half * g * f * f},
-          {half * g * (3 * f - 1), half * f * (9 * f - 10), -half * g * (9 * g - 10),
-           -half * f * (3 * g - 1)}};
+  Taps<Real> taps = TapsAround(whole, static_cast<Real>(position - whole), interpolation);
+  taps.index[0] = Extend(taps.index[0], size, mode);
+  taps.index[1] = Extend(taps.index[1], size, mode);
+  if (interpolation == Interpolation::kBicubic) {
+    taps.index[2] = Extend(taps.index[2], size, mode);
+    taps.index[3] = Extend(taps.index[3], size, mode);
+  }
+  return taps;
 }
 
-}  // namespace tf_plugin::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
+}  // namespace tf_plugin
 
-#endif
+#endif  // TF_PLUGIN_CC_CORE_IMAGE_AXIS_H_
