@@ -16,7 +16,7 @@ $(OUT)/%.o: %.cc
 	$(CXX) $(FLAGS) -c $< -o $@
 
 $(OUT)/tests/cc/%.bin: $(OUT)/tests/cc/%.o $(call objects_of,cc/core/*/*.cc tests/cc/highway_abort.cc)
-	$(CXX) $(EXTRA) -pthread $^ -o $@
+	$(CXX) $(EXTRA) -pthread $^ -ldl -o $@
 
 $(OUT)/brackets: $(call objects_of,cc/core/trees/brackets.cc cc/core/trees/forest.cc)
 $(OUT)/region: $(call objects_of,cc/core/elementwise/*.cc cc/core/simd/*.cc)

@@ -2,9 +2,9 @@
 
 load(":flags.bzl", "COPTS")
 
-AREAS = ["//cc/core/" + area for area in ["elementwise", "image", "optimizers", "simd", "trees"]]
+AREAS = ["//cc/core/" + area for area in ["cuda", "elementwise", "image", "optimizers", "simd", "trees"]]
 
-def core_library(name, deps = ["//cc/core/simd"], also_visible_to = []):
+def core_library(name, deps = ["//cc/core/simd"], also_visible_to = [], **options):
     native.cc_library(
         name = name,
         srcs = native.glob(["*.cc"]),
@@ -19,6 +19,7 @@ def core_library(name, deps = ["//cc/core/simd"], also_visible_to = []):
             "//tests/cc:__pkg__",
         ],
         deps = deps,
+        **options
     )
 
 def glue_library(name, deps):

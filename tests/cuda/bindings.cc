@@ -30,9 +30,10 @@ struct WarpCall {
             {ElementType(type), images, height, width, channels, Interpolation(interpolation),
              FillMode(fill_mode), fill, fill_rank == 2 ? channels : 0, round_integers != 0},
             fill_rank == 0,
-            transform_count == 0 ? Positions::Listed(positions, columns)
-                                 : Positions::Projected(static_cast<const float*>(positions),
-                                                        transform_count == 1 ? 0 : 8, rows, columns)};
+            transform_count == 0
+                ? Positions::Listed(positions, columns)
+                : Positions::Projected(static_cast<const float*>(positions),
+                                       transform_count == 1 ? 0 : 8, rows, columns)};
   }
 };
 
@@ -52,7 +53,8 @@ const char* Open(const char* driver, const char* nvrtc, cuda::Runtime** runtime)
 // Writes the image's first `size` bytes to `start`.
 const char* Compile(const char* nvrtc, const char* header, const char* type, int capability,
                     char* start, int size) {
-  return Guarded([&] { cuda::Compiler(nvrtc).Compile({header, type}, capability).copy(start, size); });
+  return Guarded(
+      [&] { cuda::Compiler(nvrtc).Compile({header, type}, capability).copy(start, size); });
 }
 
 const char* Copy(cuda::Runtime* runtime, void* stream, void* to, void* from, size_t bytes) {

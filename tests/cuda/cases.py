@@ -187,7 +187,9 @@ def listed_gradients(kernels, dtype, channels, *sampling):
     images, xy = rng.random((2, 4, 5, channels)), rng.uniform(-3, 7, (2, 1100, 2))
     xy[:, :100] = np.round(xy[:, :100])  # At a whole pixel the derivative is the right-hand one.
     images, xy, upstream = (x.astype(dtype) for x in (images, xy, rng.random((2, 1100, channels))))
-    expected = expected_gradients(images, *np.float64(xy).transpose(2, 0, 1), 0.5, upstream, sampling)
+    expected = expected_gradients(
+        images, *np.float64(xy).transpose(2, 0, 1), 0.5, upstream, sampling
+    )
     assert_gradients(kernels, expected, images, xy, 0.5, upstream, *sampling)
 
 
@@ -210,7 +212,9 @@ def assert_steps(kernels, sampler, sizes, dtypes, offset=0, **options):
         gradients = [memory.upload(each[1 + step].copy()) for each in values]
         lists = ([x[offset:-1] for x in arrays] for arrays in (weights, slots, gradients))
         kernels.step(sampler, *lists, ids, step=step, **settings)
-    for found, each, dtype, number in zip(map(memory.download, weights), values, dtypes, ids, strict=True):
+    for found, each, dtype, number in zip(
+        map(memory.download, weights), values, dtypes, ids, strict=True
+    ):
         expected = np.float64(each[0])
         start, *gradients = each[:, offset:-1]
         expected[offset:-1] = sampler_reference.steps(

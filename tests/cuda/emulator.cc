@@ -56,7 +56,8 @@ const char* nvrtcGetErrorString(int error) {
 
 int nvrtcCreateProgram(Program** made, const char* source, const char* name, int count,
                        const char** texts, const char** names) {
-  Program& program = *(*made = new Program{nullptr, fs::path(scratch) / std::to_string(++programs)});
+  Program& program =
+      *(*made = new Program{nullptr, fs::path(scratch) / std::to_string(++programs)});
   for (int i = 0; i < count; ++i) Write(program.folder / names[i], texts[i]);
   Write(program.folder / "kernel.cc",
         std::string(source) + "extern \"C\" auto grid = &RunGrid<Kernel>;\n");

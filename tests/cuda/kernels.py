@@ -108,7 +108,10 @@ class Kernels:
     def gradient(self, target, images, positions, fill, upstream, *sampling):
         batch, index = len(images), TARGETS.index(target)
         shape = (images.shape, (batch, *positions.shape[1:]), (batch, images.shape[3]))[index]
-        warp, count = self._describe(images, positions, fill, upstream.shape[1:3], *sampling), c_int64()
+        warp, count = (
+            self._describe(images, positions, fill, upstream.shape[1:3], *sampling),
+            c_int64(),
+        )
         call("ScratchSize", warp, index, byref(count))
         scratch = self.memory.empty((count.value,), "float64")
         output = self.memory.empty(tuple(shape), self.memory.dtype(images))

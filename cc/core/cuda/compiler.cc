@@ -82,7 +82,8 @@ std::string Compiler::Compile(const KernelName& kernel, int capability) const {
   // gets PTX, which its driver translates.
   const int architecture = NewestArchitectureUpTo(capability);
   const bool known = architecture == capability;
-  const std::string target = (known ? "-arch=sm_" : "-arch=compute_") + std::to_string(architecture);
+  const std::string target =
+      (known ? "-arch=sm_" : "-arch=compute_") + std::to_string(architecture);
   // As on the CPU, a multiplication is fused with an addition only where the source says so.
   const char* options[] = {target.c_str(), "-std=c++17", "-default-device", "-fmad=false",
                            "-lineinfo"};

@@ -26,7 +26,8 @@ void Runtime::Call(const char* name, Arguments... arguments) const {
 int Runtime::Capability() const {
   int version = 0, device = 0, major = 0, minor = 0;
   Call("cuDriverGetVersion", &version);
-  if (version < kLeastDriverVersion) throw Error("The CUDA kernels need NVIDIA driver 530 or later");
+  if (version < kLeastDriverVersion)
+    throw Error("The CUDA kernels need NVIDIA driver 530 or later");
   Call("cuCtxGetDevice", &device);
   Call("cuDeviceGetAttribute", &major, kMajorCapabilityAttribute, device);
   Call("cuDeviceGetAttribute", &minor, kMinorCapabilityAttribute, device);

@@ -29,9 +29,10 @@ std::function<void()> Prepare(Runtime& runtime, Stream stream, const SamplerStep
     arguments->operands[arguments->count++] = operand;
     blocks += DivideUp(operand.size, kSamplerBlockElements);
   }
-  const Kernel kernel = runtime.Load(
-      {"sampler-device.h", "SamplerKernel<Sampler(" + std::to_string(static_cast<int>(step.sampler)) +
-                               "), " + TypeName(type) + ", " + std::to_string(kCapacity) + ">"});
+  const Kernel kernel =
+      runtime.Load({"sampler-device.h",
+                    "SamplerKernel<Sampler(" + std::to_string(static_cast<int>(step.sampler)) +
+                        "), " + TypeName(type) + ", " + std::to_string(kCapacity) + ">"});
   return [=, &runtime] { runtime.Launch(stream, kernel, blocks, arguments.get()); };
 }
 

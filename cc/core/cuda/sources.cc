@@ -22,12 +22,14 @@
   X(warp_gradient, "cc/core/cuda/warp_gradient-device.h")
 
 // The assembler copies each file in, so neither build needs a step that generates code.
-#define TF_PLUGIN_EMBED(name, path)           \
-  asm(".pushsection .rodata\n"                \
-      "tf_plugin_text_of_" #name ":\n"        \
-      ".incbin \"" path "\"\n"                \
-      ".byte 0\n"                             \
-      ".popsection");                         \
+#define TF_PLUGIN_EMBED(name, path) \
+  asm(".pushsection .rodata\n"      \
+      "tf_plugin_text_of_" #name    \
+      ":\n"                         \
+      ".incbin \"" path             \
+      "\"\n"                        \
+      ".byte 0\n"                   \
+      ".popsection");               \
   extern "C" __attribute__((visibility("hidden"))) const char tf_plugin_text_of_##name[];
 TF_PLUGIN_KERNEL_HEADERS(TF_PLUGIN_EMBED)
 
@@ -36,8 +38,7 @@ namespace tf_plugin::cuda {
 std::vector<Header> KernelHeaders() {
 #define TF_PLUGIN_LIST(name, path) {path, tf_plugin_text_of_##name},
   std::vector<Header> headers = {TF_PLUGIN_KERNEL_HEADERS(TF_PLUGIN_LIST)};
-  for (const char* name :
-       {"algorithm", "cmath", "cstdint", "limits", "type_traits"}) {
+  for (const char* name : {"algorithm", "cmath", "cstdint", "limits", "type_traits"}) {
     headers.push_back({name, "#include \"cc/core/cuda/standard-device.h\"\n"});
   }
   headers.push_back({"cuda_fp16.h", "#include \"cc/core/cuda/half-device.h\"\n"});

@@ -42,7 +42,8 @@ template <class T>
 inline constexpr bool is_same_v<T, T> = true;
 
 template <class T>
-inline constexpr bool is_integral_v = !__is_class(T) && !is_same_v<T, float> && !is_same_v<T, double>;
+inline constexpr bool is_integral_v =
+    !__is_class(T) && !is_same_v<T, float> && !is_same_v<T, double>;
 
 template <bool kCondition, class Then, class Else>
 struct conditional {

@@ -104,7 +104,7 @@ class Tile {
       point.y = xy[1];
     } else {
       // The order of operations is the CPU kernel's, which decides the nearest pixel at ties.
-      const float(&t)[8] = transform_;
+      const float (&t)[8] = transform_;
       const float x = column, y = row_;
       point.x = (t[0] * x + t[1] * y) + t[2];
       point.y = (t[3] * x + t[4] * y) + t[5];

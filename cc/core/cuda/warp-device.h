@@ -27,13 +27,16 @@ struct WarpKernel {
       const auto point = tile.PointAt(step);
       if (!point.exists) return;
       T* out = image + point.number * tile.channels();
-      const bool sampled = tile.template WithFootprint<true>(point, [&](const Footprint& footprint) {
-        // Without branches, the loads of all channels are under way together.
-        bool finite = true;
-        tile.ForOwnChannels([&](int c) { out[c] = Sample<false>(tile, footprint, c, rounding_bias, finite); });
-        if (TF_PLUGIN_LIKELY(finite)) return;
-        tile.ForOwnChannels([&](int c) { out[c] = Sample<true>(tile, footprint, c, rounding_bias, finite); });
-      });
+      const bool sampled =
+          tile.template WithFootprint<true>(point, [&](const Footprint& footprint) {
+            // Without branches, the loads of all channels are under way together.
+            bool finite = true;
+            tile.ForOwnChannels(
+                [&](int c) { out[c] = Sample<false>(tile, footprint, c, rounding_bias, finite); });
+            if (TF_PLUGIN_LIKELY(finite)) return;
+            tile.ForOwnChannels(
+                [&](int c) { out[c] = Sample<true>(tile, footprint, c, rounding_bias, finite); });
+          });
       if (!sampled) tile.ForOwnChannels([&](int c) { out[c] = tile.Fill(c); });
     }
   }

@@ -1,8 +1,6 @@
 #include "cc/core/cuda/warp.h"
 
 #include <algorithm>
-#include <cstdio>
-#include <cstdlib>
 #include <string>
 
 #include "cc/core/cuda/warp_arguments.h"
@@ -30,15 +28,14 @@ Tiling TilingFor(const Warp& warp, Pass pass) {
     while (pixel_threads < std::min<int64_t>(channels, kGroupThreads)) pixel_threads *= 2;
   }
   if (IsListed(warp)) return {pixel_threads, kBlockThreads / pixel_threads, 4};
-  Tiling tiling = {pixel_threads, 8, 4};
-  if (const char* text = getenv("TILING")) sscanf(text, "%d,%d,%d", &tiling.pixel_threads, &tiling.step_width, &tiling.steps);  // TUNE
-  return tiling;
+  return {pixel_threads, 8, 4};
 }
 
 // One launch over the tiles of every output image.
 class TiledLaunch {
  public:
-  TiledLaunch(const Warp& warp, Pass pass) : warp_(warp), pass_(pass), tiling_(TilingFor(warp, pass)) {
+  TiledLaunch(const Warp& warp, Pass pass)
+      : warp_(warp), pass_(pass), tiling_(TilingFor(warp, pass)) {
     const Positions& positions = warp.positions;
     rows_ = IsListed(warp) ? 1 : positions.rows();
     columns_ = IsListed(warp) ? positions.points : positions.row_length;

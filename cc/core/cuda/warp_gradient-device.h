@@ -42,7 +42,8 @@ struct GradientKernel {
     if (!point.exists) return slopes;
     const Real* upstream = Upstream(arguments, tile, point);
     tile.WithFootprint(point, [&](const Footprint& footprint) {
-      // Slopes sum to zero, so differences from any one pixel serve, and are exact where it is flat.
+      // Slopes sum to zero, so differences from any one pixel serve, and are exact where it is
+      // flat.
       const auto anchor = footprint.offsets[0][0];
       Real changes[Tile::kTaps][Tile::kTaps] = {};
       tile.ForOwnChannels([&](int c) {
@@ -147,8 +148,8 @@ struct TransformGradientKernel : GradientKernel<Tile> {
       }
     }
     const Real y = tile.row();
-    const Real entries[] = {moments[0], sums[0] * y, sums[0],    moments[1],
-                            sums[1] * y, sums[1],    moments[2], sums[2] * y};
+    const Real entries[] = {moments[0],  sums[0] * y, sums[0],    moments[1],
+                            sums[1] * y, sums[1],     moments[2], sums[2] * y};
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
       GradientKernel<Tile>::WriteShare(arguments, tile, thread, i, 8, entries[i]);

@@ -1,3 +1,6 @@
 load("//build_deps:rules.bzl", "core_library")
 
-core_library(name = "image")
+core_library(
+    name = "image",
+    also_visible_to = ["//cc/core/cuda:__pkg__"],
+)

@@ -27,8 +27,9 @@ class Rule {
 
   HWY_INLINE void Update(V gradient, V noise, V& weights, V& slot) const {
     const D d;
-    const V g =
-        factors_.prior_pull == 0 ? gradient : hn::MulAdd(weights, hn::Set(d, factors_.prior_pull), gradient);
+    const V g = factors_.prior_pull == 0
+                    ? gradient
+                    : hn::MulAdd(weights, hn::Set(d, factors_.prior_pull), gradient);
     V rate = hn::Set(d, factors_.learning_rate);
     V jitter = hn::Mul(hn::Set(d, factors_.noise_scale), noise);
     if constexpr (kSampler == Sampler::kPsgld) {
@@ -48,9 +49,9 @@ class Rule {
     const D d;
     if (!factors_.frozen) {
       const V square = hn::Mul(g, g);
-      mean_square =
-          factors_.first ? square
-                 : hn::MulAdd(hn::Set(d, factors_.kept), mean_square, hn::Mul(hn::Set(d, factors_.added), square));
+      mean_square = factors_.first ? square
+                                   : hn::MulAdd(hn::Set(d, factors_.kept), mean_square,
+                                                hn::Mul(hn::Set(d, factors_.added), square));
     }
     // Exact roots and quotients: the estimate instructions differ between CPU makers, and would
     // let replicas drift apart.

@@ -33,7 +33,8 @@ struct LogFit {
 struct SineFit {
   static constexpr int kDegree = 4;
   static constexpr float Of(int k) {
-    const float fit[] = {1.57079632f, -0.64596376f, 0.0796899183f, -0.00467414384f, 0.000151671704f};
+    const float fit[] = {1.57079632f, -0.64596376f, 0.0796899183f, -0.00467414384f,
+                         0.000151671704f};
     return fit[k];
   }
 };

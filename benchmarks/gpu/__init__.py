@@ -1,0 +1,1 @@
+"""Checks and times the CUDA kernels on a GPU, without TensorFlow. See docs/gpu.md."""
