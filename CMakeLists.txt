@@ -26,6 +26,10 @@ include_directories(${PROJECT_SOURCE_DIR})
 file(GLOB_RECURSE CORE_SOURCES CONFIGURE_DEPENDS cc/core/*.cc)
 add_library(core STATIC ${CORE_SOURCES})
 target_include_directories(core SYSTEM PRIVATE ${TF_highway})
+target_link_libraries(core PUBLIC ${CMAKE_DL_LIBS})
+# This file embeds headers as text, which the compiler's list of includes does not show.
+file(GLOB_RECURSE CORE_HEADERS CONFIGURE_DEPENDS cc/core/*.h)
+set_source_files_properties(cc/core/cuda/sources.cc PROPERTIES OBJECT_DEPENDS "${CORE_HEADERS}")
 
 file(GLOB OP_SOURCES CONFIGURE_DEPENDS cc/ops/*.cc cc/kernels/*.cc)
 add_library(ops MODULE ${OP_SOURCES})

@@ -12,7 +12,7 @@ import keras
 import tensorflow as tf
 
 import tf_plugin
-from tf_plugin import _native, elementwise
+from tf_plugin import _info, _native, elementwise
 
 _DEMO_PACKAGES = ("matplotlib", "sklearn")
 
@@ -27,7 +27,7 @@ def _intra_op_threads() -> int:
     )
 
 
-def _info(_: argparse.Namespace) -> int:
+def _print_facts() -> None:
     libraries = _native.libraries
     supported = ", ".join(libraries.supported_instruction_sets)
     facts = {
@@ -40,7 +40,12 @@ def _info(_: argparse.Namespace) -> int:
     }
     for name, value in facts.items():
         print(f"{name:<17}{value}")
-    return 0
+
+
+def _print_info(arguments: argparse.Namespace) -> int:
+    _print_facts()
+    print(f"\n{_info.describe_forms()}\n")
+    return 1 if arguments.check and not _info.check_forms() else 0
 
 
 def _demo(arguments: argparse.Namespace) -> int:
@@ -85,8 +90,14 @@ def _verify(arguments: argparse.Namespace) -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="tf-plugin", description="Native kernels for TensorFlow.")
     commands = parser.add_subparsers(required=True, metavar="{info,demo,verify}")
-    info = commands.add_parser("info", help="print versions, instruction set and threads")
-    info.set_defaults(run=_info)
+    about_info = "print versions, instruction set, threads, and the form that each op takes"
+    info = commands.add_parser("info", help=about_info, description=about_info)
+    info.add_argument(
+        "--check",
+        action="store_true",
+        help="compare each form with the CPU's result, the CUDA kernels too on a GPU",
+    )
+    info.set_defaults(run=_print_info)
     about_demo = "train a Bayesian network on digits, and draw its doubt as they are rotated"
     demo = commands.add_parser("demo", help=about_demo, description=about_demo)
     demo.add_argument(

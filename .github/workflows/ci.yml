@@ -15,7 +15,8 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { runner: ubuntu-24.04, python: "3.13", tensorflow: "tensorflow-cpu==2.22.*" }
+          # Only the first has the list of GPU kernels that the stand-in device needs.
+          - { runner: ubuntu-24.04, python: "3.13", tensorflow: "tensorflow==2.22.*" }
           - { runner: ubuntu-24.04, python: "3.10", tensorflow: "tensorflow-cpu==2.21.*" }
           - { runner: ubuntu-24.04-arm, python: "3.11", tensorflow: "tensorflow==2.22.*" }
     runs-on: ${{ matrix.runner }}

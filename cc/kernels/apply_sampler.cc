@@ -1,8 +1,11 @@
 #include <algorithm>
+#include <string>
 #include <vector>
 
+#include "cc/core/cuda/sampler.h"
 #include "cc/core/optimizers/sampler.h"
 #include "cc/core/simd/noise.h"
+#include "cc/kernels/gpu.h"
 #include "cc/kernels/locked_variables.h"
 #include "cc/kernels/native_kernel.h"
 #include "cc/kernels/sampler_inputs.h"
@@ -71,7 +74,7 @@ class SamplerKernel : public NativeKernel {
         return InvalidArgument("var[", i, "] has more than ", kMaxNoiseElements, " elements");
       }
     }
-    TF_PLUGIN_RETURN_IF_ERROR(state.PrepareToWrite());
+    TF_PLUGIN_RETURN_IF_ERROR(state.PrepareToWrite(on_gpu()));
 
     std::vector<SamplerVariable> variables(count);
     std::vector<int64_t> sizes(count);
@@ -82,6 +85,11 @@ class SamplerKernel : public NativeKernel {
       variables[i].rows = sparse_ ? &rows[i] : nullptr;
       variables[i].lazy = lazy_;
       sizes[i] = lazy_ ? rows[i].rows.size() * rows[i].row_size : state[i].NumElements();
+    }
+    if (on_gpu()) {
+      return OnGpuStream(context, [&](cuda::Runtime& gpu, cuda::Stream stream) {
+        cuda::ApplySampler(gpu, stream, *step, variables, sizes);
+      });
     }
     Update(context, *step, variables, sizes);
     return absl::OkStatus();
@@ -127,6 +135,21 @@ struct KernelOf : SamplerKernel {
 REGISTER_SAMPLER("SGLD", Sampler::kSgld);
 REGISTER_SAMPLER("PSGLD", Sampler::kPsgld);
 REGISTER_SAMPLER("SGHMC", Sampler::kSghmc);
+
+// The settings stay on the host, where they are checked before any variable changes.
+template <Sampler kSampler>
+bool OfferDenseStep(const char* op, std::vector<std::string> host_inputs) {
+  host_inputs.insert(host_inputs.end(), {"var", "learning_rate", "temperature", "data_size",
+                                         "prior_stddev", "seed", "step"});
+  return OfferGpuKernel<KernelOf<kSampler, false>>(op, host_inputs);
+}
+
+[[maybe_unused]] const bool kOffered[] = {
+    OfferDenseStep<Sampler::kSgld>("ApplySGLD", {}),
+    OfferDenseStep<Sampler::kPsgld>("ApplyPSGLD",
+                                    {"mean_square", "rho", "epsilon", "freeze_after"}),
+    OfferDenseStep<Sampler::kSghmc>("ApplySGHMC", {"velocity", "momentum"}),
+};
 
 }  // namespace
 }  // namespace tf_plugin

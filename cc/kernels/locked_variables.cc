@@ -4,6 +4,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "cc/kernels/gpu.h"
 #include "tensorflow/core/framework/resource_mgr.h"
 
 namespace tf_plugin {
@@ -45,7 +46,7 @@ absl::Status LockedVariables::Lock(int count) {
   return absl::OkStatus();
 }
 
-absl::Status LockedVariables::PrepareToWrite() {
+absl::Status LockedVariables::PrepareToWrite(bool on_gpu) {
   for (const auto& variable : variables_) {
     tf::Tensor& value = *variable->tensor();
     if (value.NumElements() == 0 || value.RefCountIsOne()) continue;
@@ -55,7 +56,13 @@ absl::Status LockedVariables::PrepareToWrite() {
     tf::Tensor copy;
     TF_PLUGIN_RETURN_IF_ERROR(
         context_->allocate_temp(value.dtype(), value.shape(), &copy, attributes));
-    std::memcpy(copy.data(), value.data(), value.TotalBytes());
+    if (on_gpu) {
+      TF_PLUGIN_RETURN_IF_ERROR(OnGpuStream(context_, [&](cuda::Runtime& gpu, cuda::Stream stream) {
+        gpu.Copy(stream, copy.data(), value.data(), value.TotalBytes());
+      }));
+    } else {
+      std::memcpy(copy.data(), value.data(), value.TotalBytes());
+    }
     value = std::move(copy);
   }
   return absl::OkStatus();

@@ -26,7 +26,7 @@ class LockedVariables {
 
   // Gives each variable a buffer of its own, so that tensors read earlier keep their values.
   // Call it once the dtypes are known to be plain numbers.
-  absl::Status PrepareToWrite();
+  absl::Status PrepareToWrite(bool on_gpu);
 
   // Such as "var[2]".
   std::string InputName(int input) const;

@@ -136,12 +136,15 @@ absl::Status AllocateOutput(tf::OpKernelContext* context, int index,
     *output = context->mutable_output(index);
   } else {
     TF_PLUGIN_RETURN_IF_ERROR(context->allocate_output(index, shape, output));
-    AskForHugePages((*output)->data(), bytes);
+    if (context->device()->tensorflow_accelerator_device_info() == nullptr) {
+      AskForHugePages((*output)->data(), bytes);
+    }
   }
   return absl::OkStatus();
 }
 
-NativeKernel::NativeKernel(tf::OpKernelConstruction* context) : OpKernel(context) {
+NativeKernel::NativeKernel(tf::OpKernelConstruction* context)
+    : OpKernel(context), on_gpu_(context->device_type() == tf::DEVICE_GPU) {
   const std::string& error = ActiveInstructionSet().error;
   OP_REQUIRES(context, error.empty(), absl::FailedPreconditionError(error));
 }

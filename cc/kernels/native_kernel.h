@@ -50,6 +50,12 @@ class NativeKernel : public tf::OpKernel {
  protected:
   virtual absl::Status Run(tf::OpKernelContext* context) const = 0;
   static InstructionSet instruction_set() { return ActiveInstructionSet().instruction_set; }
+  // If so, tensors are in device memory, but for the inputs that the registration keeps on the
+  // host.
+  bool on_gpu() const { return on_gpu_; }
+
+ private:
+  const bool on_gpu_;
 };
 
 // Calls `work(begin, end)` on ranges that cover [0, units), over TensorFlow's intra-op pool.

@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "cc/core/image/warp.h"
+#include "cc/kernels/gpu.h"
 
 namespace tf_plugin {
 namespace {
@@ -73,7 +74,8 @@ absl::Status SamplingKernel::ReadSource(tf::OpKernelContext* context, const tf::
   problem->batch = images.dim_size(0);
   const int64_t channels = images.dim_size(3);
   problem->fill = fill;
-  if (fill.dims() == 0 && problem->batch > 0) {
+  // The CPU code wants a value for each channel.
+  if (fill.dims() == 0 && problem->batch > 0 && !on_gpu()) {
     TF_PLUGIN_RETURN_IF_ERROR(context->allocate_temp(fill.dtype(), {channels}, &problem->fill));
     const size_t size = fill.TotalBytes();
     for (int64_t c = 0; c < channels; ++c) {
@@ -134,6 +136,11 @@ absl::Status SamplingKernel::Sample(tf::OpKernelContext* context, const Problem&
   tf::Tensor* output = nullptr;
   TF_PLUGIN_RETURN_IF_ERROR(AllocateOutput(context, 0, problem.output_shape, &output));
   if (output->NumElements() == 0) return absl::OkStatus();
+  if (on_gpu()) {
+    return OnGpuStream(context, [&](cuda::Runtime& gpu, cuda::Stream stream) {
+      cuda::Sample(gpu, stream, problem.ForGpu(), output->data());
+    });
+  }
   const Warp warp = {problem.source, problem.positions, output->data()};
   ParallelFor(context, problem.rows(), problem.cycles_per_row(),
               [&](int64_t begin, int64_t end) { WarpRows(warp, begin, end, instruction_set()); });

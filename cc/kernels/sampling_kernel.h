@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "cc/core/cuda/warp.h"
 #include "cc/core/image/positions.h"
 #include "cc/core/image/sampling.h"
 #include "cc/kernels/native_kernel.h"
@@ -26,6 +27,8 @@ class SamplingKernel : public NativeKernel {
     // Only once a tensor of `output_shape` is known to exist and not to be empty.
     int64_t rows() const { return batch * positions.rows(); }
     double cycles_per_row() const { return positions.row_length * (4.0 + source.channels); }
+
+    cuda::Warp ForGpu() const { return {batch, source, fill.dims() == 0, positions}; }
   };
 
   absl::Status ReadProjected(tf::OpKernelContext* context, const tf::Tensor& fill, int64_t height,

@@ -1,3 +1,4 @@
+#include "cc/kernels/gpu.h"
 #include "cc/kernels/sampling_kernel.h"
 
 namespace tf_plugin {
@@ -27,6 +28,11 @@ class ResampleKernel : public SamplingKernel {
 
 REGISTER_KERNEL_BUILDER(Name("ProjectiveWarp").Device(tf::DEVICE_CPU), ProjectiveWarpKernel);
 REGISTER_KERNEL_BUILDER(Name("Resample").Device(tf::DEVICE_CPU), ResampleKernel);
+
+[[maybe_unused]] const bool kOffered[] = {
+    OfferGpuKernel<ProjectiveWarpKernel>("ProjectiveWarp", {"output_shape"}),
+    OfferGpuKernel<ResampleKernel>("Resample"),
+};
 
 }  // namespace
 }  // namespace tf_plugin

@@ -4,7 +4,9 @@
 #include <cstring>
 #include <string>
 
+#include "cc/kernels/gpu.h"
 #include "cc/kernels/sampling_kernel.h"
+#include "tensorflow/core/util/determinism.h"
 
 namespace tf_plugin {
 namespace {
@@ -45,6 +47,7 @@ class GradientKernel : public SamplingKernel {
     tf::Tensor* output = nullptr;
     TF_PLUGIN_RETURN_IF_ERROR(AllocateOutput(context, 0, GradientShape(problem), &output));
     if (output->NumElements() == 0) return absl::OkStatus();
+    if (on_gpu()) return DifferentiateOnGpu(context, problem, output);
     if (context->input(3).NumElements() == 0) {
       std::memset(output->data(), 0, output->TotalBytes());
       return absl::OkStatus();
@@ -63,6 +66,32 @@ class GradientKernel : public SamplingKernel {
                   });
     }
     return absl::OkStatus();
+  }
+
+  absl::Status DifferentiateOnGpu(tf::OpKernelContext* context, const Problem& problem,
+                                  tf::Tensor* output) const {
+    const tf::Tensor& upstream = context->input(3);
+    if (upstream.NumElements() == 0) {
+      return OnGpuStream(context, [&](cuda::Runtime& gpu, cuda::Stream stream) {
+        gpu.Zero(stream, output->data(), output->TotalBytes());
+      });
+    }
+    const cuda::Target target = target_ == "images"      ? cuda::Target::kImages
+                                : target_ == "positions" ? cuda::Target::kPositions
+                                                         : cuda::Target::kFill;
+    if (target == cuda::Target::kImages && tf::OpDeterminismRequired()) {
+      return absl::UnimplementedError(
+          "The CUDA kernel's gradient to the images is not deterministic. Enable op determinism "
+          "before the function is traced, so that stock ops are used.");
+    }
+    // TensorFlow hands this memory out again only to work that is queued later on the same stream.
+    tf::Tensor scratch;
+    TF_PLUGIN_RETURN_IF_ERROR(context->allocate_temp(
+        tf::DT_DOUBLE, {cuda::ScratchSize(problem.ForGpu(), target)}, &scratch));
+    return OnGpuStream(context, [&](cuda::Runtime& gpu, cuda::Stream stream) {
+      cuda::Differentiate(gpu, stream, problem.ForGpu(), target, upstream.data(),
+                          static_cast<double*>(scratch.data()), output->data());
+    });
   }
 
   // Each thread owns the pixels that it writes. With more threads than images, each image is cut
@@ -113,6 +142,11 @@ class GradientKernel : public SamplingKernel {
 
 REGISTER_KERNEL_BUILDER(Name("ProjectiveWarpGrad").Device(tf::DEVICE_CPU), GradientKernel<true>);
 REGISTER_KERNEL_BUILDER(Name("ResampleGrad").Device(tf::DEVICE_CPU), GradientKernel<false>);
+
+[[maybe_unused]] const bool kOffered[] = {
+    OfferGpuKernel<GradientKernel<true>>("ProjectiveWarpGrad"),
+    OfferGpuKernel<GradientKernel<false>>("ResampleGrad"),
+};
 
 }  // namespace
 }  // namespace tf_plugin

@@ -6,6 +6,7 @@ import tensorflow as tf
 
 import tf_plugin
 from tests.contract.rows import ROWS
+from tests.devices.launch import needs_stand_in, run_on_stand_in
 from tests.graphs import op_types
 from tests.processes import ROOT, run_python
 from tf_plugin._native import libraries
@@ -103,6 +104,12 @@ def test_tf_data(row):
     first, second = dataset
     row.check(first)
     row.check(second)
+
+
+@needs_stand_in
+@pytest.mark.parametrize("with_cuda_kernels", [False, True])
+def test_on_an_accelerator(with_cuda_kernels):
+    run_on_stand_in("tests/contract/on_accelerator.py", with_cuda_kernels)
 
 
 @pytest.fixture(scope="module")

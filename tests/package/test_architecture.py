@@ -46,8 +46,7 @@ def test_private_tensorflow_and_keras_modules_stay_in_compat():
 
 def test_the_core_includes_only_itself_highway_and_the_standard_library():
     for area in (ROOT / "cc/core").iterdir():
+        areas = {"simd", area.name, *(["image", "optimizers"] if area.name == "cuda" else [])}
         for path in [*area.glob("*.h"), *area.glob("*.cc")]:
-            for name in re.findall(r'#include ["<](.*/.*)[">]', path.read_text()):
-                assert name.startswith(
-                    ("hwy/", "sys/", "cc/core/simd/", f"cc/core/{area.name}/")
-                ), path
+            for name in re.findall(r'(?m)^#include ["<](.*/.*)[">]', path.read_text()):
+                assert name.startswith(("hwy/", "sys/", *(f"cc/core/{x}/" for x in areas))), path

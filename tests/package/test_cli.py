@@ -25,6 +25,13 @@ def test_info():
     )
 
 
+def test_info_lists_and_checks_the_forms(capsys):
+    assert main(["info", "--check"]) == 0
+    output = capsys.readouterr().out
+    assert re.search(r"ProjectiveWarp +CPU kernel +CPU kernel\n", output)
+    assert re.search(r"Tree-LSTM +portable on CPU:0 under XLA +ok", output)
+
+
 def test_the_demo_learns_and_draws(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     assert main(["demo", "--epochs", "10"]) == 0

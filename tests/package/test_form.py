@@ -16,12 +16,15 @@ def test_portable_nests_is_local_to_the_thread_and_ends_on_an_exception():
             with tf_plugin.portable():
                 pass
             with ThreadPoolExecutor(1) as pool:
-                raise KeyError(_native.use_native(), pool.submit(_native.use_native).result())
+                raise KeyError(
+                    _native.use_native("Resample"),
+                    pool.submit(_native.use_native, "Resample").result(),
+                )
 
     with pytest.raises(KeyError) as raised:
         fail_inside()
     assert raised.value.args == (False, True)
-    assert _native.use_native()
+    assert _native.use_native("Resample")
 
 
 @pytest.mark.parametrize(

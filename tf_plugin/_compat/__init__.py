@@ -9,6 +9,7 @@ from tf_plugin._compat.keras_internals import (
     JointOptimizer,
     allow_uneven_replicas,
     get_mask,
+    keras_is_choosing_jit,
     set_mask,
     take_added_losses,
 )
@@ -25,6 +26,15 @@ from tf_plugin._compat.op_view import (
     with_tensors,
 )
 from tf_plugin._compat.order import in_order
+from tf_plugin._compat.placement import (
+    accelerator_type,
+    caller_device_type,
+    determinism_required,
+    device_type,
+    has_kernel,
+    scope_device,
+    trace_apart_for_the_cpu,
+)
 from tf_plugin._compat.rebuild import CALLS, CONTROL_FLOW, Replacement, call_copy, rewrite
 from tf_plugin._compat.stock_gradients import replace_image_op_gradient
 from tf_plugin._compat.tensorflow_internals import (
@@ -37,7 +47,6 @@ from tf_plugin._compat.tensorflow_internals import (
     needs_gradient,
     register_vectorizer,
     run_unrecorded,
-    scope_device,
     tape_is_recording,
     tracing_for_xla,
     variables_in_trace,
@@ -51,17 +60,22 @@ __all__ = [
     "JointOptimizer",
     "Op",
     "Replacement",
+    "accelerator_type",
     "activation_patches",
     "allow_uneven_replicas",
     "attach_gradient",
     "autographed",
     "call_copy",
+    "caller_device_type",
     "current_interceptor",
+    "determinism_required",
+    "device_type",
     "export_to_v1_train",
     "exporting",
     "forbid_export",
     "forget_kernels",
     "get_mask",
+    "has_kernel",
     "has_own_gradient",
     "in_order",
     "intercepting",
@@ -69,6 +83,7 @@ __all__ = [
     "is_module",
     "is_op_type",
     "keeps_plain_derivative",
+    "keras_is_choosing_jit",
     "needs_gradient",
     "not_intercepting",
     "op_types",
@@ -82,6 +97,7 @@ __all__ = [
     "set_mask",
     "take_added_losses",
     "tape_is_recording",
+    "trace_apart_for_the_cpu",
     "tracing_for_xla",
     "variables_in_trace",
     "with_tensors",

@@ -7,6 +7,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tf_plugin._compat.placement import is_called_from
+
 _MIRRORED = tf.distribute.MirroredStrategy, tf.distribute.MultiWorkerMirroredStrategy
 
 
@@ -24,6 +26,11 @@ def take_added_losses(layer: keras.Layer) -> list[tf.Tensor]:
     losses = [loss for each in layer._flatten_layers() for loss in each._get_own_losses()]
     layer._clear_losses()
     return losses
+
+
+def keras_is_choosing_jit() -> bool:
+    """Whether the caller is part of how Keras settles `jit_compile="auto"`."""
+    return is_called_from(keras.Model._resolve_auto_jit_compile.__code__)
 
 
 def allow_uneven_replicas(dataset: tf.distribute.DistributedDataset) -> None:

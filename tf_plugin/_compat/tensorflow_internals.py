@@ -29,14 +29,6 @@ def exporting() -> bool:
     return save_context.in_save_context()
 
 
-def scope_device() -> str:
-    """The device that the enclosing `tf.device` scopes ask for, or "" if none does."""
-    if tf.executing_eagerly():
-        return context.context().device_name
-    # Scopes may be arbitrary functions of the op, so only an op can tell. It is pruned later.
-    return tf.constant(0, name="device_probe").device
-
-
 def tape_is_recording() -> bool:
     """Whether any gradient tape or forward accumulator is active."""
     return record.could_possibly_record()

@@ -2,7 +2,7 @@
 
 import contextlib
 import contextvars
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import tensorflow as tf
 
@@ -29,16 +29,50 @@ def portable_only() -> bool:
     return _portable_only.get()
 
 
-def use_native(device: str | None = None) -> bool:
-    """Whether to use the C++ kernel for data on `device`, or by default in the current scope."""
-    if _portable_only.get():
-        return False
-    if device is None:
-        device = _compat.scope_device()
-    kind = tf.DeviceSpec.from_string(device).device_type
+def requested_device_type(device: str | None = None) -> str | None:
+    """The type that `device`, or else the enclosing scopes, ask for. `tf.data` asks for the CPU."""
+    own = _compat.device_type(_compat.scope_device() if device is None else device)
+    return own or _compat.caller_device_type()
+
+
+def target_device_type(device: str | None = None, data: Sequence[tf.Tensor] = ()) -> str:
+    """The type of device that an op on `data` should run on."""
+    if requested := requested_device_type(device):
+        return requested
+    accelerator = _compat.accelerator_type()
+    if accelerator is None:
+        return "CPU"
+    # In a graph, where the data will be is not known yet.
+    if (
+        data
+        and tf.executing_eagerly()
+        and all(_compat.device_type(x.device) == "CPU" for x in data)
+    ):
+        return "CPU"
+    return accelerator
+
+
+def native_allowed() -> bool:
+    """False where only stock ops will do, whichever device they are for."""
     # XLA compiles a whole function for the best device, wherever its inputs are.
-    return kind in (None, "CPU") and not (_compat.tracing_for_xla() and _has_accelerator())
+    return not (_portable_only.get() or (_compat.tracing_for_xla() and _compat.accelerator_type()))
 
 
-def _has_accelerator() -> bool:
-    return any(device.device_type != "CPU" for device in tf.config.list_logical_devices())
+def use_native(op_type: str, device: str | None = None, data: Sequence[tf.Tensor] = ()) -> bool:
+    """Whether to use the native op: only if it has a kernel where its data is, so none is copied.
+
+    `device` is that of its variables, if it has any, and `data` its large inputs.
+    """
+    return native_allowed() and _compat.has_kernel(op_type, target_device_type(device, data))
+
+
+def on_the_host() -> contextlib.AbstractContextManager[None]:
+    """A scope for work on small int32 tensors, which TensorFlow keeps in host memory anyway."""
+    if native_allowed() and target_device_type() != "CPU":
+        return tf.device("/device:CPU:0")
+    return contextlib.nullcontext()
+
+
+def index_dtype() -> tf.DType:
+    """For indices as large as the data. Outside XLA, int32 arithmetic runs on a GPU's host."""
+    return tf.int32 if _compat.tracing_for_xla() else tf.int64

@@ -43,22 +43,28 @@ class FusedFunction:
 
     def _trace(self, *arguments: Any, **keywords: Any) -> tuple[Any, Any, Explanation]:
         traced = self._plain.get_concrete_function(*arguments, **keywords)
-        if traced not in self._copies:
-            rewriter = Rewriter(resolve(self._backends))
-            self._copies[traced] = (
-                _compat.rewrite(traced, rewriter),
-                Explanation(tuple(rewriter.rows)),
-            )
-        return traced, *self._copies[traced]
+        copies, device_type = self._copies.setdefault(traced, {}), _native.target_device_type()
+        if device_type not in copies:
+            rewriter = Rewriter(resolve(self._backends), device_type)
+            copy = _compat.rewrite(traced, rewriter)
+            copies[device_type] = copy, Explanation(tuple(rewriter.rows))
+        return traced, *copies[device_type]
 
     def _call_fused(self, *arguments: Any, **keywords: Any) -> Any:
         traced, copy, _ = self._trace(*arguments, **keywords)
         return _compat.call_copy(self._plain, traced, copy, arguments, keywords)
 
+    def _rewrites(self) -> bool:
+        if not self._backends:
+            # XLA fuses the ops itself.
+            return _native.use_native("FusedElementwise") and not _compat.tracing_for_xla()
+        # A backend is worth a trip to the host, unless a scope asks for another device.
+        return _native.native_allowed() and _native.requested_device_type() in (None, "CPU")
+
     @tf.autograph.experimental.do_not_convert
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         arguments, keywords = _without_keras_variables(arguments, keywords)
-        if not _native.use_native() or (_compat.tracing_for_xla() and not self._backends):
+        if not self._rewrites():
             if not _native.portable_only():
                 _op.warn_of_unused(self._backends)
             return self._plain(*arguments, **keywords)

@@ -49,17 +49,21 @@ def _shown_sources(op: tf.Operation, prefix: str) -> tuple[str, ...]:
 class Rewriter:
     """Called with each graph in turn. `rows` then says what became of each op."""
 
-    def __init__(self, backends: Sequence[Backend]) -> None:
+    def __init__(self, backends: Sequence[Backend], device_type: str) -> None:
         self.rows: list[Row] = []
         self._backends, self._region_count = backends, 0
+        self._device_type = device_type  # Where the function runs.
 
     def __call__(self, graph: Any, prefix: str) -> list[_compat.Replacement]:
         regions, reasons = _regions.find(graph)
         replacements = []
         places: dict[tf.Operation, tuple[int, str, str | None]] = {}
         for region in regions:
-            self._region_count += 1
             matches = _matching.match(region, self._backends)
+            if self._device_type != "CPU" and not matches:
+                reasons |= dict.fromkeys(region.ops, f"its data stays on the {self._device_type}")
+                continue
+            self._region_count += 1
             emit = functools.partial(_emit, region, matches)
             replacements.append(
                 _compat.Replacement(region.ops, region.inputs, region.outputs, emit)

@@ -30,6 +30,10 @@ def carrier_dtype(dtype: tf.DType) -> tf.DType:
     return tf.float32 if dtype.size <= 2 else dtype
 
 
+def or_else(valid: tf.Tensor, index: tf.Tensor, otherwise: int) -> tf.Tensor:
+    return tf.where(valid, index, tf.constant(otherwise, index.dtype))
+
+
 def period(size: Any, mode: str) -> Any:
     """For the wrap, reflect and mirror modes."""
     if mode == "mirror":
@@ -43,7 +47,9 @@ def _remainder(position: tf.Tensor, size: Any, mode: str) -> tf.Tensor:
     return tf.where(position < 0, -distance, distance)
 
 
-def nearest_index(position: tf.Tensor, size: Any, mode: str) -> tf.Tensor:
+def nearest_index(
+    position: tf.Tensor, size: Any, mode: str, dtype: tf.DType = tf.int32
+) -> tf.Tensor:
     side = tf.cast(size, position.dtype)
     inside = (position > -0.5) & (position - side < -0.5)
     if mode == "wrap":
@@ -58,24 +64,26 @@ def nearest_index(position: tf.Tensor, size: Any, mode: str) -> tf.Tensor:
             position = tf.minimum(position, turned)
         position = tf.minimum(tf.maximum(position, 0), side - 1)
     whole = tf.floor(position)
-    index = tf.cast(whole, tf.int32) + tf.cast(position - whole >= 0.5, tf.int32)
+    index = tf.cast(whole, dtype) + tf.cast(position - whole >= 0.5, dtype)
     if mode == "constant":
-        return tf.where(inside, index, FILL_INDEX)
-    return tf.where(index < size, index, 0)
+        return or_else(inside, index, FILL_INDEX)
+    return or_else(index < size, index, 0)
 
 
-def as_index(whole: tf.Tensor, size: Any, mode: str, reach: Any = 0) -> tf.Tensor:
-    """An int32 from which the next `reach` pixels and their neighbours are as from `whole`."""
+def as_index(
+    whole: tf.Tensor, size: Any, mode: str, reach: Any = 0, dtype: tf.DType = tf.int32
+) -> tf.Tensor:
+    """An index from which the next `reach` pixels and their neighbours are as from `whole`."""
     if mode in ("constant", "nearest"):
         least, most = (tf.cast(limit, whole.dtype) for limit in (-4 - reach, size + 2))
-        return tf.cast(tf.minimum(tf.maximum(whole, least), most), tf.int32)
-    return tf.cast(_remainder(whole, size, mode), tf.int32)
+        return tf.cast(tf.minimum(tf.maximum(whole, least), most), dtype)
+    return tf.cast(_remainder(whole, size, mode), dtype)
 
 
 def extend(index: tf.Tensor, size: Any, mode: str) -> tf.Tensor:
     """The pixel that stands at `index` once the image is extended without end."""
     if mode == "constant":
-        return tf.where((index >= 0) & (index < size), index, FILL_INDEX)
+        return or_else((index >= 0) & (index < size), index, FILL_INDEX)
     if mode == "nearest":
         return tf.minimum(tf.maximum(index, 0), size - 1)
     index %= period(size, mode)

@@ -76,6 +76,11 @@ def matrices_to_flat_transforms(transform_matrices: Any, name: str | None = None
         return rows[:, :8] / rows[:, 8:]
 
 
+def _product(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
+    """Not `tf.matmul`, which a GPU may take in TF32, moving a corner by part of a pixel."""
+    return tf.reduce_sum(a[..., None] * b[:, None], axis=2)
+
+
 def compose_transforms(transforms: Sequence[Any], name: str | None = None) -> tf.Tensor:
     """The `[batch, 8]` transforms that warp as the given ones would in turn, first to last."""
     if len(transforms) == 0:
@@ -83,5 +88,5 @@ def compose_transforms(transforms: Sequence[Any], name: str | None = None) -> tf
     with tf.name_scope(name or "compose_transforms"):
         matrices = [flat_transforms_to_matrices(transform) for transform in transforms]
         dtype = max((matrix.dtype for matrix in matrices), key=lambda dtype: dtype.size)
-        product = functools.reduce(tf.matmul, [tf.cast(matrix, dtype) for matrix in matrices])
+        product = functools.reduce(_product, [tf.cast(matrix, dtype) for matrix in matrices])
         return matrices_to_flat_transforms(product)

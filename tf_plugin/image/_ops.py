@@ -20,10 +20,6 @@ def sampling_of(op: Any) -> Sampling:
     return Sampling(interpolation, fill_mode, rounds)
 
 
-def _use_native(images: tf.Tensor) -> bool:
-    return _native.use_native() and _native.use_native(images.device)
-
-
 def warp(
     images: tf.Tensor,
     transforms: tf.Tensor,
@@ -38,7 +34,8 @@ def warp(
         rounding = sampling._replace(round_integers=True)
         return tf.cast(warp(images, transforms, output_shape, fill, rounding, shift), tf.bool)
     # XLA fuses a translation's pad and slice with their neighbours.
-    if _use_native(images) and not (shift is not None and _compat.tracing_for_xla()):
+    fuses = shift is not None and _compat.tracing_for_xla()
+    if not fuses and _native.use_native("ProjectiveWarp", data=[images]):
         return _native.ops.projective_warp(images, transforms, output_shape, fill, *sampling)
     return _portable.warp(images, transforms, output_shape, fill, sampling, shift)
 
@@ -47,7 +44,7 @@ def resample(
     images: tf.Tensor, coordinates: tf.Tensor, fill: tf.Tensor, sampling: Sampling
 ) -> tf.Tensor:
     coordinates = tf.cast(coordinates, tf.float64 if images.dtype == tf.float64 else tf.float32)
-    if _use_native(images):
+    if _native.use_native("Resample", data=[images, coordinates]):
         return _native.ops.resample(images, coordinates, fill, *sampling)
     return _portable.resample(images, coordinates, fill, sampling)
 
@@ -61,11 +58,17 @@ def gradient(
     sampling: Sampling,
 ) -> tf.Tensor:
     """`ProjectiveWarpGrad` if `positions` are transforms, and `ResampleGrad` if coordinates."""
-    if not _use_native(images):
-        return portable_gradient(images, positions, fill, upstream, target, sampling)
-    op = (
-        _native.ops.projective_warp_grad if positions.shape.rank == 2 else _native.ops.resample_grad
+    projected, data = positions.shape.rank == 2, [images, upstream]
+    op_type = "ProjectiveWarpGrad" if projected else "ResampleGrad"
+    # The CUDA kernel adds to the images' gradient in an order that varies.
+    unrepeatable = (
+        target == "images"
+        and _compat.determinism_required()
+        and _native.target_device_type(data=data) != "CPU"
     )
+    if unrepeatable or not _native.use_native(op_type, data=data):
+        return portable_gradient(images, positions, fill, upstream, target, sampling)
+    op = _native.ops.projective_warp_grad if projected else _native.ops.resample_grad
     return op(images, positions, fill, upstream, target, sampling.interpolation, sampling.fill_mode)
 
 

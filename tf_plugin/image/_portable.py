@@ -4,6 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_plugin import _native
 from tf_plugin.image import _axis, _shift
 from tf_plugin.image._arguments import Sampling, dimensions
 
@@ -62,36 +63,44 @@ def _sample(
     """Reads each image at columns `u` and rows `v`, both `[batch, rows, columns]`."""
     dtype, wide, mode = images.dtype, _axis.wide_dtype(images.dtype), sampling.fill_mode
     batch, height, width, channels = dimensions(images)
-    if not (isinstance(height, int) and isinstance(width, int) and height and width):
-        # An empty image gets a pixel to gather, which the fill then replaces.
-        defined &= (height > 0) & (width > 0)
-        spare = [tf.maximum(1 - side, 0) for side in (height, width)]
-        images = tf.pad(images, [[0, 0], [0, spare[0]], [0, spare[1]], [0, 0]])
-        height, width = height + spare[0], width + spare[1]
-    elif height * width >= 2**31:
+    known = isinstance(height, int) and isinstance(width, int)
+    if known and height * width >= 2**31:
         raise ValueError(
             "`images` must have fewer than 2^31 pixels each, except on the native kernel"
         )
     flat = tf.reshape(
         tf.cast(images, _axis.carrier_dtype(dtype)), [batch, height * width, channels]
     )
+    if not (known and height and width):
+        # An empty image gets a pixel to gather, which the fill then replaces.
+        defined &= (height > 0) & (width > 0)
+        spare = tf.zeros([batch, tf.maximum(1 - height * width, 0), channels], flat.dtype)
+        flat = tf.concat([flat, spare], axis=1)  # A GPU cannot pad int64.
+        height, width = tf.maximum(height, 1), tf.maximum(width, 1)
     fill = tf.cast(_broadcastable(fill), flat.dtype)
+    index_dtype = _native.index_dtype()
+    height, width = (x if isinstance(x, int) else tf.cast(x, index_dtype) for x in (height, width))
 
     def read(row: tf.Tensor, column: tf.Tensor) -> tf.Tensor:
         inside = defined & (row >= 0) & (column >= 0)
-        pixels = tf.gather(flat, tf.where(inside, row * width + column, 0), axis=1, batch_dims=1)
+        pixels = tf.gather(
+            flat, _axis.or_else(inside, row * width + column, 0), axis=1, batch_dims=1
+        )
         return tf.where(inside[..., None], pixels, fill)
 
     def neighbours(position: tf.Tensor, size: Any) -> tuple[list[tf.Tensor], tf.Tensor]:
         whole = tf.stop_gradient(tf.floor(position))
-        index = _axis.as_index(whole, size, mode)
+        index = _axis.as_index(whole, size, mode, dtype=index_dtype)
         indices = [
             _axis.extend(index + step, size, mode) for step in _axis.STEPS[sampling.interpolation]
         ]
         return indices, (tf.cast(position, wide) - tf.cast(whole, wide))[..., None]
 
     if sampling.interpolation == "nearest":
-        picked = read(_axis.nearest_index(v, height, mode), _axis.nearest_index(u, width, mode))
+        picked = read(
+            _axis.nearest_index(v, height, mode, index_dtype),
+            _axis.nearest_index(u, width, mode, index_dtype),
+        )
         if dtype.is_floating:  # Makes the positions' gradient zero, as the native one is, not None.
             picked = tf.where(False, tf.cast(u + v, wide)[..., None], picked)
         return tf.cast(picked, dtype)

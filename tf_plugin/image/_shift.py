@@ -46,7 +46,8 @@ def _blends(shift: Shift, sampling: Sampling) -> bool:
 
 
 def applies(images: tf.Tensor, shift: Shift, size: Sequence[Any], sampling: Sampling) -> bool:
-    if images.dtype == tf.int64 and _blends(shift, sampling):
+    # Only through XLA can a GPU pad or reverse int64.
+    if images.dtype == tf.int64 and (_blends(shift, sampling) or not _compat.tracing_for_xla()):
         return False
     sides = [*images.shape[1:3], *size]
     return sampling.fill_mode == "constant" or all(isinstance(side, int) and side for side in sides)

@@ -21,7 +21,8 @@ def standard_normal(
         alg=tf.random.Algorithm.PHILOX.value,
         dtype=tf.uint32,
     )
-    pairs = tf.stack(_box_muller(*tf.unstack(bits, 2, axis=1)), axis=1)
+    # The pairs are split as floats, since a GPU cannot slice uint32.
+    pairs = tf.stack(_box_muller(_uniform(bits)[:, 0], _angle(bits)[:, 1]), axis=1)
     return tf.reshape(tf.reshape(pairs, [-1])[:size], shape)
 
 
@@ -42,13 +43,19 @@ def standard_normal_at(
         x0, x1, x2, x3 = high1 ^ x1 ^ key0, low1, high0 ^ x3 ^ key1, low0
         key0, key1 = (key0 + 0x9E3779B9) & 0xFFFFFFFF, (key1 + 0xBB67AE85) & 0xFFFFFFFF
     first_pair = elements % 4 < 2
-    pair = (tf.cast(tf.where(first_pair, a, b), tf.uint32) for a, b in [(x0, x2), (x1, x3)])
-    return tf.where(tf.equal(elements % 2, 0), *_box_muller(*pair))
+    a, b = (tf.cast(tf.where(first_pair, *words), tf.uint32) for words in [(x0, x2), (x1, x3)])
+    return tf.where(tf.equal(elements % 2, 0), *_box_muller(_uniform(a), _angle(b)))
 
 
-def _box_muller(radius_bits: tf.Tensor, angle_bits: tf.Tensor) -> list[tf.Tensor]:
-    top_bits = tf.bitcast(tf.bitwise.right_shift(radius_bits, 1), tf.int32)
-    uniform = (tf.cast(top_bits, tf.float32) + 0.5) * 2.0**-31
+def _uniform(bits: tf.Tensor) -> tf.Tensor:
+    top_bits = tf.bitcast(tf.bitwise.right_shift(bits, 1), tf.int32)
+    return (tf.cast(top_bits, tf.float32) + 0.5) * 2.0**-31
+
+
+def _angle(bits: tf.Tensor) -> tf.Tensor:
+    return tf.cast(tf.bitcast(bits, tf.int32), tf.float32) * (math.pi * 2.0**-31)
+
+
+def _box_muller(uniform: tf.Tensor, angle: tf.Tensor) -> list[tf.Tensor]:
     radius = tf.sqrt(-2 * tf.math.log(uniform))
-    angle = tf.cast(tf.bitcast(angle_bits, tf.int32), tf.float32) * (math.pi * 2.0**-31)
     return [radius * tf.cos(angle), radius * tf.sin(angle)]

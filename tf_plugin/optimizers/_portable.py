@@ -57,9 +57,16 @@ def _whole(step: Step, operand: Operand) -> list[tf.Tensor]:
         values = tf.cast(gradient.values, slot_dtype(operand.variable))
         gradient = tf.math.unsorted_segment_sum(values, gradient.indices, shape[0])
     state = [variable.value() for variable in _state(operand)]
-    stream = step.scalars["seed"], step.scalars["step"], operand.variable_id
+    return dense_step(step, operand.variable_id, tf.ensure_shape(gradient, shape), *state)
+
+
+def dense_step(
+    step: Step, variable_id: int, gradient: tf.Tensor, *state: tf.Tensor
+) -> list[tf.Tensor]:
+    """From a variable's weights and any slot, to their next values."""
+    stream = step.scalars["seed"], step.scalars["step"], variable_id
     noise = _noise.standard_normal(tf.shape(state[0], out_type=tf.int64), *stream)
-    return _next_state(step, tf.ensure_shape(gradient, shape), noise, *state)
+    return _next_state(step, gradient, noise, *state)
 
 
 def _touched_rows(step: Step, operand: Operand) -> list[tf.Tensor]:

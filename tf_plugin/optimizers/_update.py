@@ -11,16 +11,18 @@ from tf_plugin.optimizers._step import SLOT_NAMES, Operand, Step
 
 
 def apply(step: Step, operands: Sequence[Operand]) -> tf.Operation | None:
-    devices = {operand.variable.device for operand in operands}
-    native_on = {device: _native.use_native(device) for device in sorted(devices)}
-    portable = [operand for operand in operands if not native_on[operand.variable.device]]
+    # An op can reach the variables of one device only.
+    groups = collections.defaultdict(list)
+    for operand in operands:
+        groups[operand.sparse, operand.variable.device].append(operand)
+    calls = {
+        (sparse, device): group
+        for (sparse, device), group in groups.items()
+        if _native.use_native(f"{'Sparse' * sparse}Apply{step.sampler}", device)
+    }
+    portable = [operand for key, group in groups.items() if key not in calls for operand in group]
     done = _portable.apply(step, portable) if portable else None
 
-    # An op can reach the variables of one device only.
-    calls = collections.defaultdict(list)
-    for operand in operands:
-        if native_on[operand.variable.device]:
-            calls[operand.sparse, operand.variable.device].append(operand)
     # Sparse first and in turn, so that a bad index stops the step before anything has changed.
     for key in sorted(calls, reverse=True):
         with tf.control_dependencies([] if done is None else [done]):

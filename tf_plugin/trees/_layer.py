@@ -10,7 +10,28 @@ from tf_plugin.trees._forest import PADDING
 from tf_plugin.trees._schedule import as_parents
 
 
-class TreeLayer(keras.layers.Layer):
+class JitAwareLayer(keras.layers.Layer):
+    """A layer that learns from its inputs whether its model can be compiled by XLA."""
+
+    _has_seen_inputs = False
+    _supports_jit = True
+
+    def _learn_from_inputs(self, suit_xla: bool) -> None:
+        self._has_seen_inputs = True
+        self._supports_jit = self._supports_jit and suit_xla
+
+    @property
+    def supports_jit(self) -> bool:
+        # Keras settles `jit_compile="auto"` in `compile`, when a subclassed model may not have
+        # called its layers yet. Only a user who asks for XLA then gets it.
+        return self._supports_jit and (self._has_seen_inputs or not _compat.keras_is_choosing_jit())
+
+    @supports_jit.setter
+    def supports_jit(self, value: bool) -> None:
+        self._supports_jit = value
+
+
+class TreeLayer(JitAwareLayer):
     """Takes `x`, with a row for each node, and `parents`."""
 
     def __init__(self, **layer_arguments: Any) -> None:
@@ -32,9 +53,8 @@ class TreeLayer(keras.layers.Layer):
                 "`x` must be [nodes, features] or [batch, nodes, features], and `parents` the "
                 f"same without features; got shapes {x.shape} and {parents.shape}"
             )
-        if nodes.rank == 1:
-            # XLA would compile again for every number of nodes.
-            self.supports_jit = False
+        # For a flat batch, XLA would compile again for every number of nodes.
+        self._learn_from_inputs(suit_xla=nodes.rank == 2)
         return super().__call__(x, parents, **keywords)
 
     def compute_mask(self, inputs: Any, previous_mask: Any) -> None:

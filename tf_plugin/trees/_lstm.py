@@ -14,7 +14,7 @@ def lstm(x: tf.Tensor, parents: tf.Tensor, weights: Sequence[Any], cell: Cell) -
     """Every node's h and c. 16-bit inputs are computed in float32."""
     wide = tf.float64 if x.dtype == tf.float64 else tf.float32
     rows, *rest = (tf.cast(tf.convert_to_tensor(value), wide) for value in (x, *weights))
-    if _native.use_native():
+    if _native.use_native("TreeLSTM", data=[rows, *rest]):
         states = _native.ops.tree_lstm(rows, parents, *rest, **cell._asdict())[:2]
     else:
         states = _portable_lstm.lstm(rows, parents, Weights(*rest), cell)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from tf_plugin import _native
 from tf_plugin.trees import _recurrence, _schedule
 from tf_plugin.trees._forest import PADDING
 
@@ -28,13 +29,12 @@ def _size(tensor: tf.Tensor, axis: int) -> int:
 
 
 def _projected(x: tf.Tensor, parents: tf.Tensor, weights: Weights, cell: Cell) -> tf.Tensor:
-    flat = _schedule.flat_parents(parents)
-    keep = flat != PADDING
-    if cell.leaf_inputs_only:
-        keep &= (
-            tf.math.unsorted_segment_sum(tf.ones_like(flat), tf.maximum(flat, -1), tf.size(flat))
-            == 0
-        )
+    with _native.on_the_host():
+        flat = _schedule.flat_parents(parents)
+        keep = flat != PADDING
+        if cell.leaf_inputs_only:
+            ones, above = tf.ones_like(flat), tf.maximum(flat, -1)
+            keep &= tf.math.unsorted_segment_sum(ones, above, tf.size(flat)) == 0
     return tf.matmul(_recurrence.flat_rows(x, keep), weights.kernel) + weights.bias
 
 

@@ -5,13 +5,14 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_plugin import _checks
+from tf_plugin import _checks, _native
 from tf_plugin.trees import _faults, _recurrence, _schedule
 from tf_plugin.trees._forest import NO_PARENT
 from tf_plugin.trees._layer import TreeLayer
 
 
-def _pool(x: tf.Tensor, parents: tf.Tensor, mode: str) -> tf.Tensor:
+def _segments(parents: tf.Tensor, mode: str) -> tuple[tf.Tensor, ...]:
+    """Which nodes count, the tree of each or else -1, the number of trees, and the levels."""
     plan = _schedule.schedule(parents, "down")
     is_root = parents == NO_PARENT
     chosen = plan.levels == 0 if mode == "root" else plan.levels >= 0
@@ -23,8 +24,13 @@ def _pool(x: tf.Tensor, parents: tf.Tensor, mode: str) -> tf.Tensor:
         chosen &= _faults.refuse({"has more than one tree": roots > 1}, None, "row")
         plan = plan._replace(levels=tf.where(roots[:, None] > 1, -1, plan.levels))
         trees = tf.range(count)[:, None]
+    return chosen, tf.reshape(tf.where(chosen, trees, -1), [-1]), count, plan.levels
+
+
+def _pool(x: tf.Tensor, parents: tf.Tensor, mode: str) -> tf.Tensor:
+    with _native.on_the_host():
+        chosen, segments, count, levels = _segments(parents, mode)
     # Segments below zero are dropped. Sums of 16-bit numbers would stall.
-    segments = tf.reshape(tf.where(chosen, trees, -1), [-1])
     rows = tf.cast(_recurrence.flat_rows(x, chosen), tf.float32 if x.dtype.size < 4 else x.dtype)
     sizes = tf.math.unsorted_segment_sum(tf.ones_like(rows[:, :1]), segments, count)
     if mode == "max":
@@ -33,7 +39,7 @@ def _pool(x: tf.Tensor, parents: tf.Tensor, mode: str) -> tf.Tensor:
         pooled = tf.math.unsorted_segment_sum(rows, segments, count)
     if mode == "mean":
         pooled /= tf.maximum(sizes, 1)
-    return _faults.poisoned(tf.cast(pooled, x.dtype), parents, plan.levels)
+    return _faults.poisoned(tf.cast(pooled, x.dtype), parents, levels)
 
 
 class _Readout(TreeLayer):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tf_plugin import _compat
+from tf_plugin import _compat, _native
 from tf_plugin.trees import _faults, _schedule
 
 _FLAT_LANES = 8
@@ -39,26 +39,42 @@ def _deliver(cell: Recurrence, messages: tf.Tensor, to: tf.Tensor, count: tf.Ten
     return tf.reshape(received, [count, slots * cell.message_size])
 
 
-def _by_levels(cell: Recurrence, inputs: tf.Tensor, links: _Links) -> tf.Tensor:
-    """One step for each depth. A level hears only from the one before, and inputs and results
-    pass through stacks, so time and memory are linear, for the gradient too."""
-    size, dtype = tf.size(links.depths), inputs.dtype
+class _Levels(NamedTuple):
+    """The nodes in the order that the steps take them, without padding."""
+
+    count: tf.Tensor
+    sizes: tf.Tensor
+    starts: tf.Tensor  # Where each level begins, after one empty level.
+    order: tf.Tensor
+    last_first: tf.Tensor  # The order, with the levels reversed.
+    targets: tf.Tensor  # Where each node's parent lies in its own level.
+    boxes: tf.Tensor  # Where its message goes, among those for its parent's level.
+
+
+def _plan_levels(cell: Recurrence, links: _Links) -> _Levels:
     real, count = links.depths >= 0, tf.reduce_max(tf.concat([links.depths, [0]], 0)) + 1
     steps = tf.where(real, count - 1 - links.depths if cell.up else links.depths, count)
     sizes = tf.math.unsorted_segment_sum(tf.ones_like(steps), steps, count + 1)[:-1]
     starts, total = tf.concat([[0, 0], tf.cumsum(sizes)], 0), tf.reduce_sum(sizes)
     order = _schedule.stable_order(steps)[:total]
-    # Where each node's parent lies in its own level.
+    last_first = _schedule.stable_order(tf.where(real, -steps, 1))[:total]
     targets = tf.gather(_schedule.ranks_among_equals(steps), tf.maximum(links.parents, 0))
     targets = tf.gather(tf.where(links.parents >= 0, targets, 0), order)
-    slots = tf.gather(links.slots, order)
+    boxes = targets * (cell.arity or 1) + tf.gather(links.slots, order)
+    # As int64, these go to a GPU once and stay there.
+    indices = (tf.cast(x, tf.int64) for x in (order, last_first, targets, boxes))
+    return _Levels(count, tf.cast(sizes, tf.int64), starts, *indices)
 
-    input_shape, result_shape = [-1, inputs.shape[1]], [-1, cell.result_size]
-    last_first = _schedule.stable_order(tf.where(real, -steps, 1))[:total]
+
+def _by_levels(cell: Recurrence, inputs: tf.Tensor, links: _Links) -> tf.Tensor:
+    """One step for each depth. A level hears only from the one before, and inputs and results
+    pass through stacks, so time and memory are linear, for the gradient too."""
+    with _native.on_the_host():
+        count, sizes, starts, order, last_first, targets, boxes = _plan_levels(cell, links)
+        size, last_sizes_first = tf.size(links.depths), sizes[::-1]
+    dtype, input_shape, result_shape = inputs.dtype, [-1, inputs.shape[1]], [-1, cell.result_size]
     waiting = tf.raw_ops.TensorListSplit(
-        tensor=tf.gather(inputs, last_first),
-        element_shape=input_shape,
-        lengths=tf.cast(sizes[::-1], tf.int64),
+        tensor=tf.gather(inputs, last_first), element_shape=input_shape, lengths=last_sizes_first
     )
 
     def advance(step: tf.Tensor, waiting: tf.Tensor, done: tf.Tensor, last: tf.Tensor) -> Any:
@@ -69,8 +85,7 @@ def _by_levels(cell: Recurrence, inputs: tf.Tensor, links: _Links) -> tf.Tensor:
         if cell.up:
             senders = slice(starts[step], starts[step + 1])
             messages = cell.send(tf.gather(own, targets[senders]), last)
-            to = targets[senders] * (cell.arity or 1) + slots[senders]
-            received = _deliver(cell, messages, to, tf.shape(own)[0])
+            received = _deliver(cell, messages, boxes[senders], tf.shape(own)[0])
         else:
             received = cell.send(own, tf.gather(last, targets[starts[step + 1] : starts[step + 2]]))
         results = tf.ensure_shape(cell.step(own, received), [None, cell.result_size])
@@ -90,7 +105,7 @@ def _by_levels(cell: Recurrence, inputs: tf.Tensor, links: _Links) -> tf.Tensor:
     results, _ = tf.raw_ops.TensorListConcatV2(
         input_handle=done,
         element_shape=result_shape,
-        leading_dims=tf.cast(sizes, tf.int64),
+        leading_dims=sizes,
         element_dtype=dtype,
     )
     return tf.math.unsorted_segment_sum(results, order, size)
@@ -159,9 +174,10 @@ def shaped_like(parents: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
 
 def run(cell: Recurrence, inputs: tf.Tensor, parents: tf.Tensor) -> tf.Tensor:
     """The result of each node of the flattened batch, and zeros for padding."""
-    plan = _schedule.schedule(parents, "down", cell.arity)
-    depths, positions = tf.reshape(plan.levels, [-1]), tf.reshape(plan.positions, [-1])
-    links = _Links(_schedule.flat_parents(parents), depths, positions * bool(cell.arity))
+    with _native.on_the_host():
+        plan = _schedule.schedule(parents, "down", cell.arity)
+        depths, positions = tf.reshape(plan.levels, [-1]), tf.reshape(plan.positions, [-1])
+        links = _Links(_schedule.flat_parents(parents), depths, positions * bool(cell.arity))
     if not _compat.tracing_for_xla():
         return _by_levels(cell, inputs, links)
     lanes = tf.maximum(tf.shape(parents)[0], 1) if parents.shape.rank == 2 else _FLAT_LANES

@@ -118,8 +118,9 @@ def schedule(parents: Any, direction: str = "up", arity: int | None = None) -> S
     """
     parents, direction = as_parents(parents), _checks.choice("direction", direction, DIRECTIONS)
     limit = _checks.optional_integer("arity", arity, least=1) or 0
-    if _native.use_native():
-        return Schedule(*_native.ops.tree_schedule(parents, direction=direction, arity=limit))
+    if _native.native_allowed():
+        with _native.on_the_host():
+            return Schedule(*_native.ops.tree_schedule(parents, direction=direction, arity=limit))
     return _portable(parents, direction, limit)
 
 

@@ -9,8 +9,9 @@ import numpy as np
 import numpy.typing as npt
 import tensorflow as tf
 
-from tf_plugin import _checks
+from tf_plugin import _checks, _compat
 from tf_plugin.trees._forest import Array, Forest, Tree
+from tf_plugin.trees._layer import JitAwareLayer
 
 _EMPTY, _UNKNOWN = 0, 1
 
@@ -20,7 +21,7 @@ def _fingerprints(strings: Any) -> tf.Tensor:
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
-class Vocabulary(keras.layers.Layer):
+class Vocabulary(JitAwareLayer):
     """A layer that maps strings to indices, and is saved with its model.
 
     Index 0 is the empty string, which stands for no token and for padding; 1 is any unknown
@@ -106,8 +107,13 @@ class Vocabulary(keras.layers.Layer):
     def __call__(self, strings: Any, **keywords: Any) -> Any:
         if not isinstance(strings, keras.KerasTensor):
             strings = tf.convert_to_tensor(strings)  # Keras cannot convert strings itself.
-        if strings.dtype == "string":
-            self.supports_jit = False
+        is_text = strings.dtype == "string"
+        if is_text and _compat.tracing_for_xla():
+            raise ValueError(
+                "XLA cannot take strings. Compile the model with `jit_compile=False`, or look "
+                "the tokens up in the input pipeline with `Vocabulary.encode`."
+            )
+        self._learn_from_inputs(suit_xla=not is_text)
         return super().__call__(strings, **keywords)
 
     def call(self, strings: tf.Tensor) -> tf.Tensor:

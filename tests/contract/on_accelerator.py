@@ -1,0 +1,52 @@
+"""The contract's column for a machine with an accelerator. test_contract.py runs this file."""
+
+import contextlib
+
+import pytest
+import tensorflow as tf
+
+import tf_plugin
+from tests.contract.rows import ROWS
+from tests.contract.test_contract import every_row, traced
+from tests.cuda.emulator import emulator
+from tests.devices import stand_in
+from tests.graphs import op_types
+
+WITH_CUDA_KERNEL = {
+    *("ProjectiveWarp", "ProjectiveWarpGrad", "Resample", "ResampleGrad"),
+    *("ApplySGLD", "ApplyPSGLD", "ApplySGHMC"),
+}
+
+
+@pytest.mark.parametrize("way", ["eager", "graph", "graph_in_a_scope"])
+@every_row
+def test_data_stays_on_the_device(row, way, request):
+    opted_in = request.config.getoption("--cuda-kernels")
+    if opted_in and row.op not in WITH_CUDA_KERNEL:
+        pytest.skip("opting in changes nothing for this op")
+    with tf.device(stand_in.DEVICE) if "scope" in way else contextlib.nullcontext():
+        function = row.make() if way == "eager" else traced(row)
+        inputs = list(map(tf.identity, row.inputs))
+        # Eagerly, a lazy step sorts its indices on the host.
+        indices = len(inputs[-1]) if row.op.startswith(("Tree", "Sparse")) else 0
+        stand_in.assert_stays_on_device(function, *inputs, indices=indices)
+        emulator().take_launch_count()
+        result = function(*inputs)
+    row.check(result)
+    assert result.device.endswith(stand_in.DEVICE) or result.dtype == tf.int32
+    assert (emulator().take_launch_count() > 0) == opted_in
+
+
+@every_row
+def test_a_trace_for_xla_has_only_stock_ops(row):
+    assert not set(op_types(traced(row, jit_compile=True))) & set(tf_plugin.raw_ops.__all__)
+
+
+@pytest.mark.parametrize("name", [name for name, row in ROWS.items() if not row.stateful])
+def test_tf_data_keeps_the_native_op(name):
+    row = ROWS[name]
+    function = row.make()
+    dataset = tf.data.Dataset.from_tensors(row.inputs).map(lambda *x: function(*x))
+    graph = tf.compat.v1.GraphDef.FromString(dataset._as_serialized_graph().numpy())
+    assert row.op in {node.op for called in graph.library.function for node in called.node_def}
+    row.check(next(iter(dataset)))

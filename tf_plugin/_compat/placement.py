@@ -1,0 +1,85 @@
+"""Where TensorFlow will put an op that is run or traced now."""
+
+import functools
+import sys
+from collections.abc import Iterator
+from types import CodeType, FrameType
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.python.data.ops import structured_function
+from tensorflow.python.eager import context
+from tensorflow.python.eager.polymorphic_function import function_context
+from tensorflow.python.framework import config, kernels
+
+_TRACE_FOR_A_DATASET = structured_function.StructuredFunctionWrapper.__init__.__code__
+
+
+def scope_device() -> str:
+    """The device that the enclosing `tf.device` scopes ask for, or "" if none does."""
+    if tf.executing_eagerly():
+        return context.context().device_name
+    # Scopes may be arbitrary functions of the op, so only an op can tell. It is pruned later.
+    return tf.constant(0, name="device_probe").device
+
+
+@functools.lru_cache(maxsize=256)
+def device_type(device: str) -> str | None:
+    return tf.DeviceSpec.from_string(device).device_type
+
+
+def accelerator_type() -> str | None:
+    """The type of device that TensorFlow prefers to the CPU. Asking does not start the runtime."""
+    types = (device.device_type for device in tf.config.get_visible_devices())
+    return next((each for each in types if each != "CPU" and not each.startswith("XLA_")), None)
+
+
+def caller_device_type() -> str | None:
+    """The type of device that the scopes around the function being traced ask for."""
+    if not tf.executing_eagerly() and is_called_from(_TRACE_FOR_A_DATASET):
+        return "CPU"
+    return next(filter(None, map(device_type, _enclosing_scopes())), None)
+
+
+def _enclosing_scopes() -> Iterator[str]:
+    """From the innermost out, through the calls of functions."""
+    graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
+    while graph is not None:
+        yield from (scope.raw_string or "" for scope in graph._device_function_stack.peek_objs())
+        graph = getattr(graph, "outer_graph", None)
+    yield context.context().device_name
+
+
+def is_called_from(code: CodeType) -> bool:
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_code is not code:
+        frame = frame.f_back
+    return frame is not None
+
+
+@functools.cache
+def trace_apart_for_the_cpu() -> None:
+    """On a machine with an accelerator, gives calls that run on the CPU traces of their own.
+
+    TensorFlow would share one trace among `tf.data`, a CPU scope and the accelerator, and so share
+    the form of each op that the first call chose.
+    """
+    stock = function_context.make_function_context
+
+    def make_function_context(*arguments: Any) -> Any:
+        key = stock(*arguments)
+        if caller_device_type() == "CPU" and accelerator_type() is not None:
+            return key._replace(context=(key.context, "CPU"))
+        return key
+
+    function_context.make_function_context = make_function_context
+
+
+@functools.cache
+def has_kernel(op_type: str, device_type: str) -> bool:
+    registered = kernels.get_registered_kernels_for_op(op_type).kernel
+    return any(kernel.device_type == device_type for kernel in registered)
+
+
+def determinism_required() -> bool:
+    return config.is_op_determinism_enabled()
