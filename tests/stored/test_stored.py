@@ -23,10 +23,14 @@ def check(folder, name, actual):
         np.testing.assert_allclose(actual, expected[name], rtol=1e-5, atol=1e-6, err_msg=name)
 
 
-def test_keras_file(folder):
-    metadata = json.loads(zipfile.Path(folder / "model.keras", "metadata.json").read_text())
+def skip_if_from_a_later_keras(path):
+    metadata = json.loads(zipfile.Path(path, "metadata.json").read_text())
     if Version(keras.__version__).release[:2] < Version(metadata["keras_version"]).release[:2]:
         pytest.skip("Keras cannot read its own layers as a later Keras wrote them")
+
+
+def test_keras_file(folder):
+    skip_if_from_a_later_keras(folder / "model.keras")
     model = keras.saving.load_model(folder / "model.keras")
     check(folder, "keras", model(write.INPUTS))
     check(folder, "keras state", np.concatenate([np.ravel(v) for v in model.optimizer.variables]))
