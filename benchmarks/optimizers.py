@@ -1,4 +1,4 @@
-"""pSGLD steps."""
+"""pSGLD steps, and predictions over posterior samples."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from benchmarks.harness import Builders, Peer, Workload
-from tf_plugin.optimizers import PSGLD
+from tf_plugin.optimizers import PSGLD, PosteriorSamples
 
 _RATE, _DATA_SIZE, _RHO, _EPSILON = 1e-3, 60_000, 0.99, 1e-5
 
@@ -169,6 +169,39 @@ def _fit(width: int) -> Workload:
     )
 
 
+def _predict(rows: int) -> Workload:
+    """The peers loop over the samples by hand, with each of the usual ways to run a model."""
+    rng = np.random.default_rng(0)
+    hidden = [keras.layers.Dense(128, "relu") for _ in range(2)]
+    model = keras.Sequential([keras.Input([64]), *hidden, keras.layers.Dense(10, "softmax")])
+    model.compile(PSGLD(_RATE, data_size=100, prior_stddev=1, seed=0), "mse")
+    samples = PosteriorSamples(burn_in=0, thin=1)
+    data = rng.random((50, 64), np.float32), rng.random((50, 10), np.float32)
+    model.fit(*data, batch_size=1, callbacks=[samples], verbose=0)
+    weights = list(map(samples.get_weights, range(len(samples))))
+    x = rng.random((rows, 64), np.float32)
+
+    def looping(run: Callable[[Any], Any]) -> Step:
+        def loop() -> tuple[Any, Any]:
+            outputs = []
+            for sample in weights:
+                model.set_weights(sample)
+                outputs.append(np.asarray(run(x)))
+            stacked = np.stack(outputs)
+            return stacked.mean(axis=0), stacked.std(axis=0)
+
+        np.testing.assert_allclose(samples.predict(x), loop(), atol=1e-5)
+        return loop
+
+    return Workload(
+        functools.partial(samples.predict, x),
+        [
+            Peer("a loop of model(x)", looping(model), 1),
+            Peer("a loop of predict_on_batch", looping(model.predict_on_batch), 1),
+        ],
+    )
+
+
 def builders(scale: int) -> Builders:
     width = round(400 * scale**0.6)  # So that the count of weights grows with the scale.
     return {
@@ -181,4 +214,8 @@ def builders(scale: int) -> Builders:
         f"pSGLD, sparse, {scale}M x 64": functools.partial(_sparse_table, 10**6 * scale, False),
         f"pSGLD, lazy, {scale}M x 64": functools.partial(_sparse_table, 10**6 * scale, True),
         f"pSGLD, 50 steps of fit, 784-{width}-{width}-10": functools.partial(_fit, width),
+        "Posterior predict, 50 samples, one row": functools.partial(_predict, 1),
+        f"Posterior predict, 50 samples, {20_000 * scale:,} rows": functools.partial(
+            _predict, 20_000 * scale
+        ),
     }

@@ -38,6 +38,12 @@ def check_replicas_are_identical_and_match_one_device(strategy):
     types = op_types(lambda: strategy.run(model.train_step, [(models.X, models.Y)]))
     assert types.count("ApplyPSGLD") == 2, "one call for each replica"
 
+    samples = PosteriorSamples(0, 1)
+    own = models.fit(model, 3, callbacks=[samples]).get_weights()
+    expected = np.mean([models.X @ w + b for w, b in map(samples.get_weights, range(3))], axis=0)
+    np.testing.assert_allclose(samples.predict(models.X, batch_size=5).mean, expected, atol=1e-5)
+    np.testing.assert_array_equal(model.get_weights()[0], own[0])
+
 
 def worker(folder):
     strategy = tf.distribute.MultiWorkerMirroredStrategy()

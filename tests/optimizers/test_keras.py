@@ -160,13 +160,29 @@ def test_plain_options_do_not_warn_but_one_set_later_does():
         optimizer.apply([tf.ones(1)], [tf.Variable([0.0])])
 
 
-def test_legacy_keras_is_named_as_the_cause(monkeypatch):
-    assert "LEGACY" not in str(PSGLD(data_size=1))
-    monkeypatch.setenv("TF_USE_LEGACY_KERAS", "1")
-    with pytest.warns(UserWarning, match="TF_USE_LEGACY_KERAS"):
-        optimizer = PSGLD(data_size=16)
-    assert "TF_USE_LEGACY_KERAS" in f"Could not interpret optimizer identifier: {optimizer}"
-    assert fit(linear_model(optimizer), 1).optimizer.iterations == 1
+@pytest.mark.parametrize(("legacy", "cause"), [("1", "TF_USE_LEGACY_KERAS"), ("0", "`tf_keras`")])
+def test_keras_2_is_named_as_the_cause(legacy, cause):
+    script = f"""
+import numpy as np, pytest, tensorflow as tf, tf_keras
+from tests.optimizers.models import X, Y, fit, linear_model
+from tf_plugin.optimizers import PSGLD, PosteriorSamples, v1
+
+assert (tf.keras.Model is tf_keras.Model) == {legacy}
+model = tf_keras.Sequential([tf_keras.Input([3]), tf_keras.layers.Dense(1, None, True, "zeros")])
+with pytest.raises(ValueError, match="{cause}.*Keras 2.*PSGLDOptimizer"):
+    model.compile(PSGLD(data_size=16), "mse")
+
+# Both pieces of advice work, and give the same chain.
+model.compile(v1.PSGLDOptimizer(0.1, data_size=16, seed=0), "mse")
+expected = fit(linear_model(PSGLD(0.1, data_size=16, seed=0)), 3).get_weights()[0]
+np.testing.assert_allclose(fit(model, 3).get_weights()[0], expected, atol=1e-5)
+with pytest.raises(TypeError, match="Keras 3 model.*Keras 2"):
+    fit(model, 1, callbacks=[PosteriorSamples(0, 1)])
+"""
+    warned = "UserWarning: TF_USE_LEGACY_KERAS is set"
+    result = run_python("-c", script, TF_USE_LEGACY_KERAS=legacy)
+    assert (warned in result.stderr) == (legacy == "1")
+    assert "Keras 2" not in str(PSGLD(data_size=1))
 
 
 def test_saved_state_keeps_its_order():

@@ -8,6 +8,8 @@ from scipy import special, stats
 from tf_plugin.optimizers import SGLD, CyclicalSchedule, PosteriorSamples, to_arviz
 
 X = np.float32([[1], [2]])
+# Plain SGD makes the weights easy to foretell.
+pytestmark = pytest.mark.filterwarnings("ignore:SGD is not a sampler")
 
 
 def counting_model(learning_rate=1.0, **options):
@@ -167,14 +169,13 @@ def test_a_failed_prediction_leaves_the_weights():
     fit(model, 3, [samples])
     with pytest.raises(ValueError, match="shape"):
         samples.predict(np.ones((2, 5)))
-    with pytest.raises(TypeError, match="iterator"):
-        samples.predict(iter([X]))
     assert model.get_weights()[0].item() == 3
 
 
 def test_says_why_there_are_no_samples():
     samples = PosteriorSamples(10, 5)
-    fit(counting_model(), 4, [samples])
+    with pytest.warns(UserWarning, match="burn-in"):
+        fit(counting_model(), 4, [samples])
     with pytest.raises(ValueError, match=r"due at step 15.* reached step 4"):
         samples.predict(X)
 

@@ -1,5 +1,6 @@
 """What the Keras samplers share."""
 
+import dataclasses
 import os
 import random
 import warnings
@@ -10,7 +11,8 @@ import keras
 import tensorflow as tf
 
 from tf_plugin import _checks, _compat
-from tf_plugin.optimizers import _step, _update
+from tf_plugin._compat import keras_training
+from tf_plugin.optimizers import _step, _target, _update
 from tf_plugin.optimizers._cyclical import CyclicalSchedule
 
 Schedule = keras.optimizers.schedules.LearningRateSchedule
@@ -28,6 +30,19 @@ _LEGACY_KERAS = (
     "optimizer. Unset it, build the model with `import keras`, or compile with "
     "`tf_plugin.optimizers.v1.PSGLDOptimizer`."
 )
+_KERAS_2 = (
+    "`tf_keras` is Keras 2, which cannot use this Keras 3 optimizer. Build the model with "
+    "`import keras`, or compile with `tf_plugin.optimizers.v1.PSGLDOptimizer`."
+)
+_KEY_STRIDE = 0x9E3779B97F4A7C15 - 2**64  # Far from any seed that a person would choose.
+
+
+@dataclasses.dataclass
+class _Company:
+    """A sampler's place in a `MultiOptimizer`. Keras would save what a plain list held."""
+
+    earlier: Sequence["Sampler"] = ()
+    warned: set[str] = dataclasses.field(default_factory=set)  # Shared by all of its samplers.
 
 
 def _legacy_keras() -> bool:
@@ -66,7 +81,7 @@ class Sampler(_compat.JointOptimizer):
         self._noise_key = self.add_variable(
             (), lambda shape, dtype: tf.constant(key, dtype), dtype="int64", name="seed"
         )
-        self._warned: tuple[str, ...] = ()
+        self._company = _Company()
         self._warn_of_options()
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -83,9 +98,13 @@ class Sampler(_compat.JointOptimizer):
 
     def __str__(self) -> str:
         # Keras 2 refuses an optimizer with nothing but this text.
-        return f"{self!r}. {_LEGACY_KERAS}" if _legacy_keras() else repr(self)
+        if _legacy_keras():
+            return f"{self!r}. {_LEGACY_KERAS}"
+        return f"{self!r}. {_KERAS_2}" if keras_training.keras_2_is_calling() else repr(self)
 
     def build(self, variables: Sequence[Any]) -> None:
+        if together := keras_training.optimizers_built_together(self):
+            self._join([each for each in together if isinstance(each, Sampler)])
         if self.built:
             return
         dtypes = [_step.slot_dtype(variable) for variable in variables]
@@ -113,10 +132,42 @@ class Sampler(_compat.JointOptimizer):
             )
         return super().from_config(config, custom_objects)
 
-    def _warn_once(self, message: str) -> None:
-        if message not in self._warned:
-            self._warned += (message,)
+    def _join(self, samplers: list["Sampler"]) -> None:
+        warned = samplers[0]._company.warned
+        warned |= self._company.warned
+        self._company = _Company(samplers[: samplers.index(self)], warned)
+
+    def _key(self) -> int:
+        return int(self._noise_key.numpy())
+
+    def _distinct_key(self) -> Any:
+        """Each sampler of a `MultiOptimizer` numbers its variables from 0, so needs its own key."""
+        # In the graph, since the keys may be restored after a step is traced.
+        key = self._noise_key
+        for other in self._company.earlier:
+            key = key + tf.cast(tf.equal(other._noise_key, self._noise_key), tf.int64) * _KEY_STRIDE
+        return key
+
+    def _was_exploring(self) -> bool:
+        """Whether the latest update fell in the exploring phase of a cycle."""
+        if not isinstance(self._schedule, CyclicalSchedule):
+            return False
+        batches = int(self.iterations.numpy()) * (self.gradient_accumulation_steps or 1)
+        return not self._schedule.is_sampling(batches - 1)
+
+    def _warn_once(self, message: str, topic: str | None = None) -> None:
+        if (topic or message) not in self._company.warned:
+            self._company.warned.add(topic or message)
             warnings.warn(message, UserWarning, stacklevel=5)
+
+    def _warn_of_training(self, model: keras.Model | None = None) -> None:
+        if self.temperature != 0:  # At 0 it is asked to optimise.
+            for cause, advice in _target.objections(model):
+                message = f"With {cause}, {self._RULE} does not sample the posterior. {advice}"
+                self._warn_once(message, topic=cause)
+
+    def _warn_of_state(self) -> None:
+        """Reads the slots, so it is not for every step."""
 
     def _warn_of_options(self) -> None:
         if _legacy_keras():
@@ -144,6 +195,7 @@ class Sampler(_compat.JointOptimizer):
         learning_rate: Any,
     ) -> None:
         self._warn_of_options()  # They are attributes, so may have been set since.
+        self._warn_of_training()
         operands = [
             _step.make_operand(variable, slot, gradient, self._position_of(variable))
             for gradient, variable, slot in zip(gradients, variables, slots, strict=True)
@@ -153,7 +205,7 @@ class Sampler(_compat.JointOptimizer):
             getattr(self, "lazy_sparse", False),
             learning_rate=learning_rate,
             temperature=self._current_temperature(),
-            seed=self._noise_key,
+            seed=self._distinct_key(),
             step=self.iterations,
             **{name: getattr(self, name) for name in ("data_size", "prior_stddev", *self._SCALARS)},
         )
@@ -167,16 +219,3 @@ class Sampler(_compat.JointOptimizer):
             temperature = tf.convert_to_tensor(temperature, dtype_hint=tf.float64)
             temperature *= tf.cast(schedule.is_sampling(self._schedule_step), temperature.dtype)
         return temperature
-
-
-def chain_key(optimizer: Any) -> int | None:
-    """The key of a sampler's noise, which tells one chain from another."""
-    return int(optimizer._noise_key.numpy()) if isinstance(optimizer, Sampler) else None
-
-
-def was_exploring(optimizer: Any, step: int) -> bool:
-    """Whether the optimizer's `step`th update fell in the exploring phase of a cycle."""
-    if not (isinstance(optimizer, Sampler) and isinstance(optimizer._schedule, CyclicalSchedule)):
-        return False
-    batches = step * (optimizer.gradient_accumulation_steps or 1)
-    return not optimizer._schedule.is_sampling(batches - 1)

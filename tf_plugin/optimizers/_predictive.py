@@ -1,12 +1,16 @@
 """Statistics of a model's outputs over samples, in memory that does not grow with their count."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 
+from tf_plugin.optimizers import _heads
+from tf_plugin.optimizers._forward import join_rows
 from tf_plugin.optimizers._store import Array
+
+Chunks = Iterable[Iterator[Any]]  # For each run of examples, each sample's outputs on it.
 
 
 class Prediction(NamedTuple):
@@ -26,79 +30,92 @@ class Uncertainty(NamedTuple):
 
 
 class _Moments:
-    """A running mean and spread (Welford), so that memory does not grow with the samples."""
+    """Sums of deviations from the first value, which keep a small spread about a large mean."""
 
     def __init__(self, first: Array) -> None:
         self._dtype = np.float64 if first.dtype == np.float64 else np.float32
-        self._count = 1
-        self._mean = first.astype(np.float64)
-        self._squared_deviations = np.zeros_like(self._mean)
+        self._count = 0
+        self._origin = np.where(np.isfinite(first), first, 0).astype(np.float64)
+        self._sum, self._squares, self._scratch = (np.zeros(first.shape) for _ in range(3))
 
     def add(self, value: Array) -> None:
         self._count += 1
-        deviation = value.astype(np.float64) - self._mean
-        self._mean += deviation / self._count
-        self._squared_deviations += deviation**2 * (1 - 1 / self._count)
+        self._scratch[...] = value
+        self._scratch -= self._origin
+        self._sum += self._scratch
+        self._scratch *= self._scratch
+        self._squares += self._scratch
 
-    def mean(self) -> Array:
-        return self._mean.astype(self._dtype)
-
-    def stddev(self) -> Array:
-        return np.sqrt(self._squared_deviations / self._count).astype(self._dtype)
-
-
-def _moments(outputs: Iterator[Any]) -> Any:
-    running = keras.tree.map_structure(_Moments, next(outputs))
-    for output in outputs:
-        keras.tree.map_structure(_Moments.add, running, output)
-    return running
+    def result(self) -> Prediction:
+        shift = self._sum / self._count
+        stddev = np.sqrt(np.maximum(self._squares / self._count - shift**2, 0))
+        return Prediction((self._origin + shift).astype(self._dtype), stddev.astype(self._dtype))
 
 
-def prediction(outputs: Iterator[Any]) -> Prediction:
-    running = _moments(outputs)
-    return Prediction(
-        *(keras.tree.map_structure(read, running) for read in (_Moments.mean, _Moments.stddev))
-    )
+class _Entropies:
+    def __init__(self, head: _heads.Head) -> None:
+        self._head = head
+        self._count = 0
+        self._probabilities: Any = 0
+        self._entropy: Any = 0
 
+    def add(self, output: Array) -> None:
+        probabilities = self._head.probabilities(output)
+        self._count += 1
+        self._probabilities += probabilities
+        self._entropy += _entropy(probabilities)
 
-def uncertainty(outputs: Iterator[Any], from_logits: bool) -> Uncertainty:
-    def with_entropy(output: Array) -> Array:
-        probabilities = _probabilities(output, from_logits)
-        return np.concatenate([probabilities, _entropy(probabilities)[..., None]], axis=-1)
-
-    running = _moments(keras.tree.map_structure(with_entropy, output) for output in outputs)
-    results = []
-    for moments in keras.tree.flatten(running):
-        mean = moments.mean()
-        probabilities, data = mean[..., :-1], mean[..., -1]
+    def result(self) -> Uncertainty:
+        probabilities, data = self._probabilities / self._count, self._entropy / self._count
         total = _entropy(probabilities)
-        results.append((probabilities, total, np.maximum(total - data, 0), data))
-    fields = zip(*results, strict=True)
-    return Uncertainty(*(keras.tree.pack_sequence_as(running, list(field)) for field in fields))
+        return Uncertainty(probabilities, total, np.maximum(total - data, 0), data)
 
 
-def _probabilities(output: Array, from_logits: bool) -> Array:
-    output = output.astype(np.float64)
-    if output.ndim < 2:
-        output = output[:, None]
-    binary = output.shape[-1] == 1
-    if from_logits:
-        others = 0 if binary else -np.inf
-        normaliser = np.logaddexp(np.logaddexp.reduce(output, axis=-1, keepdims=True), others)
-        return np.exp(output - normaliser)
-    if ((output < 0) | (output > 1)).any() or not (binary or _sums_to_one(output)):
-        raise ValueError(
-            "The model's outputs are not the probabilities of a softmax, or of a single sigmoid. "
-            "If they are logits, pass `from_logits=True`."
-        )
-    return output
+def prediction(chunks: Chunks) -> Prediction:
+    results = []
+    for outputs in chunks:
+        structure = next(outputs)
+        running = list(map(_Moments, keras.tree.flatten(structure)))
+        results.append(_accumulate(running, structure, outputs))
+    return Prediction(*_packed(structure, results))
 
 
-def _sums_to_one(output: Array) -> bool:
-    return not (np.abs(output.sum(axis=-1) - 1) > 0.02).any()  # The slack admits bfloat16.
+def uncertainty(
+    chunks: Chunks, model: keras.Model, from_logits: bool, output: Any = _heads.ALL
+) -> Uncertainty:
+    results, heads = [], None
+    for outputs in chunks:
+        structure = next(outputs)
+        heads = heads or _heads.Heads(model, structure, output, from_logits)
+        structure = heads.pick(structure)
+        running = list(map(_Entropies, heads.chosen))
+        results.append(_accumulate(running, structure, map(heads.pick, outputs)))
+    assert heads is not None
+    heads.check_logits()
+    return Uncertainty(*_packed(structure, results))
+
+
+def _accumulate(running: list[Any], first: Any, others: Iterator[Any]) -> list[Any]:
+    def add(output: Any) -> None:
+        values = [output] if isinstance(output, np.ndarray) else keras.tree.flatten(output)
+        for each, value in zip(running, values, strict=True):
+            each.add(value)
+
+    add(first)
+    for output in others:
+        add(output)
+    return [each.result() for each in running]
+
+
+def _packed(structure: Any, results: list[list[Any]]) -> list[Any]:
+    """From `results[chunk][output][field]`, each field as a structure of whole outputs."""
+    outputs = [list(map(join_rows, *chunks)) for chunks in zip(*results, strict=True)]
+    fields = zip(*outputs, strict=True)
+    return [keras.tree.pack_sequence_as(structure, list(field)) for field in fields]
 
 
 def _entropy(probabilities: Array) -> Array:
     if probabilities.shape[-1] == 1:
         probabilities = np.concatenate([probabilities, 1 - probabilities], axis=-1)
-    return -(probabilities * np.log(np.where(probabilities > 0, probabilities, 1))).sum(axis=-1)
+    logarithms = np.log(np.maximum(probabilities, np.finfo(np.float64).tiny))
+    return -np.einsum("...i,...i->...", probabilities, logarithms)

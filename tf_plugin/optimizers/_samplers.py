@@ -1,10 +1,14 @@
 """The Keras optimizers that sample."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import keras
+import tensorflow as tf
 
 from tf_plugin import _checks
+from tf_plugin._compat import keras_training
 from tf_plugin.optimizers._base import Sampler
 
 
@@ -59,6 +63,43 @@ class PSGLD(Sampler):
         self.rho = _checks.fraction("rho", rho)
         self.epsilon = _checks.positive("epsilon", epsilon)
         self.freeze_after = _checks.optional_integer("freeze_after", freeze_after, least=1)
+
+    def finalize_variable_values(self, var_list: Sequence[Any]) -> None:
+        """Keras calls this as `fit` ends. It warns of weights that can no longer move.
+
+        Args:
+            var_list: The variables that were trained.
+
+        Returns:
+            Nothing.
+
+        Example:
+            At the end of a loop of your own, `sampler.finalize_variable_values(variables)`.
+        """
+        super().finalize_variable_values(var_list)
+        if tf.executing_eagerly():
+            self._warn_of_state()
+
+    def _update_together(self, *arguments: Any) -> None:
+        super()._update_together(*arguments)
+        # Ever more rarely, so that long eager loops pay next to nothing.
+        if tf.executing_eagerly() and not tf.distribute.has_strategy():
+            count = int(self.iterations.numpy()) + 1
+            if count.bit_count() == 1 or count % 1024 == 0:
+                self._warn_of_state()
+
+    def _warn_of_state(self) -> None:
+        for variable in keras_training.variables_to_train(self):
+            overflowed = tf.reduce_max(self._slot_of(variable)).numpy() == math.inf
+            # Weights that are not finite are another fault, with a warning of its own.
+            if overflowed and tf.reduce_all(tf.math.is_finite(variable)):
+                self._warn_once(
+                    f"The square of a gradient of {getattr(variable, 'path', variable.name)!r} "
+                    "overflowed, so PSGLD's preconditioner is 0 there and those weights no longer "
+                    "move. Look for an outlier in the data or an unstable loss, and go on with a "
+                    "new sampler.",
+                    topic="overflow",
+                )
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
