@@ -15,7 +15,6 @@ _WRITERS = {"json": _json.unparse_nested, "py150": _json.unparse_py150, "conllu"
 
 
 def _texts(trees: Tree | Iterable[Tree], format: str) -> Iterator[str]:
-    _checks.choice("format", format, _detect.FORMATS)
     for index, tree in enumerate([trees] if isinstance(trees, Tree) else trees):
         if not isinstance(tree, Tree):
             raise TypeError(f"`trees` must be a Tree or hold them; got {type(tree).__name__}")
@@ -43,20 +42,26 @@ def _as_list(lines: Iterable[str]) -> Iterator[str]:
 def unparse(trees: Tree | Iterable[Tree], format: str = "ptb") -> str:
     """The text of a tree or of several. Nodes are numbered in preorder when it is read back,
     except in "conllu". A tree that the format cannot hold is an error."""
-    return "".join(_texts(trees, format))
+    return "".join(_texts(trees, _checks.choice("format", format, _detect.FORMATS)))
 
 
 def write(
     trees: Tree | Iterable[Tree], path: str | os.PathLike[str], format: str | None = None
 ) -> None:
-    """Saves what `unparse` gives, whole or not at all, and gzipped if `path` ends in `.gz`.
+    """Saves what `unparse` gives, as `open(path, "w")` would, but a file whole or not at all.
 
-    By default the format follows from the extension. In a `.json` file, trees form one list.
+    Args:
+        trees: A tree, or several. In a `.json` file, several form one list.
+        path: A file, link, pipe or device. The text is gzipped if the name ends in `.gz`.
+        format: As for `read`. By default it follows from the extension.
+
+    >>> write(Tree([-1], ["NN"], ["rain"]), os.devnull, "ptb")
     """
     target = Path(path).expanduser()
     format = format or _detect.of_suffix(target.name)
     if format is None:
         raise ValueError(f"Cannot tell a format from the name {target.name!r}. Pass `format`")
+    _checks.choice("format", format, _detect.FORMATS)
     with contextlib.ExitStack() as stack:
         file: Any = stack.enter_context(_files.replacing(target))
         if target.suffix.lower() == ".gz":
