@@ -7,14 +7,25 @@ import platform
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NoReturn
 
 import keras
 import tensorflow as tf
 
 import tf_plugin
 from tf_plugin import _info, _native, elementwise
+from tf_plugin._text import escaped
 
 _DEMO_PACKAGES = ("matplotlib", "sklearn")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(escaped(message))
+
+
+def _complain(command: str, message: str) -> None:
+    print(f"tf-plugin {command}: {escaped(message)}", file=sys.stderr)
 
 
 def _intra_op_threads() -> int:
@@ -54,16 +65,13 @@ def _demo(arguments: argparse.Namespace) -> int:
     except ModuleNotFoundError as error:
         if str(error.name).partition(".")[0] not in _DEMO_PACKAGES:
             raise
-        print(
-            f"tf-plugin demo: {error}. Install the `demo` extra, or run: "
-            "pip install matplotlib scikit-learn",
-            file=sys.stderr,
-        )
+        advice = "Install the `demo` extra, or run: pip install matplotlib scikit-learn"
+        _complain("demo", f"{error}. {advice}")
         return 1
     try:
         _demo.run(arguments.data, arguments.epochs, arguments.seed, arguments.output)
     except _demo.DemoError as error:
-        print(f"tf-plugin demo: {error}", file=sys.stderr)
+        _complain("demo", str(error))
         return 1
     return 0
 
@@ -81,14 +89,14 @@ def _verify(arguments: argparse.Namespace) -> int:
         verification = elementwise.verify(backend, tolerance=arguments.tolerance)
     except (OSError, TypeError, ValueError) as error:
         place = f"{arguments.table}: " if isinstance(error, json.JSONDecodeError) else ""
-        print(f"tf-plugin verify: {place}{error}", file=sys.stderr)
+        _complain("verify", f"{place}{error}")
         return 2
     print(verification)
     return 0 if verification.ok else 1
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="tf-plugin", description="Native kernels for TensorFlow.")
+    parser = _Parser(prog="tf-plugin", description="Native kernels for TensorFlow.")
     commands = parser.add_subparsers(required=True, metavar="{info,demo,verify}")
     about_info = "print versions, instruction set, threads, and the form that each op takes"
     info = commands.add_parser("info", help=about_info, description=about_info)

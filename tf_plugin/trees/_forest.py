@@ -8,6 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 from tf_plugin import _native
+from tf_plugin._text import escaped
 
 Array = npt.NDArray[Any]
 # Gives a node's label, token and children.
@@ -80,7 +81,7 @@ class Tree:
                 indent = f"[depth {depth}] {indent}"
             branch = "" if depth == 0 else "├─ " if continues[-1] else "└─ "
             token = self.tokens[node] and repr(self.tokens[node])
-            lines.append(indent + branch + (f"{self.labels[node]} {token}".strip() or "·"))
+            lines.append(indent + branch + (f"{escaped(self.labels[node])} {token}".strip() or "·"))
         return "\n".join(lines)
 
 
