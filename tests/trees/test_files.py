@@ -6,7 +6,7 @@ import json
 import pytest
 
 from tf_plugin import trees
-from tf_plugin.trees import _source
+from tf_plugin.trees import _decoding, _source
 
 TREES = trees.parse("(S (A é) (B (C 漢) (D d))) (E e)")
 SAMPLES = {
@@ -19,6 +19,8 @@ SAVED = {
     "bom": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.encode("utf-16"),
     "utf-16 without a mark": lambda text: text.encode("utf-16-be"),
+    "utf-32": lambda text: text.encode("utf-32"),
+    "utf-32 without a mark": lambda text: text.encode("utf-32-le"),
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "blank lines": lambda text: f"\n \n{text}\n\n".encode(),
@@ -44,6 +46,7 @@ def test_trees_may_span_the_pieces_that_are_read(name, tmp_path, monkeypatch):
         path.write_text(path.read_text().replace(" ", "\n"))
     format = {"a.mrg": "ptb", "a.jsonl": "json"}.get(name, name[2:])
     monkeypatch.setattr(_source, "PIECE", 7)
+    monkeypatch.setattr(_decoding, "_CHUNK", 7)
     assert list(trees.stream(path, format)) == [*SAMPLES[name]] * 9
     lines = path.read_text().count("\n")
     path.write_text(path.read_text() + " )")
@@ -67,6 +70,12 @@ def test_other_encodings_are_named_not_guessed(tmp_path):
     with pytest.raises(trees.ParseError, match=r"a\.mrg:2:4: this is not utf-8"):
         trees.read(path)
     assert trees.read(path, encoding="latin-1")[1].tokens == ["é"]
+
+
+@pytest.mark.parametrize("marked", ["utf-8-sig", "utf-16", "utf-32"])
+def test_a_byte_order_mark_overrules_the_encoding(marked, tmp_path):
+    (path := tmp_path / "a.mrg").write_bytes("(B é)".encode(marked))
+    assert trees.read(path, encoding="latin-1").tokens.tolist() == ["é"]
 
 
 @pytest.mark.parametrize("kept", [5, -12, -4])

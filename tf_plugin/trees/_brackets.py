@@ -7,7 +7,7 @@ import numpy as np
 
 from tf_plugin import _native
 from tf_plugin.trees._forest import Forest, Tree, assemble, children_of, walk
-from tf_plugin.trees._source import Source
+from tf_plugin.trees._source import Place, Source
 
 FORMATS = "ptb", "sexp", "tree-sitter"
 
@@ -18,11 +18,10 @@ _ESCAPES = {**{code: f"\\{code:03}" for code in range(32)}, 10: "\\n", 34: '\\"'
 
 
 def read(source: Source, format: str) -> Iterator[Forest]:
-    pending, characters, wanted = "", 0, 0
-    pieces = source.pieces()
+    pending, place, wanted = "", Place(), 0
     while True:
-        piece = next(pieces, "")
-        pending += piece
+        piece = next(source.pieces, None)
+        pending += piece.text if piece else ""
         if piece and len(pending) < wanted:
             continue
         data = pending.encode()
@@ -32,14 +31,19 @@ def read(source: Source, format: str) -> Iterator[Forest]:
             )
         except ValueError as error:
             cause, offset = error.args
-            raise source.error_at(characters + len(data[:offset].decode()), cause) from None
+            raise source.error(*place.after(data[:offset].decode()), cause) from None
         strings = np.array(symbols, object)
         yield assemble(parents, sizes, strings[labels], strings[tokens])
         if not piece:
             return
         rest = data[used:].decode()
+        # From the end, which is near, so that the lines are not counted twice.
+        done = len(pending) - len(rest)
+        last_break = pending.rfind("\n", 0, done)
+        column = place.column + done if last_break < 0 else done - last_break
+        place = Place(piece.end_line - rest.count("\n"), column)
         # Doubling keeps the time linear for a tree that spans many pieces.
-        characters, pending, wanted = characters + len(pending) - len(rest), rest, 2 * len(rest)
+        pending, wanted = rest, 2 * len(rest)
 
 
 def _atom(text: str) -> str:

@@ -1,5 +1,6 @@
 """From trees to a `tf.data` pipeline."""
 
+import itertools
 import random
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from tf_plugin import _checks, _compat
 from tf_plugin.trees._batches import Batcher, windows
 from tf_plugin.trees._forest import Array, Forest
 from tf_plugin.trees._layout import Assemble, Field, Layout, signature_of
-from tf_plugin.trees._read import Stream, parts_of
+from tf_plugin.trees._read import Stream, is_repeatable, parts_of
 
 
 class _Epochs(NamedTuple):
@@ -32,22 +33,31 @@ def _of_forest(forest: Forest, layout: Layout, batcher: Callable[[Forest], Batch
 
 
 def _of_stream(
-    read: Callable[[], Iterator[Forest]], layout: Layout, batcher: Callable[[Forest], Batcher]
+    read: Callable[[], Iterator[Forest]],
+    repeatable: bool,
+    layout: Layout,
+    batcher: Callable[[Forest], Batcher],
 ) -> _Epochs:
     for field in (*layout.inputs, layout.node_targets, layout.tree_targets):
         if not (field is None or isinstance(field, str) or callable(field)):
             raise TypeError("For a Stream, give fields as names or functions, not as arrays")
 
+    rest = read()
+    first = next(rest, Forest())
+    signature = _of_forest(first, layout, batcher).signature
+    # A pipe cannot start again, so the first epoch goes on with the pass that gave the signature.
+    begun = [] if repeatable else [itertools.chain(iter([first]), rest)]
+
     def epoch() -> Iterator[tuple[Assemble, Array]]:
         left = Forest()
-        for window in read():
+        for window in begun.pop() if begun else read():
             forest = left + window
             assemble, (*batches, last) = layout.assembler(forest), batcher(forest).epoch()
             yield from ((assemble, batch) for batch in batches)
             left = forest[last]  # It may not be full.
         yield layout.assembler(left), np.arange(len(left))
 
-    return _Epochs(epoch, _of_forest(next(read(), Forest()), layout, batcher).signature, None)
+    return _Epochs(epoch, signature, None)
 
 
 def _pipeline(epochs: _Epochs, context: tf.distribute.InputContext) -> tf.data.Dataset:
@@ -124,7 +134,9 @@ def dataset(
         epochs = _of_forest(trees, layout, batcher)
     else:
         window = _checks.integer("window_nodes", window_nodes, least=1)
-        epochs = _of_stream(lambda: windows(parts_of(trees, rng), window), layout, batcher)
+        epochs = _of_stream(
+            lambda: windows(parts_of(trees, rng), window), is_repeatable(trees), layout, batcher
+        )
 
     def distributed(context: tf.distribute.InputContext) -> tf.data.Dataset:
         if context.num_input_pipelines > 1 and shuffle and seed is None:

@@ -49,7 +49,7 @@ def _bracket_format(sample: str) -> str | None:
 
 
 def detect(source: Source) -> str:
-    sample = next((piece for piece in source.pieces() if piece.strip()), "").lstrip()[:_SAMPLE]
+    sample = source.preview(_SAMPLE)
     by_name = of_suffix(source.name)
     if not sample:
         return "ptb"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from tf_plugin.trees._forest import Describe, Tree, children_of, grow, walk
-from tf_plugin.trees._json_values import List, Object, error_at, values
+from tf_plugin.trees._json_values import List, Object, Values
 from tf_plugin.trees._source import Source
 
 _NOT_SYNTAX = frozenset(
@@ -97,21 +97,22 @@ def read_nested(source: Source, keys: Keys) -> Iterator[Tree]:
     used: set[str] = set()
     lists: set[str] = set()
     by_keys = _by_keys(keys, used, lists)
-    for root, event in values(source, unpack_lists=True):
+    values = Values(source, unpack_lists=True)
+    for root, event in values:
         if not isinstance(root, Object):
-            raise error_at(source, event, "a tree must be an object")
+            raise values.error_at(event, "a tree must be an object")
         estree = not any(keys) and isinstance(root.get("type"), str) and "children" not in root
         try:
             yield grow(root, _describe_estree if estree else by_keys)
         except _Misshapen as error:
-            raise error_at(source, error.args[0].event, error.args[1]) from None
+            raise values.error_at(error.args[0].event, error.args[1]) from None
     if lists and (below := keys.children or "children") not in used:
-        raise error_at(
-            source, 0, f"no node has the `children_key` {below!r}; {sorted(lists)} hold lists"
+        raise values.error_at(
+            0, f"no node has the `children_key` {below!r}; {sorted(lists)} hold lists"
         )
     for name, key in (("label_key", keys.label), ("token_key", keys.token)):
         if used and key and key not in used:
-            raise error_at(source, 0, f"no node has the `{name}` {key!r}; they have {sorted(used)}")
+            raise values.error_at(0, f"no node has the `{name}` {key!r}; they have {sorted(used)}")
 
 
 def _grow_py150(nodes: List) -> Tree:
@@ -139,15 +140,16 @@ def _grow_py150(nodes: List) -> Tree:
 
 
 def read_py150(source: Source) -> Iterator[Tree]:
-    for nodes, event in values(source, unpack_lists=False):
+    values = Values(source, unpack_lists=False)
+    for nodes, event in values:
         if isinstance(nodes, List) and nodes and nodes[-1] == 0:  # As the JavaScript corpus has.
             nodes.pop()
         if not isinstance(nodes, List) or not nodes:
-            raise error_at(source, event, "a py150 tree must be a list of one or more nodes")
+            raise values.error_at(event, "a py150 tree must be a list of one or more nodes")
         try:
             yield _grow_py150(nodes)
         except _Misshapen as error:
-            raise error_at(source, error.args[0].event, error.args[1]) from None
+            raise values.error_at(error.args[0].event, error.args[1]) from None
 
 
 def unparse_nested(tree: Tree) -> str:

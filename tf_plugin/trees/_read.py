@@ -1,36 +1,16 @@
 """Reads trees from text and files."""
 
-import errno
-import glob
 import itertools
-import os
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 
 import numpy as np
 
 from tf_plugin import _checks
 from tf_plugin.trees import _brackets, _conllu, _detect, _json, _source
 from tf_plugin.trees._forest import Forest, Tree, concatenate
-
-Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+from tf_plugin.trees._inputs import Files, Input, inputs_of
 
 _TREES_AT_ONCE = 256
-
-
-def _files(paths: Paths) -> list[Path]:
-    files = []
-    for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        name = os.path.expanduser(path)
-        found = [name] if os.path.exists(name) else sorted(glob.glob(name, recursive=True))
-        if not found:
-            raise FileNotFoundError(errno.ENOENT, "No file has this name or pattern", name)
-        if os.path.isdir(name):
-            raise IsADirectoryError(errno.EISDIR, "Give a pattern for the files in it", name)
-        files += [Path(match) for match in found if not os.path.isdir(match)]
-    if not files:
-        raise ValueError(f"`path` names no file; got {paths!r}")
-    return files
 
 
 def _forests(source: _source.Source, format: str | None, keys: _json.Keys) -> Iterator[Forest]:
@@ -39,7 +19,7 @@ def _forests(source: _source.Source, format: str | None, keys: _json.Keys) -> It
         format = "json" if format == "py150" and any(keys) else format
     _checks.choice("format", format, _detect.FORMATS)
     if format != "json" and (keys.children or (format != "conllu" and any(keys))):
-        raise ValueError(f"{source.name} has the format {format!r}, which has no such keys")
+        raise ValueError(f"{source.name!r} has the format {format!r}, which has no such keys")
     if format in _brackets.FORMATS:
         yield from _brackets.read(source, format)
         return
@@ -54,21 +34,28 @@ def _forests(source: _source.Source, format: str | None, keys: _json.Keys) -> It
 class Stream:
     """Trees in files that are read afresh, a part at a time, on each pass. Made by `stream`."""
 
-    def __init__(self, sources: list[_source.Source], format: str | None, keys: _json.Keys) -> None:
-        self._sources, self._format, self._keys = sources, format, keys
+    def __init__(self, inputs: list[Input], format: str | None, keys: _json.Keys) -> None:
+        self._inputs, self._format, self._keys = inputs, format, keys
 
     def __iter__(self) -> Iterator[Tree]:
         return itertools.chain.from_iterable(parts_of(self))
 
 
+def is_repeatable(trees: Stream) -> bool:
+    return all(each.repeatable for each in trees._inputs)
+
+
 def parts_of(trees: Stream, rng: np.random.Generator | None = None) -> Iterator[Forest]:
-    sources = trees._sources
-    for index in rng.permutation(len(sources)) if rng else range(len(sources)):
-        yield from _forests(sources[index], trees._format, trees._keys)
+    inputs = trees._inputs
+    for each in inputs:
+        each.check_readable()
+    for index in rng.permutation(len(inputs)) if rng else range(len(inputs)):
+        with inputs[index].open() as source:
+            yield from _forests(source, trees._format, trees._keys)
 
 
 def stream(
-    path: Paths,
+    path: Files,
     format: str | None = None,
     *,
     encoding: str | None = None,
@@ -76,15 +63,27 @@ def stream(
     children_key: str | None = None,
     token_key: str | None = None,
 ) -> Stream:
-    """As `read`, for a corpus larger than memory. Iterate over it, or pass it to `dataset`."""
+    """As `read`, for a corpus larger than memory. Iterate over it, or pass it to `dataset`.
+
+    A pipe or an open file gives one pass, and a second raises `io.UnsupportedOperation`.
+
+    Args:
+        path, format, encoding, label_key, children_key, token_key: As for `read`.
+
+    Returns:
+        An iterable of `Tree`s.
+
+    >>> import io
+    >>> [tree.tokens for tree in stream(io.StringIO("(NN rain) (NN snow)"))]
+    [['rain'], ['snow']]
+    """
     if format is not None:
         _checks.choice("format", format, _detect.FORMATS)
-    sources = [_source.of_file(file, encoding) for file in _files(path)]
-    return Stream(sources, format, _json.Keys(label_key, children_key, token_key))
+    return Stream(inputs_of(path, encoding), format, _json.Keys(label_key, children_key, token_key))
 
 
 def read(
-    path: Paths,
+    path: Files,
     format: str | None = None,
     *,
     encoding: str | None = None,
@@ -92,17 +91,26 @@ def read(
     children_key: str | None = None,
     token_key: str | None = None,
 ) -> Forest:
-    """Reads every tree of a file, a glob pattern or a list of either. Files may be gzipped.
+    """Reads every tree of a file, in one pass. Files may be gzipped.
 
     Args:
+        path: A path, which may be a pipe's, a glob pattern, an open text or binary file, or a list
+            of these. An open file is read from where it stands, and is left open.
         format: "ptb", "sexp", "tree-sitter", "json", "py150" or "conllu". By default each file's
             format is detected.
         encoding: Needed only for text that is not UTF-8, UTF-16 or UTF-32.
         label_key, children_key, token_key: For "json", the keys of a node. For "conllu", the
             columns to take labels and tokens from.
 
+    Returns:
+        The trees, in order.
+
     Raises:
         ParseError: With the file, line, column and cause.
+
+    >>> import io
+    >>> read(io.BytesIO(b"(NP (DT the) (NN dog))"))
+    <Forest of 1 trees, 3 nodes>
     """
     keys = {"label_key": label_key, "children_key": children_key, "token_key": token_key}
     return concatenate(filter(None, parts_of(stream(path, format, encoding=encoding, **keys))))

@@ -1,18 +1,15 @@
-"""Text to read trees from, however it was saved, and errors that point into it."""
+"""Text that is read once, a piece at a time, and errors that point into it."""
 
-import codecs
-import contextlib
-import gzip
 import io
-import json
+import itertools
 import re
-import zlib
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from tf_plugin._text import escaped
 
 PIECE = 1 << 20
-_UNDECODED = re.compile("[\ud800-\udfff\0]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class ParseError(ValueError):
@@ -23,78 +20,104 @@ class ParseError(ValueError):
         self.file, self.line, self.column, self.cause = file, line, column, cause
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}:{self.column}: {self.cause}"
+        return escaped(f"{self.file}:{self.line}:{self.column}: {self.cause}")
 
 
-def _mark_undecodable(error: UnicodeError) -> tuple[str, int]:
-    """Leaves a mark where decoding fails, since only the reader knows its line and column."""
-    assert isinstance(error, UnicodeDecodeError)
-    return "\0", error.end
+class Unreadable(Exception):
+    """Holds why the text stops here. Only a `Source` knows the line and column."""
 
 
-codecs.register_error("tf_plugin.mark", _mark_undecodable)
+class Place(NamedTuple):
+    line: int = 1
+    column: int = 1
+
+    def after(self, text: str) -> "Place":
+        if (last_break := text.rfind("\n")) < 0:
+            return Place(self.line, self.column + len(text))
+        return Place(self.line + text.count("\n"), len(text) - last_break)
 
 
-class Source(NamedTuple):
-    name: str
-    open: Callable[[], contextlib.AbstractContextManager[TextIO]]
+class Piece(NamedTuple):
+    """Whole lines, each ending as a line feed, from the start of `line` to within `end_line`."""
 
-    def pieces(self) -> Iterator[str]:
-        """The text in runs of whole lines, with every line ending as a line feed."""
-        seen = 0
-        with self.open() as file:
-            while True:
-                try:
-                    piece = file.read(PIECE) + file.readline()
-                except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-                    raise self.error_at(seen, f"the gzip data is damaged: {error}") from error
-                if not piece:
-                    return
-                if "\0" in piece:
-                    raise self.error_at(
-                        seen + piece.index("\0"),
-                        f"this is not {file.encoding or 'plain'} text. If the file has another "
-                        'encoding, name it, as in encoding="latin-1"',
-                    )
-                seen += len(piece)
-                yield piece
+    text: str
+    line: int
+    end_line: int
+
+
+def _piece(text: str, line: int) -> Piece:
+    return Piece(text, line, line + text.count("\n"))
+
+
+class Source:
+    """One pass over some text, which comes in chunks that may end anywhere."""
+
+    def __init__(self, name: str, chunks: Iterable[str]) -> None:
+        self.name = name
+        self.pieces = self._in_pieces(chunks)
+
+    def _in_pieces(self, chunks: Iterable[str]) -> Iterator[Piece]:
+        newlines = io.IncrementalNewlineDecoder(None, translate=True)
+        line, size = 1, 0
+        held: list[str] = []
+        try:
+            for chunk in chunks:
+                text = newlines.decode(chunk)
+                size += len(text)
+                if size >= PIECE and (end := text.rfind("\n") + 1):
+                    piece = _piece("".join([*held, text[:end]]), line)
+                    held, size, line = [text[end:]], len(text) - end, piece.end_line
+                    yield piece
+                else:
+                    held.append(text)
+        except Unreadable as error:
+            place = Place(line).after("".join(held) + newlines.decode("", final=True))
+            raise self.error(*place, str(error)) from None
+        if last := "".join(held) + newlines.decode("", final=True):
+            yield _piece(last, line)
+
+    def preview(self, size: int) -> str:
+        """That many characters from the first that is not blank. They are still to be read."""
+        ahead, text = [], ""
+        for piece in self.pieces:
+            ahead.append(piece)
+            if len(text := (text + piece.text).lstrip()) >= size:
+                break
+        self.pieces = itertools.chain(iter(ahead), self.pieces)
+        return text[:size]
 
     def lines(self) -> Iterator[str]:
-        for piece in self.pieces():
-            yield from piece.removesuffix("\n").split("\n")
+        for piece in self.pieces:
+            yield from piece.text.removesuffix("\n").split("\n")
 
     def error(self, line: int, column: int, cause: str) -> ParseError:
         return ParseError(self.name, line, column, cause)
 
-    def error_at(self, characters: int, cause: str) -> ParseError:
-        """Reads the text again, so that reading it the first time need not count lines."""
-        line = column = 1
-        with self.open() as file:
-            while characters > 0 and (text := file.read(min(characters, PIECE))):
-                characters -= len(text)
-                line += text.count("\n")
-                column = len(text) - text.rfind("\n") if "\n" in text else column + len(text)
-        return self.error(line, column, cause)
+
+def not_text(encoding: str) -> Unreadable:
+    return Unreadable(
+        f"this is not {encoding} text. If the file has another encoding, name it, as in "
+        'encoding="latin-1"'
+    )
+
+
+def without_nul(chunks: Iterable[str], encoding: str) -> Iterator[str]:
+    for chunk in chunks:
+        if (nul := chunk.find("\0")) >= 0:
+            yield chunk[:nul]
+            raise not_text(encoding)
+        yield chunk
+
+
+def of_strings(name: str, chunks: Iterator[str], encoding: str = "plain") -> Source:
+    """For text that others have decoded, which may have a byte order mark or lone surrogates."""
+
+    def clean() -> Iterator[str]:
+        for chunk in itertools.chain([next(chunks, "").removeprefix("\ufeff")], chunks):
+            yield chunk if chunk.isascii() else _SURROGATE.sub("\0", chunk)
+
+    return Source(name, without_nul(clean(), encoding))
 
 
 def of_text(text: str) -> Source:
-    # A lone surrogate is no text, just as a byte that cannot be decoded is none.
-    clean = _UNDECODED.sub("\0", text.removeprefix("\ufeff"))
-    return Source("<text>", lambda: io.StringIO(clean, newline=None))
-
-
-def of_file(path: Path, encoding: str | None) -> Source:
-    @contextlib.contextmanager
-    def open_text() -> Iterator[TextIO]:
-        with path.open("rb") as raw:
-            binary: Any = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
-            try:
-                start = binary.peek(4)[:4]
-            except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-                raise ParseError(str(path), 1, 1, f"the gzip data is damaged: {error}") from error
-            # By its byte order mark, or by where the zeros of its first ASCII character lie.
-            found = json.detect_encoding(start)
-            marked = found in ("utf-8-sig", "utf-16", "utf-32")
-            yield io.TextIOWrapper(binary, found if marked else encoding or found, "tf_plugin.mark")
-
-    return Source(str(path), open_text)
+    return of_strings("<text>", (text[at : at + PIECE] for at in range(0, len(text), PIECE)))
