@@ -60,3 +60,34 @@ def test_refuses_points_that_fix_no_homography():
         image.transforms_from_points(line[:3], line[:3])
     with pytest.raises(ValueError, match="`points` must have shape"):
         image.transform_points([[1, 2, 3]], reference.IDENTITY)
+
+
+SQUARE = np.float32([[[0, 0], [3, 0], [3, 3], [0, 3]]])
+PIXELS = np.ones((1, 4, 4, 1), np.float32)
+MUST_BE_FINITE = {
+    "source": lambda bad: image.transforms_from_points(bad, SQUARE),
+    "destination": lambda bad: image.transforms_from_points(SQUARE, bad),
+    "train_points": lambda bad: image.interpolate_spline(bad, SQUARE, SQUARE, 2),
+    "regularization_weight": lambda bad: image.interpolate_spline(*[SQUARE] * 3, 2, bad[0, 1, 0]),
+    "source_control_point_locations": lambda bad: image.sparse_image_warp(PIXELS, bad, SQUARE),
+    "dest_control_point_locations": lambda bad: image.sparse_image_warp(PIXELS, SQUARE, bad),
+    "angles": lambda bad: image.rotate(PIXELS, bad[0, 1, 0], expand=True),
+}
+
+
+@pytest.mark.parametrize("name", MUST_BE_FINITE)
+@pytest.mark.parametrize("value", [np.nan, -np.inf])
+def test_an_argument_that_is_not_finite_is_named(name, value):
+    bad = SQUARE.copy()
+    bad[0, 1, 0] = value
+    for call in (MUST_BE_FINITE[name], tf.function(MUST_BE_FINITE[name], autograph=False)):
+        with pytest.raises(
+            (ValueError, tf.errors.InvalidArgumentError), match=f"`{name}` must be finite"
+        ):
+            call(tf.constant(bad))
+
+
+def test_under_xla_points_that_are_not_finite_spoil_only_their_own_transform():
+    source = np.concatenate([SQUARE * np.nan, SQUARE])
+    result = tf.function(image.transforms_from_points, jit_compile=True)(source, SQUARE)
+    np.testing.assert_allclose(result, [[np.nan] * 8, reference.IDENTITY], atol=1e-6)

@@ -76,6 +76,16 @@ def checked_at_run_time(value: tf.Tensor, valid: tf.Tensor, message: str) -> tf.
         return tf.identity(value)
 
 
+def checked_finite(value: tf.Tensor, name: str) -> tf.Tensor:
+    """For an argument of which one NaN or infinity would spoil the whole result."""
+    if _compat.tracing_for_xla():
+        return value
+    finite = tf.reduce_all(tf.math.is_finite(value))
+    message = f"`{name}` must be finite; got NaN or infinity"
+    with tf.control_dependencies([tf.debugging.Assert(finite, [message])]):
+        return tf.identity(value)
+
+
 def choice(name: str, value: Any, choices: Sequence[str]) -> str:
     """In any case, as in tensorflow-addons."""
     return _checks.choice(name, value.lower() if isinstance(value, str) else value, choices)

@@ -112,12 +112,12 @@ def transforms_from_points(source: Any, destination: Any, name: str | None = Non
     """The `[batch, 8]` homographies with which `transform` moves `source` to `destination`.
 
     Both are `[count, 2]` or `[batch, count, 2]`, as (x, y). Four pairs are met exactly, and more
-    by linear least squares. They must include four of which no three lie on a line.
+    by linear least squares. They must be finite, and include four with no three on a line.
     """
     with tf.name_scope(name or "transforms_from_points"):
         inputs, outputs = (
-            _as_items(source, "source", 2)[0],
-            _as_items(destination, "destination", 2)[0],
+            _arguments.checked_finite(_as_items(source, "source", 2)[0], "source"),
+            _arguments.checked_finite(_as_items(destination, "destination", 2)[0], "destination"),
         )
         counts = {inputs.shape[1], outputs.shape[1]} - {None}
         if len(counts) > 1 or min(counts, default=4) < 4:

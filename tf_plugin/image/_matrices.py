@@ -12,6 +12,11 @@ import tensorflow as tf
 
 from tf_plugin.image import _arguments
 
+# An angle is a quarter turn if it is within a few float32 roundings of one.
+_ANGLE_ROUNDING = 2.0**-22
+# Huge angles are coarser than that, and would all count.
+_MOST_ROUNDING = 1e-4
+
 
 def affine(*entries: Any) -> tf.Tensor:
     """Flat transforms from the six upper entries: numbers, or float32 vectors of one length."""
@@ -28,18 +33,27 @@ def pivoted(transforms: tf.Tensor, output_point: tf.Tensor, input_point: tf.Tens
     return affine(t0 + zero, t1 + zero, t2, t3 + zero, t4 + zero, t5)
 
 
+def _cosine_and_sine(angles: tf.Tensor) -> list[tf.Tensor]:
+    """Exact at quarter turns. No float32 is pi/2, and a cosine of -4e-8 would blend pixels."""
+    cos, sin = tf.cos(angles), tf.sin(angles)
+    quarter_turn = tf.abs(cos * sin) < tf.minimum(tf.abs(angles) * _ANGLE_ROUNDING, _MOST_ROUNDING)
+    both = tf.stack([cos, sin])
+    correction = tf.where(quarter_turn, tf.round(both) - both, 0.0)
+    return tf.unstack(both + tf.stop_gradient(correction), 2)
+
+
 def angles_to_projective_transforms(
     angles: Any, image_height: Any, image_width: Any, name: str | None = None
 ) -> tf.Tensor:
     """`[batch, 8]` transforms that turn images counter-clockwise about their centre.
 
-    `angles` is a scalar or a vector, in radians.
+    `angles` is a scalar or a vector, in radians. Multiples of pi/2 give exact transforms.
     """
     with tf.name_scope(name or "angles_to_projective_transforms"):
         angles = _arguments.as_rows(_arguments.as_float32(angles, "angles"), "angles", [])
         right = _arguments.as_float32(image_width, "image_width") - 1
         bottom = _arguments.as_float32(image_height, "image_height") - 1
-        cos, sin = tf.cos(angles), tf.sin(angles)
+        cos, sin = _cosine_and_sine(angles)
         x_offset = (right - (cos * right - sin * bottom)) / 2
         y_offset = (bottom - (sin * right + cos * bottom)) / 2
         return affine(cos, -sin, x_offset, sin, cos, y_offset)

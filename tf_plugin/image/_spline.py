@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_plugin.image import _arguments
-from tf_plugin.image._arguments import dimensions, with_shape
+from tf_plugin.image._arguments import checked_finite, dimensions, with_shape
 from tf_plugin.image._resample import dense_image_warp, pixel_grid
 
 # Keeps the logarithm and the root's gradient finite at a control point.
@@ -41,7 +41,7 @@ def interpolate_spline(
     """Evaluates the polyharmonic spline through scattered values.
 
     Args:
-        train_points: `[batch, n, d]`. They must differ and not all lie in one hyperplane.
+        train_points: `[batch, n, d]`. Finite, distinct and not all in one hyperplane.
         train_values: `[batch, n, k]`.
         query_points: `[batch, m, d]`.
         order: 1 for the basis r, 2 for the thin plate's r^2 log(r), 3 for r^3, and so on.
@@ -67,6 +67,8 @@ def interpolate_spline(
             query_points, "query_points", [None, None, centres.shape[2]], "[batch, m, d]"
         )
         weight = operand(regularization_weight, "regularization_weight", [], "[]")
+        centres = checked_finite(centres, "train_points")
+        weight = checked_finite(weight, "regularization_weight")
 
         linear = _with_ones(centres)
         _, count, linear_terms = dimensions(linear)
@@ -124,9 +126,8 @@ def sparse_image_warp(
         _, height, width, _ = dimensions(images)
 
         def points(value: Any, name: str, shape: list[Any]) -> tf.Tensor:
-            return with_shape(
-                _arguments.as_floating(value, name), name, shape, "[batch, points, 2]"
-            )
+            value = checked_finite(_arguments.as_floating(value, name), name)
+            return with_shape(value, name, shape, "[batch, points, 2]")
 
         source = points(
             source_control_point_locations, "source_control_point_locations", [None, None, 2]

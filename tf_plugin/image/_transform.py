@@ -173,6 +173,7 @@ def _expanded_size(angles: Any, height: Any, width: Any) -> tf.Tensor:
     if static:
         cos, sin = np.abs(np.cos(known, dtype=float)), np.abs(np.sin(known, dtype=float))
     else:
+        angles = _arguments.checked_finite(angles, "angles")
         cos, sin = (tf.abs(f(tf.cast(angles, tf.float64))) for f in (tf.cos, tf.sin))
         height, width = tf.cast(height, tf.float64), tf.cast(width, tf.float64)
     # Less a little, since a float32 right angle is not quite one.
