@@ -37,7 +37,8 @@ set_target_properties(ops PROPERTIES OUTPUT_NAME tf_plugin_ops INSTALL_RPATH "$O
 target_include_directories(ops SYSTEM PRIVATE ${TF_root}/include)
 target_precompile_headers(ops PRIVATE <tensorflow/core/framework/op_kernel.h>
                           <tensorflow/core/framework/shape_inference.h>)
-target_link_libraries(ops PRIVATE core ${TF_root}/libtensorflow_framework.so.2)
+# The `tensorflow` wheel exports parts of libstdc++ that `tensorflow-cpu` lacks, so that comes first.
+target_link_libraries(ops PRIVATE core -Wl,-lstdc++ ${TF_root}/libtensorflow_framework.so.2)
 
 file(GLOB XLA_SOURCES CONFIGURE_DEPENDS cc/xla/*.cc)
 add_library(xla MODULE ${XLA_SOURCES})
@@ -47,7 +48,8 @@ set_source_files_properties(cc/xla/hosted_kernel.cc PROPERTIES SKIP_UNITY_BUILD_
 set_target_properties(xla PROPERTIES OUTPUT_NAME tf_plugin_xla INSTALL_RPATH "$ORIGIN/../../tensorflow")
 target_include_directories(xla SYSTEM PRIVATE ${TF_root}/include ${TF_root}/include/external/highwayhash
                            ${TF_root}/include/external/farmhash_archive/src)
-target_link_libraries(xla PRIVATE ${TF_root}/libtensorflow_framework.so.2 ${TF_root}/libtensorflow_cc.so.2)
+target_link_libraries(xla PRIVATE -Wl,-lstdc++ ${TF_root}/libtensorflow_framework.so.2
+                      ${TF_root}/libtensorflow_cc.so.2)
 
 pybind11_add_module(_core NO_EXTRAS cc/python/module.cc)
 target_link_libraries(_core PRIVATE core)

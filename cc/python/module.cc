@@ -1,5 +1,6 @@
 // tf_plugin._native._core: the parts of the core that Python reaches without TensorFlow.
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "cc/core/simd/instruction_set.h"
@@ -64,6 +65,23 @@ std::string FaultInParents(const py::array_t<int32_t, py::array::c_style>& paren
   return Forest().Build(parents.data(), 1, parents.size(), false, 0);
 }
 
+// The shape of Tracer in cc/xla/portable_form.h.
+using Tracer = void (*)(const char* request, size_t size, void* reply, void* destination);
+
+// Python raises KeyboardInterrupt on its main thread, and an exception cannot cross XLA. So the
+// tracer gets a thread of its own, and a Ctrl-C waits until XLA has returned.
+uintptr_t TraceOnOwnThread(uintptr_t address) {
+  static Tracer tracer;
+  tracer = reinterpret_cast<Tracer>(address);
+  const Tracer on_own_thread = [](const char* request, size_t size, void* reply,
+                                  void* destination) {
+    const py::gil_scoped_acquire held;  // The caller may or may not hold it.
+    const py::gil_scoped_release released;
+    std::thread(tracer, request, size, reply, destination).join();
+  };
+  return reinterpret_cast<uintptr_t>(on_own_thread);
+}
+
 }  // namespace
 }  // namespace tf_plugin
 
@@ -74,4 +92,6 @@ PYBIND11_MODULE(_core, module) {
   module.def("parse_brackets", &tf_plugin::ParseBracketsToArrays,
              "Parents, sizes, labels, tokens, symbols and bytes used; or ValueError(cause, byte).");
   module.def("fault_in_parents", &tf_plugin::FaultInParents, "Empty for a valid forest.");
+  module.def("trace_on_own_thread", &tf_plugin::TraceOnOwnThread,
+             "From the address of the process's tracer, that of one that runs it on a new thread.");
 }

@@ -1,9 +1,12 @@
+#define EIGEN_USE_THREADS
+
 #include "cc/xla/hosted_kernel.h"
 
 #include <cstring>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "absl/strings/escaping.h"
@@ -12,6 +15,7 @@
 #include "tensorflow/core/lib/strings/proto_serialization.h"
 #include "tensorflow/core/platform/threadpool.h"
 #include "tensorflow/core/public/version.h"
+#include "unsupported/Eigen/CXX11/Tensor"
 
 #include "xla/ffi/api/ffi.h"
 
@@ -106,7 +110,17 @@ class HostDevice : public tf::DeviceBase {
   const tf::DeviceAttributes& attributes() const override { return attributes_; }
   const std::string& name() const override { return attributes_.name(); }
 
+  // TensorFlow's own kernels compute on this, as the warp's does once it is no longer patched.
+  const Eigen::ThreadPoolDevice* eigen_cpu_device() override {
+    if (!eigen_) {
+      const CpuWorkerThreads& threads = *tensorflow_cpu_worker_threads();
+      eigen_.emplace(threads.workers->AsEigenThreadPool(), threads.num_threads);
+    }
+    return &*eigen_;
+  }
+
  private:
+  std::optional<Eigen::ThreadPoolDevice> eigen_;
   tf::Allocator* allocator_;
   tf::DeviceAttributes attributes_;
 };

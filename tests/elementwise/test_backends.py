@@ -133,6 +133,8 @@ def test_calls_never_overlap_unless_the_backend_allows_it():
         ("add(x, 'y')", "", "not a call of an op, a variable or a number"),
         ("less(x, y)", "", "bools are not passed"),
         ("where(c, x, y)", "", "must be a comparison"),
+        ("exp(" + "-" * 980 + "x)", "", "nested too deeply"),
+        ("exp(" + "x+" * 490 + "x)", "", "nested too deeply"),
         ("exp(1)", "", "from 1 to 8 variables"),
         ("exp(" * 999 + "x" + ")" * 999, "", "at most 1000 characters"),
     ],
@@ -287,3 +289,17 @@ def test_mkl():
     }
     backend = Backend.from_symbols("mkl", libraries[0], table, thread_safe=True)
     check_real_library(backend, ["vsAdd", "vsExp", "vsMul", "vsSqrt", "vsMul"])
+
+
+def test_xla_trains_on_a_last_batch_that_is_small_enough_to_be_a_constant():
+    def trained(wrap):
+        keras.utils.set_random_seed(0)
+        parts = [keras.Input([5]), keras.layers.Dense(8, "relu"), keras.layers.Dense(1)]
+        model = wrap(keras.Sequential(parts))
+        model.compile("sgd", "mse", jit_compile=True)
+        model.fit(np.resize(A, (70, 5)), np.resize(B, 70), shuffle=False, verbose=0)
+        return model.get_weights()[0]
+
+    unused = Backend.from_symbols("unused", plain(), {"pow(x, y)": "add4(out, x, y, n)"})
+    fused = trained(lambda model: fuse(model, unused))
+    np.testing.assert_allclose(fused, trained(lambda model: model), atol=1e-6)

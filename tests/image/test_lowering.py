@@ -1,5 +1,8 @@
 """What warps become under XLA, inside `portable()` and in TFLite."""
 
+import signal
+import threading
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -10,6 +13,7 @@ from tests.image import reference
 from tests.image.reference import IDENTITY, identity_but
 from tests.processes import run_python
 from tf_plugin import image
+from tf_plugin._native import lowering
 
 IMAGES = tf.constant(np.random.default_rng(0).random((2, 6, 7, 3), np.float32))
 
@@ -191,3 +195,22 @@ def test_warps_run_as_tflite_built_ins():
     for actual, wanted in zip(floats, expected, strict=True):
         reference.assert_matches(actual, wanted, 1e-5)
     reference.assert_matches(as_bytes, expected[1], 2.01 / 255)
+
+
+@pytest.mark.usefixtures("as_off_the_cpu")
+def test_ctrl_c_while_xla_traces_is_a_keyboard_interrupt_and_the_function_still_works(monkeypatch):
+    trace = lowering._trace
+
+    def interrupted(node):
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        return trace(node)
+
+    row = tf.constant([1.0, 2, 3], shape=[1, 1, 3, 1])
+    native = tf.function(lambda x: image.transform(x, [1, 0, 1, 0, 1, 0, 0, 0]))
+    graph = native.get_concrete_function(row)
+    compiled = tf.function(lambda x: graph(x), jit_compile=True)
+    monkeypatch.setattr(lowering, "_trace", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        compiled(row)
+    monkeypatch.setattr(lowering, "_trace", trace)
+    assert compiled(row).numpy().ravel().tolist() == [2, 3, 0]

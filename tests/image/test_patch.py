@@ -64,8 +64,7 @@ def test_is_safe_late_twice_and_to_undo():
     assert stock(fill=100.0, mode="CONSTANT")[3] == 70
     assert derivatives()[1] is None
     assert not keras.layers.RandomZoom(0.1).supports_jit
-    with pytest.raises(tf.errors.InvalidArgumentError, match="patch_tensorflow"):
-        tf.function(stock, jit_compile=True)()
+    assert tf.function(stock, jit_compile=True)().numpy().tolist() == STOCK
     with pytest.raises(ValueError, match="No pfor vectorization"):
         tf.vectorized_map(stock, tf.stack([ROW, ROW]), fallback_to_while_loop=False)
 
@@ -144,5 +143,15 @@ def test_keras_augmentation_keeps_xla_and_trains():
     finally:
         image.unpatch_tensorflow()
     assert model.jit_compile
+    # What XLA has compiled, and what it has yet to, then run the stock kernel.
+    assert model.fit(x[:31], x[:31, 0, 0], verbose=0).history["loss"][0] < losses[0] / 10
+    assert model.fit(x, x[:, 0, 0], verbose=0).history["loss"][0] < losses[0] / 10
     assert losses[-1] < losses[0] / 10
     assert (first.get_weights()[0] != before).all()
+
+
+@pytest.mark.usefixtures("patched", "as_off_the_cpu")
+def test_other_devices_cannot_compile_the_stock_op_once_the_patch_is_undone():
+    image.unpatch_tensorflow()
+    with pytest.raises(tf.errors.InvalidArgumentError, match="patch_tensorflow"):
+        tf.function(lambda: stock(), jit_compile=True)()

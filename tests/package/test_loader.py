@@ -1,12 +1,15 @@
 """A library that cannot be used is an ImportError that names the cure."""
 
+import re
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import tensorflow as tf
 
 from tests.processes import run_python
-from tf_plugin._native import loader
+from tf_plugin._native import libraries, loader
 
 REBUILD = "pip install --no-build-isolation"
 
@@ -37,3 +40,13 @@ def test_an_unknown_instruction_set():
     assert (
         "ImportError: TF_PLUGIN_SIMD must be one of baseline, neon, avx2, avx512" in result.stderr
     )
+
+
+@pytest.mark.parametrize("name", ["ops", "xla"])
+def test_no_part_of_libstdcxx_is_taken_from_tensorflow(name):
+    """`tensorflow-cpu` would lack it. What comes from libstdc++ itself has a version."""
+    library = Path(libraries.core.__file__).with_name(f"libtf_plugin_{name}.so")
+    symbols = subprocess.check_output(["nm", "-D", "--undefined-only", library], text=True).split()
+    standard = [symbol for symbol in symbols if re.match("_Z(N|NK|TV|TI|TT)?N?S[tsaiod]", symbol)]
+    assert standard
+    assert [symbol for symbol in standard if "@" not in symbol] == []

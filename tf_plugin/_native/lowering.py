@@ -6,7 +6,6 @@ the CPU, or to compile a trace of the op's portable form.
 
 import ctypes
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import tensorflow as tf
@@ -46,8 +45,11 @@ def register_lowering(
     An op that updates variables has no `lowering`, and compiles for the CPU alone.
     """
     register = libraries.xla.TfPluginRegisterLowering
-    register.argtypes, register.restype = [ctypes.c_char_p, ctypes.c_char_p, _Tracer], ctypes.c_bool
-    if register(op_type.encode(), constant_input and constant_input.encode(), _answer):
+    register.argtypes, register.restype = (
+        [ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p],
+        ctypes.c_bool,
+    )
+    if register(op_type.encode(), constant_input and constant_input.encode(), _TRACER):
         _lowerings[op_type] = lowering, prefers_portable
 
 
@@ -92,9 +94,11 @@ def _trace(node: Any) -> bytes:
 def _answer(request: int, size: int, reply: Any, destination: int) -> None:
     try:
         node = tf.compat.v1.NodeDef.FromString(ctypes.string_at(request, size))
-        # XLA may be compiling on the caller's thread, where scopes apply and tapes are stopped.
-        with ThreadPoolExecutor(1) as fresh_thread:
-            ok, message = True, fresh_thread.submit(_trace, node).result()
+        ok, message = True, _trace(node)
     except Exception as error:  # It cannot cross C, so the kernel raises it as its own.
         ok, message = False, f"{type(error).__name__}: {error}".encode()
     reply(destination, ok, message, len(message))
+
+
+# XLA may be compiling on the caller's thread, where scopes apply and tapes are stopped.
+_TRACER = libraries.core.trace_on_own_thread(ctypes.cast(_answer, ctypes.c_void_p).value)

@@ -120,9 +120,14 @@ def parse(text: str) -> Pattern:
     if not isinstance(text, str) or len(text) > MOST_CHARACTERS:
         raise ValueError(f"it must be a string of at most {MOST_CHARACTERS} characters")
     try:
-        tree = ast.parse(text.strip(), mode="eval").body
-    except (SyntaxError, RecursionError, MemoryError) as error:
-        raise ValueError(str(error.args[0] if error.args else "it is nested too deeply")) from None
+        return _checked(text, ast.parse(text.strip(), mode="eval").body)
+    except SyntaxError as error:
+        raise ValueError(error.msg) from None
+    except (RecursionError, MemoryError):
+        raise ValueError("it is nested too deeply") from None
+
+
+def _checked(text: str, tree: ast.expr) -> Pattern:
     if not isinstance(tree, ast.Call):
         raise ValueError('it must be a call of an op, such as "add(x, y)"')
     variables: list[str] = []

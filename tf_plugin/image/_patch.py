@@ -2,9 +2,7 @@
 
 import contextlib
 import ctypes
-import functools
 import threading
-from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -37,10 +35,7 @@ def patch_tensorflow() -> None:
     with _lock, contextlib.ExitStack() as undo:
         if _undo:
             return
-        lower, prefers = (
-            functools.partial(_while_patched, f) for f in (lower_warp, is_translation)
-        )
-        _native.register_lowering(_STOCK_OP, lower, "output_shape", prefers)
+        _native.register_lowering(_STOCK_OP, _lower, "output_shape", _prefers_portable)
         undo.callback(_compat.replace_image_op_gradient(_STOCK_OP, sampling_gradient))
         undo.callback(_compat.register_vectorizer(_STOCK_OP, vectorize_warp))
         for layer in _LAYERS:
@@ -64,10 +59,17 @@ def _switch_kernel(on: bool) -> None:
     _native.libraries.kernels.TfPluginPatchStockWarp(ctypes.c_bool(on))
 
 
-def _while_patched(function: Callable[..., Any], *arguments: Any) -> Any:
-    if not _undo:  # An XLA kernel cannot be unregistered.
-        raise ValueError(f"{_STOCK_OP} compiles only while `patch_tensorflow()` is in force")
-    return function(*arguments)
+# An XLA kernel cannot be unregistered. After the patch is undone, it calls the stock CPU kernel.
+def _prefers_portable(*arguments: Any) -> bool:
+    return bool(_undo) and is_translation(*arguments)
+
+
+def _lower(*arguments: Any) -> Any:
+    if not _undo:
+        raise ValueError(
+            f"Off the CPU, {_STOCK_OP} compiles only while `patch_tensorflow()` is in force"
+        )
+    return lower_warp(*arguments)
 
 
 def _supports_jit(layer: Any) -> bool:
