@@ -90,6 +90,8 @@ def test_gradients_are_as_in_tensorflow_and_so_is_the_portable_form(name):
     expected = value_and_gradients(STOCK[name], inputs)
     for actual in (graph(*inputs), tf.function(lambda *x: graph(*x), jit_compile=True)(*inputs)):
         for ours, theirs in zip(actual, expected, strict=True):
+            if name == "pow":  # The slope of x**0 at 0 is 0, where TensorFlow gives NaN.
+                ours, theirs = ours[1:], theirs[1:]
             np.testing.assert_allclose(ours, theirs, rtol=1e-11, atol=1e-15)
 
 

@@ -39,6 +39,7 @@ constexpr bool kQuick = false, kSlow = true;
   X(add, 2, kQuick, hn::Add(x, y))                                                     \
   X(subtract, 2, kQuick, hn::Sub(x, y))                                                \
   X(multiply, 2, kQuick, hn::Mul(x, y))                                                \
+  X(multiply_no_nan, 2, kQuick, hn::IfThenZeroElse(hn::Eq(y, zero), hn::Mul(x, y)))    \
   X(divide, 2, kQuick, hn::Div(x, y))                                                  \
   X(divide_no_nan, 2, kQuick, hn::IfThenZeroElse(hn::Eq(y, zero), hn::Div(x, y)))      \
   X(squared_difference, 2, kQuick, hn::Mul(hn::Sub(x, y), hn::Sub(x, y)))              \
