@@ -23,12 +23,15 @@ $(VENV)/.tools:
 	$(BIN)/python -m pip install '$(TENSORFLOW)' 'scikit-build-core>=1.2' 'pybind11>=3' cmake ninja
 	touch $@
 
+probed = $(BIN)/python -c 'from build_deps.probe import probe; print(probe()["$(1)"])'
 install_with = PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m pip install --quiet \
 	--no-build-isolation --config-settings=build-dir="$(abspath $(VENV))/build" --editable '.[$(1)]'
 
 $(VENV)/.installed: $(VENV)/.tools $(BUILD_INPUTS)
 	@echo "Compiling the kernels; the first build takes a few minutes."
 	$(call install_with,$(EXTRAS))
+	@# The tests try Keras 2. With its dependencies, it would replace tensorflow-cpu by tensorflow.
+	$(BIN)/python -m pip install --quiet --no-deps "tf_keras==$$($(call probed,minor)).*"
 	touch $@
 
 # The peers are large, so only the benchmarks install them.
@@ -71,14 +74,15 @@ bazel-test: $(VENV)/.tools
 SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all \
 	-DTF_PLUGIN_CACHE_MEGABYTES=0
 FUZZ_SECONDS ?= 600
-core_tests = $(MAKE) -j2 -f build_deps/core_tests.mk OUT=build/$@ HIGHWAY="$$($(BIN)/python -c \
-	'from build_deps.probe import probe; print(probe()["highway"])')"
+core_tests = $(MAKE) -j2 -f build_deps/core_tests.mk OUT=build/$@ HIGHWAY="$$($(call probed,highway))"
 
 core-test: $(VENV)/.tools
 	$(core_tests) test EXTRA=-O1
 
 sanitize: $(VENV)/.tools
 	$(core_tests) test EXTRA="$(SANITIZERS)"
+	@# ThreadSanitizer cannot be combined with the others.
+	$(core_tests) test OUT=build/sanitize-threads EXTRA="-O1 -g -fsanitize=thread"
 
 # Calls of a backend's functions go through one signature on purpose.
 fuzz: $(VENV)/.tools

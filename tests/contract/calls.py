@@ -1,4 +1,4 @@
-"""One small valid call of each raw op."""
+"""One valid call of each raw op."""
 
 import inspect
 
@@ -6,6 +6,8 @@ import numpy as np
 import tensorflow as tf
 
 from tf_plugin import raw_ops
+
+_VARIABLES = "var", "mean_square", "velocity"
 
 
 def ramp(*shape):
@@ -53,6 +55,30 @@ def valid_calls():
             "region": region,
         },
     }
+
+
+def large_calls():
+    """The same, large enough for the thread pool, and for blocks that the memory cache keeps."""
+    calls, nodes, units = valid_calls(), 2047, 24
+    images = {"images": ramp(2, 90, 90, 3), "upstream": ramp(2, 90, 90, 3)}
+    points = {**images, "coordinates": 45 + 50 * ramp(2, 8100, 2), "upstream": ramp(2, 8100, 3)}
+    trees = dict.fromkeys(["x", "h", "c", "h_gradient", "c_gradient"], ramp(nodes, units))
+    trees |= {"parents": (np.arange(nodes, dtype=np.int32) - 1) // 2, "bias": ramp(4 * units)}
+    trees |= {"kernel": ramp(units, 4 * units) / 9, "gates": ramp(nodes, 4 * units) / 2}
+    trees |= {"recurrent_kernel": ramp(2 * units, 5 * units) / 9}
+    for name, arguments in calls.items():
+        if "Apply" in name:
+            larger = {key: [tf.Variable(ramp(3, 40_000) ** 2)] for key in _VARIABLES}
+            larger["grad"] = [ramp(len(arguments["grad"][0]), 40_000)]
+        elif "Tree" in name:
+            larger = trees
+        else:
+            larger = (
+                points if "Resample" in name else {**images, "output_shape": np.int32([90, 90])}
+            )
+            larger |= {"inputs": [ramp(1000, 100), ramp(100)]}
+        arguments |= {key: larger[key] for key in arguments if key in larger}
+    return calls
 
 
 def variables_of(arguments):

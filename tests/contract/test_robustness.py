@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.contract.calls import call, valid_calls, variables_of
+from tests.contract.calls import call, large_calls, valid_calls, variables_of
 from tf_plugin import image, raw_ops
 
 every_op = pytest.mark.parametrize("name", raw_ops.__all__)
@@ -79,14 +79,15 @@ def test_a_spoiled_call_works_or_raises_and_then_changes_nothing(name):
 
 @every_op
 @pytest.mark.parametrize("jit_compile", [False, True])
-def test_many_threads_give_what_one_does(name, jit_compile):
-    alone, shared = valid_calls()[name], valid_calls()[name]
+@pytest.mark.parametrize(("calls", "count"), [(valid_calls, 200), (large_calls, 24)])
+def test_many_threads_give_what_one_does(name, jit_compile, calls, count):
+    alone, shared = calls()[name], calls()[name]
     # Every step is the same, so their order does not matter.
-    expected = [call(name, alone) for _ in range(201)][-1]
+    expected = [call(name, alone) for _ in range(count + 1)][-1]
     function = tf.function(lambda: call(name, shared), jit_compile=jit_compile)
     function.get_concrete_function()
     with concurrent.futures.ThreadPoolExecutor(8) as pool:
-        results = [*pool.map(lambda _: function(), range(200)), function()]
+        results = [*pool.map(lambda _: function(), range(count)), function()]
     for result in results[-1:] if variables_of(shared) else results:
         for ours, theirs in zip(result, expected, strict=True):
             np.testing.assert_allclose(ours, theirs, rtol=1e-6, atol=1e-6)
@@ -124,8 +125,9 @@ class MallocInfo(ctypes.Structure):
 
 
 @pytest.mark.parametrize("jit_compile", [False, True])
-def test_100_000_steps_leak_nothing(jit_compile):
-    calls, mallinfo = valid_calls(), ctypes.CDLL(None).mallinfo
+@pytest.mark.parametrize(("make_calls", "count"), [(valid_calls, 10_000), (large_calls, 20)])
+def test_many_steps_leak_nothing(jit_compile, make_calls, count):
+    calls, mallinfo = make_calls(), ctypes.CDLL(None).mallinfo
     mallinfo.restype = MallocInfo
 
     @tf.function(jit_compile=jit_compile)
@@ -146,13 +148,15 @@ def test_100_000_steps_leak_nothing(jit_compile):
                 total += tf.reduce_sum(tf.cast(call(name, varying)[0], tf.float32))
         return total
 
-    steps = tf.constant(10_000)
+    steps = tf.constant(count)
     run(steps)
     before = mallinfo()
     assert np.isfinite([run(steps) for _ in range(10)]).all()
     after = mallinfo()
-    # The least that malloc hands out, once a step, would be 3.2 MB.
-    assert ctypes.c_int(after.used + after.mapped - before.used - before.mapped).value < 2_000_000
+    # Once a step, the least that malloc hands out would make 3.2 MB of the small calls. The least
+    # that the cache keeps would make 26 MB of the large ones, whose overlap may grow it a little.
+    grown = ctypes.c_int(after.used + after.mapped - before.used - before.mapped).value
+    assert grown < (2_000_000 if make_calls is valid_calls else 10_000_000)
 
 
 @pytest.mark.skipif("TF_PLUGIN_LARGE_TESTS" not in os.environ, reason="it needs 9 GB")
