@@ -4,28 +4,21 @@ from typing import Any
 
 import keras
 
+from tf_plugin import _compat
 
-class WrapperModel(keras.Model):
-    original: keras.Layer
 
+class WrapperModel(_compat.ProxyModel):
     def __init__(self, original: keras.Layer, **arguments: Any) -> None:
-        # The original casts its own inputs.
-        super().__init__(**{**arguments, "autocast": False})
-        self.original = original
-        self.built = inputs_of(original) is not None
+        super().__init__(original, **arguments)
+        _compat.rename_where_names_clash(WrapperModel)
 
-    def build(self, input_shape: Any) -> None:
-        self.built = True  # The original builds itself when it is called.
+    def _call_original(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        raise NotImplementedError
 
-    def get_build_config(self) -> Any:
-        # Keras restores the optimizer of a built model only, and may build the original late.
-        return super().get_build_config() or ({"input_shape": None} if self.built else None)
-
-    def compute_output_spec(self, inputs: Any, *others: Any, **keywords: Any) -> Any:
-        return self.original(inputs, *others, **keywords)
-
-    def compute_mask(self, inputs: Any, previous_mask: Any) -> None:
-        """The original has set the masks of the outputs."""
+    def call(self, inputs: Any, *others: Any, training: bool | None = None, **keywords: Any) -> Any:
+        outputs = self._call_original((inputs, *others), with_training(keywords, training))
+        self._restore_late_weights()
+        return outputs
 
     def save(self, *arguments: Any, **keywords: Any) -> None:
         self.get_config()  # Keras empties the file before it asks, and this may refuse.
@@ -40,7 +33,7 @@ class WrapperModel(keras.Model):
         **keywords: Any,
     ) -> None:
         """As Keras's, with the original's inputs as the default signature."""
-        if input_signature is None and (inputs := inputs_of(self.original)) is not None:
+        if input_signature is None and (inputs := inputs_of(self)) is not None:
             input_signature = [inputs]
         super().export(filepath, format, verbose, input_signature, **keywords)
 
@@ -53,7 +46,13 @@ class WrapperModel(keras.Model):
         return cls(**{**config, "original": original})
 
 
+def with_training(keywords: dict[str, Any], training: bool | None) -> dict[str, Any]:
+    """Passing None would displace the default of a layer whose default is True."""
+    return keywords if training is None else {**keywords, "training": training}
+
+
 def inputs_of(layer: keras.Layer) -> Any:
+    layer = _compat.innermost(layer)
     if isinstance(layer, keras.Sequential):
         return getattr(layer, "inputs", [None])[0]
     return layer.input if isinstance(layer, keras.Function) else None

@@ -70,3 +70,19 @@ def test_bad_arguments():
         check(tf.argmax, X)
     with pytest.raises(ValueError, match="`skip` must be among"):
         check(tf.abs, X, skip=["xla"])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_an_op_that_rounds_to_float32_inside_is_judged_as_float32(dtype):
+    def sine(factor):
+        op = custom_op("tests>sine32", numpy=True, shape=lambda x: x)(
+            lambda x: np.sin(x.astype(np.float32))
+        )
+        op.gradient(lambda op, upstream: factor * upstream * tf.cos(op.inputs[0]))
+        return op
+
+    right = sine(1.0)
+    for function in (right, lambda x: 0.3 * right(x) + x):
+        assert "finite differences" not in verdicts(check(function, X.astype(dtype)))
+    with pytest.raises(AssertionError, match=r"finite differences .* FAILED"):
+        check(sine(1.1), X.astype(dtype))

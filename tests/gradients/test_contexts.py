@@ -135,3 +135,30 @@ def test_a_rule_for_a_variables_handle_refuses_export():
     ):
         tf.saved_model.save(module, folder)
     assert "takes a variable's handle" in str(raised.value.__cause__)
+
+
+@pytest.mark.parametrize(
+    "context", [x for x in CONTEXTS if "Export" not in x and "Session" not in x]
+)
+def test_a_rule_may_read_a_variable_and_a_large_constant(context):
+    gain, table = tf.Variable(3.0), tf.fill([1000], 10.0)
+
+    def rule(op, upstream):
+        return upstream * gain * table[0]
+
+    for run in CONTEXTS[context]:
+        with override({"Floor": rule}):
+            np.testing.assert_allclose(run(tf.floor, X), [30, 30])
+
+
+@pytest.mark.parametrize("place", [contexts.inside, contexts.outside])
+def test_a_rule_may_read_a_variable_in_nested_control_flow(place):
+    gain = tf.Variable(3.0)
+
+    def branch(x):
+        return tf.cond(
+            x[0] < 0, lambda: tf.cond(x[1] > 0, lambda: tf.floor(x), lambda: x), lambda: x
+        )
+
+    with override({"Floor": lambda op, upstream: upstream * gain}):
+        np.testing.assert_allclose(place(contexts.in_loop)(branch, X), [3, 3])

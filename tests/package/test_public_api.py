@@ -5,7 +5,7 @@ import inspect
 from pathlib import Path
 
 import tf_plugin
-from tf_plugin.elementwise import _explanation, _fuse, _verify
+from tf_plugin.elementwise import _explanation, _fused_function, _fused_keras, _verify
 from tf_plugin.gradients import _check, _override, _scoped_model
 
 # Their constructors are not public.
@@ -14,8 +14,8 @@ UNNAMED_RESULTS = {
     "scope of override": _override.Scope,
     "model of with_overrides": _scoped_model.OverriddenModel,
     "row of Report": _check.Row,
-    "function of fuse": _fuse.FusedFunction,
-    "model of fuse": _fuse.FusedModel,
+    "function of fuse": _fused_function.FusedFunction,
+    "model of fuse": _fused_keras.FusedModel,
     "row of Explanation": _explanation.Row,
     "row of Verification": _verify.Result,
 }

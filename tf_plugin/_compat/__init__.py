@@ -1,18 +1,25 @@
 """Every private TensorFlow or Keras name that the package uses."""
 
+from tf_plugin._compat.environment import (
+    LEGACY_KERAS,
+    CheckedLayer,
+    check_environment,
+    is_from_legacy_keras,
+)
 from tf_plugin._compat.graph_optimizer import GraphOptimizer, export_to_v1_train
-from tf_plugin._compat.interception import intercepting
+from tf_plugin._compat.interception import Interception
 from tf_plugin._compat.interceptor import current as current_interceptor
 from tf_plugin._compat.interceptor import suspended as not_intercepting
 from tf_plugin._compat.keras_activations import activation_patches
+from tf_plugin._compat.keras_calls import NOTES, diverted_losses, in_stateless_call, settings_of
 from tf_plugin._compat.keras_internals import (
     JointOptimizer,
     allow_uneven_replicas,
-    get_mask,
     keras_is_choosing_jit,
     set_mask,
-    take_added_losses,
 )
+from tf_plugin._compat.keras_names import rename_where_names_clash
+from tf_plugin._compat.keras_proxy import ProxyModel, innermost
 from tf_plugin._compat.markers import attach_gradient
 from tf_plugin._compat.op_view import (
     Op,
@@ -26,6 +33,7 @@ from tf_plugin._compat.op_view import (
     with_tensors,
 )
 from tf_plugin._compat.order import in_order
+from tf_plugin._compat.patches import SharedPatches
 from tf_plugin._compat.placement import (
     accelerator_type,
     caller_device_type,
@@ -36,6 +44,7 @@ from tf_plugin._compat.placement import (
     trace_apart_for_the_cpu,
 )
 from tf_plugin._compat.rebuild import CALLS, CONTROL_FLOW, Replacement, call_copy, rewrite
+from tf_plugin._compat.seeds import AtomicSeedGenerator
 from tf_plugin._compat.stock_gradients import replace_image_op_gradient
 from tf_plugin._compat.tensorflow_internals import (
     Batched,
@@ -55,11 +64,18 @@ from tf_plugin._compat.tensorflow_internals import (
 __all__ = [
     "CALLS",
     "CONTROL_FLOW",
+    "LEGACY_KERAS",
+    "NOTES",
+    "AtomicSeedGenerator",
     "Batched",
+    "CheckedLayer",
     "GraphOptimizer",
+    "Interception",
     "JointOptimizer",
     "Op",
+    "ProxyModel",
     "Replacement",
+    "SharedPatches",
     "accelerator_type",
     "activation_patches",
     "allow_uneven_replicas",
@@ -67,19 +83,22 @@ __all__ = [
     "autographed",
     "call_copy",
     "caller_device_type",
+    "check_environment",
     "current_interceptor",
     "determinism_required",
     "device_type",
+    "diverted_losses",
     "export_to_v1_train",
     "exporting",
     "forbid_export",
     "forget_kernels",
-    "get_mask",
     "has_kernel",
     "has_own_gradient",
     "in_order",
-    "intercepting",
+    "in_stateless_call",
+    "innermost",
     "is_differentiable",
+    "is_from_legacy_keras",
     "is_module",
     "is_op_type",
     "keeps_plain_derivative",
@@ -89,13 +108,14 @@ __all__ = [
     "op_types",
     "register_vectorizer",
     "registered_gradient",
+    "rename_where_names_clash",
     "replace_image_op_gradient",
     "rewrite",
     "run_unrecorded",
     "scope_device",
     "scoped_name",
     "set_mask",
-    "take_added_losses",
+    "settings_of",
     "tape_is_recording",
     "trace_apart_for_the_cpu",
     "tracing_for_xla",

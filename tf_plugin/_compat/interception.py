@@ -7,7 +7,7 @@ untouched. They go where TensorFlow looks a name up on every call.
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -21,7 +21,7 @@ from tensorflow.python.ops import array_ops, custom_gradient, gradients_util
 from tensorflow.python.ops.parallel_for import pfor
 from tensorflow.python.util import tf_decorator
 
-from tf_plugin._compat import interceptor, rebuild
+from tf_plugin._compat import interceptor, rebuild, trace_limit
 from tf_plugin._compat.interceptor import Interceptor
 from tf_plugin._compat.op_view import Op, eager_op, graph_op, with_tensors
 from tf_plugin._compat.patches import Overlay, SharedPatches
@@ -30,10 +30,38 @@ Function = Callable[..., Any]
 _RECORDED = "_tf_plugin_recorded"
 
 
-@contextlib.contextmanager
-def intercepting(active: Interceptor) -> Iterator[None]:
-    with _hooks.installed(), interceptor.using(active):
-        yield
+class Interception(interceptor.Period):
+    """A period with an interceptor, in which the hooks, and any other `patches`, are in place."""
+
+    def __init__(
+        self,
+        active: Interceptor,
+        ended: list[Any] | None = None,
+        patches: Sequence[SharedPatches] = (),
+    ) -> None:
+        super().__init__(active, ended)
+        self._patches = _hooks, *patches
+
+    def __enter__(self) -> None:
+        try:
+            for patches in self._patches:
+                patches.hold(self)
+            super().__enter__()
+        except BaseException:
+            self._close()
+            raise
+
+    def __exit__(self, *exception: Any) -> None:
+        try:
+            self._close()
+        except BaseException:  # An interrupt. Closing again is harmless, and finishes the work.
+            self._close()
+            raise
+
+    def _close(self) -> None:
+        super().__exit__()
+        for patches in self._patches:
+            patches.release(self)
 
 
 def _hook(replacement: Function) -> Callable[[Function], Function]:
@@ -137,7 +165,7 @@ def _custom_gradient(active: Interceptor, stock: Function, f: Function, *rest: A
             return result, gradient
 
         def recompute(*upstream: Any, **variables: Any) -> Any:
-            with intercepting(active):
+            with Interception(active):
                 return gradient(*upstream, **variables)
 
         return result, tf_decorator.make_decorator(gradient, recompute)
@@ -149,35 +177,43 @@ def _custom_gradient(active: Interceptor, stock: Function, f: Function, *rest: A
 class _Trace:
     """What a function's graph remembers of the interceptor that it was made under."""
 
-    interceptor: Interceptor  # Also keeps alive whatever its key refers to.
+    key: Any
     counts: dict[Any, int]
     credited: bool = True  # By the tracing itself, until the first call.
 
 
 def _cache_key(active: Interceptor, stock: Function, *arguments: Any) -> Any:
     key = stock(*arguments)
-    return key._replace(context=(key.context, active.key))
+    return key._replace(context=trace_limit.Keyed(key.context, active.key))
 
 
 def _trace(active: Interceptor, stock: Function, *arguments: Any) -> ConcreteFunction:
     before = active.tally()
     function = stock(*arguments)
-    function.graph._tf_plugin_trace = _Trace(active, active.tally() - before)
+    function.graph._tf_plugin_trace = _Trace(active.key, active.tally() - before)
     return function
+
+
+def _new_trace(active: Interceptor, stock: Function, *arguments: Any) -> ConcreteFunction:
+    options = arguments[-1]
+    if options.function_cache is not None:
+        trace_limit.make_room_in_cache(options.function_cache, active.key, options.name)
+    return _trace(active, stock, *arguments)
 
 
 def _call(
     active: Interceptor, stock: Function, function: Any, tensor_inputs: Any, captured_inputs: Any
 ) -> Any:
     trace = getattr(function.graph, "_tf_plugin_trace", None)
-    if trace is None or trace.interceptor.key != active.key:
+    if trace is None or trace.key != active.key:
         copies = vars(function).setdefault("_tf_plugin_copies", {})
         if active.key not in copies:
             count, copy = len(tensor_inputs) + len(captured_inputs), None
             if rebuild.affected(function, active):
                 copy = _trace(active, rebuild.rebuild, function, count)
-            copies[active.key] = copy, active  # The interceptor keeps the key's objects alive.
-        copy, _ = copies[active.key]
+            copies[active.key] = copy
+            trace_limit.make_room(copies, tf.compat.as_str(function.name))
+        copy = copies[active.key]
         function, trace = (function, None) if copy is None else (copy, copy.graph._tf_plugin_trace)
     if trace is not None:
         if not trace.credited:
@@ -207,6 +243,6 @@ _hooks = SharedPatches(
     (custom_gradient, "_eager_mode_decorator", _hook(_custom_gradient)),
     (custom_gradient, "_graph_mode_decorator", _hook(_custom_gradient)),
     (function_context, "make_function_context", _hook(_cache_key)),
-    (tracing_compilation, "_create_concrete_function", _hook(_trace)),
+    (tracing_compilation, "_create_concrete_function", _hook(_new_trace)),
     (ConcreteFunction, "_call_flat", _hook(_call)),
 )

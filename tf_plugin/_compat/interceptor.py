@@ -1,9 +1,8 @@
 """Who, if anyone, is to be shown the ops that the current thread runs."""
 
 import collections
-import contextlib
 import threading
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from typing import Any, Protocol
 
 import tensorflow as tf
@@ -32,23 +31,43 @@ class Interceptor(Protocol):
         """Adds to the tally; counts may be negative."""
 
 
+class Period:
+    """While it is open, the thread that opened it has this interceptor, or none.
+
+    To close it takes one step that no interrupt can split: adding anything to `ended`. Periods may
+    close in any order, as those of generators do.
+    """
+
+    def __init__(self, interceptor: Interceptor | None, ended: list[Any] | None = None) -> None:
+        self.interceptor, self.ended = interceptor, [] if ended is None else ended
+        self.outer: Period | None = None
+
+    def __enter__(self) -> None:
+        thread = threading.current_thread()
+        self.outer = _innermost(thread)
+        setattr(thread, _ATTRIBUTE, self)
+
+    def __exit__(self, *exception: Any) -> None:
+        self.ended.append(True)
+        thread = threading.current_thread()
+        setattr(thread, _ATTRIBUTE, _innermost(thread))
+
+
+def _innermost(thread: threading.Thread) -> Period | None:
+    period: Period | None = getattr(thread, _ATTRIBUTE, None)
+    while period is not None and period.ended:
+        period = period.outer
+    return period
+
+
 def current() -> Interceptor | None:
-    return getattr(threading.current_thread(), _ATTRIBUTE, None)
+    period = _innermost(threading.current_thread())
+    return None if period is None else period.interceptor
 
 
-def hand_to(thread: threading.Thread, interceptor: Interceptor | None) -> None:
-    setattr(thread, _ATTRIBUTE, interceptor)
+def hand_to(thread: threading.Thread, interceptor: Interceptor) -> None:
+    setattr(thread, _ATTRIBUTE, Period(interceptor))
 
 
-@contextlib.contextmanager
-def using(interceptor: Interceptor | None) -> Iterator[None]:
-    thread, previous = threading.current_thread(), current()
-    hand_to(thread, interceptor)
-    try:
-        yield
-    finally:
-        hand_to(thread, previous)
-
-
-def suspended() -> contextlib.AbstractContextManager[None]:
-    return using(None)
+def suspended() -> Period:
+    return Period(None)

@@ -17,17 +17,6 @@ def set_mask(tensor: tf.Tensor, mask: tf.Tensor) -> None:
     tensor._keras_mask = mask
 
 
-def get_mask(tensor: Any) -> tf.Tensor | None:
-    return getattr(tensor, "_keras_mask", None)
-
-
-def take_added_losses(layer: keras.Layer) -> list[tf.Tensor]:
-    """Removes those that the last call of the layer, and of those in it, gave to `add_loss`."""
-    losses = [loss for each in layer._flatten_layers() for loss in each._get_own_losses()]
-    layer._clear_losses()
-    return losses
-
-
 def keras_is_choosing_jit() -> bool:
     """Whether the caller is part of how Keras settles `jit_compile="auto"`."""
     return is_called_from(keras.Model._resolve_auto_jit_compile.__code__)

@@ -78,8 +78,29 @@ def _run(marker: Marker, outputs: Tensors, inputs: Tensors, upstream: Sequence[A
             return None if output.dtype == tf.resource else tf.zeros_like(output)
         return tf.convert_to_tensor(gradient)
 
+    if not tf.executing_eagerly():
+        _capture_through_outer_graphs(tf.compat.v1.get_default_graph())
     with interceptor.suspended():
         return list(marker.backward(outputs, inputs, list(map(dense, upstream, outputs))))
+
+
+def _capture_through_outer_graphs(graph: Any) -> None:
+    """The gradient of a `cond` or loop may capture only from the graph right around it.
+
+    A rule may read an eager tensor or a variable, so those are taken through each graph in turn.
+    """
+    if not hasattr(graph, "_forward_graph"):
+        return
+    _capture_through_outer_graphs(graph.outer_graph)
+    weak_graph = weakref.ref(graph)
+
+    def capture(tensor: tf.Tensor, *arguments: Any, **keywords: Any) -> tf.Tensor:
+        inner: Any = weak_graph()
+        if isinstance(tensor, ops.EagerTensor) and inner.outer_graph.building_function:
+            tensor = inner.outer_graph.capture(tensor)
+        return type(inner).capture(inner, tensor, *arguments, **keywords)
+
+    graph.capture = capture
 
 
 def _insert(marker: Marker, tensors: Tensors) -> list[tf.Tensor]:

@@ -1,15 +1,14 @@
 """Orders a graph's ops, since taking a loop's gradient upsets the graph's own order."""
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
-import tensorflow as tf
+T = TypeVar("T")
 
 
-def in_order(
-    ops: Sequence[tf.Operation], needs: Callable[[tf.Operation], Iterable[tf.Operation]]
-) -> list[tf.Operation]:
+def in_order(ops: Sequence[T], needs: Callable[[T], Iterable[T]]) -> list[T]:
     """`ops` and all that they need, each after what it needs."""
-    ordered: dict[tf.Operation, None] = {}
+    ordered: dict[T, None] = {}
     pending, started = list(reversed(ops)), set()
     while pending:
         if (op := pending[-1]) in started:

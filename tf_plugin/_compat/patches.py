@@ -1,9 +1,9 @@
 """Changes to other packages' attributes that last only while some thread needs them."""
 
-import contextlib
 import inspect
 import threading
-from collections.abc import Callable, Iterator
+import weakref
+from collections.abc import Callable
 from typing import Any
 
 
@@ -20,30 +20,36 @@ class Overlay:
 class SharedPatches:
     """Each patch is (owner, attribute, a function from the stock value to its replacement).
 
-    They reach every thread, so a replacement must act as the stock value does on the others.
+    They reach every thread, so a replacement must act as the stock value does on the others. If an
+    interrupt cuts `hold` or `release` short, the next call of either finishes its work.
     """
 
     def __init__(self, *patches: tuple[Any, str, Callable[[Any], Any]]) -> None:
         self._patches = patches
-        self._lock = threading.Lock()
-        self._users = 0
-        self._undo = contextlib.ExitStack()
+        self._lock = threading.RLock()
+        self._holders: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._swaps: list[tuple[Any, str, Any, Any]] = []  # With the stock value and ours.
+        self._complete = False
 
-    @contextlib.contextmanager
-    def installed(self) -> Iterator[None]:
+    def hold(self, holder: Any) -> None:
         with self._lock:
-            if self._users == 0:
-                with contextlib.ExitStack() as undo:
-                    for owner, name, replace in self._patches:
-                        stock = inspect.getattr_static(owner, name)
-                        setattr(owner, name, replace(getattr(owner, name)))
-                        undo.callback(setattr, owner, name, stock)
-                    self._undo = undo.pop_all()
-            self._users += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                if self._users == 0:
-                    self._undo.close()
+            self._holders.add(holder)
+            if self._complete:
+                return
+            self._swaps = self._swaps or [
+                (owner, name, inspect.getattr_static(owner, name), replace(getattr(owner, name)))
+                for owner, name, replace in self._patches
+            ]
+            for owner, name, _, ours in self._swaps:
+                setattr(owner, name, ours)
+            self._complete = True
+
+    def release(self, holder: Any) -> None:
+        with self._lock:
+            self._holders.discard(holder)
+            if self._holders:
+                return
+            self._complete = False
+            for owner, name, stock, _ in self._swaps:
+                setattr(owner, name, stock)
+            self._swaps = []

@@ -16,6 +16,7 @@ Tensors = list[tf.Tensor]
 Function = Callable[..., Tensors]
 
 _DIFFERENCES = "finite differences"
+_FLOAT32_EPSILON = float(np.finfo(np.float32).eps)
 _PROBES = 64  # How many elements of each input are nudged.
 
 
@@ -172,11 +173,13 @@ def _against_differences(
     own_epsilon = max(map(_epsilon, gradients))
     wide = [tf.cast(x, tf.float64) if x.dtype.is_floating else x for x in inputs]
     try:
-        exact = all(y.dtype == tf.float64 for y in function(*wide) if y.dtype.is_floating)
+        exact = _computes_in_float64(function, wide)
     except (TypeError, ValueError, tf.errors.OpError):  # It holds constants of its own dtype.
         exact = False
     points = wide if exact else inputs
     epsilon = max(_epsilon(x) for x in [*points, *function(*points)] if x.dtype.is_floating)
+    if not exact and epsilon < _FLOAT32_EPSILON:
+        epsilon = own_epsilon = _FLOAT32_EPSILON
 
     def loss_at(index: int, element: int, value: Any) -> float:
         changed = np.array(points[index])
@@ -198,6 +201,26 @@ def _against_differences(
         actual.append(gradient.numpy().reshape(-1)[elements])
         expected.append(np.array(slopes))
     return _error(actual, expected), min(max(500 * epsilon ** (2 / 3), 1000 * own_epsilon), 0.2)
+
+
+def _computes_in_float64(function: Function, inputs: Tensors) -> bool:
+    """A float64 result may have been rounded to float32 on the way, as by a NumPy op.
+
+    Then the result is a staircase: over steps that are too small for float32, it does not move at
+    all. A result that does not move over larger steps either says nothing.
+    """
+
+    def at(step: float) -> Any:
+        moved = [x + step * (tf.abs(x) + 0.1) if x.dtype.is_floating else x for x in inputs]
+        outputs = [y for y in function(*moved) if y.dtype.is_floating]
+        return np.concatenate([np.ravel(y) for y in outputs]), {y.dtype for y in outputs}
+
+    (start, dtypes), (near, _), (far, _) = at(0), at(1e-11), at(1e-4)
+    with np.errstate(invalid="ignore"):
+        moves = np.abs(far - start) > 1e-6 * np.abs(start)
+        # In float64 the small step gives about 1e-7 of the large one's change.
+        ratio = np.abs((near - start)[moves] / (far - start)[moves] * 1e7 - 1)
+    return dtypes == {tf.float64} and not (ratio.size and np.mean(ratio > 0.01) > 0.25)
 
 
 def _epsilon(tensor: tf.Tensor) -> float:

@@ -1,9 +1,7 @@
 """Guided backpropagation (Springenberg et al. 2015)."""
 
-import contextlib
 import functools
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -25,13 +23,13 @@ def guided_backprop(model: Any) -> Any:
     """
     if isinstance(model, keras.Layer):
         return GuidedModel(model)
-    return scoped(model, _guided_scope)
+    return scoped(model, _GuidedScope)
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
 class GuidedModel(ScopedModel):
     def __init__(self, original: keras.Layer, **arguments: Any) -> None:
-        super().__init__(original, _guided_scope, **arguments)
+        super().__init__(original, _GuidedScope, **arguments)
 
 
 @custom_op("tf_plugin>rectified", surrogate=True)
@@ -67,15 +65,16 @@ def _as_one_op(finish: Callable[[tf.Tensor], tf.Tensor], stock: Callable[..., An
     return tf.autograph.experimental.do_not_convert(activation)
 
 
-_patches = _compat.activation_patches(
-    functools.partial(_as_one_op, _rectified), functools.partial(_as_one_op, lambda y: y)
-)
+class _GuidedScope(_override.Scope):
+    _patches = (
+        _compat.activation_patches(
+            functools.partial(_as_one_op, _rectified), functools.partial(_as_one_op, lambda y: y)
+        ),
+    )
 
+    def __init__(self) -> None:
+        super().__init__(_RULES, None)
 
-@contextlib.contextmanager
-def _guided_scope() -> Iterator[None]:
-    scope = _override.override(_RULES)
-    with _patches.installed(), scope._open():
-        yield
-    if not any(scope.matched.values()):
-        warnings.warn("`guided_backprop` found no ReLU, so gradients are unchanged", stacklevel=1)
+    def _complaints(self) -> list[str]:
+        found = any(self.matched.values())
+        return [] if found else ["`guided_backprop` found no ReLU, so gradients are unchanged"]

@@ -5,7 +5,8 @@ runs the waiting rules after its own.
 """
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -18,7 +19,7 @@ from tf_plugin.gradients._rules import Rule, original, sum_to_shape, trusted
 _WAITING = "_tf_plugin_link"
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Link:
     op: Op  # Without its outputs, which would make a cycle of references.
     rule: Rule
@@ -26,30 +27,32 @@ class Link:
     asked_for: bool  # Whether a user's rule is at or behind it.
     on_reached: Callable[[], None] | None = None
 
-    def walk(self) -> Iterator["Link"]:
-        yield self
-        for source in self.sources.values():
-            yield from source.walk()
 
-    def backward(
-        self, outputs: Sequence[tf.Tensor], tensors: Iterator[tf.Tensor], upstream: Sequence[Any]
-    ) -> list[Any]:
-        """The gradient of each input of each link, in the order of `walk`."""
-        inputs = [next(tensors) for _ in self.op.inputs]
-        if any(gradient is not None for gradient in upstream):
-            own = _rules.run(
-                self.rule, _compat.with_tensors(self.op, inputs, outputs), upstream, self.sources
-            )
-        else:
-            own = [None] * len(inputs)
-        gradients = [None if i in self.sources else gradient for i, gradient in enumerate(own)]
-        for index, source in self.sources.items():
-            gradient = own[index]
-            dtypes = [x.dtype.base_dtype for x in source.op.inputs if x.dtype.is_floating]
-            if gradient is not None and dtypes:
-                gradient = tf.cast(gradient, dtypes[0])
-            gradients += source.backward([inputs[index]], tensors, [gradient])
-        return gradients
+def _backward(
+    links: Sequence[Link],
+    outputs: Sequence[tf.Tensor],
+    tensors: Sequence[tf.Tensor],
+    upstream: Sequence[Any],
+) -> list[Any]:
+    """The gradient of each input of each link. A link comes after all that use its result."""
+    remaining, gradients = iter(tensors), []
+    results, arrived = {links[0]: outputs}, {links[0]: upstream}
+    for link in links:
+        inputs = [next(remaining) for _ in link.op.inputs]
+        own: list[Any] = [None] * len(inputs)
+        if any(gradient is not None for gradient in arrived.get(link, ())):
+            op = _compat.with_tensors(link.op, inputs, results[link])
+            own = _rules.run(link.rule, op, arrived[link], link.sources)
+        gradients += [None if i in link.sources else gradient for i, gradient in enumerate(own)]
+        for index, source in link.sources.items():
+            if (gradient := own[index]) is None:
+                continue
+            earlier = arrived.get(source, [])
+            floats = [x for x in (*source.op.inputs, *earlier) if x.dtype.is_floating]
+            gradient = tf.cast(gradient, floats[0].dtype.base_dtype) if floats else gradient
+            results[source] = [inputs[index]]
+            arrived[source] = [earlier[0] + gradient if earlier else gradient]
+    return gradients
 
 
 def waiting_on(op: Op) -> dict[int, Link]:
@@ -62,7 +65,7 @@ def connect(link: Link, outputs: Sequence[tf.Tensor], custom: bool) -> list[tf.T
         if len(outputs) == 1:
             setattr(outputs[0], _WAITING, link)
         return None
-    links = list(link.walk())
+    links = _compat.in_order([link], lambda each: each.sources.values())[::-1]
     for reached in links:
         if reached.on_reached:
             reached.on_reached()
@@ -70,7 +73,7 @@ def connect(link: Link, outputs: Sequence[tf.Tensor], custom: bool) -> list[tf.T
         link.op.type,
         outputs,
         [tensor for each in links for tensor in each.op.inputs],
-        lambda outputs, tensors, upstream: link.backward(outputs, iter(tensors), upstream),
+        functools.partial(_backward, links),
         link.op if custom else None,
     )
 

@@ -1,10 +1,11 @@
 """Scopes in which ops get gradients of the user's own."""
 
 import collections
-import contextlib
 import difflib
+import functools
 import threading
 import warnings
+import weakref
 from collections.abc import Callable, Mapping
 from types import TracebackType
 from typing import Any
@@ -13,53 +14,87 @@ import tensorflow as tf
 
 from tf_plugin import _compat
 from tf_plugin._compat import Op
-from tf_plugin.gradients import _links, _rules
+from tf_plugin.gradients import _links, _rules, _sameness
 from tf_plugin.gradients._rules import Rule
 
 Where = Callable[[Any], Any]
-OpenScope = Callable[[], contextlib.AbstractContextManager[Any]]
+OpenScope = Callable[[], "Scope"]
 
 custom_op_types: set[str] = set()
 _HOLD_FUNCTIONS = _compat.CALLS | _compat.CONTROL_FLOW
 _MATCHED, _REACHED = "matched", "reached"
 
 
+class _ExitThatCannotBeSkipped:
+    """Ctrl-C can strike before the first line of `__exit__`, which would leave the rules on.
+
+    A `with` statement fetches `__exit__` just before it enters, and drops it when it is over. So
+    the scope also ends when that object is dropped, by a callback that runs no Python.
+    """
+
+    def __get__(self, scope: "Scope | None", owner: type) -> Any:
+        if scope is None:
+            return Scope._exit
+        ended: list[Any] = []
+        fetched = functools.partial(scope._exit)
+        scope._watches[threading.get_ident()] = ended, weakref.ref(fetched, ended.append)
+        return fetched
+
+
 class Scope:
     """What `override` returns. `matched` counts, for each op type, the ops that got its rule."""
 
+    _patches: tuple[_compat.SharedPatches, ...] = ()
+    __exit__ = _ExitThatCannotBeSkipped()
+
     def __init__(self, rules: Mapping[str, Rule], where: Where | None) -> None:
         self._rules, self._where = checked_rules(rules, where), where
+        functions = {"": where, **self._rules}
+        self._key = frozenset((name, _sameness.key_of(each)) for name, each in functions.items())
         self._counts: collections.Counter[tuple[str, str]] = collections.Counter()
         self._seen: set[str] = set()
-        self._entered: dict[int, list[contextlib.ExitStack]] = {}
+        # By thread.
+        self._watches: dict[int, tuple[list[Any], Any]] = {}
+        self._entered: dict[int, list[tuple[_compat.Interception, Any]]] = {}
 
     @property
     def matched(self) -> dict[str, int]:
         return {op_type: self._counts[_MATCHED, op_type] for op_type in self._rules}
 
     def __enter__(self) -> "Scope":
-        entered = contextlib.ExitStack()
-        entered.enter_context(self._open())
-        self._entered.setdefault(threading.get_ident(), []).append(entered)
+        thread = threading.get_ident()
+        ended, watch = self._watches.pop(thread, ([], None))
+        period = self._open(None if ended else ended)
+        self._entered.setdefault(thread, []).append((period, watch))
+        period.__enter__()
         return self
 
-    def __exit__(
+    def _exit(
         self,
         kind: type[BaseException] | None,
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        self._entered[threading.get_ident()].pop().close()
-        for op_type in self._rules if kind is None else ():
-            if problem := self._problem(op_type):
-                rule = _rules.describe(self._rules[op_type])
-                warnings.warn(f"The rule {rule} for {op_type} {problem}", stacklevel=2)
+        entered = self._entered[threading.get_ident()]
+        while len(entered) > 1 and entered[-1][0].ended:  # Its own exit was interrupted.
+            entered.pop()[0].__exit__()
+        entered[-1][0].__exit__()
+        entered.pop()
+        for message in self._complaints() if kind is None else ():
+            warnings.warn(message, stacklevel=2)
 
-    def _open(self) -> contextlib.AbstractContextManager[None]:
+    def _open(self, ended: list[Any] | None = None) -> _compat.Interception:
+        """The scope without its warnings."""
         outer = _compat.current_interceptor()
-        return _compat.intercepting(
-            _Stack(*(outer.scopes if isinstance(outer, _Stack) else ()), self)
-        )
+        stack = _Stack(*(outer.scopes if isinstance(outer, _Stack) else ()), self)
+        return _compat.Interception(stack, ended, self._patches)
+
+    def _complaints(self) -> list[str]:
+        return [
+            f"The rule {_rules.describe(rule)} for {op_type} {problem}"
+            for op_type, rule in self._rules.items()
+            if (problem := self._problem(op_type))
+        ]
 
     def _problem(self, op_type: str) -> str | None:
         if self._counts[_REACHED, op_type]:
@@ -101,10 +136,7 @@ class _Stack:
 
     def __init__(self, *scopes: Scope) -> None:
         self.scopes = scopes
-        self.key: Any = tuple(
-            (id(scope._where), *((name, id(rule)) for name, rule in scope._rules.items()))
-            for scope in scopes
-        )
+        self.key: Any = tuple(scope._key for scope in scopes)
         self._ruled = ruled = {op_type for scope in scopes for op_type in scope._rules}
         self._compares = not ruled.isdisjoint(_links.USERS_OF_COMPARISONS)
         self._wanted = ruled.union(_links.BRIDGES, _links.COMPARISONS if self._compares else ())

@@ -1,7 +1,7 @@
 """Keras models that run the original inside a scope, whenever they are called."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import keras
@@ -17,9 +17,18 @@ class ScopedModel(_wrapper_model.WrapperModel):
         super().__init__(original, **arguments)
         self._open_scope = open_scope
 
-    def call(self, inputs: Any, *others: Any, training: bool | None = None, **keywords: Any) -> Any:
+    def _call_original(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         with self._open_scope():
-            return self.original(inputs, *others, training=training, **keywords)
+            return self.original(*arguments, **keywords)
+
+    def _adapt(self, method: Callable[..., Any]) -> Callable[..., Any]:
+        inner = super()._adapt(method)
+
+        def scoped(*arguments: Any, **keywords: Any) -> Any:
+            with self._open_scope()._open():  # It need not run any op that has a rule.
+                return inner(*arguments, **keywords)
+
+        return scoped
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
