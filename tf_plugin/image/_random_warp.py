@@ -7,8 +7,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_plugin import _checks
+from tf_plugin import _checks, _compat
 from tf_plugin.image import _arguments, _geometry, _matrices
+from tf_plugin.image._layer import ImageLayer
 from tf_plugin.image._transform import transform
 
 _LOOK_ALIKES = {
@@ -20,7 +21,7 @@ _LOOK_ALIKES = {
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
-class RandomWarp(keras.layers.Layer):
+class RandomWarp(ImageLayer):
     """Flips, turns, shifts, zooms, shears and tilts each image at random, in one resampling.
 
     It takes images, `[batch, height, width, channels]` or one without the batch axis, or a dict
@@ -47,6 +48,8 @@ class RandomWarp(keras.layers.Layer):
         fill_value: For the images.
         mask_fill_value: For the masks.
         seed: Makes the sequence of draws repeatable.
+        data_format: "channels_last" or "channels_first", for the images and the masks. By
+            default it is as Keras is set.
         **layer_arguments: Those of `keras.layers.Layer`.
     """
 
@@ -65,10 +68,10 @@ class RandomWarp(keras.layers.Layer):
         fill_value: Any = 0.0,
         mask_fill_value: Any = 0,
         seed: int | None = None,
+        data_format: str | None = None,
         **layer_arguments: Any,
     ) -> None:
-        # Under mixed precision, casting would round the boxes and keypoints.
-        super().__init__(**{**layer_arguments, "autocast": False})
+        super().__init__(data_format, **layer_arguments)
         self.rotation = _checks.not_negative("rotation", rotation)
         self.shift = _checks.not_negative("shift", shift)
         # Beyond these limits an image could collapse or cross the horizon.
@@ -84,7 +87,7 @@ class RandomWarp(keras.layers.Layer):
         self.fill_value = _arguments.plain_numbers("fill_value", fill_value)
         self.mask_fill_value = _arguments.plain_numbers("mask_fill_value", mask_fill_value)
         self.seed = _checks.seed(seed)
-        self._generator = keras.random.SeedGenerator(self.seed and self.seed % 2**31)
+        self._generator = _compat.AtomicSeedGenerator(self.seed and self.seed % 2**31)
 
     def call(self, inputs: Any, training: bool = True) -> Any:
         if isinstance(inputs, list | tuple):
@@ -108,30 +111,21 @@ class RandomWarp(keras.layers.Layer):
         return {**inputs, **{key: warped[key][0] if rank == 3 else warped[key] for key in keys}}
 
     def _warp(self, batch: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        images = batch["images"]
+        images = self._to_channels_last(batch["images"])
         count, height, width, _ = _arguments.dimensions(images)
         size = tf.cast([width, height], tf.float32)
         transforms = self._draw(count, size)
-        result = {
-            "images": transform(
-                images,
-                transforms,
-                self.interpolation,
-                self.fill_mode,
-                fill_value=self.fill_value,
-                round_integers=True,
-            )
-        }
+        warped = transform(
+            images,
+            transforms,
+            self.interpolation,
+            self.fill_mode,
+            fill_value=self.fill_value,
+            round_integers=True,
+        )
+        result = {"images": self._from_channels_last(warped)}
         if "masks" in batch:
-            flat = batch["masks"].shape.rank == 3
-            masks = batch["masks"][..., None] if flat else batch["masks"]
-            masks = _arguments.with_shape(
-                masks, "masks", [*images.shape[:3], None], "like the images'", ValueError
-            )
-            masks = transform(
-                masks, transforms, "nearest", self.fill_mode, fill_value=self.mask_fill_value
-            )
-            result["masks"] = masks[..., 0] if flat else masks
+            result["masks"] = self._warp_masks(batch["masks"], images, transforms)
         if "boxes" in batch:
             boxes = _listed(batch["boxes"], "boxes", images, 4)
             moved = _geometry.transform_boxes(boxes, transforms)
@@ -143,6 +137,18 @@ class RandomWarp(keras.layers.Layer):
             moved = _geometry.transform_points(points[..., :2], transforms)
             result["keypoints"] = tf.concat([moved, points[..., 2:]], axis=-1)
         return result
+
+    def _warp_masks(self, masks: tf.Tensor, images: tf.Tensor, transforms: tf.Tensor) -> tf.Tensor:
+        flat = masks.shape.rank == 3
+        count, *size, _ = images.shape
+        channels = [] if flat else [None]
+        shape = [count, *channels, *size] if self._channels_first else [count, *size, *channels]
+        masks = _arguments.with_shape(masks, "masks", shape, "like the images'", ValueError)
+        masks = masks[..., None] if flat else self._to_channels_last(masks)
+        masks = transform(
+            masks, transforms, "nearest", self.fill_mode, fill_value=self.mask_fill_value
+        )
+        return masks[..., 0] if flat else self._from_channels_last(masks)
 
     def _draw(self, count: Any, size: tf.Tensor) -> tf.Tensor:
         draws = keras.random.uniform((10, count), -1, 1, "float32", seed=self._generator)

@@ -8,11 +8,12 @@ import numpy as np
 import tensorflow as tf
 
 from tf_plugin.image import _arguments, _matrices
+from tf_plugin.image._layer import ImageLayer
 from tf_plugin.image._transform import transform
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
-class SpatialTransformer(keras.layers.Layer):
+class SpatialTransformer(ImageLayer):
     """Warps images by transforms that a network predicts (Jaderberg et al. 2015).
 
     Call it on `[images, theta]`. `theta` maps output to input coordinates in which each image
@@ -24,6 +25,7 @@ class SpatialTransformer(keras.layers.Layer):
         interpolation: As for `transform`. With "nearest", `theta` gets a zero gradient.
         fill_mode: As for `transform`.
         fill_value: As for `transform`.
+        data_format: "channels_last" or "channels_first"; by default as Keras is set.
         **layer_arguments: Those of `keras.layers.Layer`.
     """
 
@@ -34,10 +36,10 @@ class SpatialTransformer(keras.layers.Layer):
         interpolation: str = "bilinear",
         fill_mode: str = "constant",
         fill_value: Any = 0.0,
+        data_format: str | None = None,
         **layer_arguments: Any,
     ) -> None:
-        # Under mixed precision, casting would round `theta` by a fraction of a pixel.
-        super().__init__(**{**layer_arguments, "autocast": False})
+        super().__init__(data_format, **layer_arguments)
         if output_size is not None:
             size = np.asarray(output_size)
             if size.shape != (2,) or size.dtype.kind not in "iu" or size.min() < 1:
@@ -52,7 +54,7 @@ class SpatialTransformer(keras.layers.Layer):
 
     def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
         self.compute_output_shape([value.shape for value in tf.nest.flatten(inputs)])
-        images, theta = inputs
+        images, theta = self._to_channels_last(inputs[0]), inputs[1]
         theta = tf.reshape(tf.cast(theta, tf.float32), [-1, int(np.prod(theta.shape[1:]))])
         theta = tf.pad(theta, [[0, 0], [0, 8 - theta.shape[1]]])
         _arguments.check_one_for_each_image(theta, "theta", images)
@@ -63,7 +65,7 @@ class SpatialTransformer(keras.layers.Layer):
         from_pixels = _matrices.affine(2 / width, 0, 1 / width - 1, 0, 2 / height, 1 / height - 1)
         transforms = _matrices.compose_transforms([to_pixels, theta, from_pixels])
         images = tf.cast(images, self.compute_dtype)
-        return transform(
+        warped = transform(
             images,
             transforms,
             self.interpolation,
@@ -71,6 +73,7 @@ class SpatialTransformer(keras.layers.Layer):
             self.output_size,
             fill_value=list(np.ravel(self.fill_value)),
         )
+        return self._from_channels_last(warped)
 
     def compute_output_shape(self, input_shape: Sequence[Any]) -> tuple[Any, ...]:
         if len(input_shape) != 2:
@@ -79,13 +82,14 @@ class SpatialTransformer(keras.layers.Layer):
             )
         images, theta = map(tuple, input_shape)
         if len(images) != 4:
-            raise ValueError(
-                f"`images` must have shape [batch, height, width, channels]; got {images}"
-            )
+            axes = "channels, height, width" if self._channels_first else "height, width, channels"
+            raise ValueError(f"`images` must have shape [batch, {axes}]; got {images}")
         if theta[1:] not in ((6,), (2, 3), (8,)):
             raise ValueError(
                 f"`theta` must have shape [batch, 6], [batch, 2, 3] or [batch, 8]; got {theta}"
             )
+        if self._channels_first:
+            return (*images[:2], *(self.output_size or images[2:]))
         return (images[0], *(self.output_size or images[1:3]), images[3])
 
     def get_config(self) -> dict[str, Any]:
