@@ -10,7 +10,7 @@ from tf_plugin.trees._forest import PADDING
 from tf_plugin.trees._schedule import as_parents
 
 
-class JitAwareLayer(keras.layers.Layer):
+class JitAwareLayer(_compat.CheckedLayer):
     """A layer that learns from its inputs whether its model can be compiled by XLA."""
 
     _has_seen_inputs = False
@@ -39,6 +39,7 @@ class TreeLayer(JitAwareLayer):
         self.supports_masking = True
 
     def __call__(self, x: Any, parents: Any = None, **keywords: Any) -> Any:
+        _compat.check_environment(self, (x, parents))
         if parents is None:
             raise TypeError(f"Call {type(self).__name__} with two arguments: layer(x, parents)")
         if not isinstance(parents, keras.KerasTensor):

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_plugin import _checks
+from tf_plugin import _checks, _compat
 from tf_plugin.trees import _recurrence
 from tf_plugin.trees._forest import PADDING
 from tf_plugin.trees._layer import TreeLayer, known_features, masked
@@ -33,6 +33,8 @@ class TreeRNN(TreeLayer):
         self, cell: Any, direction: str = "up", *, arity: int | None = None, **layer_arguments: Any
     ) -> None:
         super().__init__(**layer_arguments)
+        if _compat.is_from_legacy_keras(cell):
+            raise TypeError(f"`cell` must be a Keras 3 layer; got one of {_compat.LEGACY_KERAS}")
         if not isinstance(cell, keras.layers.Layer) or not hasattr(cell, "state_size"):
             raise TypeError(f"`cell` must be a Keras layer with a `state_size`; got {cell!r}")
         self.cell, self.direction = cell, _checks.choice("direction", direction, DIRECTIONS)

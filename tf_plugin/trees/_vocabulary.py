@@ -105,6 +105,7 @@ class Vocabulary(JitAwareLayer):
         return strings[wanted.astype(np.intp)]
 
     def __call__(self, strings: Any, **keywords: Any) -> Any:
+        _compat.check_environment(self, strings)
         if not isinstance(strings, keras.KerasTensor):
             strings = tf.convert_to_tensor(strings)  # Keras cannot convert strings itself.
         is_text = strings.dtype == "string"
