@@ -260,7 +260,7 @@ class TiedToItsBatch(Compiled):
 
 @pytest.mark.parametrize("make", [stack, Compiled, TiedToItsBatch])
 def test_many_rows_need_no_batch_size(make):
-    model, x = make(), np.tile(X, (4 if make is TiedToItsBatch else 1030, 1))
+    model, x = make(), np.tile(X, (4 if make is TiedToItsBatch else 4100, 1))
     samples = sample(model, np.tile(X, (2, 1)), np.tile(Y, (2, 1)))
     samples.set_model(model := make())
     model.built or model.build([None, 3])
@@ -268,8 +268,8 @@ def test_many_rows_need_no_batch_size(make):
     assert_moments(samples.predict(x), np.float64(expected))
 
 
-@pytest.mark.parametrize(("width", "rows"), [(1, 8192), (2**12, 512), (2**18, 32)])
-def test_the_default_batch_keeps_a_tensor_within_8_megabytes_or_32_rows(width, rows):
+@pytest.mark.parametrize(("width", "rows"), [(1, 65536), (2**12, 1024), (2**18, 32)])
+def test_the_default_batch_keeps_a_tensor_within_16_megabytes_or_32_rows(width, rows):
     model = stack(layers.Dense(width))
     assert _batches.roomy_size(model, tf.TensorSpec([None, 3])) == rows
 
@@ -330,7 +330,7 @@ def test_a_small_spread_about_a_large_mean_is_kept():
     model, samples = stack(dtype="float64"), PosteriorSamples(0, 1)
     sampler = SGLD(1.0, data_size=1, temperature=0)
     model.set_weights([np.zeros((3, 1)), np.array([1e9])])
-    for slope in itertools.islice(itertools.cycle([-1.0, 1.0]), 4):
+    for slope in itertools.islice(itertools.cycle([-1.0, 1.0]), 18):
         sampler.apply([np.array([slope])], model.weights[1:])
         samples.observe(model, sampler)
     assert [each.item() for each in samples.predict(X[:1])] == [1e9 + 0.5, 0.5]

@@ -187,6 +187,7 @@ class Sampler(_compat.JointOptimizer):
         has_slots = _step.SLOT_NAMES[self._RULE] is not None
         return self._slots[self._position_of(variable)].value if has_slots else None
 
+    @tf.autograph.experimental.do_not_convert
     def _update_together(
         self,
         gradients: Sequence[Any],

@@ -12,8 +12,8 @@ from tf_plugin._compat import keras_data
 KERAS_BATCH_SIZE = 32
 # Bounds memory. Stored samples are read anew for each chunk, so it should not be small.
 CHUNK_BYTES = 2**27
-_MOST_ROWS = 8192
-_TENSOR_BYTES = 2**23
+_MOST_ROWS = 2**16
+_TENSOR_BYTES = 2**24
 
 
 def read(
@@ -73,13 +73,13 @@ def roomy_size(model: keras.Model, specs: Any) -> int:
         output.shape[:1] != [None] for output in graph.outputs
     ):
         return KERAS_BATCH_SIZE
-    row_bytes = [
-        math.prod(size or 1 for size in tensor.shape) * tensor.dtype.size
-        for op in operations
-        for tensor in op.outputs
-        if tensor.shape.rank and not tensor.shape.is_fully_defined()
-    ]
-    return min(max(_TENSOR_BYTES // max([1, *row_bytes]), KERAS_BATCH_SIZE), _MOST_ROWS)
+    rows = _MOST_ROWS
+    for tensor in (tensor for op in operations for tensor in op.outputs if tensor.shape.rank):
+        # Any axis of unknown length may be the batch's, as both are in a table of pairs.
+        if unknown := tensor.shape.as_list().count(None):
+            unit = math.prod(size or 1 for size in tensor.shape) * tensor.dtype.size
+            rows = min(rows, int((_TENSOR_BYTES / unit) ** (1 / unknown)))
+    return max(rows, KERAS_BATCH_SIZE)
 
 
 def _is_endless(x: Any) -> bool:

@@ -11,6 +11,8 @@ from tf_plugin.optimizers._forward import join_rows
 from tf_plugin.optimizers._store import Array
 
 Chunks = Iterable[Iterator[Any]]  # For each run of examples, each sample's outputs on it.
+# This many elements of this many samples stay in the cache from one NumPy call to the next.
+_BLOCK, _GROUP = 2**13, 8
 
 
 class Prediction(NamedTuple):
@@ -34,22 +36,34 @@ class _Moments:
 
     def __init__(self, first: Array) -> None:
         self._dtype = np.float64 if first.dtype == np.float64 else np.float32
-        self._count = 0
-        self._origin = np.where(np.isfinite(first), first, 0).astype(np.float64)
-        self._sum, self._squares, self._scratch = (np.zeros(first.shape) for _ in range(3))
+        self._shape, self._count = first.shape, 0
+        self._origin = np.where(np.isfinite(first), first, first.dtype.type(0)).reshape(-1)
+        self._sum, self._squares = np.zeros(first.size), np.zeros(first.size)
+        self._blocks = [slice(i, i + _BLOCK) for i in range(0, first.size, _BLOCK)]
+        self._waiting: list[Array] = []
 
     def add(self, value: Array) -> None:
         self._count += 1
-        self._scratch[...] = value
-        self._scratch -= self._origin
-        self._sum += self._scratch
-        self._scratch *= self._scratch
-        self._squares += self._scratch
+        self._waiting.append(value.reshape(self._origin.shape))
+        if len(self._waiting) == _GROUP:
+            self._add_waiting()
+
+    def _add_waiting(self) -> None:
+        for block in self._blocks if self._waiting else ():
+            deviations = np.array([value[block] for value in self._waiting], np.float64)
+            deviations -= self._origin[block].astype(np.float64)
+            self._sum[block] += deviations.sum(axis=0)
+            self._squares[block] += np.einsum("ij,ij->j", deviations, deviations)
+        self._waiting.clear()
 
     def result(self) -> Prediction:
-        shift = self._sum / self._count
-        stddev = np.sqrt(np.maximum(self._squares / self._count - shift**2, 0))
-        return Prediction((self._origin + shift).astype(self._dtype), stddev.astype(self._dtype))
+        self._add_waiting()
+        mean, stddev = (np.empty(self._origin.size, self._dtype) for _ in range(2))
+        for block in self._blocks:
+            shift = self._sum[block] / self._count
+            mean[block] = shift + self._origin[block]
+            stddev[block] = np.sqrt(np.maximum(self._squares[block] / self._count - shift**2, 0))
+        return Prediction(mean.reshape(self._shape), stddev.reshape(self._shape))
 
 
 class _Entropies:

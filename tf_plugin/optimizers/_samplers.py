@@ -80,6 +80,7 @@ class PSGLD(Sampler):
         if tf.executing_eagerly():
             self._warn_of_state()
 
+    @tf.autograph.experimental.do_not_convert
     def _update_together(self, *arguments: Any) -> None:
         super()._update_together(*arguments)
         # Ever more rarely, so that long eager loops pay next to nothing.
