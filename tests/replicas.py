@@ -8,10 +8,14 @@ if __name__ == "__main__":
     strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
 
     from tests.gradients import distributed as gradients
+    from tests.image import distributed as image
     from tests.optimizers import distributed as optimizers
+    from tests.package import distributed as wrappers
     from tests.trees import distributed as trees
 
     gradients.check_replica_threads_follow_the_scope(strategy)
+    image.check_replicas_draw_apart(strategy)
+    wrappers.check_fused_metrics_add_up_the_replicas(strategy)
     optimizers.check_replicas_are_identical_and_match_one_device(strategy)
     optimizers.check_variables_on_other_devices_match_one_cpu()
     trees.check_batches_are_shared_out(strategy)

@@ -1,5 +1,6 @@
 """A Keras model that stands for another, shares its weights and calls it in some special way."""
 
+import inspect
 from typing import Any
 
 import keras
@@ -42,8 +43,15 @@ class WrapperModel(_compat.ProxyModel):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Any:
-        original = keras.saving.deserialize_keras_object(config["original"])
-        return cls(**{**config, "original": original})
+        own = {"name", *inspect.signature(cls.__init__).parameters}
+        # `Bidirectional` copies a layer by changing its config, and means the original's.
+        changes = {name: value for name, value in config.items() if name not in own}
+        stored = config["original"]
+        if changes:
+            stored = {**stored, "config": {**stored["config"], **changes}}
+            stored.pop("shared_object_id", None)
+        arguments = {name: value for name, value in config.items() if name in own}
+        return cls(**{**arguments, "original": keras.saving.deserialize_keras_object(stored)})
 
 
 def with_training(keywords: dict[str, Any], training: bool | None) -> dict[str, Any]:

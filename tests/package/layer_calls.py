@@ -3,7 +3,7 @@
 import keras
 import numpy as np
 
-from tf_plugin import image, trees
+from tf_plugin import elementwise, gradients, image, trees
 
 NODES = np.ones((1, 3, 2), np.float32), np.int32([[-1, 0, 0]])
 PIXELS, THETA = np.ones((1, 4, 4, 1), np.float32), np.ones((1, 6), np.float32)
@@ -19,3 +19,7 @@ def calls():
         yield layer, layer, (array,)
     transformer = image.SpatialTransformer()
     yield transformer, lambda *inputs: transformer(list(inputs)), (PIXELS, THETA)
+    dense = keras.layers.Dense(1)
+    wrappers = elementwise.fuse(dense), gradients.with_overrides(dense, {})
+    for layer in (gradients.BinaryThreshold(), gradients.straight_through_round.layer(), *wrappers):
+        yield layer, layer, (THETA,)

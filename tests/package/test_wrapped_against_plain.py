@@ -144,6 +144,7 @@ def test_layers_inside_a_model(wrap):
         shared = wrap(layers.Dense(3, "tanh", activity_regularizer="l2"))
         h = layers.RepeatVector(2)(shared(shared(x)))
         h = layers.TimeDistributed(wrap(layers.Dense(2, "elu")))(h)
+        h = layers.Bidirectional(wrap(layers.GRU(2, return_sequences=True)))(h)
         h = layers.RNN(wrap(layers.GRUCell(2)))(h)
         heads = [wrap(layers.Dense(1, "sigmoid", name="cls")), wrap(layers.Dense(2, name="box"))]
         model = keras.Model(x, [head(h) for head in heads])

@@ -8,6 +8,8 @@ from typing import Any
 
 import keras
 
+from tf_plugin._compat.environment import CheckedLayer
+
 _TRAINER_METHODS = {
     name
     for base in keras.Model.__mro__
@@ -81,7 +83,7 @@ class _AsOriginal:
         setattr(self._proxy, name, value)
 
 
-class ProxyModel(keras.Model):
+class ProxyModel(keras.Model, CheckedLayer):
     """Has the original's attributes, layers and layout in files, but its own training state."""
 
     original: keras.Layer

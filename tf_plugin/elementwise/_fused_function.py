@@ -49,6 +49,8 @@ class FusedFunction:
 
     @tf.autograph.experimental.do_not_convert
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        if _compat.in_stateless_call():  # A trace would keep the values of its first call.
+            return _compat.autographed(self._function)(*arguments, **keywords)
         arguments, keywords = _noted.pack((arguments, keywords))
         if self._rewrites():
             run = self._eager if tf.executing_eagerly() else self._call_fused

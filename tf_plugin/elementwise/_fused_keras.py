@@ -18,8 +18,6 @@ class FusedModel(_wrapper_model.WrapperModel):
         self._traces = _Traces(original, backends)
 
     def _call_original(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        if _compat.in_stateless_call():  # A trace would keep the weights of its first call.
-            return self.original(*arguments, **keywords)
         outputs, losses = self._traces.current()(arguments, keywords)
         for loss in losses:
             self.add_loss(loss)

@@ -176,7 +176,7 @@ class CustomOp:
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
-class CustomOpLayer(keras.Layer):
+class CustomOpLayer(_compat.CheckedLayer):
     def __init__(self, op: CustomOp, **layer_arguments: Any) -> None:
         super().__init__(**layer_arguments)
         self.op = op
