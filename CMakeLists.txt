@@ -31,7 +31,7 @@ target_link_libraries(core PUBLIC ${CMAKE_DL_LIBS})
 file(GLOB_RECURSE CORE_HEADERS CONFIGURE_DEPENDS cc/core/*.h)
 set_source_files_properties(cc/core/cuda/sources.cc PROPERTIES OBJECT_DEPENDS "${CORE_HEADERS}")
 
-file(GLOB OP_SOURCES CONFIGURE_DEPENDS cc/ops/*.cc cc/kernels/*.cc)
+file(GLOB_RECURSE OP_SOURCES CONFIGURE_DEPENDS cc/ops/*.cc cc/kernels/*.cc)
 add_library(ops MODULE ${OP_SOURCES})
 set_target_properties(ops PROPERTIES OUTPUT_NAME tf_plugin_ops INSTALL_RPATH "$ORIGIN/../../tensorflow")
 target_include_directories(ops SYSTEM PRIVATE ${TF_root}/include)

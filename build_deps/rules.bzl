@@ -1,10 +1,11 @@
-"""The two kinds of C++ library. Each is one folder."""
+"""The two kinds of C++ library. Each is one folder, with the folders in it."""
 
 load(":flags.bzl", "COPTS")
 
-AREAS = ["//cc/core/" + area for area in ["cuda", "elementwise", "image", "optimizers", "simd", "trees"]]
+AREAS = ["//cc/core/" + area for area in ["cuda", "elementwise", "image", "optimizers", "random", "runtime", "simd", "trees"]]
+BASE = ["//cc/core/runtime", "//cc/core/simd"]
 
-def core_library(name, deps = ["//cc/core/simd"], also_visible_to = [], **options):
+def core_library(name, deps = BASE, also_visible_to = [], **options):
     native.cc_library(
         name = name,
         srcs = native.glob(["*.cc"]),
@@ -25,7 +26,7 @@ def core_library(name, deps = ["//cc/core/simd"], also_visible_to = [], **option
 def glue_library(name, deps):
     native.cc_library(
         name = name,
-        srcs = native.glob(["*.cc", "*.h"]),
+        srcs = native.glob(["**/*.cc", "**/*.h"]),
         copts = COPTS + ["-fvisibility=hidden"],
         visibility = ["//:__pkg__"],
         deps = deps,

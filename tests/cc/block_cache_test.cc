@@ -1,4 +1,4 @@
-#include "cc/core/simd/block_cache.h"
+#include "cc/core/runtime/block_cache.h"
 
 #include <algorithm>
 #include <cstdint>

@@ -11,9 +11,9 @@
 #define HWY_TARGET_INCLUDE "tests/cc/math_test.cc"
 #include "hwy/foreach_target.h"
 
+#include "cc/core/random/box_muller_math-inl.h"
 #include "cc/core/simd/erf-inl.h"
 #include "cc/core/simd/logarithm-inl.h"
-#include "cc/core/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tf_plugin::HWY_NAMESPACE {

@@ -1,4 +1,4 @@
-#include "cc/core/simd/noise.h"
+#include "cc/core/random/noise.h"
 
 #include <array>
 #include <cmath>

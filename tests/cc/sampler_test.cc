@@ -5,7 +5,7 @@
 #include <random>
 #include <vector>
 
-#include "cc/core/simd/noise.h"
+#include "cc/core/random/noise.h"
 #include "tests/cc/check.h"
 
 namespace tf_plugin {

@@ -10,7 +10,8 @@ from tests.image import reference as image_reference
 from tests.optimizers import reference as sampler_reference
 from tests.trees import reference as tree_reference
 from tf_plugin import elementwise, image, optimizers, trees
-from tf_plugin.trees._lstm import Cell, lstm
+from tf_plugin._native import DECLARED
+from tf_plugin.trees._layers._lstm import Cell, lstm
 
 RNG = np.random.default_rng(0)
 
@@ -22,9 +23,17 @@ class Row:
     inputs: tuple
     expected: np.ndarray  # From outside the package. Masked values are not compared.
     tolerance: float
-    stateful: bool = False  # Updating a variable cannot be vectorised or compiled later.
-    loops: bool = False  # Whether `vectorized_map` takes the iterations one at a time.
     xla_fuses: bool = False  # Whether XLA takes the portable form even on the CPU.
+
+    @property
+    def stateful(self):
+        """Updating a variable cannot be vectorised or compiled later."""
+        return DECLARED[self.op].portable is None
+
+    @property
+    def loops(self):
+        """Whether `vectorized_map` takes the iterations one at a time."""
+        return DECLARED[self.op].vectorize is None
 
     def signature(self):
         return [tf.TensorSpec([None] * x.ndim, x.dtype) for x in self.inputs]
@@ -162,7 +171,6 @@ def sampler_row(sampler, dtype, tolerance, sparse=False, **options):
         (weights, *gradients),
         expected,
         tolerance,
-        stateful=True,
     )
 
 
@@ -175,7 +183,6 @@ def schedule_row():
         (parents,),
         expected,
         0,
-        loops=True,
     )
 
 
@@ -202,7 +209,7 @@ def tree_lstm_row(cell, sizes, gradient=False):
             [tree_reference.derivative(reference, weights[2], d).sum() for d in direction]
         )
     inputs, op = (x.astype(np.float32), parents), "TreeLSTM" + "Grad" * gradient
-    return Row(op, lambda: states, inputs, expected, 2e-3 if gradient else 1e-5, loops=True)
+    return Row(op, lambda: states, inputs, expected, 2e-3 if gradient else 1e-5)
 
 
 def fused_row(gradient):

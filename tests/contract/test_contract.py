@@ -9,7 +9,7 @@ from tests.contract.rows import ROWS
 from tests.devices.launch import needs_stand_in, run_on_stand_in
 from tests.graphs import op_types
 from tests.processes import ROOT, run_python
-from tf_plugin._native import libraries
+from tf_plugin._native import DECLARED, libraries
 
 every_row = pytest.mark.parametrize("row", ROWS.values(), ids=ROWS)
 STATELESS = {name: row for name, row in ROWS.items() if not row.stateful}
@@ -23,7 +23,7 @@ def traced(row, function=None, **options):
 
 
 def test_every_op_has_a_row():
-    assert {row.op for row in ROWS.values()} == set(tf_plugin.raw_ops.__all__)
+    assert {row.op for row in ROWS.values()} == set(DECLARED) == set(tf_plugin.raw_ops.__all__)
 
 
 @every_row

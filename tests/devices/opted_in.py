@@ -11,7 +11,7 @@ from tests.devices.placement import forward_and_backward, image_model, turn
 from tests.devices.workloads import PHOTOS
 from tests.graphs import op_types
 from tests.optimizers import raw, reference
-from tf_plugin import _compat, _native, optimizers
+from tf_plugin import _native, optimizers
 from tf_plugin._cli import main
 from tf_plugin._info import forms, probes
 
@@ -71,7 +71,7 @@ def test_op_determinism_keeps_atomic_additions_out():
     usual = count()
     config.enable_op_determinism()
     try:
-        assert _compat.determinism_required()
+        assert _native.determinism_required()
         assert count() == usual - 1
         with pytest.raises(tf.errors.UnimplementedError, match="not deterministic"):
             calls.call("ProjectiveWarpGrad", calls.valid_calls()["ProjectiveWarpGrad"])
@@ -89,12 +89,12 @@ def test_info_checks_every_form(capsys):
 
 
 def test_the_check_fails_where_a_form_is_wrong(capsys, monkeypatch):
-    stock = _native.ops.projective_warp
+    stock = _native.DECLARED["ProjectiveWarp"].native
 
-    def wrong_off_the_cpu(*arguments):
-        return stock(*arguments) * (1 if _native.target_device_type() == "CPU" else 1.01)
+    def wrong_off_the_cpu(*inputs, **attributes):
+        return stock(*inputs, **attributes) * (1 if _native.target_device_type() == "CPU" else 1.01)
 
-    monkeypatch.setattr(_native.ops, "projective_warp", wrong_off_the_cpu)
+    monkeypatch.setattr(_native.DECLARED["ProjectiveWarp"], "native", wrong_off_the_cpu)
     monkeypatch.setattr(forms, "probes", lambda: probes.probes()[:1])
     assert main(["info", "--check"]) == 1
     failed = [line for line in capsys.readouterr().out.splitlines() if " FAILED " in line]

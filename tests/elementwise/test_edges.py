@@ -8,8 +8,8 @@ import pytest
 import tensorflow as tf
 
 from tests.elementwise.test_operations import STOCK
+from tf_plugin._regions.table import TABLE
 from tf_plugin.elementwise import fuse
-from tf_plugin.elementwise._table import TABLE
 
 EDGES = [0.0, -0.0, 1.0, -1.0, 0.3, -4.0, 2.5, 800.0, -800.0, np.inf, -np.inf, np.nan]
 NUMERIC = [name for name in STOCK if not TABLE[name].gives_truth]

@@ -9,8 +9,8 @@ from scipy import special
 
 from tests.graphs import op_types
 from tf_plugin import raw_ops
+from tf_plugin._regions.table import TABLE
 from tf_plugin.elementwise import fuse
-from tf_plugin.elementwise._table import TABLE
 
 SPELT = {
     "leaky_relu": lambda x, y: tf.nn.leaky_relu(x, 0.3) + y,

@@ -12,9 +12,10 @@ import pytest
 import tensorflow as tf
 
 from tests.gradients.contexts import every_run, gradient
-from tf_plugin._compat import interception
-from tf_plugin._compat.trace_limit import MOST_KEPT
+from tf_plugin import _patches
 from tf_plugin.gradients import guided_backprop, original, override, with_overrides
+from tf_plugin.gradients._interception import _hooks
+from tf_plugin.gradients._interception._trace_limit import MOST_KEPT
 
 X = tf.constant([-1.0, 2.0])
 GAIN = 1.0
@@ -134,7 +135,7 @@ def test_an_interrupt_at_any_point_leaves_the_rules_off(kind):
         "with_overrides": with_overrides(lambda: None, rules),
         "guided_backprop": guided_backprop(lambda: None),
     }
-    stock = [getattr(owner, name) for owner, name, _ in interception._hooks._patches]
+    stock = [getattr(*_patches.locate(site)) for site in _hooks.HOOKS]
     at = 1
     while run_with_an_interrupt(functions[kind], at):
         at += 1
@@ -145,7 +146,7 @@ def test_an_interrupt_at_any_point_leaves_the_rules_off(kind):
     gc.collect()
     with override({}):
         pass
-    assert [getattr(owner, name) for owner, name, _ in interception._hooks._patches] == stock
+    assert [getattr(*_patches.locate(site)) for site in _hooks.HOOKS] == stock
 
 
 def test_scopes_of_generators_may_close_in_any_order():

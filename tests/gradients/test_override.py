@@ -11,9 +11,9 @@ import tensorflow as tf
 from tensorflow.python.framework import ops
 
 from tests.gradients.contexts import RUNS, every_run, gradient, inside, vectorized
-from tf_plugin import _compat, image
-from tf_plugin._compat import interception
+from tf_plugin import _graph, _patches, image
 from tf_plugin.gradients import original, override
+from tf_plugin.gradients._interception import _hooks
 
 pytestmark = pytest.mark.filterwarnings("error:The rule")
 
@@ -90,7 +90,7 @@ def test_scopes_are_local_to_the_thread():
 
 def test_leaves_tensorflow_as_it_was_even_after_an_exception():
     def hooked():
-        return [getattr(owner, name) for owner, name, _ in interception._hooks._patches]
+        return [getattr(*_patches.locate(site)) for site in _hooks.HOOKS]
 
     def fail():
         with override({"Relu": times(10)}):
@@ -109,7 +109,7 @@ def test_leaves_tensorflow_as_it_was_even_after_an_exception():
 
 
 def test_every_op_in_the_registry_is_accepted():
-    types = _compat.op_types()
+    types = _graph.op_types()
     assert {name for name in vars(tf.raw_ops) if name[0].isupper()} <= set(types)
     with (
         pytest.warns(UserWarning, match="matched no op") as caught,
@@ -380,7 +380,7 @@ def test_a_recurrent_model_trains_as_before_with_every_op_given_its_original():
             model.fit(np.arange(32).reshape(8, 4) % 5, np.arange(8) % 2, shuffle=False, verbose=0)
         return model.get_weights()
 
-    types = set(_compat.op_types()) - _compat.CALLS - _compat.CONTROL_FLOW
+    types = set(_graph.op_types()) - _graph.CALLS - _graph.CONTROL_FLOW
     scope = override(dict.fromkeys(types, original))
     with pytest.warns(UserWarning, match="matched no op|has no effect"):
         actual = trained(scope)

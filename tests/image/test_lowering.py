@@ -198,7 +198,12 @@ def test_warps_run_as_tflite_built_ins():
 
 
 @pytest.mark.usefixtures("as_off_the_cpu")
-def test_ctrl_c_while_xla_traces_is_a_keyboard_interrupt_and_the_function_still_works(monkeypatch):
+def test_ctrl_c_while_xla_traces_is_a_keyboard_interrupt_and_the_function_still_works(
+    monkeypatch, request
+):
+    # A job in the background starts with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     trace = lowering._trace
 
     def interrupted(node):

@@ -109,7 +109,7 @@ def test_refuses_a_fill_that_would_wrap_around():
 
 
 def test_stands_aside_for_an_xla_kernel_of_tensorflows_own():
-    _native.register_lowering("Square", lambda inputs, _: inputs[0])
+    _native.register_lowering("Square", lambda x: x)
     assert tf.function(tf.square, jit_compile=True)(tf.constant(3.0)) == 9
 
 

@@ -12,7 +12,8 @@ from scipy import special, stats
 
 import tf_plugin
 from tests.optimizers.models import TOKENS, X, Y, fit, linear_model
-from tf_plugin.optimizers import SGLD, PosteriorSamples, _batches, to_arviz
+from tf_plugin.optimizers import SGLD, PosteriorSamples, to_arviz
+from tf_plugin.optimizers._samples import _batches
 
 layers = keras.layers
 

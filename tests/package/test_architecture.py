@@ -7,15 +7,19 @@ from tests.processes import ROOT
 
 PACKAGE = ROOT / "tf_plugin"
 AREAS = {"elementwise", "gradients", "image", "optimizers", "trees"}
+HELPERS = {"_checks", "_compat", "_files", "_patches", "_text"}
+# Each shared package may use the helpers and the packages before it.
+SHARED = ["_graph", "_keras", "_native", "_regions"]
 MAY_USE = {
-    "_compat": set(),
-    "_native": {"_compat"},
-    **{
-        area: {"_checks", "_compat", "_files", "_native", "_text", "_wrapper_model"} | AREAS
-        for area in AREAS
-    },
+    **{part: HELPERS | set(SHARED[:place]) for place, part in enumerate(SHARED)},
+    **{area: HELPERS | set(SHARED) | AREAS for area in AREAS},
 }
-PRIVATE = re.compile(r"tensorflow\.python|keras\.src|__internal__")
+CORE_MAY_USE = {
+    "runtime": [],
+    "optimizers": ["random", "simd"],
+    "cuda": ["image", "optimizers", "random"],
+}
+PRIVATE = re.compile(r'(from |import |: ")(tensorflow\.(python|core)|keras\.src)|__internal__')
 
 
 def imported_names(path):
@@ -39,14 +43,20 @@ def test_python_imports_point_one_way():
                     assert not any(name.startswith("_") for name in below[1:]), f"{path}: {below}"
 
 
-def test_private_tensorflow_and_keras_modules_stay_in_compat():
-    users = {path.parent.name for path in PACKAGE.rglob("*.py") if PRIVATE.search(path.read_text())}
-    assert users == {"_compat"}
+def test_trees_files_and_layers_meet_only_in_the_data():
+    for part, other in (("_files", "_layers"), ("_layers", "_files"), ("_data", "_layers")):
+        for path in (PACKAGE / "trees" / part).glob("*.py"):
+            assert not any(f"trees.{other}" in name for name in imported_names(path)), path
+
+
+def test_private_tensorflow_and_keras_modules_are_named_in_one_file():
+    users = {path.name for path in PACKAGE.rglob("*.py") if PRIVATE.search(path.read_text())}
+    assert users == {"_compat.py"}
 
 
 def test_the_core_includes_only_itself_highway_and_the_standard_library():
     for area in (ROOT / "cc/core").iterdir():
-        areas = {"simd", area.name, *(["image", "optimizers"] if area.name == "cuda" else [])}
+        areas = {"runtime", area.name, *CORE_MAY_USE.get(area.name, ["simd"])}
         for path in [*area.glob("*.h"), *area.glob("*.cc")]:
             for name in re.findall(r'(?m)^#include ["<](.*/.*)[">]', path.read_text()):
                 assert name.startswith(("hwy/", "sys/", *(f"cc/core/{x}/" for x in areas))), path

@@ -1,5 +1,6 @@
 """The Python in the README and the docs runs, page by page, and their links lead somewhere."""
 
+import doctest
 import re
 
 import pytest
@@ -7,18 +8,28 @@ import pytest
 from tests.processes import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-CODE = {page.name: re.findall(r"```python\n(.*?)```", page.read_text(), re.S) for page in PAGES}
-assert CODE["README.md"]
+# A block of code, and the block of text right after it, which is what it prints.
+EXAMPLE = re.compile(r"```python\n(.*?)```(?:\n+```text\n(.*?)```)?", re.S)
+EXAMPLES = {page.name: EXAMPLE.findall(page.read_text()) for page in PAGES}
+assert EXAMPLES["README.md"]
+LOOSELY = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 
-@pytest.mark.parametrize("page", [page for page, blocks in CODE.items() if blocks])
-def test_code_runs(page, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", [page for page, examples in EXAMPLES.items() if examples])
+def test_code_runs_and_prints_what_the_page_says(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.setenv("MPLBACKEND", "agg")
-    script = tmp_path / "page.py"  # A real file, so that AutoGraph can read the source.
-    script.write_text("\n".join(CODE[page]))
-    exec(compile(script.read_text(), script, "exec"), {"__name__": "page"})
+    names = {"__name__": "page"}
+    for number, (code, expected) in enumerate(EXAMPLES[page]):
+        assert not re.search(r"print\(.*  # ", code), "Show the output in a text block instead"
+        script = tmp_path / f"block_{number}.py"  # A file, so that AutoGraph can read the source.
+        script.write_text(code)
+        exec(compile(code, script, "exec"), names)
+        printed = capsys.readouterr().out
+        assert not expected or doctest.OutputChecker().check_output(expected, printed, LOOSELY), (
+            f"{code}\nprinted\n{printed}"
+        )
 
 
 def test_links():

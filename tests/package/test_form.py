@@ -7,7 +7,7 @@ import tensorflow as tf
 
 import tf_plugin
 from tests.graphs import op_types
-from tf_plugin import _compat, _native
+from tf_plugin import _graph, _native
 
 
 def test_portable_nests_is_local_to_the_thread_and_ends_on_an_exception():
@@ -41,13 +41,13 @@ def test_the_device_scope_decides(device, native):
 
 def test_sees_the_eager_device_scope():
     with tf.device("CPU:0"):
-        assert _compat.scope_device().endswith("CPU:0")
-    assert _compat.scope_device() == ""
+        assert _native.scope_device().endswith("CPU:0")
+    assert _native.scope_device() == ""
 
 
 @pytest.mark.parametrize("jit_compile", [False, True])
 def test_sees_xla_through_nested_functions_and_control_flow(jit_compile):
-    inner = tf.function(lambda: tf.constant(_compat.tracing_for_xla()))
+    inner = tf.function(lambda: tf.constant(_graph.tracing_for_xla()))
     outer = tf.function(lambda x: tf.cond(x, inner, inner), jit_compile=jit_compile)
     assert outer(tf.constant(True)) == jit_compile
-    assert not _compat.tracing_for_xla()
+    assert not _graph.tracing_for_xla()

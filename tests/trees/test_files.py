@@ -6,7 +6,7 @@ import json
 import pytest
 
 from tf_plugin import trees
-from tf_plugin.trees import _decoding, _source
+from tf_plugin.trees._files import _decoding, _source
 
 TREES = trees.parse("(S (A é) (B (C 漢) (D d))) (E e)")
 SAMPLES = {

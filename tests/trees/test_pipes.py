@@ -13,7 +13,7 @@ import pytest
 
 from tests.trees.models import FOREST, classifier
 from tf_plugin import trees
-from tf_plugin.trees import _decoding, _source
+from tf_plugin.trees._files import _decoding, _source
 
 ROW = "1\t{}\t_\t_\t_\t_\t0\tA\t_\t_\n\n"
 # A tree with a given token, a broken one, and the line and column of its fault.

@@ -7,6 +7,7 @@ import numpy as np
 
 from tf_plugin._demo import figure, scores, training
 from tf_plugin._demo.data import DemoError, load_digits, load_mnist
+from tf_plugin._text import escaped
 
 __all__ = ["DemoError", "run"]
 
@@ -20,7 +21,8 @@ def run(data: Path | None, epochs: int | None, seed: int, output: Path) -> None:
         raise DemoError(f"--output must be a file in a folder that can be written; got {output}")
     digits = load_digits() if data is None else load_mnist(data)
     epochs = epochs or digits.default_epochs
-    print(f"{digits.name}: {len(digits.y_train):,} to train on, {len(digits.y_test):,} to test on")
+    sizes = f"{len(digits.y_train):,} to train on, {len(digits.y_test):,} to test on"
+    print(f"{escaped(digits.name)}: {sizes}")
 
     predictors = {
         "pSGLD average": training.sample_posterior(digits, epochs, seed),
@@ -35,4 +37,4 @@ def run(data: Path | None, epochs: int | None, seed: int, output: Path) -> None:
         result = scores.score(upright, digits.y_test)
         print(f"{name:<15}{result.error:12.2%}{result.log_loss:10.4f}{result.calibration:19.2%}")
     figure.draw(rotated, probabilities, output)
-    print(f"\nWrote {output}")
+    print(f"\nWrote {escaped(str(output))}")

@@ -28,7 +28,7 @@ def describe_forms() -> str:
     for op_type in raw_ops.__all__:
         if device == "CPU":
             forms = _CPU_KERNEL, _PORTABLE if op_type == "FusedElementwise" else _CPU_KERNEL
-        elif op_type == "TreeSchedule":  # It handles only indices, which are on the host anyway.
+        elif _native.DECLARED[op_type].on_the_host:
             forms = _CPU_KERNEL, _PORTABLE
         else:
             forms = _CUDA_KERNEL if _native.use_native(op_type) else _PORTABLE, _PORTABLE

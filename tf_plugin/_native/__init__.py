@@ -1,7 +1,8 @@
-"""Loads the compiled libraries, and chooses between an op's native and portable forms."""
+"""Loads the compiled libraries, declares their ops, and chooses each op's form."""
 
-from tf_plugin import _compat
-from tf_plugin._native import cuda
+from tf_plugin._native import cuda, placement
+from tf_plugin._native.attributes import attributes_of
+from tf_plugin._native.declaration import DECLARED, NativeOp
 from tf_plugin._native.form import (
     index_dtype,
     native_allowed,
@@ -14,9 +15,17 @@ from tf_plugin._native.form import (
 )
 from tf_plugin._native.loader import libraries
 from tf_plugin._native.lowering import register_lowering
+from tf_plugin._native.placement import determinism_required, scope_device
+from tf_plugin._native.vectorizing import Batched, converter_of
 
 __all__ = [
+    "DECLARED",
+    "Batched",
+    "NativeOp",
+    "attributes_of",
+    "converter_of",
     "cuda",
+    "determinism_required",
     "index_dtype",
     "libraries",
     "native_allowed",
@@ -26,12 +35,13 @@ __all__ = [
     "portable_only",
     "register_lowering",
     "requested_device_type",
+    "scope_device",
     "target_device_type",
     "use_native",
 ]
 
 ops = libraries.ops
 
-_compat.trace_apart_for_the_cpu()
+placement.trace_apart_for_the_cpu()
 if cuda.opted_in():
     cuda.register_kernels()

@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from tf_plugin import _compat
+from tf_plugin._native import placement
 from tf_plugin._native.loader import libraries
 
 _DRIVER, _NVRTC = "libcuda.so.1", "libnvrtc.so.12"
@@ -31,7 +31,7 @@ def register_kernels(driver: str = _DRIVER, nvrtc: str | None = None) -> None:
             'the NVRTC that `pip install "tensorflow[and-cuda]"` brings. Without TF_PLUGIN_CUDA=1, '
             "stock ops run on the GPU instead."
         )
-    _compat.has_kernel.cache_clear()
+    placement.has_kernel.cache_clear()
 
 
 def opted_in() -> bool:

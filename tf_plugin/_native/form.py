@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 
 import tensorflow as tf
 
-from tf_plugin import _compat
+from tf_plugin import _graph
+from tf_plugin._native import placement
 
 _portable_only = contextvars.ContextVar("portable_only", default=False)
 
@@ -31,22 +32,22 @@ def portable_only() -> bool:
 
 def requested_device_type(device: str | None = None) -> str | None:
     """The type that `device`, or else the enclosing scopes, ask for. `tf.data` asks for the CPU."""
-    own = _compat.device_type(_compat.scope_device() if device is None else device)
-    return own or _compat.caller_device_type()
+    own = placement.device_type(placement.scope_device() if device is None else device)
+    return own or placement.caller_device_type()
 
 
 def target_device_type(device: str | None = None, data: Sequence[tf.Tensor] = ()) -> str:
     """The type of device that an op on `data` should run on."""
     if requested := requested_device_type(device):
         return requested
-    accelerator = _compat.accelerator_type()
+    accelerator = placement.accelerator_type()
     if accelerator is None:
         return "CPU"
     # In a graph, where the data will be is not known yet.
     if (
         data
         and tf.executing_eagerly()
-        and all(_compat.device_type(x.device) == "CPU" for x in data)
+        and all(placement.device_type(x.device) == "CPU" for x in data)
     ):
         return "CPU"
     return accelerator
@@ -55,7 +56,7 @@ def target_device_type(device: str | None = None, data: Sequence[tf.Tensor] = ()
 def native_allowed() -> bool:
     """False where only stock ops will do, whichever device they are for."""
     # XLA compiles a whole function for the best device, wherever its inputs are.
-    return not (_portable_only.get() or (_compat.tracing_for_xla() and _compat.accelerator_type()))
+    return not (_portable_only.get() or (_graph.tracing_for_xla() and placement.accelerator_type()))
 
 
 def use_native(op_type: str, device: str | None = None, data: Sequence[tf.Tensor] = ()) -> bool:
@@ -63,7 +64,7 @@ def use_native(op_type: str, device: str | None = None, data: Sequence[tf.Tensor
 
     `device` is that of its variables, if it has any, and `data` its large inputs.
     """
-    return native_allowed() and _compat.has_kernel(op_type, target_device_type(device, data))
+    return native_allowed() and placement.has_kernel(op_type, target_device_type(device, data))
 
 
 def on_the_host() -> contextlib.AbstractContextManager[None]:
@@ -75,4 +76,4 @@ def on_the_host() -> contextlib.AbstractContextManager[None]:
 
 def index_dtype() -> tf.DType:
     """For indices as large as the data. Outside XLA, int32 arithmetic runs on a GPU's host."""
-    return tf.int32 if _compat.tracing_for_xla() else tf.int64
+    return tf.int32 if _graph.tracing_for_xla() else tf.int64

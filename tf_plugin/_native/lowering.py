@@ -5,20 +5,21 @@ the CPU, or to compile a trace of the op's portable form.
 """
 
 import ctypes
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
+from tf_plugin._native.attributes import attribute_names
 from tf_plugin._native.form import portable
 from tf_plugin._native.loader import libraries
 
-# Takes the inputs, where those that XLA knows are constants, and the attributes that are strings,
-# bools, integers, dtypes or lists of dtypes. Returns the output, or a list of them.
-Lowering = Callable[[Sequence[tf.Tensor], Mapping[str, Any]], Any]
+# Takes the op's inputs, where those that XLA knows are constants, and then its attributes by name.
+# Returns the output, or a list of them.
+Lowering = Callable[..., Any]
 
 # Takes the same, and says whether XLA does better with the portable form, even on the CPU.
-Preference = Callable[[Sequence[tf.Tensor], Mapping[str, Any]], bool]
+Preference = Callable[..., bool]
 
 _Reply = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_bool, ctypes.c_char_p, ctypes.c_size_t)
 _Tracer = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t, _Reply, ctypes.c_void_p)
@@ -63,9 +64,8 @@ def _trace(node: Any) -> bytes:
         return b""
     described = node.attr["_inputs"].list
     attributes = {
-        name: _ATTRIBUTE_READERS[kind](value)
-        for name, value in node.attr.items()
-        if not name.startswith("_") and (kind := value.WhichOneof("value")) in _ATTRIBUTE_READERS
+        name: _ATTRIBUTE_READERS[node.attr[name].WhichOneof("value")](node.attr[name])
+        for name in attribute_names(node.op)
     }
 
     def lowered(*parameters: tf.Tensor) -> Any:
@@ -75,10 +75,10 @@ def _trace(node: Any) -> bytes:
                 described.tensor, described.b, parameters, strict=True
             )
         ]
-        if _on_cpu(node) and prefers_portable and not prefers_portable(inputs, attributes):
+        if _on_cpu(node) and prefers_portable and not prefers_portable(*inputs, **attributes):
             return None
         with portable():
-            return lowering(inputs, attributes)
+            return lowering(*inputs, **attributes)
 
     signature = [tf.TensorSpec(tensor.tensor_shape, tensor.dtype) for tensor in described.tensor]
     function = tf.function(lowered, autograph=False, jit_compile=True)

@@ -10,8 +10,8 @@ from typing import Any, cast
 import tensorflow as tf
 
 from tf_plugin import _checks
-from tf_plugin.elementwise import _pattern, _registry, _symbols
-from tf_plugin.elementwise._registry import Argument, Function, Kind
+from tf_plugin._regions import c_functions, c_symbols, patterns
+from tf_plugin._regions.c_functions import Argument, Function, Kind
 
 Library = str | os.PathLike[str] | ctypes.CDLL
 
@@ -67,7 +67,7 @@ def _bound(
     backend: str, text: str, bind: Callable[..., list[Function]], *rest: Any
 ) -> list[Function]:
     try:
-        return bind(_pattern.parse(text), *rest)
+        return bind(patterns.parse(text), *rest)
     except ValueError as error:
         raise BackendError(f"Backend {backend!r}, pattern {text!r:.200}: {error}") from None
 
@@ -125,7 +125,7 @@ class Backend:
             _functions=tuple(functions),
         )
         lock = None if thread_safe else library._handle
-        _registry.register(
+        c_functions.register(
             name, (multiple, min(longest or 2**62, 2**62), alignment), lock, functions
         )
         _loaded[name] = backend
@@ -151,7 +151,7 @@ class Backend:
                 f"tf_plugin_backend.h, and this tf_plugin reads version {HEADER_VERSION}"
             )
 
-        def bind(pattern: _pattern.Pattern, entry: Any) -> list[Function]:
+        def bind(pattern: patterns.Pattern, entry: Any) -> list[Function]:
             if entry.dtype not in _HEADER_DTYPES or not entry.evaluate:
                 raise ValueError("it needs a function, and TFP_FLOAT32 or TFP_FLOAT64")
             dtype, symbol = _HEADER_DTYPES[entry.dtype], _text(entry.symbol) or pattern.text
@@ -201,9 +201,11 @@ class Backend:
         )
         opened = _open(library)
 
-        def bind(pattern: _pattern.Pattern, calls: Any) -> list[Function]:
+        def bind(pattern: patterns.Pattern, calls: Any) -> list[Function]:
             return [
-                _symbols.bind(opened, pattern, call, _DTYPES[_checks.choice("dtype", key, _DTYPES)])
+                c_symbols.bind(
+                    opened, pattern, call, _DTYPES[_checks.choice("dtype", key, _DTYPES)]
+                )
                 for key, call in (calls if isinstance(calls, Mapping) else {dtype: calls}).items()
             ]
 

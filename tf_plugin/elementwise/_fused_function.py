@@ -7,8 +7,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_plugin import _compat, _native
-from tf_plugin.elementwise import _noted, _op
+from tf_plugin import _graph, _keras, _native
+from tf_plugin._regions import native_op
+from tf_plugin.elementwise import _noted
 from tf_plugin.elementwise._backend import Backend, resolve
 from tf_plugin.elementwise._explanation import Explanation
 from tf_plugin.elementwise._rewrite import Rewriter
@@ -32,32 +33,32 @@ class FusedFunction:
         copies, device_type = self._copies.setdefault(traced, {}), _native.target_device_type()
         if device_type not in copies:
             rewriter = Rewriter(resolve(self._backends), device_type)
-            copy = _compat.rewrite(traced, rewriter)
+            copy = _graph.rewrite(traced, rewriter)
             copies[device_type] = copy, Explanation(tuple(rewriter.rows))
         return traced, *copies[device_type]
 
     def _call_fused(self, *arguments: Any, **keywords: Any) -> Any:
         traced, copy, _ = self._trace(*arguments, **keywords)
-        return _compat.call_copy(self._plain, traced, copy, arguments, keywords)
+        return _graph.call_copy(self._plain, traced, copy, arguments, keywords)
 
     def _rewrites(self) -> bool:
         if not self._backends:
             # XLA fuses the ops itself.
-            return _native.use_native("FusedElementwise") and not _compat.tracing_for_xla()
+            return _native.use_native("FusedElementwise") and not _graph.tracing_for_xla()
         # A backend is worth a trip to the host, unless a scope asks for another device.
         return _native.native_allowed() and _native.requested_device_type() in (None, "CPU")
 
     @tf.autograph.experimental.do_not_convert
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        if _compat.in_stateless_call():  # A trace would keep the values of its first call.
-            return _compat.autographed(self._function)(*arguments, **keywords)
+        if _keras.in_stateless_call():  # A trace would keep the values of its first call.
+            return _graph.autographed(self._function)(*arguments, **keywords)
         arguments, keywords = _noted.pack((arguments, keywords))
         if self._rewrites():
             run = self._eager if tf.executing_eagerly() else self._call_fused
         else:
             run = self._plain
             if not _native.portable_only():
-                _op.warn_of_unused(self._backends)
+                native_op.warn_of_unused(self._backends)
         return _noted.unpack(run(*arguments, **keywords))
 
     def explain(self, *arguments: Any, **keywords: Any) -> Explanation:

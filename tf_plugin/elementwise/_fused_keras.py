@@ -5,14 +5,15 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_plugin import _compat, _wrapper_model
+from tf_plugin import _keras
+from tf_plugin._keras import wrapper_model
 from tf_plugin.elementwise._backend import resolve
 from tf_plugin.elementwise._explanation import Explanation
 from tf_plugin.elementwise._fused_function import Backends, FusedFunction
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
-class FusedModel(_wrapper_model.WrapperModel):
+class FusedModel(wrapper_model.WrapperModel):
     def __init__(self, original: keras.Layer, backends: Backends, **arguments: Any) -> None:
         super().__init__(original, **arguments)
         self._traces = _Traces(original, backends)
@@ -28,10 +29,10 @@ class FusedModel(_wrapper_model.WrapperModel):
     ) -> Explanation:
         """What becomes of each op. `inputs` defaults to those of a functional model."""
         if inputs is None:
-            if (known := _wrapper_model.inputs_of(self)) is None:
+            if (known := wrapper_model.inputs_of(self)) is None:
                 raise ValueError("Give `inputs`: this model does not know its own")
             inputs = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), known)
-        keywords = _wrapper_model.with_training(keywords, training)
+        keywords = wrapper_model.with_training(keywords, training)
         return self._traces.current().explain((inputs, *others), keywords)
 
     def get_config(self) -> dict[str, Any]:
@@ -47,12 +48,12 @@ class _Traces:
 
     @tf.autograph.experimental.do_not_convert
     def current(self) -> FusedFunction:
-        layer, settings, latest = self._layer, _compat.settings_of(self._layer), self._latest
+        layer, settings, latest = self._layer, _keras.settings_of(self._layer), self._latest
         if latest is None or latest[0] != settings:
 
             def forward(arguments: Any, keywords: Any) -> Any:
                 # As results, since they would otherwise leak from the trace.
-                with _compat.diverted_losses(layer) as losses:
+                with _keras.diverted_losses(layer) as losses:
                     outputs = layer(*arguments, **keywords)
                 return outputs, losses
 

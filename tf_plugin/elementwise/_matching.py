@@ -5,11 +5,11 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from tf_plugin._regions.c_functions import Function
+from tf_plugin._regions.finder import Region
+from tf_plugin._regions.program import Claim, Program, Value
+from tf_plugin._regions.table import TABLE
 from tf_plugin.elementwise._backend import Backend, functions_of
-from tf_plugin.elementwise._program import Claim, Program, Value
-from tf_plugin.elementwise._regions import Region
-from tf_plugin.elementwise._registry import Function
-from tf_plugin.elementwise._table import TABLE
 
 # From the nodes of a pattern to those of a region.
 Binding = dict[int, int]

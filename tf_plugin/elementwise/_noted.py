@@ -8,7 +8,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_plugin import _compat
+from tf_plugin import _keras
 
 
 class _Noted(tf.experimental.ExtensionType):
@@ -21,7 +21,7 @@ def _packed(value: Any) -> Any:
         return value.value  # `tf.function` cannot take Keras's own.
     if not isinstance(value, tf.Tensor):
         return value
-    notes = {name: getattr(value, name, None) for name in _compat.NOTES}
+    notes = {name: getattr(value, name, None) for name in _keras.NOTES}
     notes = {name: note for name, note in notes.items() if isinstance(note, tf.Tensor)}
     return _Noted(value, notes) if notes else value
 

@@ -6,29 +6,32 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_plugin import _compat
-from tf_plugin.elementwise import _matching, _op, _reader, _regions
+from tf_plugin import _graph
+from tf_plugin._regions import finder, native_op, op_reader
+from tf_plugin._regions.table import NAME_OF_RAW_OP, SHAPE_OPS, TABLE
+from tf_plugin.elementwise import _matching
 from tf_plugin.elementwise._backend import Backend
 from tf_plugin.elementwise._explanation import Row
-from tf_plugin.elementwise._table import NAME_OF_RAW_OP, SHAPE_OPS, TABLE
 
 _PLUMBING = "Const", "Placeholder", "NoOp", "ReadVariableOp", "Identity", "IdentityN"
 
 
 def _emit(
-    region: _regions.Region, matches: Sequence[_matching.Match], inputs: list[tf.Tensor]
+    region: finder.Region, matches: Sequence[_matching.Match], inputs: list[tf.Tensor]
 ) -> list[tf.Tensor]:
     dtypes = [output.dtype for output in region.outputs]
     claims = {match.root: match.claim for match in matches}
     with tf.device(region.ops[0].device):
-        return _op.run(region.program, region.output_nodes, claims, inputs, region.dtype, dtypes)
+        return native_op.run(
+            region.program, region.output_nodes, claims, inputs, region.dtype, dtypes
+        )
 
 
 def _is_shown(op: tf.Operation) -> bool:
     if op.type == "IdentityN":
-        return not _compat.keeps_plain_derivative(op)
+        return not _graph.keeps_plain_derivative(op)
     return op.type not in _PLUMBING and not (
-        op.outputs and _reader.constant_of(op.outputs[0]) is not None
+        op.outputs and op_reader.constant_of(op.outputs[0]) is not None
     )
 
 
@@ -42,7 +45,7 @@ def _shown_sources(op: tf.Operation, prefix: str) -> tuple[str, ...]:
         ):
             names[prefix + source.name] = None
         else:
-            pending += [x.op for x in _reader.operands_of(source)]
+            pending += [x.op for x in op_reader.operands_of(source)]
     return tuple(names)
 
 
@@ -54,8 +57,8 @@ class Rewriter:
         self._backends, self._region_count = backends, 0
         self._device_type = device_type  # Where the function runs.
 
-    def __call__(self, graph: Any, prefix: str) -> list[_compat.Replacement]:
-        regions, reasons = _regions.find(graph)
+    def __call__(self, graph: Any, prefix: str) -> list[_graph.Replacement]:
+        regions, reasons = finder.find(graph)
         replacements = []
         places: dict[tf.Operation, tuple[int, str, str | None]] = {}
         for region in regions:
@@ -65,9 +68,7 @@ class Rewriter:
                 continue
             self._region_count += 1
             emit = functools.partial(_emit, region, matches)
-            replacements.append(
-                _compat.Replacement(region.ops, region.inputs, region.outputs, emit)
-            )
+            replacements.append(_graph.Replacement(region.ops, region.inputs, region.outputs, emit))
             owners: dict[int, tuple[str, str | None]] = {
                 node: (match.claim.backend, match.function.symbol)
                 for match in matches
@@ -76,7 +77,7 @@ class Rewriter:
             for op in region.ops:
                 value = region.values[op.outputs[0].name].index
                 backend, symbol = owners.get(value, ("built-in", None))
-                if any(value == region.values[x.name].index for x in _reader.operands_of(op)):
+                if any(value == region.values[x.name].index for x in op_reader.operands_of(op)):
                     backend, symbol = "none needed", None
                 places[op] = self._region_count, backend, symbol
         for op in filter(_is_shown, graph.get_operations()):

@@ -10,11 +10,11 @@ import numpy.typing as npt
 import tensorflow as tf
 
 from tf_plugin import _checks
+from tf_plugin._regions import native_op
+from tf_plugin._regions.c_functions import Function
+from tf_plugin._regions.program import Claim
 from tf_plugin._text import table
-from tf_plugin.elementwise import _op
 from tf_plugin.elementwise._backend import Backend, functions_of, resolve
-from tf_plugin.elementwise._program import Claim
-from tf_plugin.elementwise._registry import Function
 
 Array = npt.NDArray[Any]
 
@@ -82,11 +82,11 @@ def _check(backend: Backend, function: Function, tolerance: float) -> Result:
     for case in _cases(backend, function):
         inputs = [tf.constant(np.asarray(x, dtype.as_numpy_dtype)) for x in case]
         try:
-            (actual,) = _op.run(program, outputs, claims, inputs, dtype)
+            (actual,) = native_op.run(program, outputs, claims, inputs, dtype)
         except tf.errors.InternalError as error:
             message = error.message.partition("}} ")[2].partition(" [Op:")[0] or error.message
             return Result(*described, np.nan, 0, 0, message)
-        (expected,) = _op.portable(program, outputs, inputs, dtype)
+        (expected,) = native_op.portable(program, outputs, inputs, dtype)
         runs.append(
             np.reshape(np.broadcast_arrays(actual, expected, *inputs), (2 + len(inputs), -1))
         )

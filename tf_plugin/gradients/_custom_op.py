@@ -12,7 +12,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_plugin import _compat
+from tf_plugin import _graph, _keras
 from tf_plugin.gradients import _links, _numpy, _override, _rules
 from tf_plugin.gradients._rules import Rule
 
@@ -125,15 +125,15 @@ class CustomOp:
         if (ran := _watched.get()) is not None:
             ran.append(definition)
 
-        active = _compat.current_interceptor()
+        active = _graph.current_interceptor()
         overridden = active is not None and active.wants(self.name)
         if definition.rule is None and definition.shape is None and not overridden:
-            return _compat.autographed(definition.forward)(*call.args, **call.kwargs)
-        with _compat.not_intercepting():
+            return _graph.autographed(definition.forward)(*call.args, **call.kwargs)
+        with _graph.not_intercepting():
             result = self._forward(call, inputs)
-        op = _compat.Op(
+        op = _graph.Op(
             self.name,
-            _compat.scoped_name(self.name),
+            _graph.scoped_name(self.name),
             inputs,
             tf.nest.flatten(result),
             functools.partial(_attribute, self.name, attributes),
@@ -141,7 +141,7 @@ class CustomOp:
         rule = op._own_rule = definition.rule or _missing_rule  # type: ignore[attr-defined]
         outputs = active.on_op(op) if active and overridden else None
         if outputs is None:
-            link = _links.Link(_compat.with_tensors(op, inputs, ()), rule, {}, True)
+            link = _links.Link(_graph.with_tensors(op, inputs, ()), rule, {}, True)
             outputs = _links.connect(link, op.outputs, custom=True)
         return tf.nest.pack_sequence_as(result, outputs or op.outputs)
 
@@ -152,11 +152,11 @@ class CustomOp:
             if definition.shape is not None:
                 result = _numpy.run(self.name, definition.forward, definition.shape, call, inputs)
             else:
-                result = _compat.autographed(definition.forward)(*call.args, **call.kwargs)
+                result = _graph.autographed(definition.forward)(*call.args, **call.kwargs)
             # New tensors, since the forward pass may have returned an input.
             return tf.nest.map_structure(lambda y: tf.raw_ops.Identity(input=y), result)
 
-        result, variables = _compat.run_unrecorded(run)
+        result, variables = _graph.run_unrecorded(run)
         if variables:
             raise ValueError(
                 f"The forward pass of {self.name!r} reads the variable {variables[0].name!r}, "
@@ -176,7 +176,7 @@ class CustomOp:
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
-class CustomOpLayer(_compat.CheckedLayer):
+class CustomOpLayer(_keras.CheckedLayer):
     def __init__(self, op: CustomOp, **layer_arguments: Any) -> None:
         super().__init__(**layer_arguments)
         self.op = op

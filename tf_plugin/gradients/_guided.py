@@ -7,9 +7,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_plugin import _compat
+from tf_plugin import _graph
 from tf_plugin.gradients import _override
 from tf_plugin.gradients._custom_op import custom_op
+from tf_plugin.gradients._interception import _activations
 from tf_plugin.gradients._rules import original, trusted
 from tf_plugin.gradients._scoped_function import scoped
 from tf_plugin.gradients._scoped_model import ScopedModel
@@ -55,10 +56,10 @@ _RULES = dict.fromkeys(["Relu", "Relu6", "LeakyRelu", _rectified.name], _guided)
 def _as_one_op(finish: Callable[[tf.Tensor], tf.Tensor], stock: Callable[..., Any]) -> Any:
     @functools.wraps(stock)
     def activation(*arguments: Any, **keywords: Any) -> tf.Tensor:
-        active = _compat.current_interceptor()
+        active = _graph.current_interceptor()
         if active is None or not active.has_rule(_rectified.name):
             return stock(*arguments, **keywords)
-        with _compat.not_intercepting():
+        with _graph.not_intercepting():
             output = stock(*arguments, **keywords)
         return finish(output)
 
@@ -66,8 +67,8 @@ def _as_one_op(finish: Callable[[tf.Tensor], tf.Tensor], stock: Callable[..., An
 
 
 class _GuidedScope(_override.Scope):
-    _patches = (
-        _compat.activation_patches(
+    _extra_patches = (
+        _activations.activation_patches(
             functools.partial(_as_one_op, _rectified), functools.partial(_as_one_op, lambda y: y)
         ),
     )

@@ -11,8 +11,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_plugin import _compat
-from tf_plugin._compat import Op
+from tf_plugin import _graph
+from tf_plugin._graph import Op
 from tf_plugin.gradients import _rules
 from tf_plugin.gradients._rules import Rule, original, sum_to_shape, trusted
 
@@ -41,7 +41,7 @@ def _backward(
         inputs = [next(remaining) for _ in link.op.inputs]
         own: list[Any] = [None] * len(inputs)
         if any(gradient is not None for gradient in arrived.get(link, ())):
-            op = _compat.with_tensors(link.op, inputs, results[link])
+            op = _graph.with_tensors(link.op, inputs, results[link])
             own = _rules.run(link.rule, op, arrived[link], link.sources)
         gradients += [None if i in link.sources else gradient for i, gradient in enumerate(own)]
         for index, source in link.sources.items():
@@ -61,15 +61,15 @@ def waiting_on(op: Op) -> dict[int, Link]:
 
 def connect(link: Link, outputs: Sequence[tf.Tensor], custom: bool) -> list[tf.Tensor] | None:
     """Returns the tensors that stand for `outputs`, or None if the link has to wait."""
-    if not any(map(_compat.is_differentiable, outputs)):
+    if not any(map(_graph.is_differentiable, outputs)):
         if len(outputs) == 1:
             setattr(outputs[0], _WAITING, link)
         return None
-    links = _compat.in_order([link], lambda each: each.sources.values())[::-1]
+    links = _graph.in_order([link], lambda each: each.sources.values())[::-1]
     for reached in links:
         if reached.on_reached:
             reached.on_reached()
-    return _compat.attach_gradient(
+    return _graph.attach_gradient(
         link.op.type,
         outputs,
         [tensor for each in links for tensor in each.op.inputs],

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_plugin import _compat, _native
+from tf_plugin import _graph, _native
 
 
 def run(
@@ -19,11 +19,11 @@ def run(
     inputs: Sequence[tf.Tensor],
 ) -> Any:
     reason = f"The custom op {name!r} runs in NumPy, so it cannot be"
-    if _compat.tracing_for_xla():
+    if _graph.tracing_for_xla():
         raise ValueError(f"{reason} compiled by XLA. Use `jit_compile=False`.")
     if _native.portable_only():
         raise ValueError(f"{reason} made portable.")
-    _compat.forbid_export(f"{reason} exported. Save the model as `.keras` instead.")
+    _graph.forbid_export(f"{reason} exported. Save the model as `.keras` instead.")
 
     # Positions, so that the graph's callback does not hold on to the graph's tensors.
     order = {id(tensor): index for index, tensor in enumerate(inputs)}

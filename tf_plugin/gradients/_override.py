@@ -12,16 +12,17 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_plugin import _compat
-from tf_plugin._compat import Op
-from tf_plugin.gradients import _links, _rules, _sameness
+from tf_plugin import _graph, _patches
+from tf_plugin._graph import Op
+from tf_plugin.gradients import _links, _rules
+from tf_plugin.gradients._interception import _hooks, _sameness
 from tf_plugin.gradients._rules import Rule
 
 Where = Callable[[Any], Any]
 OpenScope = Callable[[], "Scope"]
 
 custom_op_types: set[str] = set()
-_HOLD_FUNCTIONS = _compat.CALLS | _compat.CONTROL_FLOW
+_HOLD_FUNCTIONS = _graph.CALLS | _graph.CONTROL_FLOW
 _MATCHED, _REACHED = "matched", "reached"
 
 
@@ -44,7 +45,7 @@ class _ExitThatCannotBeSkipped:
 class Scope:
     """What `override` returns. `matched` counts, for each op type, the ops that got its rule."""
 
-    _patches: tuple[_compat.SharedPatches, ...] = ()
+    _extra_patches: tuple[_patches.SharedPatches, ...] = ()
     __exit__ = _ExitThatCannotBeSkipped()
 
     def __init__(self, rules: Mapping[str, Rule], where: Where | None) -> None:
@@ -55,7 +56,7 @@ class Scope:
         self._seen: set[str] = set()
         # By thread.
         self._watches: dict[int, tuple[list[Any], Any]] = {}
-        self._entered: dict[int, list[tuple[_compat.Interception, Any]]] = {}
+        self._entered: dict[int, list[tuple[_hooks.Interception, Any]]] = {}
 
     @property
     def matched(self) -> dict[str, int]:
@@ -83,11 +84,11 @@ class Scope:
         for message in self._complaints() if kind is None else ():
             warnings.warn(message, stacklevel=2)
 
-    def _open(self, ended: list[Any] | None = None) -> _compat.Interception:
+    def _open(self, ended: list[Any] | None = None) -> _hooks.Interception:
         """The scope without its warnings."""
-        outer = _compat.current_interceptor()
+        outer = _graph.current_interceptor()
         stack = _Stack(*(outer.scopes if isinstance(outer, _Stack) else ()), self)
-        return _compat.Interception(stack, ended, self._patches)
+        return _hooks.Interception(stack, ended, self._extra_patches)
 
     def _complaints(self) -> list[str]:
         return [
@@ -151,9 +152,9 @@ class _Stack:
 
     def on_op(self, op: Op) -> list[tf.Tensor] | None:
         sources = _links.waiting_on(op)
-        if not (sources or any(map(_compat.is_differentiable, op.inputs))):
+        if not (sources or any(map(_graph.is_differentiable, op.inputs))):
             return None
-        bare = _compat.with_tensors(op, op.inputs, ())
+        bare = _graph.with_tensors(op, op.inputs, ())
         asked_for = {index: link for index, link in sources.items() if link.asked_for}
         if scope := self._scope_for(op):
             scope._counts[_MATCHED, op.type] += 1
@@ -164,7 +165,7 @@ class _Stack:
             link = _links.Link(bare, _links.BRIDGES[op.type], asked_for, True)
         elif self._compares and op.type in _links.COMPARISONS:
             link = _links.Link(bare, _links.COMPARISONS[op.type], {}, False)
-        elif sources and op.type in _links.BRIDGES and not _compat.is_differentiable(op.outputs[0]):
+        elif sources and op.type in _links.BRIDGES and not _graph.is_differentiable(op.outputs[0]):
             link = _links.Link(bare, _links.BRIDGES[op.type], sources, False)
         else:
             return None
@@ -174,7 +175,7 @@ class _Stack:
         for scope in reversed(self.scopes):
             if op.type not in scope._rules:
                 continue
-            with _compat.not_intercepting():
+            with _graph.not_intercepting():
                 if scope._where is not None and not scope._where(op):
                     continue
             if op.type in _HOLD_FUNCTIONS:
@@ -203,8 +204,8 @@ def checked_rules(rules: Mapping[str, Rule], where: Where | None) -> dict[str, R
     for op_type, rule in rules.items():
         if not isinstance(op_type, str):
             raise TypeError(f"`rules` must name op types, such as 'Relu'; got {op_type!r}")
-        if op_type not in custom_op_types and not _compat.is_op_type(op_type):
-            similar = _closest(op_type, {*_compat.op_types(), *custom_op_types})
+        if op_type not in custom_op_types and not _graph.is_op_type(op_type):
+            similar = _closest(op_type, {*_graph.op_types(), *custom_op_types})
             hint = f" Did you mean {' or '.join(similar)}?" if similar else ""
             raise ValueError(f"There is no op type {op_type!r}.{hint}")
         if not callable(rule):

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_plugin import _checks, _compat
+from tf_plugin import _checks, _keras
 from tf_plugin.gradients._custom_op import custom_op
 from tf_plugin.gradients._rules import sum_to_shape, trusted
 
@@ -129,7 +129,7 @@ def _(op: Any, upstream: tf.Tensor) -> tf.Tensor:
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
-class BinaryThreshold(_compat.CheckedLayer):
+class BinaryThreshold(_keras.CheckedLayer):
     """`binary_threshold` as a layer, with a trainable threshold for each place on the last axis.
 
     They start at `threshold`. With `trainable=False` they stay there.

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import tensorflow as tf
 
-from tf_plugin import _compat
-from tf_plugin._compat import Op
+from tf_plugin import _graph
+from tf_plugin._graph import Op
 
 Rule = Callable[..., Any]
 R = TypeVar("R", bound=Rule)
@@ -32,7 +32,7 @@ def original(op: Any, *upstream: Any) -> Any:
     It is one tensor for an op with one input, and otherwise a list with an entry for each input.
     """
     try:
-        stock = vars(op).get("_own_rule") or _compat.registered_gradient(op.type)
+        stock = vars(op).get("_own_rule") or _graph.registered_gradient(op.type)
     except LookupError:
         raise LookupError(f"{op.type} has no original gradient for its rule to call") from None
     gradients = [None] * len(op.inputs) if stock is None else _as_list(stock(op, *upstream))
@@ -50,7 +50,7 @@ def run(rule: Rule, op: Op, upstream: Sequence[Any], onward: Collection[int] = (
         )
     checked = []
     for index, (gradient, value) in enumerate(zip(gradients, op.inputs, strict=True)):
-        if gradient is None or not (_compat.is_differentiable(value) or index in onward):
+        if gradient is None or not (_graph.is_differentiable(value) or index in onward):
             gradient = None
         elif value.dtype not in (tf.resource, tf.variant):
             problem = f"{culprit} must give input {index} a gradient of the input's shape"
@@ -74,7 +74,7 @@ def _as_list(gradients: Any) -> list[Any]:
 
 
 def _like(value: tf.Tensor, gradient: Any, problem: str, is_trusted: bool) -> Any:
-    dtype = value.dtype.base_dtype if _compat.is_differentiable(value) else None
+    dtype = value.dtype.base_dtype if _graph.is_differentiable(value) else None
     if isinstance(gradient, tf.IndexedSlices):
         shape = tf.TensorShape([None]).concatenate(gradient.values.shape[1:])
     else:
@@ -85,9 +85,9 @@ def _like(value: tf.Tensor, gradient: Any, problem: str, is_trusted: bool) -> An
     gradient = gradient if dtype is None else tf.cast(gradient, dtype)
     known = shape.is_fully_defined() and value.shape.is_fully_defined()
     # An exported check would tie every rule to the op's inputs.
-    if known or is_trusted or _compat.exporting() or isinstance(gradient, tf.IndexedSlices):
+    if known or is_trusted or _graph.exporting() or isinstance(gradient, tf.IndexedSlices):
         return gradient
-    if _compat.tracing_for_xla():  # It cannot raise at run time, but Pack compares the shapes.
+    if _graph.tracing_for_xla():  # It cannot raise at run time, but Pack compares the shapes.
         name = re.sub(r"\W+", "_", problem)
         return tf.stack([gradient, tf.zeros_like(value, gradient.dtype)], name=name)[0]
     expected, actual = tf.shape(value), tf.shape(gradient)

@@ -6,13 +6,13 @@ from typing import Any
 
 import keras
 
-from tf_plugin import _wrapper_model
+from tf_plugin._keras import wrapper_model
 from tf_plugin.gradients import _override
 from tf_plugin.gradients._override import OpenScope, Where
 from tf_plugin.gradients._rules import Rule, describe
 
 
-class ScopedModel(_wrapper_model.WrapperModel):
+class ScopedModel(wrapper_model.WrapperModel):
     def __init__(self, original: keras.Layer, open_scope: OpenScope, **arguments: Any) -> None:
         super().__init__(original, **arguments)
         self._open_scope = open_scope

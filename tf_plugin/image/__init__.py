@@ -1,6 +1,5 @@
 """Exactly differentiable image warps, with the geometric API of `tensorflow_addons.image`."""
 
-from tf_plugin.image import _gradients, _lowering, _vectorize  # noqa: F401  (they register rules)
 from tf_plugin.image._geometry import (
     invert_transforms,
     transform_boxes,

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numpy as np
 import tensorflow as tf
 
-from tf_plugin import _checks, _compat
+from tf_plugin import _checks, _graph
 
 INTERPOLATIONS = ("nearest", "bilinear", "bicubic")
 FILL_MODES = ("constant", "nearest", "reflect", "wrap", "mirror")
@@ -70,7 +70,7 @@ def invalid_argument(message: str) -> Exception:
 
 
 def checked_at_run_time(value: tf.Tensor, valid: tf.Tensor, message: str) -> tf.Tensor:
-    if _compat.tracing_for_xla():  # Compiled code cannot raise.
+    if _graph.tracing_for_xla():  # Compiled code cannot raise.
         return value
     with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(valid), [message, value])]):
         return tf.identity(value)
@@ -78,7 +78,7 @@ def checked_at_run_time(value: tf.Tensor, valid: tf.Tensor, message: str) -> tf.
 
 def checked_finite(value: tf.Tensor, name: str) -> tf.Tensor:
     """For an argument of which one NaN or infinity would spoil the whole result."""
-    if _compat.tracing_for_xla():
+    if _graph.tracing_for_xla():
         return value
     finite = tf.reduce_all(tf.math.is_finite(value))
     message = f"`{name}` must be finite; got NaN or infinity"

@@ -1,11 +1,11 @@
-"""Registers the gradients of the sampling ops."""
+"""The gradients of the sampling ops."""
 
 from typing import Any
 
 import tensorflow as tf
 
-from tf_plugin import _compat
-from tf_plugin.image import _axis, _ops
+from tf_plugin import _graph, _native
+from tf_plugin.image import _axis, _forms
 from tf_plugin.image._arguments import dimensions
 
 
@@ -21,7 +21,7 @@ def _sum_to_shape_of(original: tf.Tensor, for_each_image: tf.Tensor) -> tf.Tenso
     return tf.reduce_sum(tf.reshape(for_each_image, [sharing, count, entries]), 0)
 
 
-def sampling_gradient(op: Any, upstream: tf.Tensor) -> list[tf.Tensor | None]:
+def first(gradient_op: _native.NativeOp, op: Any, upstream: tf.Tensor) -> list[tf.Tensor | None]:
     """For `ProjectiveWarp`, `Resample` and the stock op, which all take the fill last."""
     inputs = list(op.inputs)
     gradients: list[tf.Tensor | None] = [None] * len(inputs)
@@ -29,27 +29,22 @@ def sampling_gradient(op: Any, upstream: tf.Tensor) -> list[tf.Tensor | None]:
         return gradients
     wide = _axis.wide_dtype(inputs[0].dtype)
     images, fill, upstream = (tf.cast(x, wide) for x in (inputs[0], inputs[-1], upstream))
-    for index, target in zip((0, 1, len(inputs) - 1), _ops.TARGETS, strict=True):
-        if _compat.needs_gradient(op, index):
-            each = _ops.gradient(images, inputs[1], fill, upstream, target, _ops.sampling_of(op))
+    # The stock op spells its attributes in capitals.
+    options = {name: op.get_attr(name).decode().lower() for name in ("interpolation", "fill_mode")}
+    for index, target in zip((0, 1, len(inputs) - 1), _forms.TARGETS, strict=True):
+        if _graph.needs_gradient(op, index):
+            each = gradient_op(
+                images, inputs[1], fill, upstream, with_respect_to=target, shift=None, **options
+            )
             gradients[index] = tf.cast(_sum_to_shape_of(inputs[index], each), inputs[index].dtype)
     return gradients
 
 
-def _second_gradient(op: Any, upstream: tf.Tensor) -> list[tf.Tensor | None]:
+def second(op: Any, upstream: tf.Tensor) -> list[tf.Tensor | None]:
     """Through the portable form. Forward mode comes this way too."""
     # Copies, or an input that is passed twice would get its whole gradient twice.
     inputs = [tf.identity(value) for value in op.inputs]
-    target = op.get_attr("with_respect_to").decode()
     with tf.GradientTape(watch_accessed_variables=False) as tape:
-        tape.watch([x for i, x in enumerate(inputs) if _compat.needs_gradient(op, i)])
-        images, positions, fill, first_upstream = inputs
-        first = _ops.portable_gradient(
-            images, positions, fill, first_upstream, target, _ops.sampling_of(op)
-        )
-    return tape.gradient(first, inputs, upstream, tf.UnconnectedGradients.ZERO)
-
-
-for _op_type in ("ProjectiveWarp", "Resample"):
-    tf.RegisterGradient(_op_type)(sampling_gradient)
-    tf.RegisterGradient(f"{_op_type}Grad")(_second_gradient)
+        tape.watch([x for i, x in enumerate(inputs) if _graph.needs_gradient(op, i)])
+        gradient = _forms.gradient(*inputs, shift=None, **_native.attributes_of(op))
+    return tape.gradient(gradient, inputs, upstream, tf.UnconnectedGradients.ZERO)

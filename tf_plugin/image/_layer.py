@@ -5,12 +5,12 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_plugin import _checks, _compat
+from tf_plugin import _checks, _keras
 
 _DATA_FORMATS = "channels_last", "channels_first"
 
 
-class ImageLayer(_compat.CheckedLayer):
+class ImageLayer(_keras.CheckedLayer):
     """Takes images in either of Keras's data formats. The warps need the channels last."""
 
     def __init__(self, data_format: str | None, **layer_arguments: Any) -> None:

@@ -2,25 +2,19 @@
 
 import contextlib
 import ctypes
+import functools
 import threading
 from typing import Any
 
 import keras
 
-from tf_plugin import _compat, _native
-from tf_plugin.image._gradients import sampling_gradient
-from tf_plugin.image._lowering import is_translation, lower_warp
-from tf_plugin.image._vectorize import vectorize_warp
+from tf_plugin import _graph, _native, _patches
+from tf_plugin._patches import Patch
+from tf_plugin.image import _forms, _gradients, _ops, _vectorize
+from tf_plugin.image._stock_gradient import STOCK_OP, gradient_patches
 
-_STOCK_OP = "ImageProjectiveTransformV3"
 # These turn XLA off for their whole model, only because the stock op does not compile.
-_LAYERS = (
-    keras.layers.RandomPerspective,
-    keras.layers.RandomRotation,
-    keras.layers.RandomShear,
-    keras.layers.RandomTranslation,
-    keras.layers.RandomZoom,
-)
+_LAYERS = [f"Random{name}" for name in _patches.GEOMETRIC_LAYERS]
 
 _lock = threading.Lock()
 _undo: list[contextlib.ExitStack] = []  # One entry while patched.
@@ -35,16 +29,13 @@ def patch_tensorflow() -> None:
     with _lock, contextlib.ExitStack() as undo:
         if _undo:
             return
-        _native.register_lowering(_STOCK_OP, _lower, "output_shape", _prefers_portable)
-        undo.callback(_compat.replace_image_op_gradient(_STOCK_OP, sampling_gradient))
-        undo.callback(_compat.register_vectorizer(_STOCK_OP, vectorize_warp))
-        for layer in _LAYERS:
-            # A property outranks what instances hold, so this covers layers made earlier.
-            layer.supports_jit = property(_supports_jit, _set_supports_jit)
-            undo.callback(delattr, layer, "supports_jit")
-        _switch_kernel(True)
+        _native.register_lowering(STOCK_OP, _lower, "output_shape", _prefers_portable)
+        for patch in _python_patches():
+            undo.callback(patch.undo)
+            patch.apply()
         undo.callback(_switch_kernel, False)
-        _compat.forget_kernels()
+        _switch_kernel(True)
+        _graph.forget_kernels()
         _undo.append(undo.pop_all())
 
 
@@ -55,26 +46,41 @@ def unpatch_tensorflow() -> None:
             _undo.pop().close()
 
 
+def _python_patches() -> list[Patch]:
+    converter = _native.converter_of(functools.partial(_vectorize.warp, _ops.WARP))
+    # A property outranks what instances hold, so it covers layers that were made earlier.
+    supports_jit = property(_supports_jit, _set_supports_jit)
+    additions = {
+        f"pfor._pfor_converter_registry[{STOCK_OP}]": lambda _: converter,
+        **{f"keras.layers.{name}.supports_jit": lambda _: supports_jit for name in _LAYERS},
+    }
+    return [
+        *gradient_patches(functools.partial(_gradients.first, _ops.WARP_GRADIENT)),
+        *(Patch(site, replace, adds=True) for site, replace in additions.items()),
+    ]
+
+
 def _switch_kernel(on: bool) -> None:
     _native.libraries.kernels.TfPluginPatchStockWarp(ctypes.c_bool(on))
 
 
 # An XLA kernel cannot be unregistered. After the patch is undone, it calls the stock CPU kernel.
-def _prefers_portable(*arguments: Any) -> bool:
-    return bool(_undo) and is_translation(*arguments)
+def _prefers_portable(*inputs: Any, **attributes: Any) -> bool:
+    return bool(_undo) and _forms.is_translation(*inputs, **attributes)
 
 
-def _lower(*arguments: Any) -> Any:
+def _lower(*inputs: Any, **attributes: Any) -> Any:
     if not _undo:
         raise ValueError(
-            f"Off the CPU, {_STOCK_OP} compiles only while `patch_tensorflow()` is in force"
+            f"Off the CPU, {STOCK_OP} compiles only while `patch_tensorflow()` is in force"
         )
-    return lower_warp(*arguments)
+    return _forms.warp(*inputs, **attributes)
 
 
 def _supports_jit(layer: Any) -> bool:
     # A subclass with code of its own may have other reasons.
-    inherits_warp = any(type(layer).transform_images is stock.transform_images for stock in _LAYERS)
+    stock = [getattr(keras.layers, name).transform_images for name in _LAYERS]
+    inherits_warp = type(layer).transform_images in stock
     return inherits_warp or vars(layer)["supports_jit"]
 
 

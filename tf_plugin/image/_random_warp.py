@@ -7,8 +7,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_plugin import _checks, _compat
-from tf_plugin.image import _arguments, _geometry, _matrices
+from tf_plugin import _checks
+from tf_plugin.image import _arguments, _geometry, _matrices, _seeds
 from tf_plugin.image._layer import ImageLayer
 from tf_plugin.image._transform import transform
 
@@ -87,7 +87,7 @@ class RandomWarp(ImageLayer):
         self.fill_value = _arguments.plain_numbers("fill_value", fill_value)
         self.mask_fill_value = _arguments.plain_numbers("mask_fill_value", mask_fill_value)
         self.seed = _checks.seed(seed)
-        self._generator = _compat.AtomicSeedGenerator(self.seed and self.seed % 2**31)
+        self._generator = _seeds.AtomicSeedGenerator(self.seed and self.seed % 2**31)
 
     def call(self, inputs: Any, training: bool = True) -> Any:
         if isinstance(inputs, list | tuple):

@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_plugin.image import _arguments, _ops
-from tf_plugin.image._arguments import Sampling, dimensions, with_shape
+from tf_plugin.image._arguments import dimensions, with_shape
 
 _BATCH = "[batch, height, width, channels]"
 
@@ -28,7 +28,8 @@ def _as_positions(value: Any, name: str, images: tf.Tensor) -> tf.Tensor:
 
 
 def _sample(images: tf.Tensor, xy: tf.Tensor, fill_mode: str) -> tf.Tensor:
-    return _ops.resample(images, xy, tf.zeros([], images.dtype), Sampling("bilinear", fill_mode))
+    fill = tf.zeros([], images.dtype)
+    return _ops.RESAMPLE(images, xy, fill, interpolation="bilinear", fill_mode=fill_mode)
 
 
 @_arguments.with_get_concrete_function

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_plugin import _checks, _compat
-from tf_plugin.image import _arguments, _matrices, _ops, _shift
-from tf_plugin.image._fill import as_fill
+from tf_plugin import _checks, _graph
+from tf_plugin.image import _arguments, _matrices, _shift
+from tf_plugin.image._warp import Warp
 
 
 def transform(
@@ -46,17 +46,12 @@ def transform(
         Images of the input's rank and dtype.
     """
     with tf.name_scope(name or "transform"):
-        batch, restore_rank = _arguments.as_image_batch(images)
+        warp = Warp(images, interpolation, fill_mode, fill_value, round_integers)
         rows = _arguments.as_rows(
             _arguments.as_float32(transforms, "transforms"), "transforms", [8]
         )
-        _arguments.check_one_for_each_image(rows, "transforms", batch)
-        size = _arguments.as_output_shape(output_shape, batch)
-        sampling = _arguments.as_sampling(interpolation, fill_mode, round_integers)
         shift = _shift.of_transforms(_known_constant(transforms))
-        return restore_rank(
-            _ops.warp(batch, rows, size, as_fill(fill_value, batch), sampling, shift)
-        )
+        return warp.run(warp.one_for_each_image(rows, "transforms"), warp.size(output_shape), shift)
 
 
 def rotate(
@@ -81,20 +76,17 @@ def rotate(
     [[2, 4], [1, 3]]
     """
     with tf.name_scope(name or "rotate"):
-        batch, restore_rank = _arguments.as_image_batch(images)
-        _, height, width, _ = _arguments.dimensions(batch)
+        warp = Warp(images, interpolation, fill_mode, fill_value, round_integers)
+        _, height, width, _ = _arguments.dimensions(warp.batch)
         rows = _matrices.angles_to_projective_transforms(angles, height, width)
-        _arguments.check_one_for_each_image(rows, "angles", batch)
-        size = _arguments.as_output_shape(None, batch)
+        rows, size = warp.one_for_each_image(rows, "angles"), warp.size()
         if _checks.flag("expand", expand):
             input_middle, size = _middle(size), _expanded_size(angles, height, width)
             rows = _matrices.pivoted(rows, _middle(size), input_middle)
         elif center is not None:
             pivot = _arguments.as_rows(_arguments.as_float32(center, "center"), "center", [2])
-            _arguments.check_one_for_each_image(pivot, "center", batch)
-            rows = _matrices.pivoted(rows, pivot, pivot)
-        sampling = _arguments.as_sampling(interpolation, fill_mode, round_integers)
-        return restore_rank(_ops.warp(batch, rows, size, as_fill(fill_value, batch), sampling))
+            rows = _matrices.pivoted(rows, warp.one_for_each_image(pivot, "center"), pivot)
+        return warp.run(rows, size)
 
 
 @_arguments.with_get_concrete_function
@@ -116,15 +108,10 @@ def translate(
     [[0, 1, 2]]
     """
     with tf.name_scope(name or "translate"):
-        batch, restore_rank = _arguments.as_image_batch(images)
+        warp = Warp(images, interpolation, fill_mode, fill_value, round_integers)
         rows = _matrices.translations_to_projective_transforms(translations)
-        _arguments.check_one_for_each_image(rows, "translations", batch)
-        size = _arguments.as_output_shape(None, batch)
-        sampling = _arguments.as_sampling(interpolation, fill_mode, round_integers)
         shift = _shift.of_translations(_known_constant(translations), rows)
-        return restore_rank(
-            _ops.warp(batch, rows, size, as_fill(fill_value, batch), sampling, shift)
-        )
+        return warp.run(warp.one_for_each_image(rows, "translations"), warp.size(), shift)
 
 
 def translate_xy(image: Any, translate_to: Any, replace: Any) -> tf.Tensor:
@@ -150,7 +137,7 @@ def _known_constant(value: Any) -> Any:
     """The value as an array if it is known now and no gradient can be asked for, else None."""
     if not _arguments.holds_tensors(value):
         return np.asarray(value, np.float32)
-    if tf.is_symbolic_tensor(value) and not _compat.tape_is_recording():
+    if tf.is_symbolic_tensor(value) and not _graph.tape_is_recording():
         return tf.get_static_value(value)
     return None
 
@@ -164,7 +151,7 @@ def _expanded_size(angles: Any, height: Any, width: Any) -> tf.Tensor:
     known = tf.get_static_value(angles)
     if known is not None and not np.isfinite(known).all():
         raise ValueError(f"`angles` must be finite with `expand=True`; got {known}")
-    if known is None and _compat.tracing_for_xla():
+    if known is None and _graph.tracing_for_xla():
         raise ValueError(
             "`angles` must be constant with `expand=True` under XLA: they set the shape"
         )

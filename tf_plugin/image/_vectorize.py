@@ -1,14 +1,12 @@
-"""Registers the sampling ops with `tf.vectorized_map`: the loop's axis joins the batch."""
+"""The sampling ops under `tf.vectorized_map`: the loop's axis joins the batch."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from tf_plugin import _compat
-from tf_plugin._compat import Batched
-from tf_plugin.image import _ops
-from tf_plugin.image._arguments import dimensions
+from tf_plugin._native import Batched, NativeOp, attributes_of
+from tf_plugin.image._arguments import as_sampling, dimensions
 from tf_plugin.image._fill import cast_fill
 
 
@@ -35,47 +33,27 @@ class _Folder:
         return [tf.reshape(result, [self._iterations, self._batch, *dimensions(result)[1:]])]
 
 
-def vectorize_warp(op: Any, inputs: Sequence[Batched], iterations: tf.Tensor) -> list[tf.Tensor]:
-    """For the stock op too, whose fill is always float32."""
+def warp(run: NativeOp, op: Any, inputs: Sequence[Batched], iterations: tf.Tensor) -> Any:
+    """Also for the stock op, whose fill is always float32 and whose attributes are in capitals."""
     images, transforms, output_shape, fill = inputs
     if output_shape.varies:
         raise ValueError("`output_shape` must be the same in every iteration of vectorized_map")
     folder = _Folder(images, iterations)
-    fill = fill._replace(value=cast_fill(fill.value, images.value.dtype))
-    operands = (
-        folder.fold(images),
-        folder.fold(transforms),
-        output_shape.value,
-        folder.fold_fill(fill),
-    )
-    return folder.unfold(_ops.warp(*operands, _ops.sampling_of(op)))
+    fill = folder.fold_fill(fill._replace(value=cast_fill(fill.value, images.value.dtype)))
+    operands = folder.fold(images), folder.fold(transforms), output_shape.value, fill
+    sampling = as_sampling(**attributes_of(op))
+    return folder.unfold(run(*operands, shift=None, **sampling._asdict()))
 
 
-def _vectorize_resample(
-    op: Any, inputs: Sequence[Batched], iterations: tf.Tensor
-) -> list[tf.Tensor]:
+def resample(run: NativeOp, op: Any, inputs: Sequence[Batched], iterations: tf.Tensor) -> Any:
     images, coordinates, fill = inputs
     folder = _Folder(images, iterations)
     operands = folder.fold(images), folder.fold(coordinates), folder.fold_fill(fill)
-    return folder.unfold(_ops.resample(*operands, _ops.sampling_of(op)))
+    return folder.unfold(run(*operands, **attributes_of(op)))
 
 
-def _vectorize_gradient(
-    op: Any, inputs: Sequence[Batched], iterations: tf.Tensor
-) -> list[tf.Tensor]:
+def gradient(run: NativeOp, op: Any, inputs: Sequence[Batched], iterations: tf.Tensor) -> Any:
     images, positions, fill, upstream = inputs
     folder = _Folder(images, iterations)
-    operands = (
-        folder.fold(images),
-        folder.fold(positions),
-        folder.fold_fill(fill),
-        folder.fold(upstream),
-    )
-    target = op.get_attr("with_respect_to").decode()
-    return folder.unfold(_ops.gradient(*operands, target, _ops.sampling_of(op)))
-
-
-_compat.register_vectorizer("ProjectiveWarp", vectorize_warp)
-_compat.register_vectorizer("Resample", _vectorize_resample)
-_compat.register_vectorizer("ProjectiveWarpGrad", _vectorize_gradient)
-_compat.register_vectorizer("ResampleGrad", _vectorize_gradient)
+    operands = folder.fold(images), folder.fold(positions), folder.fold_fill(fill)
+    return folder.unfold(run(*operands, folder.fold(upstream), shift=None, **attributes_of(op)))

@@ -10,9 +10,8 @@ from typing import Any, ClassVar
 import keras
 import tensorflow as tf
 
-from tf_plugin import _checks, _compat
-from tf_plugin._compat import keras_training
-from tf_plugin.optimizers import _step, _target, _update
+from tf_plugin import _checks
+from tf_plugin.optimizers import _joint, _step, _target, _training, _update
 from tf_plugin.optimizers._cyclical import CyclicalSchedule
 
 Schedule = keras.optimizers.schedules.LearningRateSchedule
@@ -49,7 +48,7 @@ def _legacy_keras() -> bool:
     return os.environ.get("TF_USE_LEGACY_KERAS") in ("1", "true", "True")
 
 
-class Sampler(_compat.JointOptimizer):
+class Sampler(_joint.JointOptimizer):
     _RULE: ClassVar[str]  # A key of `_step.SLOT_NAMES`.
     _SCALARS: ClassVar[tuple[str, ...]] = ()  # Attributes that are inputs of the rule's ops alone.
 
@@ -100,10 +99,10 @@ class Sampler(_compat.JointOptimizer):
         # Keras 2 refuses an optimizer with nothing but this text.
         if _legacy_keras():
             return f"{self!r}. {_LEGACY_KERAS}"
-        return f"{self!r}. {_KERAS_2}" if keras_training.keras_2_is_calling() else repr(self)
+        return f"{self!r}. {_KERAS_2}" if _training.keras_2_is_calling() else repr(self)
 
     def build(self, variables: Sequence[Any]) -> None:
-        if together := keras_training.optimizers_built_together(self):
+        if together := _training.optimizers_built_together(self):
             self._join([each for each in together if isinstance(each, Sampler)])
         if self.built:
             return

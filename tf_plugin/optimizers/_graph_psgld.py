@@ -7,11 +7,11 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_plugin import _checks, _compat
-from tf_plugin.optimizers import _step, _update
+from tf_plugin import _checks
+from tf_plugin.optimizers import _graph_optimizer, _step, _update
 
 
-class PSGLDOptimizer(_compat.GraphOptimizer):
+class PSGLDOptimizer(_graph_optimizer.GraphOptimizer):
     """`tf_plugin.optimizers.PSGLD` as a `tf.compat.v1.train.Optimizer`, with the same steps.
 
     `learning_rate` and `temperature` may be numbers, scalar tensors or callables that take no

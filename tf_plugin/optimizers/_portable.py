@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_plugin import _compat
+from tf_plugin import _graph
 from tf_plugin.optimizers import _noise
 from tf_plugin.optimizers._step import Operand, Step, slot_dtype
 
@@ -32,7 +32,7 @@ def apply(step: Step, operands: Sequence[Operand]) -> tf.Operation | None:
 
 
 def _checks(step: Step, operands: Sequence[Operand]) -> list[tf.Operation]:
-    if _compat.tracing_for_xla():  # Compiled code cannot raise.
+    if _graph.tracing_for_xla():  # Compiled code cannot raise.
         return []
     checks = []
     for name in ("learning_rate", "temperature"):

@@ -8,7 +8,7 @@ import keras
 import tensorflow as tf
 
 from tf_plugin import _checks
-from tf_plugin._compat import keras_training
+from tf_plugin.optimizers import _training
 from tf_plugin.optimizers._base import Sampler
 
 
@@ -90,7 +90,7 @@ class PSGLD(Sampler):
                 self._warn_of_state()
 
     def _warn_of_state(self) -> None:
-        for variable in keras_training.variables_to_train(self):
+        for variable in _training.variables_to_train(self):
             overflowed = tf.reduce_max(self._slot_of(variable)).numpy() == math.inf
             # Weights that are not finite are another fault, with a warning of its own.
             if overflowed and tf.reduce_all(tf.math.is_finite(variable)):

@@ -7,14 +7,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_plugin._compat import keras_training
+from tf_plugin.optimizers import _training
 
 _DROPOUTS = keras.layers.Dropout, keras.layers.GaussianDropout, keras.layers.AlphaDropout
 
 
 def objections(model: keras.Model | None = None) -> Iterator[tuple[str, str]]:
     """Each cause in the training that is under way, with advice."""
-    training = keras_training.current_training()
+    training = _training.current_training()
     model = training.model if model is None else model
     if model is not None and (layer := next(_noisy_layers(model), None)) is not None:
         kind = "GaussianNoise" if isinstance(layer, keras.layers.GaussianNoise) else "Dropout"
@@ -39,7 +39,7 @@ def _noisy_layers(layer: keras.Layer) -> Iterator[keras.Layer]:
         amounts = [getattr(layer, name, 0) for name in ("dropout", "recurrent_dropout")]
     if any(isinstance(amount, float | np.floating) and amount > 0 for amount in amounts):
         yield layer
-    for inner in keras_training.layers_within(layer):
+    for inner in _training.layers_within(layer):
         yield from _noisy_layers(inner)
 
 

@@ -9,6 +9,12 @@ from tf_plugin import _native
 from tf_plugin.optimizers import _portable
 from tf_plugin.optimizers._step import SLOT_NAMES, Operand, Step
 
+_OPS = {
+    (sampler, sparse): _native.NativeOp(f"{'Sparse' * sparse}Apply{sampler}")
+    for sampler in SLOT_NAMES
+    for sparse in (False, True)
+}
+
 
 def apply(step: Step, operands: Sequence[Operand]) -> tf.Operation | None:
     # An op can reach the variables of one device only.
@@ -18,7 +24,7 @@ def apply(step: Step, operands: Sequence[Operand]) -> tf.Operation | None:
     calls = {
         (sparse, device): group
         for (sparse, device), group in groups.items()
-        if _native.use_native(f"{'Sparse' * sparse}Apply{step.sampler}", device)
+        if _native.use_native(_OPS[step.sampler, sparse].name, device)
     }
     portable = [operand for key, group in groups.items() if key not in calls for operand in group]
     done = _portable.apply(step, portable) if portable else None
@@ -40,15 +46,10 @@ def _apply_native(step: Step, operands: Sequence[Operand]) -> tf.Operation | Non
         arguments[slot_name] = [op.slot.handle for op in operands if op.slot is not None]
     gradients = [operand.gradient for operand in operands]
     if not operands[0].sparse:
-        return getattr(_native.ops, f"Apply{step.sampler}")(grad=gradients, **arguments)
-    return getattr(_native.ops, f"SparseApply{step.sampler}")(
+        return _OPS[step.sampler, False].native(grad=gradients, **arguments)
+    return _OPS[step.sampler, True].native(
         grad=[gradient.values for gradient in gradients],
         indices=[gradient.indices for gradient in gradients],
         lazy=step.lazy,
         **arguments,
     )
-
-
-for _sampler in SLOT_NAMES:
-    for _op_type in (f"Apply{_sampler}", f"SparseApply{_sampler}"):
-        _native.register_lowering(_op_type, None)

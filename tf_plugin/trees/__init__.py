@@ -1,16 +1,18 @@
 """Trees from files to `model.fit`: readers, batching and Tree-LSTMs. See docs/trees.md."""
 
-from tf_plugin.trees._ast import from_ast
-from tf_plugin.trees._dataset import dataset
-from tf_plugin.trees._forest import Forest, Tree
-from tf_plugin.trees._lstm_layers import ChildSumTreeLSTM, NaryTreeLSTM, TopDownTreeLSTM
-from tf_plugin.trees._read import Stream, parse, read, stream
-from tf_plugin.trees._readouts import RootState, TreePooling
-from tf_plugin.trees._rnn import TreeRNN
-from tf_plugin.trees._schedule import Schedule, schedule
-from tf_plugin.trees._source import ParseError
-from tf_plugin.trees._vocabulary import Vocabulary
-from tf_plugin.trees._write import unparse, write
+import sys as _sys
+
+from tf_plugin.trees._data._ast import from_ast
+from tf_plugin.trees._data._dataset import dataset
+from tf_plugin.trees._data._forest import Forest, Tree
+from tf_plugin.trees._files._read import Stream, parse, read, stream
+from tf_plugin.trees._files._source import ParseError
+from tf_plugin.trees._files._write import unparse, write
+from tf_plugin.trees._layers._lstm_layers import ChildSumTreeLSTM, NaryTreeLSTM, TopDownTreeLSTM
+from tf_plugin.trees._layers._readouts import RootState, TreePooling
+from tf_plugin.trees._layers._rnn import TreeRNN
+from tf_plugin.trees._layers._schedule import Schedule, schedule
+from tf_plugin.trees._layers._vocabulary import Vocabulary
 
 __all__ = [
     "ChildSumTreeLSTM",
@@ -34,3 +36,6 @@ __all__ = [
     "unparse",
     "write",
 ]
+
+# Pickles of trees name the module that their classes were released in.
+_sys.modules["tf_plugin.trees._forest"] = _sys.modules[Forest.__module__]

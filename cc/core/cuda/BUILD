@@ -8,6 +8,7 @@ core_library(
     deps = [
         "//cc/core/image",
         "//cc/core/optimizers",
-        "//cc/core/simd",
+        "//cc/core/random",
+        "//cc/core/runtime",
     ],
 )

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "cc/core/cuda/shared_library.h"
-#include "cc/core/simd/element_type.h"
+#include "cc/core/runtime/element_type.h"
 
 namespace tf_plugin::cuda {
 

@@ -1,13 +1,13 @@
-// The noise stream, four elements at a time. Each operation is that of cc/core/simd/noise-inl.h, so
-// the bits are those of a CPU with fused multiply-add.
+// The noise stream, four elements at a time. Each operation is that of cc/core/random/noise-inl.h,
+// so the bits are those of a CPU with fused multiply-add.
 #ifndef TF_PLUGIN_CC_CORE_CUDA_NOISE_DEVICE_H_
 #define TF_PLUGIN_CC_CORE_CUDA_NOISE_DEVICE_H_
 
 #include <cmath>
 #include <cstdint>
 
-#include "cc/core/simd/inline.h"
-#include "cc/core/simd/noise_constants.h"
+#include "cc/core/random/noise_constants.h"
+#include "cc/core/runtime/inline.h"
 
 namespace tf_plugin::cuda {
 

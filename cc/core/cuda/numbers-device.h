@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "cc/core/simd/inline.h"
+#include "cc/core/runtime/inline.h"
 
 namespace tf_plugin::cuda {
 

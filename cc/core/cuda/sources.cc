@@ -2,12 +2,12 @@
 
 #define TF_PLUGIN_KERNEL_HEADERS(X)                        \
   X(axis, "cc/core/image/axis.h")                          \
-  X(element_type, "cc/core/simd/element_type.h")           \
+  X(element_type, "cc/core/runtime/element_type.h")        \
   X(half, "cc/core/cuda/half-device.h")                    \
-  X(inlining, "cc/core/simd/inline.h")                     \
+  X(inlining, "cc/core/runtime/inline.h")                  \
   X(interpolate, "cc/core/image/interpolate.h")            \
   X(noise, "cc/core/cuda/noise-device.h")                  \
-  X(noise_constants, "cc/core/simd/noise_constants.h")     \
+  X(noise_constants, "cc/core/random/noise_constants.h")   \
   X(numbers, "cc/core/cuda/numbers-device.h")              \
   X(positions, "cc/core/image/positions.h")                \
   X(sampler, "cc/core/cuda/sampler-device.h")              \

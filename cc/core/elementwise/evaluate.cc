@@ -4,7 +4,7 @@
 #include <atomic>
 
 #include "cc/core/elementwise/operations.h"
-#include "cc/core/simd/buffer.h"
+#include "cc/core/runtime/buffer.h"
 #include "hwy/base.h"
 
 namespace tf_plugin {

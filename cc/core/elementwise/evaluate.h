@@ -8,8 +8,8 @@
 
 #include "cc/core/elementwise/foreign.h"
 #include "cc/core/elementwise/plan.h"
+#include "cc/core/runtime/workers.h"
 #include "cc/core/simd/instruction_set.h"
-#include "cc/core/simd/workers.h"
 
 namespace tf_plugin {
 

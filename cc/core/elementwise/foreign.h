@@ -10,7 +10,7 @@
 
 namespace tf_plugin {
 
-// Python fills these in through ctypes; see tf_plugin/elementwise/_registry.py.
+// Python fills these in through ctypes; see tf_plugin/_regions/c_functions.py.
 struct ForeignArgument {
   enum Kind : int64_t { kOperand, kScalarOperand, kOperandList, kOut, kLength, kInteger, kReal };
   Kind kind;

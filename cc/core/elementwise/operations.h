@@ -1,4 +1,4 @@
-// The built-in evaluator of each op in tf_plugin/elementwise/_table.py, found by its name.
+// The built-in evaluator of each op in tf_plugin/_regions/table.py, found by its name.
 #ifndef TF_PLUGIN_CC_CORE_ELEMENTWISE_OPERATIONS_H_
 #define TF_PLUGIN_CC_CORE_ELEMENTWISE_OPERATIONS_H_
 

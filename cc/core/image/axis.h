@@ -8,7 +8,7 @@
 #include <cstdint>
 
 #include "cc/core/image/sampling.h"
-#include "cc/core/simd/inline.h"
+#include "cc/core/runtime/inline.h"
 
 namespace tf_plugin {
 

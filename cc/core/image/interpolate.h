@@ -6,7 +6,7 @@
 #include <limits>
 
 #include "cc/core/image/axis.h"
-#include "cc/core/simd/inline.h"
+#include "cc/core/runtime/inline.h"
 
 namespace tf_plugin {
 

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "cc/core/simd/element_type.h"
+#include "cc/core/runtime/element_type.h"
 
 namespace tf_plugin {
 

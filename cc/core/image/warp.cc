@@ -10,20 +10,20 @@
 #define HWY_TARGET_INCLUDE "cc/core/image/warp.cc"
 #include "hwy/foreach_target.h"
 
-#include "cc/core/image/sampler-inl.h"
+#include "cc/core/image/interpolator-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tf_plugin::HWY_NAMESPACE {
 namespace {
 
 template <class T>
-void SampleColumns(const Sampler<T>& sampler, const PositionRow& row, int64_t begin, int64_t end,
-                   T* out_row) {
+void SampleColumns(const Interpolator<T>& interpolator, const PositionRow& row, int64_t begin,
+                   int64_t end, T* out_row) {
   SpanCoordinates<float> at;
   for (int64_t column = begin; column < end; column += kSpan) {
     const int count = static_cast<int>(std::min<int64_t>(kSpan, end - column));
     row.Load(column, count, at);
-    sampler.Sample(at, count, out_row + column * sampler.image().channels);
+    interpolator.Sample(at, count, out_row + column * interpolator.image().channels);
   }
 }
 
@@ -37,20 +37,20 @@ bool IsWholePixelShift(const float* t, const Positions& positions) {
 }
 
 template <class T>
-void ShiftRow(const Sampler<T>& sampler, const PositionRow& row, T* out_row) {
-  const SourceImage<T>& image = sampler.image();
+void ShiftRow(const Interpolator<T>& interpolator, const PositionRow& row, T* out_row) {
+  const SourceImage<T>& image = interpolator.image();
   const float* t = row.transform();
   const int64_t width = row.length();
   const int64_t source_row = NearestIndex(t[5] + row.number(), image.height, image.fill_mode);
-  if (source_row == kFillIndex) return sampler.Fill(width, out_row);
+  if (source_row == kFillIndex) return interpolator.Fill(width, out_row);
   const int64_t offset = static_cast<int64_t>(t[2]);
   const int64_t begin = std::clamp<int64_t>(-offset, 0, width);
   const int64_t end = std::clamp<int64_t>(image.width - offset, begin, width);
   const auto border = [&](int64_t from, int64_t to) HWY_ATTR {
     if (image.fill_mode == FillMode::kConstant) {
-      sampler.Fill(to - from, out_row + from * image.channels);
+      interpolator.Fill(to - from, out_row + from * image.channels);
     } else {
-      SampleColumns(sampler, row, from, to, out_row);
+      SampleColumns(interpolator, row, from, to, out_row);
     }
   };
   border(0, begin);
@@ -64,14 +64,14 @@ void ShiftRow(const Sampler<T>& sampler, const PositionRow& row, T* out_row) {
 template <class T>
 void WarpImage(const Warp& warp, int64_t index, int64_t first_row, int64_t end_row) {
   const SourceImage<T> image = warp.batch.Image<T>(index);
-  Sampler<T> sampler(image, warp.batch.interpolation);
+  Interpolator<T> interpolator(image, warp.batch.interpolation);
   for (int64_t number = first_row; number < end_row; ++number) {
     const PositionRow row(warp.positions, index, number);
     T* out = static_cast<T*>(warp.output) + row.first_point() * image.channels;
     if (image.size() == 0) {
-      sampler.Fill(row.length(), out);
+      interpolator.Fill(row.length(), out);
     } else if (row.transform() != nullptr && IsWholePixelShift(row.transform(), warp.positions)) {
-      ShiftRow(sampler, row, out);
+      ShiftRow(interpolator, row, out);
     } else if (row.transform() == nullptr && std::is_same_v<T, double>) {
       const double* xy = row.coordinates<double>();
       for (int64_t i = 0; i < row.length(); ++i) {
@@ -79,8 +79,8 @@ void WarpImage(const Warp& warp, int64_t index, int64_t first_row, int64_t end_r
                     out + i * image.channels);
       }
     } else {
-      sampler.ExpectSamplesAt(row.Lookahead(image.row_stride(), image.channels));
-      SampleColumns(sampler, row, 0, row.length(), out);
+      interpolator.ExpectSamplesAt(row.Lookahead(image.row_stride(), image.channels));
+      SampleColumns(interpolator, row, 0, row.length(), out);
     }
   }
 }

@@ -9,7 +9,7 @@
 #include "hwy/foreach_target.h"
 
 #include "cc/core/optimizers/rules-inl.h"
-#include "cc/core/simd/noise-inl.h"
+#include "cc/core/random/noise-inl.h"
 #include "cc/core/simd/widen-inl.h"
 #include "hwy/cache_control.h"
 

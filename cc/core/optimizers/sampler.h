@@ -6,7 +6,7 @@
 
 #include "cc/core/optimizers/sparse_rows.h"
 #include "cc/core/optimizers/step.h"
-#include "cc/core/simd/element_type.h"
+#include "cc/core/runtime/element_type.h"
 #include "cc/core/simd/instruction_set.h"
 
 namespace tf_plugin {

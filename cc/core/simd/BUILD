@@ -3,5 +3,8 @@ load("//build_deps:rules.bzl", "core_library")
 core_library(
     name = "simd",
     also_visible_to = ["//cc/core:__subpackages__"],
-    deps = ["@local_tf//:highway"],
+    deps = [
+        "//cc/core/runtime",
+        "@local_tf//:highway",
+    ],
 )

@@ -10,7 +10,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "cc/core/simd/buffer.h"
+#include "cc/core/runtime/buffer.h"
 #include "cc/core/simd/vectors-inl.h"
 #include "hwy/highway.h"
 

@@ -5,8 +5,8 @@
 
 #include <cstdint>
 
+#include "cc/core/runtime/workers.h"
 #include "cc/core/simd/instruction_set.h"
-#include "cc/core/simd/workers.h"
 #include "cc/core/trees/forest.h"
 
 namespace tf_plugin {

@@ -6,7 +6,7 @@
 #include <functional>
 #include <vector>
 
-#include "cc/core/simd/workers.h"
+#include "cc/core/runtime/workers.h"
 #include "cc/core/trees/forest.h"
 
 namespace tf_plugin {

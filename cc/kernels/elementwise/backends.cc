@@ -1,0 +1,79 @@
+#include "cc/kernels/elementwise/backends.h"
+
+#include <map>
+#include <mutex>
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+
+namespace tf_plugin {
+namespace {
+
+struct Registry {
+  // By pattern, and whether it is for float64.
+  using Functions = std::map<std::pair<std::string, bool>, std::shared_ptr<const ForeignFunction>>;
+  std::mutex mutex;
+  std::map<std::string, Functions> backends;
+  // By library: two tables may bind the same one.
+  std::map<const void*, std::shared_ptr<std::mutex>> locks;
+};
+
+Registry& TheRegistry() {
+  static Registry* const registry = new Registry;
+  return *registry;
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<const ForeignFunction>> FindFunction(const Region::Call& call,
+                                                                    bool is_double) {
+  Registry& registry = TheRegistry();
+  const std::lock_guard<std::mutex> lock(registry.mutex);
+  const auto backend = registry.backends.find(call.backend);
+  if (backend == registry.backends.end()) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "This model needs the element-wise backend '", call.backend,
+        "', which is not loaded. First make it with Backend.load or Backend.from_symbols"));
+  }
+  const auto function = backend->second.find({call.pattern, is_double});
+  if (function == backend->second.end() || function->second->arity != call.arity) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("The backend '", call.backend, "' has no ", is_double ? "float64" : "float32",
+                     " function for ", call.pattern, " with ", call.arity, " operands"));
+  }
+  return function->second;
+}
+
+// Mirrored, and checked beforehand, in tf_plugin/_regions/c_functions.py.
+struct FunctionRecord {
+  const char *pattern, *symbol;
+  void* address;
+  int64_t is_double, indirect, returns_status, arity, argument_count;
+  const ForeignArgument* arguments;
+};
+
+// Replaces any backend of that name. `library` is null if the backend is thread-safe.
+extern "C" __attribute__((visibility("default"))) void TfPluginRegisterBackend(
+    const char* name, const ForeignLimits* limits, const void* library,
+    const FunctionRecord* records, int64_t count) {
+  Registry& registry = TheRegistry();
+  const std::lock_guard<std::mutex> lock(registry.mutex);
+  std::shared_ptr<std::mutex>& library_lock = registry.locks[library];
+  if (library != nullptr && !library_lock) library_lock = std::make_shared<std::mutex>();
+  Registry::Functions& functions = registry.backends[name] = {};
+  for (const FunctionRecord* r = records; r < records + count; ++r) {
+    functions[{r->pattern, r->is_double != 0}] = std::make_shared<ForeignFunction>(
+        ForeignFunction{name,
+                        r->symbol,
+                        r->address,
+                        r->indirect != 0,
+                        r->returns_status != 0,
+                        static_cast<size_t>(r->arity),
+                        {r->arguments, r->arguments + r->argument_count},
+                        *limits,
+                        library_lock});
+  }
+}
+
+}  // namespace tf_plugin

@@ -1,0 +1,18 @@
+// The backends that this process has loaded. A graph names them, and never says where they are.
+#ifndef TF_PLUGIN_CC_KERNELS_ELEMENTWISE_BACKENDS_H_
+#define TF_PLUGIN_CC_KERNELS_ELEMENTWISE_BACKENDS_H_
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "cc/core/elementwise/foreign.h"
+#include "cc/core/elementwise/region.h"
+
+namespace tf_plugin {
+
+absl::StatusOr<std::shared_ptr<const ForeignFunction>> FindFunction(const Region::Call& call,
+                                                                    bool is_double);
+
+}  // namespace tf_plugin
+
+#endif  // TF_PLUGIN_CC_KERNELS_ELEMENTWISE_BACKENDS_H_

@@ -1,0 +1,63 @@
+"""Reads and rewrites traced functions, and tells what TensorFlow is doing on this thread."""
+
+from tf_plugin._graph.interceptor import current as current_interceptor
+from tf_plugin._graph.interceptor import suspended as not_intercepting
+from tf_plugin._graph.markers import attach_gradient
+from tf_plugin._graph.op_view import (
+    Op,
+    has_own_gradient,
+    is_differentiable,
+    is_op_type,
+    keeps_plain_derivative,
+    op_types,
+    registered_gradient,
+    scoped_name,
+    with_tensors,
+)
+from tf_plugin._graph.order import in_order
+from tf_plugin._graph.rebuild import CALLS, CONTROL_FLOW, Replacement, call_copy, rewrite
+from tf_plugin._graph.state import (
+    autographed,
+    exporting,
+    forbid_export,
+    forget_kernels,
+    is_called_from,
+    is_module,
+    needs_gradient,
+    run_unrecorded,
+    tape_is_recording,
+    tracing_for_xla,
+    variables_in_trace,
+)
+
+__all__ = [
+    "CALLS",
+    "CONTROL_FLOW",
+    "Op",
+    "Replacement",
+    "attach_gradient",
+    "autographed",
+    "call_copy",
+    "current_interceptor",
+    "exporting",
+    "forbid_export",
+    "forget_kernels",
+    "has_own_gradient",
+    "in_order",
+    "is_called_from",
+    "is_differentiable",
+    "is_module",
+    "is_op_type",
+    "keeps_plain_derivative",
+    "needs_gradient",
+    "not_intercepting",
+    "op_types",
+    "registered_gradient",
+    "rewrite",
+    "run_unrecorded",
+    "scoped_name",
+    "tape_is_recording",
+    "tracing_for_xla",
+    "variables_in_trace",
+    "with_tensors",
+]

@@ -1,0 +1,297 @@
+"""Copies a traced function op by op, to replace some ops or to show them to an interceptor."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import tensorflow as tf
+
+from tf_plugin import _compat
+from tf_plugin._graph import interceptor, markers
+from tf_plugin._graph.op_view import (
+    GRADIENT_ATTRIBUTE,
+    Op,
+    graph_op,
+    is_differentiable,
+    registered_gradient,
+    with_tensors,
+)
+from tf_plugin._graph.order import in_order
+
+ConcreteFunction: TypeAlias = tf.types.experimental.ConcreteFunction
+
+CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
+CONTROL_FLOW = frozenset(
+    prefix + name for prefix in ("", "Stateless") for name in ("If", "Case", "While")
+)
+_BACKWARD_SCOPES = {"gradient_tape", "gradients"}
+
+
+class Replacement(NamedTuple):
+    """`emit` makes what stands for `outputs`, given what stands for `inputs`."""
+
+    ops: Sequence[tf.Operation]
+    inputs: Sequence[tf.Tensor]
+    outputs: Sequence[tf.Tensor]
+    emit: Callable[[list[tf.Tensor]], list[tf.Tensor]]
+
+
+# Takes a graph, and the names of the calls that lead to it as a prefix for the names in it.
+Rewriter = Callable[[Any, str], Sequence[Replacement]]
+
+
+def rewrite(function: ConcreteFunction, rewriter: Rewriter) -> ConcreteFunction:
+    """A copy with the replacements, in its callees too. `call_copy` calls it."""
+    with interceptor.suspended():
+        return rebuild(function, len(function.graph.inputs), rewriter)
+
+
+def call_copy(
+    function: Any,
+    original: ConcreteFunction,
+    copy: ConcreteFunction,
+    arguments: Sequence[Any],
+    keywords: Mapping[str, Any],
+) -> Any:
+    """`original` is the trace of the `tf.function` for these arguments."""
+    given = _compat.function_type_utils.canonicalize_function_inputs(
+        arguments, keywords, function._function_type, function._default_values
+    )
+    bound = _compat.function_type_utils.canonicalize_function_inputs(
+        given.args, given.kwargs, original.function_type
+    )
+    inputs = original.function_type.unpack_inputs(bound)
+    with interceptor.suspended():
+        return copy._call_flat(inputs, original.captured_inputs)
+
+
+def affected(function: ConcreteFunction, active: interceptor.Interceptor) -> bool:
+    """Whether the function, or one that it calls, has an op with a rule or its own gradient."""
+    library = function.graph._functions.values()
+    definitions = [function.function_def, *(callee.cached_definition for callee in library)]
+    nodes = [node for definition in definitions for node in definition.node_def]
+    wanted = [op_type for op_type in {node.op for node in nodes} if active.wants(op_type)]
+    return any(map(active.has_rule, wanted)) or any(
+        node.op == "IdentityN" and GRADIENT_ATTRIBUTE in node.attr for node in nodes
+    )
+
+
+def rebuild(
+    function: ConcreteFunction, input_count: int, rewriter: Rewriter | None = None
+) -> ConcreteFunction:
+    """The copy is called with the original's flat inputs and captures, `input_count` in all."""
+    # Taking a gradient adds outputs to the graph.
+    output_count = function._delayed_rewrite_functions._num_inference_outputs
+    graph = _Copier(function.graph, None, rewriter).copy(input_count, output_count)
+    graph.structured_outputs = function.graph.structured_outputs
+    return _compat.concrete_function.ConcreteFunction.from_func_graph(
+        graph, function.function_type, function._attrs
+    )
+
+
+class _Copier:
+    def __init__(
+        self,
+        source: tf.Graph,
+        caller: "tuple[_Copier, tf.Operation] | None",
+        rewriter: Rewriter | None,
+    ) -> None:
+        self._caller, self._rewriter = caller, rewriter
+        self._prefix: str = f"{caller[0]._prefix}{caller[1].name}/" if caller else ""
+        if caller and caller[1].type in CONTROL_FLOW:
+            self._prefix += f"{source.name}/"
+        replacements = rewriter(source, self._prefix) if rewriter else ()
+        self._replaced = {op for replacement in replacements for op in replacement.ops}
+        self._replacements = {x.op: each for each in replacements for x in each.outputs}
+        self._source = source
+        self._target = _compat.func_graph.FuncGraph(f"{source.name}_rebuilt")
+        self._tensors: dict[str, tf.Tensor] = {}
+        self._nodes: dict[str, tf.Operation] = {}
+        self._intercepted: set[str] = set()
+
+    def copy(self, input_count: int, output_count: int) -> tf.Graph:
+        source, target = self._source, self._target
+        with target.as_default(), _compat.record.stop_recording():
+            # An op inside a replacement is copied only if a custom gradient turns out to read it.
+            inner = self._replaced - self._replacements.keys()
+            self._copy_nodes([node for node in source.get_operations() if node not in inner])
+        target.inputs = [self._tensors[x.name] for x in source.inputs[:input_count]]
+        target.outputs = [self._tensors[x.name] for x in source.outputs[:output_count]]
+        target.structured_outputs = list(target.outputs)
+        target.control_outputs = [self._nodes[node.name] for node in source.control_outputs]
+        target.variables = source.variables
+        if not source.saveable:
+            target.mark_as_unsaveable(source.saving_errors)
+        if self._intercepted and any(map(_is_backward, source.get_operations())):
+            warnings.warn(
+                f"{source.name!r} takes gradients inside itself, and those were fixed when it was "
+                "traced. To override them, call the `tf.function` that it came from.",
+                stacklevel=1,
+            )
+        return target
+
+    def _copy_nodes(self, nodes: Sequence[tf.Operation]) -> None:
+        for node in in_order(nodes, self._needs):
+            if node.name in self._nodes:
+                continue
+            if replacement := self._replacements.get(node):
+                self._replace(replacement)
+            else:
+                self._copy_node(node)
+
+    def _needs(self, node: tf.Operation) -> list[tf.Operation]:
+        if node.type == "NextIteration":
+            raise ValueError(
+                f"{self._source.name!r} has a TensorFlow 1 loop, which cannot be rewritten. "
+                "Trace it again after `tf.compat.v1.enable_control_flow_v2()`."
+            )
+        inputs = (self._replacements.get(node) or node).inputs
+        return [*(x.op for x in inputs), *node.control_inputs]
+
+    def _replace(self, replacement: Replacement) -> None:
+        outputs = replacement.emit([self._tensors[x.name] for x in replacement.inputs])
+        for old, new in zip(replacement.outputs, outputs, strict=True):
+            new.set_shape(old.shape)
+            self._tensors[old.name], self._nodes[old.op.name] = new, new.op
+
+    def _copy_node(self, node: tf.Operation) -> None:
+        inputs = [self._tensors[x.name] for x in node.inputs]
+        controls = [self._nodes[control.name] for control in node.control_inputs]
+        with tf.control_dependencies(controls), tf.device(node.device):
+            outputs = self._with_own_gradient(node, inputs) if node.type == "IdentityN" else None
+            if outputs is not None:
+                copied = tf.group(outputs)
+            else:
+                copied = self._create(node, inputs)
+                outputs = self._intercept(node, graph_op(copied)) or copied.outputs
+        self._nodes[node.name] = copied
+        self._tensors.update(zip((x.name for x in node.outputs), outputs, strict=True))
+
+    def _intercept(self, node: tf.Operation, op: Op) -> list[tf.Tensor] | None:
+        active = interceptor.current()
+        if active is None or _is_backward(node) or not active.wants(op.type):
+            return None
+        outputs = active.on_op(op)
+        if outputs is not None:
+            self._intercepted.add(node.name)
+        return outputs
+
+    def _create(self, node: tf.Operation, inputs: Sequence[tf.Tensor]) -> tf.Operation:
+        attributes = node.node_def.attr
+        callee, compiled = None, "_XlaMustCompile" in attributes and attributes["_XlaMustCompile"].b
+        for value in attributes.values():
+            for reference in [value.func] if value.HasField("func") else value.list.func:
+                function = _find_function(self._source, reference.name)
+                if node.type in CALLS | CONTROL_FLOW:
+                    callee = _rebuild_callee(
+                        function, (self, node), None if compiled else self._rewriter
+                    )
+                    callee.graph.is_control_flow_graph = node.type in CONTROL_FLOW
+                    callee.add_to_graph(self._target)
+                    reference.name = callee.name
+                elif function is not None:
+                    self._target._add_function_recursive(function)
+        if node.type in CALLS:
+            attributes.pop(GRADIENT_ATTRIBUTE, None)  # It names the old callee's.
+        attributes.pop("_class", None)  # Colocation names ops, which may be renamed.
+        dtypes = [x.dtype for x in node.outputs]
+        copied = self._target._create_op_internal(
+            node.type, list(inputs), dtypes, name=node.name, attrs=dict(attributes)
+        )
+        if node.type in CALLS and callee is not None:
+            copied._gradient_function = callee._get_gradient_function()
+        for old, new in zip(node.outputs, copied.outputs, strict=True):
+            new.set_shape(old.shape)
+            _compat.handle_data_util.copy_handle_data(old, new)
+        return copied
+
+    def _in_source(self, tensor: tf.Tensor) -> tf.Tensor:
+        """A SavedModel's gradients hold the outermost tensor that an argument stands for."""
+        if tensor.graph is self._source:
+            return tensor
+        if self._caller is not None:
+            outer, call = self._caller
+            outer_tensor = outer._in_source(tensor)
+            arguments = call.inputs[-len(self._source.inputs) :]
+            for argument, parameter in zip(arguments, self._source.inputs, strict=False):
+                if argument is outer_tensor:
+                    return parameter
+        raise ValueError(
+            f"{self._source.name!r} cannot be rewritten: a `tf.custom_gradient` in it reads "
+            f"{tensor.name!r}, which belongs to another function"
+        )
+
+    def _with_own_gradient(self, node: tf.Operation, inputs: list[tf.Tensor]) -> Any:
+        attributes = node.node_def.attr
+        if marker := markers.marker_of(attributes):
+            outputs, rest = inputs[: marker.output_count], inputs[marker.output_count :]
+            replaced = None
+            if marker.custom_op is not None:
+                replaced = self._intercept(node, with_tensors(marker.custom_op, rest, outputs))
+            elif node.inputs[0].op.name in self._intercepted:
+                replaced = outputs  # The new rule wins over the one it was traced with.
+            if replaced is None:
+                replaced = markers.attach_gradient(
+                    marker.name, outputs, rest, marker.backward, marker.custom_op
+                )
+            return replaced + rest
+        if GRADIENT_ATTRIBUTE in attributes:
+            return self._with_custom_gradient(node, inputs)
+        return None
+
+    def _with_custom_gradient(self, node: tf.Operation, inputs: list[tf.Tensor]) -> Any:
+        """That of `tf.custom_gradient` holds the source's tensors, so it is traced to swap them."""
+        try:
+            stock = registered_gradient(node.get_attr(GRADIENT_ATTRIBUTE).decode())
+        except LookupError:  # It was not saved, and the copy fails as the original does.
+            return None
+        carriers = [i for i, x in enumerate(node.outputs) if is_differentiable(x)]
+
+        def of_carriers(*upstream: tf.Tensor) -> Any:
+            assert stock is not None
+            given = dict(zip(carriers, upstream, strict=True))
+            return stock(node, *map(given.get, range(len(node.outputs))))
+
+        specs = [tf.TensorSpec.from_tensor(node.outputs[i], f"upstream_{i}") for i in carriers]
+        traced = tf.function(of_carriers, autograph=False).get_concrete_function(*specs)
+        captures = traced.captured_inputs
+        held = {
+            i: self._in_source(x)
+            for i, x in enumerate(captures)
+            if tf.is_symbolic_tensor(x) and x.graph.building_function
+        }
+
+        def backward(_: Any, tensors: Sequence[tf.Tensor], upstream: Sequence[Any]) -> list[Any]:
+            swapped = dict(zip(held, tensors[len(inputs) :], strict=True))
+            gradients = traced._call_flat(
+                [upstream[i] for i in carriers],
+                [swapped.get(i, capture) for i, capture in enumerate(captures)],
+            )
+            return [*gradients, *[None] * len(held)]
+
+        self._copy_nodes([x.op for x in held.values()])
+        extra = [self._tensors[x.name] for x in held.values()]
+        return markers.attach_gradient(node.name, inputs, inputs + extra, backward)
+
+
+def _rebuild_callee(
+    function: Any, caller: tuple[_Copier, tf.Operation], rewriter: Rewriter | None
+) -> ConcreteFunction:
+    definition = function.cached_definition
+    counts = len(definition.signature.input_arg), len(definition.signature.output_arg)
+    graph = _Copier(function.graph, caller, rewriter).copy(*counts)
+    dropped = ("_input_shapes", "backward_function_name", "forward_function_name")
+    attributes = {name: value for name, value in definition.attr.items() if name not in dropped}
+    return _compat.concrete_function.ConcreteFunction.from_func_graph(graph, None, attributes)
+
+
+def _find_function(graph: Any, name: str) -> Any:
+    while graph is not None:
+        if function := graph._get_function(name):
+            return function
+        graph = getattr(graph, "outer_graph", None)
+    return None
+
+
+def _is_backward(node: tf.Operation) -> bool:
+    return not _BACKWARD_SCOPES.isdisjoint(node.name.split("/")[:-1])

@@ -1,0 +1,84 @@
+"""What TensorFlow is doing on this thread: tracing, recording or exporting."""
+
+import contextlib
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+import tensorflow as tf
+
+from tf_plugin import _compat
+
+
+def tracing_for_xla() -> bool:
+    """Whether the ops being traced will be compiled by XLA."""
+    if tf.executing_eagerly():
+        return False
+    return _compat.control_flow_util.GraphOrParentsInXlaContext(tf.compat.v1.get_default_graph())
+
+
+def is_module(value: Any) -> bool:
+    """Whether it is a `tf.Module`, or what one becomes in a loaded SavedModel."""
+    return isinstance(value, _compat.AutoTrackable)
+
+
+def exporting() -> bool:
+    """Whether this thread is inside `tf.saved_model.save`."""
+    return _compat.save_context.in_save_context()
+
+
+def tape_is_recording() -> bool:
+    """Whether any gradient tape or forward accumulator is active."""
+    return _compat.record.could_possibly_record()
+
+
+def run_unrecorded(function: Callable[[], Any]) -> tuple[Any, list[tf.Variable]]:
+    """Runs a forward pass whose gradient is given elsewhere, and lists the variables it trains."""
+    # In a graph, stopping would also hide captures from the tape for good.
+    stopped = (
+        _compat.record.stop_recording() if tf.executing_eagerly() else contextlib.nullcontext()
+    )
+    with _compat.record.VariableWatcher() as watcher, stopped:
+        result = function()
+    return result, [variable for variable in watcher.watched_variables() if variable.trainable]
+
+
+def variables_in_trace() -> list[tf.Variable]:
+    """Those that the function being traced has used so far."""
+    graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
+    return list(getattr(graph, "_watched_variables", ()))
+
+
+def autographed(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function` with its Python control flow converted, as `tf.function` would."""
+    if tf.executing_eagerly():
+        return function
+    return _compat.tf_convert(
+        function, _compat.ag_ctx.ControlStatusCtx(_compat.ag_ctx.Status.ENABLED)
+    )
+
+
+def forbid_export(reason: str) -> None:
+    """Makes `tf.saved_model.save` refuse the function that is being traced."""
+    graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
+    while graph is not None and graph.building_function:
+        graph.mark_as_unsaveable(reason)
+        graph = graph.outer_graph
+
+
+def needs_gradient(op: tf.Operation, index: int) -> bool:
+    """False where a tape has said that it will not use the gradient of this input."""
+    return index not in (getattr(op, "skip_input_indices", None) or ())
+
+
+def forget_kernels() -> None:
+    """Makes ops that have already run choose their kernel again."""
+    _compat.eager_context.context().clear_kernel_cache()
+
+
+def is_called_from(function: Callable[..., Any]) -> bool:
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_code is not function.__code__:
+        frame = frame.f_back
+    return frame is not None

@@ -1,0 +1,34 @@
+"""Base classes and helpers that reach into how Keras calls, names and stores layers."""
+
+from tf_plugin._keras.calls import (
+    NOTES,
+    diverted_losses,
+    in_stateless_call,
+    keras_is_choosing_jit,
+    set_mask,
+    settings_of,
+)
+from tf_plugin._keras.environment import (
+    LEGACY_KERAS,
+    CheckedLayer,
+    check_environment,
+    is_from_legacy_keras,
+)
+from tf_plugin._keras.names import rename_where_names_clash
+from tf_plugin._keras.proxy import ProxyModel, innermost
+
+__all__ = [
+    "LEGACY_KERAS",
+    "NOTES",
+    "CheckedLayer",
+    "ProxyModel",
+    "check_environment",
+    "diverted_losses",
+    "in_stateless_call",
+    "innermost",
+    "is_from_legacy_keras",
+    "keras_is_choosing_jit",
+    "rename_where_names_clash",
+    "set_mask",
+    "settings_of",
+]

@@ -1,0 +1,124 @@
+"""Finds the element-wise regions of a graph."""
+
+import collections
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tf_plugin import _graph
+from tf_plugin._regions import op_reader
+from tf_plugin._regions.program import Program, Value
+
+
+@dataclasses.dataclass
+class Region:
+    ops: list[tf.Operation]
+    dtype: tf.DType
+    program: Program
+    inputs: list[tf.Tensor]
+    outputs: list[tf.Tensor]  # Those that something outside the region uses.
+    values: dict[str, Value]  # By the name of a tensor.
+
+    @property
+    def output_nodes(self) -> list[int]:
+        return [self.values[output.name].index for output in self.outputs]
+
+
+def _sources(op: tf.Operation) -> list[tf.Operation]:
+    return [*(x.op for x in op.inputs), *op.control_inputs]
+
+
+def _obstacles(graph: Any, ops: Sequence[tf.Operation]) -> dict[tf.Operation, str]:
+    ordered = {other for op in ops for other in op.control_inputs} | set(graph.control_outputs)
+    results = {x.op for x in graph.outputs if x.op.type == "Identity"}
+    reasons = {}
+    for op in ops:
+        reason = op_reader.obstacle(op)
+        if not reason and (op in ordered or op.control_inputs):
+            reason = "it has control dependencies"
+        if not reason and tf.DeviceSpec.from_string(op.device).device_type not in (None, "CPU"):
+            reason = f"it is placed on {op.device}"
+        if not reason and (op in results or op_reader.constant_of(op.outputs[0]) is not None):
+            reason = "it computes nothing"
+        if reason:
+            reasons[op] = reason
+    return reasons
+
+
+def _kinds(ops: Sequence[tf.Operation]) -> dict[tf.Operation, tuple[tf.DType, str]]:
+    """Ops can share a region if their kinds are equal. One on bools follows its operands."""
+    kinds: dict[tf.Operation, tuple[tf.DType, str]] = {}
+    for op in ops:
+        inherited = (kinds[x.op][0] for x in op.inputs if x.op in kinds)
+        kinds[op] = op_reader.float_dtype_of(op) or next(inherited, tf.float32), op.device
+    return kinds
+
+
+def _groups(
+    ops: Sequence[tf.Operation], kinds: dict[tf.Operation, tuple[tf.DType, str]]
+) -> list[list[tf.Operation]]:
+    """Any path that leaves a group reaches a later stage, so none comes back to it."""
+    stages: dict[tf.Operation, int] = {}
+    users = collections.defaultdict(list)
+
+    def leaves(source: tf.Operation, user: tf.Operation) -> bool:
+        return source in kinds and kinds[source] != kinds.get(user)
+
+    for op in ops:
+        stages[op] = max((stages.get(x, 0) + leaves(x, op) for x in _sources(op)), default=0)
+        for source in _sources(op):
+            users[source].append(op)
+    # An op that only its own kind uses joins them, if they start later than it could.
+    for op in reversed(kinds):
+        if users[op] and not any(leaves(op, user) for user in users[op]):
+            stages[op] = min(stages[user] for user in users[op])
+
+    leaders: dict[tf.Operation, tf.Operation] = {}
+    for leader in kinds:
+        pending = [leader]
+        while pending:
+            op = pending.pop()
+            if op not in leaders and (kinds.get(op), stages[op]) == (kinds[leader], stages[leader]):
+                leaders[op] = leader
+                pending += [*_sources(op), *users[op]]
+    groups = collections.defaultdict(list)
+    for op in kinds:
+        groups[leaders[op]].append(op)
+    return list(groups.values())
+
+
+def _translate(ops: list[tf.Operation], dtype: tf.DType, results: set[str]) -> Region:
+    region, members = Region(ops, dtype, Program(), [], [], {}), set(ops)
+    for op in ops:
+        for tensor in op_reader.operands_of(op):
+            if tensor.name in region.values:
+                continue
+            if (number := op_reader.constant_of(tensor)) is not None:
+                region.values[tensor.name] = region.program.constant(number)
+            else:
+                region.values[tensor.name] = region.program.input()
+                region.inputs.append(tensor)
+        output, operands = op.outputs[0], [region.values[x.name] for x in op_reader.operands_of(op)]
+        region.values[output.name] = op_reader.translate(op, operands)
+        if output.name in results or not members.issuperset(output.consumers()):
+            region.outputs.append(output)
+    return region
+
+
+def find(graph: Any) -> tuple[list[Region], dict[tf.Operation, str]]:
+    """The regions of a function's graph, and why each other op is in none."""
+    ops = _graph.in_order(graph.get_operations(), _sources)
+    reasons = _obstacles(graph, ops)
+    kinds, regions = _kinds([op for op in ops if op not in reasons]), []
+    results = {x.name for x in graph.outputs}
+    for group in _groups(ops, kinds):
+        region = _translate(group, kinds[group[0]][0], results)
+        if not region.outputs:
+            reasons |= dict.fromkeys(group, "nothing uses its result")
+        elif all(op.type in (*op_reader.TRANSPARENT, "StopGradient") for op in group):
+            reasons |= dict.fromkeys(group, "it computes nothing")
+        else:
+            regions.append(region)
+    return regions, reasons

@@ -1,0 +1,138 @@
+"""The native op of a region, with its gradient, XLA kernel and vectoriser."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tf_plugin import _graph, _native
+from tf_plugin._regions.program import Claim, Program, Value, decode
+from tf_plugin._regions.table import TABLE
+
+
+def run(
+    program: Program,
+    outputs: Sequence[int],
+    claims: Mapping[int, Claim],
+    inputs: Sequence[tf.Tensor],
+    dtype: tf.DType,
+    output_dtypes: Sequence[tf.DType] | None = None,
+) -> list[tf.Tensor]:
+    region, dtypes = program.encode(outputs, claims), output_dtypes or [dtype] * len(outputs)
+    return list(_OP.native(inputs, T=dtype, Tout=dtypes, region=region))
+
+
+def portable(
+    program: Program, outputs: Sequence[int], inputs: Sequence[tf.Tensor], dtype: tf.DType
+) -> list[tf.Tensor]:
+    """The same in stock ops, with truth values as 0 and 1."""
+    tensors: list[tf.Tensor] = []
+    for node in program.nodes:
+        if node.op == "input":
+            result = inputs[node.detail]
+        elif node.op == "constant":
+            result = tf.constant(node.constant, dtype)
+        else:
+            entry, operands = TABLE[node.op], [tensors[operand] for operand in node.operands]
+            truths = [tf.not_equal(operand, 0) for operand in operands[: entry.truth_operands]]
+            result = entry.portable(*truths, *operands[entry.truth_operands :])
+        tensors.append(tf.cast(result, dtype))
+    return [tensors[output] for output in outputs]
+
+
+def warn_of_unused(backends: Sequence[str]) -> None:
+    if backends:
+        warnings.warn(
+            f"The element-wise backends {list(backends)} are not used off the CPU, where stock "
+            "ops run instead. To use them, run on the CPU with jit_compile=False.",
+            stacklevel=3,
+        )
+
+
+def _differentiate(
+    program: Program, upstream: Sequence[tuple[int, Value]], sources: set[int], dtype: tf.DType
+) -> dict[int, Value]:
+    """Adds the backward pass to the program, and gives the gradient of each node that has one."""
+    forward, reached = list(program.nodes), set(sources)
+    for index, node in enumerate(forward):
+        if reached.intersection(node.operands):
+            reached.add(index)
+    gradients: dict[int, Value] = {}
+
+    def collect(index: int, gradient: Value) -> None:
+        gradients[index] = gradients[index] + gradient if index in gradients else gradient
+
+    for index, gradient in upstream:
+        collect(index, gradient)
+    for index, node in reversed(list(enumerate(forward))):
+        if index in gradients and node.operands and (derivative := TABLE[node.op].derivative):
+            derivative = (dtype == tf.float64 and TABLE[node.op].float64_derivative) or derivative
+            operands = [Value(program, operand) for operand in node.operands]
+            parts = derivative(gradients[index], Value(program, index), *operands)
+            for operand, part in zip(operands, parts, strict=True):
+                if part is not None and operand.index in reached:
+                    collect(operand.index, part if len(operands) == 1 else part("sum_to", operand))
+    return gradients
+
+
+def _gradient(op: Any, *upstream: Any) -> list[tf.Tensor | None]:
+    """Another region, which computes the forward values again instead of keeping them."""
+    program, outputs, _ = decode(tf.compat.as_str(op.get_attr("region")))
+    inputs, own_inputs = list(op.inputs), list(program.inputs)
+    sources = [
+        index
+        for number, index in enumerate(own_inputs)
+        if inputs[number].dtype.is_floating and _graph.needs_gradient(op, number)
+    ]
+    seeds = []
+    for output, given in zip(outputs, upstream, strict=True):
+        if given is not None and given.dtype.is_floating:
+            seeds.append((output, program.input()))
+            inputs.append(tf.convert_to_tensor(given))
+    dtype = tf.as_dtype(op.get_attr("T"))
+    gradients = _differentiate(program, seeds, set(sources), dtype)
+    found = [index for index in sources if index in gradients]
+    results = [gradients[index].index for index in found]
+    tensors = run(program, results, {}, inputs, dtype) if found else []
+    return list(map(dict(zip(found, tensors, strict=True)).get, own_inputs))
+
+
+def _has_no_backend(*_: tf.Tensor, region: str, **__: Any) -> bool:
+    """XLA then fuses the region itself, with its neighbours."""
+    return not decode(region).backends
+
+
+def _lower(*inputs: tf.Tensor, **attributes: Any) -> list[tf.Tensor]:
+    program, outputs, backends = decode(attributes["region"])
+    warn_of_unused(backends)
+    results = portable(program, outputs, inputs, attributes["T"])
+    return list(map(tf.cast, results, attributes["Tout"]))
+
+
+def _vectorize(
+    declared: _native.NativeOp, op: Any, inputs: Sequence[_native.Batched], iterations: tf.Tensor
+) -> list[tf.Tensor]:
+    """Gives every input the same rank, with the loop's axis first."""
+    if any(tensor.shape.rank is None for tensor in op.inputs):
+        raise ValueError("vectorized_map needs to know the rank of each input of a fused region")
+    region, rank = op.get_attr("region"), max(tensor.shape.rank for tensor in op.inputs)
+    aligned = []
+    for original, (value, varies) in zip(op.inputs, inputs, strict=True):
+        value = value if varies else value[None]
+        if b"sum_to" in region and not varies:  # Or its gradient would be summed over the loop.
+            value = tf.repeat(value, iterations, 0)
+        aligned.append(value[(slice(None), *[None] * (rank - original.shape.rank))])
+    options = {name: op.get_attr(name) for name in ("T", "Tout", "region")}
+    outputs = []
+    for original, output in zip(op.outputs, declared.native(aligned, **options), strict=True):
+        shape = tf.shape(output)[output.shape.rank - original.shape.rank :]
+        rows = tf.reshape(
+            output, tf.concat([tf.shape(output)[:1] if output.shape.rank else [1], shape], 0)
+        )
+        outputs.append(tf.broadcast_to(rows, tf.concat([[iterations], shape], 0)))
+    return outputs
+
+
+# `fuse` chooses the form itself, since a region that is not fused keeps its original ops.
+_OP = _native.NativeOp("FusedElementwise", _lower, _gradient, _vectorize, xla_fuses=_has_no_backend)

@@ -1,0 +1,1 @@
+"""`PosteriorSamples`: collecting a chain's weights, storing them, and predicting with them."""

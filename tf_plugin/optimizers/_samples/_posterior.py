@@ -1,0 +1,362 @@
+"""Collects a chain's weights during `fit`, and runs the model with each of them."""
+
+import contextlib
+import dataclasses
+import math
+import os
+import warnings
+from collections.abc import Generator, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from tf_plugin import _checks
+from tf_plugin.optimizers._samples import _chain, _forward, _predictive, _resuming, _store
+from tf_plugin.optimizers._samples._manifest import Manifest
+from tf_plugin.optimizers._samples._predictive import Prediction, Uncertainty
+from tf_plugin.optimizers._samples._store import Array
+
+
+class PosteriorSamples(keras.callbacks.Callback):
+    """Keeps the model's weights after optimizer steps `burn_in + thin`, `burn_in + 2*thin`, ...
+
+    Steps are the optimizer's own count, so they carry on across calls of `fit`. A sample holds
+    non-trainable weights too. `len(samples)` tells how many are kept.
+
+    Args:
+        burn_in: How many steps to let pass first.
+        thin: How many steps lie between samples.
+        max_samples: Keeps only this many of the latest; `None` keeps all.
+        directory: Keeps the samples there instead of in memory. A restored run carries on the
+            chain that it holds, and any other chain is refused.
+
+    Example:
+        samples = PosteriorSamples(burn_in=300, thin=10)
+        model.fit(x, y, epochs=50, callbacks=[samples])
+        mean, stddev = samples.predict(x)
+    """
+
+    def __init__(
+        self,
+        burn_in: int,
+        thin: int,
+        max_samples: int | None = None,
+        directory: str | os.PathLike[str] | None = None,
+    ) -> None:
+        super().__init__()
+        self.burn_in = _checks.integer("burn_in", burn_in, least=0)
+        self.thin = _checks.integer("thin", thin, least=1)
+        self.max_samples = _checks.optional_integer("max_samples", max_samples, least=1)
+        self.directory = None if directory is None else _local_path(directory)
+        self._store = _store.DirectoryStore(self.directory) if self.directory else _store.Store()
+        self._forward: _forward.Forward | None = None
+        self._last_step: int | None = None  # None until a run is accepted.
+        self._first_step = 0
+        self._own_model: keras.Model | None = None
+        self._optimizer_id: int | None = None
+        self._skipped_exploring = False
+        self._warned: set[str] = set()
+
+    @classmethod
+    def load(cls, directory: str | os.PathLike[str], model: keras.Model) -> "PosteriorSamples":
+        """Opens stored samples.
+
+        Args:
+            directory: Where a run kept them.
+            model: A built model with weights of the same shapes. Their values do not matter.
+
+        Returns:
+            The samples, ready to predict with `model`.
+
+        Example:
+            mean, stddev = PosteriorSamples.load("chain-0", model).predict(x)
+        """
+        manifest = _store.DirectoryStore(_local_path(directory)).manifest
+        if manifest is None:
+            raise FileNotFoundError(f"{directory} holds no posterior samples")
+        samples = cls(manifest.burn_in, manifest.thin, directory=directory)
+        samples.set_model(model)
+        samples._check_model()
+        samples._own_model = model
+        return samples
+
+    def __len__(self) -> int:
+        return len(self._store.steps)
+
+    def __bool__(self) -> bool:
+        # Keras drops a lone callback that is false.
+        return True
+
+    @property
+    def steps(self) -> list[int]:
+        """The optimizer step after which each kept sample was taken."""
+        return self._store.steps
+
+    @property
+    def non_finite_step(self) -> int | None:
+        """The step at which the weights were first found not to be finite, if they ever were."""
+        return self._store.manifest.non_finite_step if self._store.manifest else None
+
+    def get_weights(self, index: int) -> list[Array]:
+        """One sample, as `model.set_weights` takes it."""
+        with self._store.reading() as steps:
+            if not -len(steps) <= index < len(steps):
+                raise IndexError(
+                    f"`index` must be that of one of the {len(steps)} samples; got {index}"
+                )
+            return [np.array(weight) for weight in self._store.read(steps[index])]
+
+    def set_model(self, model: keras.Model) -> None:
+        """Keras calls this with the model that it is about to train."""
+        if any(base.__module__.startswith("tf_keras.") for base in type(model).__mro__):
+            raise TypeError(
+                "`PosteriorSamples` needs a Keras 3 model, and this one is of `tf_keras`, which is "
+                "Keras 2. Build it with `import keras`, or unset TF_USE_LEGACY_KERAS."
+            )
+        super().set_model(model)
+
+    def on_train_begin(self, logs: dict[str, Any] | None = None) -> None:
+        self._last_step = None
+
+    def on_train_batch_begin(self, batch: int, logs: dict[str, Any] | None = None) -> None:
+        # Not in on_train_begin, since a later callback may restore the optimizer there.
+        if self._last_step is None:
+            optimizer = _chain.unscaled(self.model.optimizer)
+            self._first_step = int(optimizer.iterations.numpy())
+            # Otherwise the first batch builds them, and the run begins after it.
+            if self.model.built and _chain.optimizers_in(optimizer):
+                self._begin(optimizer, self._first_step)
+
+    def on_train_batch_end(self, batch: int, logs: dict[str, Any] | None = None) -> None:
+        optimizer = _chain.unscaled(self.model.optimizer)
+        if self._last_step is None:
+            self._begin(optimizer, self._first_step)
+        # Reading the weights at every step would be slow; the loss tells when to look.
+        self._observe(optimizer, suspect=not math.isfinite(np.sum((logs or {}).get("loss", 0))))
+
+    def on_train_end(self, logs: dict[str, Any] | None = None) -> None:
+        if self._last_step is None:
+            return
+        self._observe(_chain.unscaled(self.model.optimizer), suspect=True)
+        if len(self) or self.non_finite_step is not None:
+            return
+        if self._skipped_exploring:
+            self._warn_once(
+                "exploring",
+                "No sample was kept: each step that was due fell in a cycle's exploring phase. "
+                "Train for whole cycles, with a `thin` no longer than their sampling phase.",
+            )
+        else:
+            self._warn_once(
+                "burn-in",
+                f"No sample was kept: `fit` ended at step {self._last_step}, and with a burn-in of "
+                f"{self.burn_in} the next is due at step {self._next_due_step()}. Train on, or "
+                "lower `burn_in` or `thin`, which count batches and not epochs.",
+            )
+
+    def observe(self, model: keras.Model, optimizer: Any) -> None:
+        """For a training loop of your own: call it after each step, outside `tf.function`."""
+        self.set_model(model)
+        optimizer = _chain.unscaled(optimizer)
+        step = int(optimizer.iterations.numpy())
+        if self._last_step is None or step < self._last_step or id(optimizer) != self._optimizer_id:
+            self._begin(optimizer, max(step - 1, 0))
+        self._observe(optimizer, suspect=False)
+
+    def predict(self, x: Any, *, batch_size: int | None = None) -> Prediction:
+        """The mean and standard deviation of the model's output on `x` over the samples.
+
+        It reads `x` once and never changes the model's weights, so threads may call it at once.
+        For a classifier, the model should output probabilities.
+
+        Args:
+            x: Anything that `model.predict` takes, or an iterator of batches.
+            batch_size: For arrays. `None` chooses one that suits the model.
+
+        Returns:
+            A `mean` and a `stddev`, each in the structure of the model's output.
+
+        Example:
+            mean, stddev = samples.predict(x)
+        """
+        with contextlib.closing(self._outputs(x, batch_size)) as chunks:
+            return _predictive.prediction(chunks)
+
+    def uncertainty(
+        self, x: Any, *, from_logits: bool = False, batch_size: int | None = None
+    ) -> Uncertainty:
+        """A classifier's mean probabilities on `x`, with its total, model and data uncertainty.
+
+        The last axis of each output holds exclusive classes, or one probability of "yes".
+
+        Args:
+            x: As for `predict`.
+            from_logits: Whether the outputs are logits, and not probabilities.
+            batch_size: As for `predict`.
+
+        Returns:
+            The probabilities and entropies, each in the structure of the model's output.
+
+        Example:
+            disagreement = samples.uncertainty(x).model
+        """
+        with contextlib.closing(self._outputs(x, batch_size)) as chunks:
+            return _predictive.uncertainty(chunks, self.model, from_logits)
+
+    def uncertainty_of(
+        self, output: Any, x: Any, *, from_logits: bool = False, batch_size: int | None = None
+    ) -> Uncertainty:
+        """As `uncertainty`, for one of a model's several outputs.
+
+        Args:
+            output: Its key or index, a tuple of those if outputs nest, or its layer's name.
+            x: As for `predict`.
+            from_logits: Whether that output is logits, and not probabilities.
+            batch_size: As for `predict`.
+
+        Returns:
+            The probabilities and entropies of that output.
+
+        Example:
+            disagreement = samples.uncertainty_of("species", x).model
+        """
+        with contextlib.closing(self._outputs(x, batch_size)) as chunks:
+            return _predictive.uncertainty(chunks, self.model, from_logits, output)
+
+    def _begin(self, optimizer: Any, step: int) -> None:
+        """Accepts or refuses a run. It finds out now, not after the burn-in, if it cannot write."""
+        self._last_step = None
+        manifest = Manifest(
+            self.burn_in,
+            self.thin,
+            max_samples=self.max_samples,
+            earlier=[],
+            start=_chain.start_digest(self.model, optimizer) if step == 0 else None,
+            **_chain.identity(self.model, optimizer),
+        )
+        finite = _finite(self.model.weights, self.model.get_weights())
+        try:
+            _resuming.admit(self._store, self._place(), manifest, step, finite)
+        except ValueError:
+            if self._own_model is not None:
+                self.set_model(self._own_model)  # Its samples are not the refused model's.
+            raise
+        self._own_model = self.model
+        self._last_step, self._optimizer_id = step, id(optimizer)
+        for sampler in _chain.samplers_in(optimizer):
+            sampler._warn_of_training(self.model)
+        if _chain.only_optimizes(optimizer):
+            names = " and ".join(type(each).__name__ for each in _chain.optimizers_in(optimizer))
+            self._warn_once(
+                "optimizer",
+                f"{names} is not a sampler, so `PosteriorSamples` keeps weights that are not from "
+                "the posterior, and their spread is too small. Use `PSGLD`, `SGLD` or `SGHMC`.",
+            )
+
+    def _observe(self, optimizer: Any, suspect: bool) -> None:
+        # With `steps_per_execution` a due step may lie inside the batch; its end stands in.
+        step = int(optimizer.iterations.numpy())
+        due, self._last_step = step >= self._next_due_step(), step
+        if self.non_finite_step is not None or not (due or suspect):
+            return
+        samplers = _chain.samplers_in(optimizer)
+        if due and any(sampler._was_exploring() for sampler in samplers):
+            due, self._skipped_exploring = False, True
+            if not suspect:
+                return
+        weights = self.model.get_weights()
+        if not _finite(self.model.weights, weights):
+            assert self._store.manifest is not None
+            self._store.describe(dataclasses.replace(self._store.manifest, non_finite_step=step))
+            _warn(
+                f"The weights are not finite at step {step}, so no more samples are kept. "
+                "Try a smaller learning rate."
+            )
+        elif due and step > max(self.steps[-1:], default=0):
+            self._store.write(step, weights)
+            for sampler in samplers:
+                sampler._warn_of_state()
+
+    def _outputs(self, x: Any, batch_size: int | None) -> Generator[Iterator[Any], None, None]:
+        """For each chunk of `x`, each sample's outputs on it."""
+        self._check_usable()
+        if diverged := self.non_finite_step is not None:
+            _warn(
+                f"The chain's weights were not finite at step {self.non_finite_step}. This uses "
+                "its earlier samples whose outputs are finite, which may be diverging already."
+            )
+        runner = self._runner()
+        batches = runner.batches(x, batch_size)
+        with contextlib.closing(batches), self._store.reading() as steps:
+            # A diverged chain's sample is left out for all of `x` or for none of it.
+            for chunk in runner.chunks(batches, whole=diverged):
+                outputs = runner.outputs(chunk, map(self._store.read, steps))
+                yield _finite_outputs(outputs) if diverged else outputs
+
+    def _runner(self) -> _forward.Forward:
+        if self._forward is None or self._forward.model is not self.model:
+            self._forward = _forward.Forward(self.model)
+        return self._forward
+
+    def _check_usable(self) -> None:
+        if not len(self) and self.non_finite_step is not None:
+            raise ValueError(
+                f"No samples: the weights were not finite at step {self.non_finite_step}."
+            )
+        if not len(self):
+            raise ValueError(
+                f"No samples yet: the first is due at step {self.burn_in + self.thin}, or after "
+                f"that in a sampling phase, and training has reached step {self._last_step or 0}."
+            )
+        self._check_model()
+
+    def _check_model(self) -> None:
+        if self.model is None:
+            raise ValueError("These samples have no model: use `PosteriorSamples.load`")
+        assert self._store.manifest is not None
+        own = _chain.describe_weights(self.model)
+        _chain.check_weights(self._place(), self._store.manifest.weights, own)
+
+    def _place(self) -> str:
+        return str(self.directory or "This callback")
+
+    def _next_due_step(self) -> int:
+        passed = max((self._last_step or 0) - self.burn_in, 0) // self.thin
+        return self.burn_in + (passed + 1) * self.thin
+
+    def _warn_once(self, topic: str, message: str) -> None:
+        if topic not in self._warned:
+            self._warned.add(topic)
+            _warn(message, UserWarning)
+
+
+def _local_path(directory: str | os.PathLike[str]) -> Path:
+    if "://" in os.fspath(directory):
+        raise ValueError(f"`directory` must be on a mounted file system; got {directory!r}")
+    return Path(directory).expanduser()
+
+
+def _finite_outputs(outputs: Iterator[Any]) -> Iterator[Any]:
+    found = False
+    for output in outputs:
+        if all(np.isfinite(part).all() for part in keras.tree.flatten(output)):
+            found = True
+            yield output
+    if not found:
+        raise ValueError("No sample of the chain gives finite outputs")
+
+
+def _finite(variables: Sequence[keras.Variable], values: Sequence[Array]) -> bool:
+    # Fixed weights, such as masks, may be infinite by design.
+    return all(
+        np.isfinite(value).all() if variable.trainable else not np.isnan(value).any()
+        for variable, value in zip(variables, values, strict=True)
+        if "float" in variable.dtype
+    )
+
+
+def _warn(message: str, category: type[Warning] = RuntimeWarning) -> None:
+    """A RuntimeWarning tells of numbers that are not finite, as in NumPy."""
+    warnings.warn(message, category, stacklevel=2)

@@ -1,0 +1,1 @@
+"""Trees in memory, and batches of them."""

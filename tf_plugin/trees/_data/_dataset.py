@@ -1,0 +1,151 @@
+"""From trees to a `tf.data` pipeline."""
+
+import itertools
+import random
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tf_plugin import _checks
+from tf_plugin.trees._data import _replicas
+from tf_plugin.trees._data._batches import Batcher, windows
+from tf_plugin.trees._data._forest import Array, Forest
+from tf_plugin.trees._data._layout import Assemble, Field, Layout, signature_of
+from tf_plugin.trees._files._read import Stream, is_repeatable, parts_of
+
+
+class _Epochs(NamedTuple):
+    next: Callable[[], Iterator[tuple[Assemble, Array]]]
+    signature: Any
+    steps: int | None
+
+
+def _of_forest(forest: Forest, layout: Layout, batcher: Callable[[Forest], Batcher]) -> _Epochs:
+    if not forest:
+        raise ValueError("`trees` is empty")
+    batches, assemble = batcher(forest), layout.assembler(forest)
+    return _Epochs(
+        lambda: ((assemble, batch) for batch in batches.epoch()),
+        signature_of(assemble),
+        len(batches),
+    )
+
+
+def _of_stream(
+    read: Callable[[], Iterator[Forest]],
+    repeatable: bool,
+    layout: Layout,
+    batcher: Callable[[Forest], Batcher],
+) -> _Epochs:
+    for field in (*layout.inputs, layout.node_targets, layout.tree_targets):
+        if not (field is None or isinstance(field, str) or callable(field)):
+            raise TypeError("For a Stream, give fields as names or functions, not as arrays")
+
+    rest = read()
+    first = next(rest, Forest())
+    signature = _of_forest(first, layout, batcher).signature
+    # A pipe cannot start again, so the first epoch goes on with the pass that gave the signature.
+    begun = [] if repeatable else [itertools.chain(iter([first]), rest)]
+
+    def epoch() -> Iterator[tuple[Assemble, Array]]:
+        left = Forest()
+        for window in begun.pop() if begun else read():
+            forest = left + window
+            assemble, (*batches, last) = layout.assembler(forest), batcher(forest).epoch()
+            yield from ((assemble, batch) for batch in batches)
+            left = forest[last]  # It may not be full.
+        yield layout.assembler(left), np.arange(len(left))
+
+    return _Epochs(epoch, signature, None)
+
+
+def _pipeline(epochs: _Epochs, context: tf.distribute.InputContext) -> tf.data.Dataset:
+    """One worker's part: for each batch, a share for each of its replicas."""
+    replicas = context.num_replicas_in_sync
+    own = np.split(np.arange(replicas), context.num_input_pipelines)[context.input_pipeline_id]
+
+    def generate() -> Iterator[Any]:
+        for assemble, batch in epochs.next():
+            shares = np.array_split(batch, replicas)
+            yield from (assemble(shares[replica]) for replica in own)
+
+    batches = tf.data.Dataset.from_generator(generate, output_signature=epochs.signature)
+    if epochs.steps is not None:
+        batches = batches.apply(tf.data.experimental.assert_cardinality(epochs.steps * len(own)))
+    return batches.prefetch(2 * len(own))
+
+
+def dataset(
+    trees: Forest | Stream,
+    batch_size: int | None = None,
+    *,
+    max_nodes: int | None = None,
+    inputs: Field | tuple[Field, ...] = "tokens",
+    node_targets: Field | None = None,
+    tree_targets: Field | None = None,
+    padded: bool = False,
+    pad_multiple: int = 1,
+    shuffle: bool = False,
+    seed: int | None = None,
+    window_nodes: int = 1_000_000,
+    strategy: tf.distribute.Strategy | None = None,
+) -> Any:
+    """Batches of whole trees for `fit`, `evaluate` and `predict`: `((*inputs, parents), targets)`.
+
+    A field is "tokens", "labels", an array with a row for each node (or for `tree_targets`, each
+    tree), or a function that makes such an array from a `Forest`. As targets, "labels" are read
+    as integers, and a tree's label is its root's.
+
+    Args:
+        batch_size, max_nodes: The most trees and nodes in a batch; give either or both. Padding
+            counts as nodes. A tree above `max_nodes` has a batch to itself.
+        inputs: A field, or a tuple of them.
+        node_targets, tree_targets: With both, the targets are a dict with the keys "nodes" and
+            "trees". Padded node targets are followed by weights that are zero for padding.
+        padded: Whether a batch is `[trees, nodes]` instead of `[nodes]`.
+        pad_multiple: Rounds the padded width up, so that XLA compiles fewer shapes.
+        shuffle: Anew on each pass. `seed` defaults to one that `keras.utils.set_random_seed` sets.
+        window_nodes: About how many nodes of a `Stream` are held, and shuffled, at a time.
+        strategy: Deals the trees of each batch to its replicas. By default, the one in scope.
+    """
+    if not isinstance(trees, Forest | Stream):
+        raise TypeError(f"`trees` must be a Forest or a Stream; got {type(trees).__name__}")
+    max_trees = _checks.optional_integer("batch_size", batch_size, least=1)
+    budget = _checks.optional_integer("max_nodes", max_nodes, least=1)
+    if max_trees is None and budget is None:
+        raise ValueError("Give `batch_size`, `max_nodes` or both")
+    multiple = _checks.integer("pad_multiple", pad_multiple, least=1)
+    if not _checks.flag("padded", padded) and multiple > 1:
+        raise ValueError("`pad_multiple` needs `padded=True`")
+    fields = inputs if isinstance(inputs, tuple) else (inputs,)
+    layout = Layout(fields, node_targets, tree_targets, multiple if padded else None)
+    if strategy is None and tf.distribute.has_strategy():
+        strategy = tf.distribute.get_strategy()
+    seed = _checks.seed(seed)
+    rng = None
+    if _checks.flag("shuffle", shuffle):
+        rng = np.random.default_rng(random.getrandbits(63) if seed is None else seed % 2**64)
+
+    def batcher(forest: Forest) -> Batcher:
+        return Batcher(layout.widths(forest.sizes), max_trees, budget, padded, rng)
+
+    if isinstance(trees, Forest):
+        epochs = _of_forest(trees, layout, batcher)
+    else:
+        window = _checks.integer("window_nodes", window_nodes, least=1)
+        epochs = _of_stream(
+            lambda: windows(parts_of(trees, rng), window), is_repeatable(trees), layout, batcher
+        )
+
+    def distributed(context: tf.distribute.InputContext) -> tf.data.Dataset:
+        if context.num_input_pipelines > 1 and shuffle and seed is None:
+            raise ValueError("Give a `seed`, so that all workers shuffle alike")
+        return _pipeline(epochs, context)
+
+    if strategy is None:
+        return _pipeline(epochs, tf.distribute.InputContext())
+    dealt = strategy.distribute_datasets_from_function(distributed)
+    _replicas.allow_uneven_replicas(dealt)
+    return dealt

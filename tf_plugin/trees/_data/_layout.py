@@ -1,0 +1,103 @@
+"""Lays the fields of some trees out as one batch, flat or padded."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tf_plugin import _checks
+from tf_plugin.trees._data import _forest
+from tf_plugin.trees._data._forest import NO_PARENT, PADDING, Array, Forest
+
+Field = str | Array | Callable[[Forest], Any]
+# From the indices of trees to their batch.
+Assemble = Callable[[Array], Any]
+
+
+def _column(name: str, field: Any, forest: Forest) -> Array:
+    per_tree = name == "tree_targets"
+    if isinstance(field, str):
+        values = getattr(forest, _checks.choice(name, field, ("labels", "tokens")))
+        values = values[forest.parents == NO_PARENT] if per_tree else values
+        if name == "inputs":
+            return values
+        try:
+            return values.astype(np.int32)
+        except (ValueError, OverflowError) as error:
+            raise ValueError(
+                f"`{name}={field!r}` needs {field} that are whole numbers ({error}). For others, "
+                f"pass a function, such as `lambda forest: classes.encode(forest.{field})`"
+            ) from None
+    values = np.asarray(field(forest) if callable(field) else field)
+    count, unit = (len(forest), "tree") if per_tree else (forest.num_nodes, "node")
+    if values.shape[:1] != (count,):
+        raise ValueError(f"`{name}` must have {count} rows, one a {unit}; got {values.shape}")
+    return values.astype(object) if values.dtype.kind in "US" else values
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    inputs: tuple[Field, ...]
+    node_targets: Field | None
+    tree_targets: Field | None
+    pad_multiple: int | None  # None for flat batches.
+
+    def widths(self, sizes: Array) -> Array:
+        return -(-sizes // (self.pad_multiple or 1)) * (self.pad_multiple or 1)
+
+    def assembler(self, forest: Forest) -> Assemble:
+        inputs = [_column("inputs", field, forest) for field in self.inputs]
+        of_nodes, of_trees = (
+            None if (field := getattr(self, name)) is None else _column(name, field, forest)
+            for name in ("node_targets", "tree_targets")
+        )
+
+        def assemble(trees: Array) -> Any:
+            nodes, sizes = _forest.nodes_of(forest, trees), forest.sizes[trees]
+            parents = _forest.own_parents_of(forest)[nodes]
+            real = None
+            if self.pad_multiple:
+                real = np.arange(self.widths(sizes).max(initial=0)) < sizes[:, None]
+            else:
+                parents = _forest.joined_parents(parents, sizes)
+            x = (
+                *(_padded(column[nodes], real) for column in inputs),
+                _padded(parents, real, PADDING),
+            )
+            targets, weights = {}, {}
+            if of_nodes is not None:
+                targets["nodes"] = _padded(of_nodes[nodes], real)
+                weights["nodes"] = _padded(np.ones(len(nodes), np.float32), real)
+            if of_trees is not None:
+                targets["trees"], weights["trees"] = (
+                    of_trees[trees],
+                    np.ones(len(trees), np.float32),
+                )
+            rest = [targets, weights] if real is not None and "nodes" in targets else [targets]
+            if len(targets) == 2:
+                return x, *rest
+            return x, *(value for part in rest for value in part.values())
+
+        return assemble
+
+
+def signature_of(assemble: Assemble) -> Any:
+    """Batches of no tree and of one differ in just the axes that vary."""
+    first, second = assemble(np.zeros(0, int)), assemble(np.zeros(1, int))
+
+    def spec(empty: Array, filled: Array) -> tf.TensorSpec:
+        shape = [a if a == b else None for a, b in zip(empty.shape, filled.shape, strict=True)]
+        return tf.TensorSpec(shape, tf.string if filled.dtype == object else filled.dtype)
+
+    return tf.nest.map_structure(spec, first, second)
+
+
+def _padded(values: Array, real: Array | None, filler: int = 0) -> Array:
+    if real is None:
+        return values
+    shape = real.shape + values.shape[1:]
+    padded = np.full(shape, "" if values.dtype == object else filler, values.dtype)
+    padded[real] = values
+    return padded

@@ -1,0 +1,86 @@
+"""The files, pipes and open files that a `path` argument stands for."""
+
+import codecs
+import contextlib
+import errno
+import glob
+import io
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from tf_plugin.trees._files import _decoding
+from tf_plugin.trees._files._source import Source
+
+File = str | os.PathLike[str] | IO[Any]
+Files = File | Iterable[File]
+
+
+class Input:
+    """A path or an open file. Only the path of a regular file can be read more than once."""
+
+    def __init__(self, file: Path | IO[Any], encoding: str | None) -> None:
+        self._file, self._encoding, self._opened = file, encoding, False
+        self.repeatable = isinstance(file, Path) and file.is_file()
+        name = file if isinstance(file, Path) else getattr(file, "name", None)
+        self._name = os.fsdecode(name) if name and isinstance(name, str | os.PathLike) else "<file>"
+        self._is_text = not isinstance(file, Path) and isinstance(file.read(0), str)
+        own = getattr(file, "encoding", None)
+        if encoding and own and codecs.lookup(own).name != codecs.lookup(encoding).name:
+            raise ValueError(
+                f"{self._name!r} is open as {own} text, so `encoding={encoding!r}` cannot apply. "
+                "Open it in binary mode"
+            )
+
+    def check_readable(self) -> None:
+        if self._opened and not self.repeatable:
+            raise io.UnsupportedOperation(
+                f"{self._name!r} is a pipe or an open file, so a stream can pass over it only "
+                "once. Give the path of a regular file, or keep the trees with trees.read"
+            )
+
+    @contextlib.contextmanager
+    def open(self) -> Iterator[Source]:
+        """A file that came open is read from where it stands, and is left open."""
+        self.check_readable()
+        self._opened = True
+        if isinstance(self._file, Path):
+            with self._file.open("rb") as file:
+                yield _decoding.of_binary_file(self._name, file, self._encoding)
+        elif self._is_text:
+            yield _decoding.of_text_file(self._name, self._file)
+        else:
+            yield _decoding.of_binary_file(self._name, self._file, self._encoding)
+
+
+def _matches(path: Any) -> list[Path]:
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(
+            f"`path` must be a path, an open file or a list of them; got {type(path).__name__}"
+        )
+    name = os.path.expanduser(path)
+    found = [name] if os.path.exists(name) else sorted(glob.glob(name, recursive=True))
+    if not found:
+        raise FileNotFoundError(errno.ENOENT, "No file has this name or pattern", name)
+    if os.path.isdir(name):
+        raise IsADirectoryError(errno.EISDIR, "Give a pattern for the files in it", name)
+    return [Path(match) for match in found if not os.path.isdir(match)]
+
+
+def _is_open_file(value: Any) -> bool:
+    return hasattr(value, "read") and not isinstance(value, os.PathLike)
+
+
+def inputs_of(path: Any, encoding: str | None) -> list[Input]:
+    if encoding:  # Refuses a name that `open` would, before a pipe is drained.
+        encoding = io.TextIOWrapper(io.BytesIO(), encoding).encoding
+    single = isinstance(path, str | bytes | os.PathLike) or not isinstance(path, Iterable)
+    inputs = [
+        Input(file, encoding)
+        for given in ([path] if single or _is_open_file(path) else path)
+        for file in ([given] if _is_open_file(given) else _matches(given))
+    ]
+    if not inputs:
+        raise ValueError(f"`path` names no file; got {path!r}")
+    return inputs

@@ -1,0 +1,179 @@
+"""Trees in JSON: nested objects, ESTree and py150."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from tf_plugin.trees._data._forest import Describe, Tree, children_of, grow, walk
+from tf_plugin.trees._files._json_values import List, Object, Values
+from tf_plugin.trees._files._source import Source
+
+_NOT_SYNTAX = frozenset(
+    ["loc", "range", "tokens", "errors", "comments"]
+    + [f"{place}Comments" for place in ("leading", "trailing", "inner")]
+)
+
+
+class Keys(NamedTuple):
+    label: str | None = None
+    children: str | None = None
+    token: str | None = None
+
+
+class _Misshapen(Exception):
+    """Holds the object or list at fault, and the cause."""
+
+
+def _is_scalar(value: Any) -> bool:
+    return not isinstance(value, Object | List)
+
+
+def _spelling(scalar: Any) -> str:
+    return "" if scalar is None else json.dumps(scalar) if isinstance(scalar, bool) else str(scalar)
+
+
+def _text(node: Object, key: str) -> str:
+    if not _is_scalar(value := node.get(key)):
+        raise _Misshapen(value, f"{key!r} must be a string or a number")
+    return _spelling(value)
+
+
+def _by_keys(keys: Keys, used: set[str], lists: set[str]) -> Describe:
+    """Notes the keys that nodes have in `used`, and in `lists` those where a leaf has words."""
+    label, below, token = keys.label or "label", keys.children or "children", keys.token or "token"
+
+    def describe(node: Any) -> tuple[str, str, list[Any]]:
+        if _is_scalar(node):
+            return "", _spelling(node), []
+        if isinstance(node, List):
+            raise _Misshapen(node, "a child must be an object or a word, not a list")
+        if label not in node and token not in node and not (below in node and len(node) == 1):
+            raise _Misshapen(node, f"no key {label!r} among {[*node]}. Name it with `label_key`")
+        used.update(node)
+        children = node.get(below)
+        if children is None:
+            for key, value in node.items():
+                items = value if isinstance(value, List) else [value]
+                if any(isinstance(item, Object) and label in item for item in items):
+                    cause = f"{key!r} holds nodes, but `children_key` is {below!r}"
+                    raise _Misshapen(value, cause)
+                if isinstance(value, List) and any(isinstance(item, str) for item in value):
+                    lists.add(key)
+        elif not isinstance(children, List):
+            raise _Misshapen(node, f"{below!r} must be a list")
+        elif any(child is None for child in children):
+            raise _Misshapen(children, "a child cannot be null")
+        return _text(node, label), _text(node, token), children or []
+
+    return describe
+
+
+def _start(node: Object) -> Any:
+    span = node.get("range")
+    return span[0] if isinstance(span, List) and span else node.get("start")
+
+
+def _describe_estree(node: Object) -> tuple[str, str, list[Any]]:
+    children, pending = [], [v for key, v in reversed(node.items()) if key not in _NOT_SYNTAX]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, List):
+            pending.extend(reversed(value))
+        elif isinstance(value, Object) and isinstance(value.get("type"), str):
+            children.append(value)
+        elif isinstance(value, Object):
+            pending.extend(reversed(value.values()))
+    if all(isinstance(_start(child), int) for child in children):
+        children.sort(key=_start)
+    value = node.get("value")
+    spellings = [node.get(key) for key in ("name", "raw", "value", "operator", "kind")]
+    if node["type"] == "TemplateElement" and isinstance(value, Object):
+        spellings = [value.get("raw")]
+    token = next((text for text in spellings if text is not None and _is_scalar(text)), None)
+    return node["type"], _spelling(token), children
+
+
+def read_nested(source: Source, keys: Keys) -> Iterator[Tree]:
+    used: set[str] = set()
+    lists: set[str] = set()
+    by_keys = _by_keys(keys, used, lists)
+    values = Values(source, unpack_lists=True)
+    for root, event in values:
+        if not isinstance(root, Object):
+            raise values.error_at(event, "a tree must be an object")
+        estree = not any(keys) and isinstance(root.get("type"), str) and "children" not in root
+        try:
+            yield grow(root, _describe_estree if estree else by_keys)
+        except _Misshapen as error:
+            raise values.error_at(error.args[0].event, error.args[1]) from None
+    if lists and (below := keys.children or "children") not in used:
+        raise values.error_at(
+            0, f"no node has the `children_key` {below!r}; {sorted(lists)} hold lists"
+        )
+    for name, key in (("label_key", keys.label), ("token_key", keys.token)):
+        if used and key and key not in used:
+            raise values.error_at(0, f"no node has the `{name}` {key!r}; they have {sorted(used)}")
+
+
+def _grow_py150(nodes: List) -> Tree:
+    reached = {0}
+
+    def describe(index: int) -> tuple[str, str, list[Any]]:
+        node = nodes[index]
+        if not isinstance(node, Object) or "type" not in node:
+            raise _Misshapen(nodes, f"node {index} is not an object with a 'type'")
+        if not isinstance(children := node.get("children", []), list):
+            raise _Misshapen(node, "'children' must be a list of indices")
+        for child in children:
+            if type(child) is not int or not 0 <= child < len(nodes):
+                raise _Misshapen(children, f"a child of node {index} is not the index of a node")
+            if child in reached:
+                raise _Misshapen(children, f"node {child} has two parents, or is in a cycle")
+            reached.add(child)
+        return _text(node, "type"), _text(node, "value"), children
+
+    tree = grow(0, describe)
+    if len(reached) < len(nodes):
+        lost = min(set(range(len(nodes))) - reached)
+        raise _Misshapen(nodes, f"node {lost} is not below node 0")
+    return tree
+
+
+def read_py150(source: Source) -> Iterator[Tree]:
+    values = Values(source, unpack_lists=False)
+    for nodes, event in values:
+        if isinstance(nodes, List) and nodes and nodes[-1] == 0:  # As the JavaScript corpus has.
+            nodes.pop()
+        if not isinstance(nodes, List) or not nodes:
+            raise values.error_at(event, "a py150 tree must be a list of one or more nodes")
+        try:
+            yield _grow_py150(nodes)
+        except _Misshapen as error:
+            raise values.error_at(error.args[0].event, error.args[1]) from None
+
+
+def unparse_nested(tree: Tree) -> str:
+    children, parts = children_of(tree), []
+    for node, entering in walk(children):
+        if not entering:
+            parts.append("]}" if children[node] else "}")
+            continue
+        fields = {"label": tree.labels[node]}
+        if tree.tokens[node]:
+            fields["token"] = tree.tokens[node]
+        parts.append("" if children[tree.parents[node]][0] == node else ", ")
+        parts.append(json.dumps(fields, ensure_ascii=False)[:-1])
+        parts.append(', "children": [' if children[node] else "")
+    return "".join(parts) + "\n"
+
+
+def unparse_py150(tree: Tree) -> str:
+    children = children_of(tree)
+    number = {
+        node: i for i, node in enumerate(node for node, entering in walk(children) if entering)
+    }
+    nodes = []
+    for node in number:
+        rest = {"value": tree.tokens[node], "children": [number[child] for child in children[node]]}
+        nodes.append({"type": tree.labels[node], **{key: v for key, v in rest.items() if v}})
+    return json.dumps(nodes, ensure_ascii=False) + "\n"

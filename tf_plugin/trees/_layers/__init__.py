@@ -1,0 +1,1 @@
+"""The Keras layers over trees, and the ops under them."""

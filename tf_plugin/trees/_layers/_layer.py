@@ -1,0 +1,76 @@
+"""What the layers over trees share."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tf_plugin import _keras
+from tf_plugin.trees._data._forest import PADDING
+from tf_plugin.trees._layers._schedule import as_parents
+
+
+class JitAwareLayer(_keras.CheckedLayer):
+    """A layer that learns from its inputs whether its model can be compiled by XLA."""
+
+    _has_seen_inputs = False
+    _supports_jit = True
+
+    def _learn_from_inputs(self, suit_xla: bool) -> None:
+        self._has_seen_inputs = True
+        self._supports_jit = self._supports_jit and suit_xla
+
+    @property
+    def supports_jit(self) -> bool:
+        # Keras settles `jit_compile="auto"` in `compile`, when a subclassed model may not have
+        # called its layers yet. Only a user who asks for XLA then gets it.
+        return self._supports_jit and (self._has_seen_inputs or not _keras.keras_is_choosing_jit())
+
+    @supports_jit.setter
+    def supports_jit(self, value: bool) -> None:
+        self._supports_jit = value
+
+
+class TreeLayer(JitAwareLayer):
+    """Takes `x`, with a row for each node, and `parents`."""
+
+    def __init__(self, **layer_arguments: Any) -> None:
+        super().__init__(**layer_arguments)
+        self.supports_masking = True
+
+    def __call__(self, x: Any, parents: Any = None, **keywords: Any) -> Any:
+        _keras.check_environment(self, (x, parents))
+        if parents is None:
+            raise TypeError(f"Call {type(self).__name__} with two arguments: layer(x, parents)")
+        if not isinstance(parents, keras.KerasTensor):
+            parents = as_parents(parents)
+        elif "int" not in parents.dtype:
+            raise TypeError(f'`parents` must be integers; got {parents.dtype}. Use dtype="int32"')
+        if not isinstance(x, keras.KerasTensor):
+            x = tf.convert_to_tensor(x, dtype_hint=self.compute_dtype)
+        nodes = tf.TensorShape(x.shape)[:-1]
+        if nodes.rank not in (1, 2) or not nodes.is_compatible_with(parents.shape):
+            raise ValueError(
+                "`x` must be [nodes, features] or [batch, nodes, features], and `parents` the "
+                f"same without features; got shapes {x.shape} and {parents.shape}"
+            )
+        # For a flat batch, XLA would compile again for every number of nodes.
+        self._learn_from_inputs(suit_xla=nodes.rank == 2)
+        return super().__call__(x, parents, **keywords)
+
+    def compute_mask(self, inputs: Any, previous_mask: Any) -> None:
+        """Never that of `x`: an embedding masks inner nodes too, since they have no token."""
+        return None
+
+
+def known_features(x_shape: tuple[int | None, ...]) -> int:
+    if x_shape[-1] is None:
+        raise ValueError(f"The last axis of `x` must be known; got shape {x_shape}")
+    return x_shape[-1]
+
+
+def masked(states: tf.Tensor, parents: tf.Tensor) -> tf.Tensor:
+    """So that Keras leaves padding out of losses and metrics."""
+    if parents.shape.rank == 2:
+        _keras.set_mask(states, parents != PADDING)
+    return states

@@ -1,0 +1,110 @@
+"""The Tree-LSTMs in stock ops. docs/trees.md has the equations."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from tf_plugin import _native
+from tf_plugin.trees._data._forest import PADDING
+from tf_plugin.trees._layers import _recurrence, _schedule
+
+
+class Cell(NamedTuple):
+    """The native ops' attributes."""
+
+    cell: str
+    leaf_inputs_only: bool
+
+
+class Weights(NamedTuple):
+    kernel: tf.Tensor
+    recurrent_kernel: tf.Tensor
+    bias: tf.Tensor
+
+
+def _size(tensor: tf.Tensor, axis: int) -> int:
+    if tensor.shape[axis] is None:
+        raise ValueError("The portable Tree-LSTM needs weights whose shapes are known")
+    return tensor.shape[axis]
+
+
+def _projected(x: tf.Tensor, parents: tf.Tensor, weights: Weights, cell: Cell) -> tf.Tensor:
+    with _native.on_the_host():
+        flat = _schedule.flat_parents(parents)
+        keep = flat != PADDING
+        if cell.leaf_inputs_only:
+            ones, above = tf.ones_like(flat), tf.maximum(flat, -1)
+            keep &= tf.math.unsorted_segment_sum(ones, above, tf.size(flat)) == 0
+    return tf.matmul(_recurrence.flat_rows(x, keep), weights.kernel) + weights.bias
+
+
+def _recurrence_of(weights: Weights, cell: str) -> _recurrence.Recurrence:
+    """A result is h, c, the three gates of the node, and a forget gate for each slot."""
+    recurrent, n = weights.recurrent_kernel, _size(weights.bias, 0) // 4
+    arity = _size(recurrent, 0) // n
+
+    def step(projected: tf.Tensor, received: tf.Tensor) -> tf.Tensor:
+        h, c = tf.unstack(tf.reshape(received, [-1, arity, 2, n]), axis=2)
+        used = recurrent[:, : 3 * n] if cell == "child_sum" else recurrent
+        from_h = tf.matmul(tf.reshape(h, [-1, arity * n]), used)
+        i, o, u = tf.split(projected[:, : 3 * n] + from_h[:, : 3 * n], 3, axis=1)
+        gates = [tf.sigmoid(i), tf.sigmoid(o), tf.tanh(u)]
+        if cell != "child_sum":  # Whose children have applied their forget gates already.
+            gates.append(
+                tf.sigmoid(tf.tile(projected[:, 3 * n :], [1, arity]) + from_h[:, 3 * n :])
+            )
+            c *= tf.reshape(gates[3], [-1, arity, n])
+        c = gates[0] * gates[2] + tf.reduce_sum(c, 1)
+        return tf.concat([gates[1] * tf.tanh(c), c, *gates], 1)
+
+    def send(projected: tf.Tensor, result: tf.Tensor) -> tf.Tensor:
+        h, c = result[:, :n], result[:, n : 2 * n]
+        if cell == "child_sum":
+            c *= _child_sum_forget(projected, h, recurrent)
+        return tf.concat([h, c], 1)
+
+    size = (5 if cell == "child_sum" else 5 + arity) * n
+    up = cell != "top_down"
+    return _recurrence.Recurrence(step, send, size, 2 * n, up, arity if cell == "nary" else None)
+
+
+def _child_sum_forget(projected: tf.Tensor, h: tf.Tensor, recurrent: tf.Tensor) -> tf.Tensor:
+    n = _size(recurrent, 0)
+    return tf.sigmoid(projected[:, 3 * n :] + tf.matmul(h, recurrent[:, 3 * n :]))
+
+
+def lstm(
+    x: tf.Tensor, parents: tf.Tensor, weights: Weights, cell: Cell, with_gates: bool = False
+) -> list[tf.Tensor]:
+    """h and c, and if asked the third output of the native op."""
+    n, projected = _size(weights.bias, 0) // 4, _projected(x, parents, weights, cell)
+    results = _recurrence.run(_recurrence_of(weights, cell.cell), projected, parents)
+    outputs = [results[:, :n], results[:, n : 2 * n]]
+    if with_gates:
+        flat = _schedule.flat_parents(parents)
+        above, forget = tf.maximum(flat, 0), results[:, 5 * n :]
+        if cell.cell == "child_sum":
+            forget = _child_sum_forget(
+                tf.gather(projected, above), outputs[0], weights.recurrent_kernel
+            )
+        elif cell.cell == "nary":
+            positions = tf.maximum(tf.reshape(_schedule.schedule(parents).positions, [-1]), 0)
+            forget = tf.gather(
+                tf.reshape(forget, [-1, n]), above * (forget.shape[1] // n) + positions
+            )
+        forget = _recurrence.flat_rows(forget, flat >= 0)
+        outputs.append(tf.concat([results[:, 2 * n : 5 * n], forget], 1))
+    return [_recurrence.shaped_like(parents, output) for output in outputs]
+
+
+def gradients(
+    x: tf.Tensor, parents: tf.Tensor, weights: Weights, cell: Cell, upstream: list[tf.Tensor]
+) -> list[tf.Tensor]:
+    """Those of x and the weights, given those of h and c."""
+    # Copies, or a tensor that is passed twice would get its whole gradient twice.
+    x, *own = (tf.identity(value) for value in (x, *weights))
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch([x, *own])
+        outputs = lstm(x, parents, Weights(*own), cell)
+    found = tape.gradient(outputs, [x, *own], upstream, tf.UnconnectedGradients.ZERO)
+    return [tf.convert_to_tensor(gradient) for gradient in found]

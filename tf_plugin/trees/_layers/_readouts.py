@@ -1,0 +1,80 @@
+"""From a state for each node to a state for each tree."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tf_plugin import _checks, _native
+from tf_plugin.trees._data._forest import NO_PARENT
+from tf_plugin.trees._layers import _faults, _recurrence, _schedule
+from tf_plugin.trees._layers._layer import TreeLayer
+
+
+def _segments(parents: tf.Tensor, mode: str) -> tuple[tf.Tensor, ...]:
+    """Which nodes count, the tree of each or else -1, the number of trees, and the levels."""
+    plan = _schedule.schedule(parents, "down")
+    is_root = parents == NO_PARENT
+    chosen = plan.levels == 0 if mode == "root" else plan.levels >= 0
+    if parents.shape.rank == 1:
+        count = tf.reduce_sum(tf.cast(is_root, tf.int32))
+        trees = tf.gather(tf.cumsum(tf.cast(is_root, tf.int32)) - 1, tf.maximum(plan.roots, 0))
+    else:
+        count, roots = tf.shape(parents)[0], tf.reduce_sum(tf.cast(is_root, tf.int32), 1)
+        chosen &= _faults.refuse({"has more than one tree": roots > 1}, None, "row")
+        plan = plan._replace(levels=tf.where(roots[:, None] > 1, -1, plan.levels))
+        trees = tf.range(count)[:, None]
+    return chosen, tf.reshape(tf.where(chosen, trees, -1), [-1]), count, plan.levels
+
+
+def _pool(x: tf.Tensor, parents: tf.Tensor, mode: str) -> tf.Tensor:
+    with _native.on_the_host():
+        chosen, segments, count, levels = _segments(parents, mode)
+    # Segments below zero are dropped. Sums of 16-bit numbers would stall.
+    rows = tf.cast(_recurrence.flat_rows(x, chosen), tf.float32 if x.dtype.size < 4 else x.dtype)
+    sizes = tf.math.unsorted_segment_sum(tf.ones_like(rows[:, :1]), segments, count)
+    if mode == "max":
+        pooled = tf.where(sizes > 0, tf.math.unsorted_segment_max(rows, segments, count), sizes)
+    else:
+        pooled = tf.math.unsorted_segment_sum(rows, segments, count)
+    if mode == "mean":
+        pooled /= tf.maximum(sizes, 1)
+    return _faults.poisoned(tf.cast(pooled, x.dtype), parents, levels)
+
+
+class _Readout(TreeLayer):
+    _mode = "root"
+
+    def call(self, x: tf.Tensor, parents: tf.Tensor) -> tf.Tensor:
+        return _pool(x, parents, self._mode)
+
+    def compute_output_shape(self, x_shape: tuple[int | None, ...]) -> Any:
+        return (x_shape[0] if len(x_shape) == 3 else None, x_shape[-1])
+
+
+@keras.saving.register_keras_serializable(package="tf_plugin")
+class RootState(_Readout):
+    """`layer(x, parents)` gives the row of each tree's root: `[trees, features]`.
+
+    The trees of a flat batch come in the order of their roots. A padded row holds one tree, or
+    none, which gives zeros.
+
+    >>> RootState()([[1.0], [2.0], [3.0]], [1, -1, -1]).numpy().tolist()
+    [[2.0], [3.0]]
+    """
+
+
+@keras.saving.register_keras_serializable(package="tf_plugin")
+class TreePooling(_Readout):
+    """As `RootState`, with the "mean", "sum" or "max" of each tree's rows."""
+
+    def __init__(self, mode: str = "mean", **layer_arguments: Any) -> None:
+        super().__init__(**layer_arguments)
+        self._mode = _checks.choice("mode", mode, ("mean", "sum", "max"))
+
+    @property
+    def mode(self) -> str:
+        return self._mode
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "mode": self.mode}

@@ -1,0 +1,112 @@
+"""Batches a cell of the user's own over trees."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tf_plugin import _checks, _keras
+from tf_plugin.trees._data._forest import PADDING
+from tf_plugin.trees._layers import _recurrence
+from tf_plugin.trees._layers._layer import TreeLayer, known_features, masked
+from tf_plugin.trees._layers._schedule import DIRECTIONS
+
+
+@keras.saving.register_keras_serializable(package="tf_plugin")
+class TreeRNN(TreeLayer):
+    """Runs a cell over all the nodes of a level at once. It is called as `ChildSumTreeLSTM` is.
+
+    Args:
+        cell: A layer as for `keras.layers.RNN`, such as `GRUCell`. It has a `state_size`, which is
+            a number or a list, perhaps an `output_size`, and `call(inputs, states)`, which returns
+            `(output, states)`. Going up, a method `message(parent_inputs, states)` may change a
+            child's states before its parent gets them.
+        direction: "down" gives a node its parent's states, and "up" the sum of its children's.
+            Where there are none they are zeros.
+        arity: Going up, gives the children's states as `[nodes, arity, size]` instead of their sum.
+
+    >>> TreeRNN(keras.layers.GRUCell(8))(tf.ones([3, 5]), [-1, 0, 0]).shape
+    TensorShape([3, 8])
+    """
+
+    def __init__(
+        self, cell: Any, direction: str = "up", *, arity: int | None = None, **layer_arguments: Any
+    ) -> None:
+        super().__init__(**layer_arguments)
+        if _keras.is_from_legacy_keras(cell):
+            raise TypeError(f"`cell` must be a Keras 3 layer; got one of {_keras.LEGACY_KERAS}")
+        if not isinstance(cell, keras.layers.Layer) or not hasattr(cell, "state_size"):
+            raise TypeError(f"`cell` must be a Keras layer with a `state_size`; got {cell!r}")
+        self.cell, self.direction = cell, _checks.choice("direction", direction, DIRECTIONS)
+        self.arity = _checks.optional_integer("arity", arity, least=1)
+        if self.arity and direction == "down":
+            raise ValueError('`arity` needs direction="up", since a node has one parent')
+        sizes = tf.nest.flatten(cell.state_size)
+        self._sizes = tuple(_checks.integer("cell.state_size", size, least=1) for size in sizes)
+        output_size = getattr(cell, "output_size", None) or self._sizes[0]
+        self._output_size = _checks.integer("cell.output_size", output_size, least=1)
+
+    def build(self, x_shape: tuple[int | None, ...]) -> None:
+        # Weights cannot be made inside a loop, so the cell runs once on a single leaf.
+        with tf.init_scope():
+            cell = self._recurrence(training=False)
+            inputs = tf.zeros([1, known_features(x_shape)], self.compute_dtype)
+            received = tf.zeros([1, (self.arity or 1) * cell.message_size], self.compute_dtype)
+            cell.send(inputs, cell.step(inputs, received))
+
+    def _joined(self, name: str, parts: list[Any], sizes: list[int]) -> tf.Tensor:
+        shapes = [tuple(part.shape[1:]) for part in parts]
+        if len(parts) != len(sizes) or not all(
+            part.shape.is_compatible_with([None, size])
+            for part, size in zip(parts, sizes, strict=True)
+        ):
+            raise ValueError(f"{name} must give tensors of the sizes {sizes}; got {shapes}")
+        return tf.concat([tf.cast(part, self.compute_dtype) for part in parts], 1)
+
+    def _recurrence(self, training: bool | None) -> _recurrence.Recurrence:
+        sizes, name, up = list(self._sizes), type(self.cell).__name__, self.direction == "up"
+
+        def step(inputs: tf.Tensor, received: tf.Tensor) -> tf.Tensor:
+            if self.arity:
+                received = tf.reshape(received, [-1, self.arity, sum(sizes)])
+            output, states = self.cell(inputs, tf.split(received, sizes, -1), training=training)
+            self._forget_dropout_masks()
+            return self._joined(
+                name, [output, *tf.nest.flatten(states)], [self._output_size, *sizes]
+            )
+
+        def send(inputs: tf.Tensor, results: tf.Tensor) -> tf.Tensor:
+            states = results[:, self._output_size :]
+            if not (up and hasattr(self.cell, "message")):
+                return states
+            message = self.cell.message(inputs, tf.split(states, sizes, 1))
+            return self._joined(f"{name}.message", tf.nest.flatten(message), sizes)
+
+        size = sum(sizes)
+        return _recurrence.Recurrence(step, send, self._output_size + size, size, up, self.arity)
+
+    def _forget_dropout_masks(self) -> None:
+        """Keras's cells keep a mask from step to step, but each level has other nodes."""
+        for method in ("reset_dropout_mask", "reset_recurrent_dropout_mask"):
+            getattr(self.cell, method, lambda: None)()
+
+    def call(self, x: tf.Tensor, parents: tf.Tensor, training: bool | None = None) -> tf.Tensor:
+        inputs = _recurrence.flat_rows(tf.cast(x, self.compute_dtype), parents != PADDING)
+        results = _recurrence.run(self._recurrence(training), inputs, parents)
+        return masked(_recurrence.shaped_like(parents, results[:, : self._output_size]), parents)
+
+    def compute_output_shape(self, x_shape: tuple[int | None, ...]) -> Any:
+        return (*x_shape[:-1], self._output_size)
+
+    def get_config(self) -> dict[str, Any]:
+        cell = keras.saving.serialize_keras_object(self.cell)
+        return {
+            **super().get_config(),
+            "cell": cell,
+            "direction": self.direction,
+            "arity": self.arity,
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "TreeRNN":
+        return cls(**{**config, "cell": keras.saving.deserialize_keras_object(config["cell"])})
