@@ -24,7 +24,15 @@ _loaded: dict[str, "Backend"] = {}
 
 
 class BackendError(ValueError):
-    """A backend cannot be made or found."""
+    """The `ValueError` that is raised when a backend cannot be made or found.
+
+    Example:
+        >>> try:
+        ...     tf_plugin.elementwise.fuse(tf.tanh, backends=["absent"])
+        ... except tf_plugin.elementwise.BackendError as error:
+        ...     print(error)
+        The element-wise backend 'absent' is not loaded. ...
+    """
 
 
 class _HeaderFunction(ctypes.Structure):
@@ -48,7 +56,16 @@ class _HeaderBackend(ctypes.Structure):
 
 
 def include_dir() -> str:
-    """The folder of `tf_plugin_backend.h`, for a compiler's `-I`."""
+    """Finds the C header that a backend is compiled against.
+
+    Returns:
+        The folder that holds `tf_plugin_backend.h`, for a compiler's `-I` option.
+
+    Example:
+        >>> import os
+        >>> os.listdir(tf_plugin.elementwise.include_dir())
+        ['tf_plugin_backend.h']
+    """
     return str(Path(__file__).with_name("include"))
 
 
@@ -73,9 +90,30 @@ def _bound(
 
 
 class Backend:
-    """A library's functions, under a name. Make one with `load` or `from_symbols`.
+    """A shared library whose C functions compute element-wise ops for `fuse`.
 
-    Saved models hold only the name, and use the backend that was last made under it.
+    Make one with `Backend.load` or `Backend.from_symbols`, not with the constructor. A saved model
+    holds only the backend's name, and uses the backend that was last made under that name.
+    docs/backends.md has a tutorial.
+
+    Attributes:
+        name: The name by which `fuse` and saved models find the backend.
+        length_multiple: Every call covers a multiple of this many elements.
+        max_length: The most elements in a call, or `None` for no limit.
+        alignment: The alignment of every array, in bytes.
+        thread_safe: Whether calls into the library may overlap.
+
+    Example:
+        >>> import subprocess
+        >>> source = b"void negate(int n, float* x, float* out) { while (n--) out[n] = -x[n]; }"
+        >>> compiler = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", "libnegate.so"]
+        >>> _ = subprocess.run(compiler, input=source, check=True)
+        >>> backend = tf_plugin.elementwise.Backend.from_symbols(
+        ...     "negate", "libnegate.so", {"negative(x)": "negate(n, x, out)"}
+        ... )
+        >>> fused = tf_plugin.elementwise.fuse(lambda x: -x, backends=[backend])
+        >>> fused(tf.constant([1.0, -2.0])).numpy().tolist()
+        [-1.0, 2.0]
     """
 
     name: str
@@ -133,7 +171,20 @@ class Backend:
 
     @classmethod
     def load(cls, library: Library) -> "Backend":
-        """Loads a library that was written against `tf_plugin_backend.h`; see `include_dir`."""
+        """Loads a library that was written against `tf_plugin_backend.h`.
+
+        The library declares its own name, functions and limits. `include_dir` finds the header.
+
+        Args:
+            library: A path, a name for the dynamic linker, or a `ctypes.CDLL`.
+
+        Returns:
+            The `Backend`. It replaces any earlier backend of the same name.
+
+        Raises:
+            BackendError: If the library cannot be loaded, does not export `tf_plugin_backend`, was
+                built with another version of the header, or declares an invalid pattern or limit.
+        """
         opened = _open(library)
         try:
             describe = opened["tf_plugin_backend"]
@@ -182,15 +233,31 @@ class Backend:
         alignment: int = 1,
         thread_safe: bool = False,
     ) -> "Backend":
-        """Binds an existing library, as in `{"add(x, y)": "vsAdd(n, x, y, out)"}`.
+        """Makes a backend from the functions of an existing library, without a compiler.
+
+        Nothing can check `table` against the C prototypes, and a wrong entry can crash the
+        process. Try it with the `tf-plugin verify` command first.
 
         Args:
-            table: From a pattern to a call, or to a call for each of "float32" and "float64". An
-                argument is `out`, `n`, a variable (an array), `*variable` (a scalar, by value) or
-                a number. `int` before the call means that a result other than 0 is a failure.
-            dtype: That of the calls that name none.
-            length_multiple, max_length, alignment: What `n`, and each array in bytes, must obey.
-            thread_safe: If false, no two calls into the library overlap.
+            name: The backend's name, made of letters, digits, `_`, `.` and `-`.
+            library: A path, a name for the dynamic linker, or a `ctypes.CDLL`.
+            table: A dict from patterns of ops to C calls, such as
+                `{"add(x, y)": "vsAdd(n, x, y, out)"}`. A value may also be a dict with a call for
+                `"float32"` and one for `"float64"`. An argument of a call is `out` (the result),
+                `n` (the length), a variable (its array), `*variable` (a scalar, by value) or a
+                number. `int` before a call means that a result other than 0 is a failure.
+            dtype: The dtype of the calls that do not name one: `"float32"` or `"float64"`.
+            length_multiple: `n` will be a multiple of this, which is at most 65,536.
+            max_length: `n` will be at most this. `None` means no limit.
+            alignment: Arrays will be aligned to this many bytes, a power of two up to 4,096.
+            thread_safe: Whether calls into the library may overlap.
+
+        Returns:
+            The `Backend`. It replaces any earlier backend of the same name.
+
+        Raises:
+            BackendError: If the library or a symbol is not found, or if the name, a pattern or a
+                call is invalid.
         """
         if not isinstance(table, Mapping):
             raise TypeError(f"`table` must be a dict; got {table!r:.80}")

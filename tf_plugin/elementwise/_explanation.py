@@ -9,19 +9,39 @@ from tf_plugin._text import table
 
 
 class Row(NamedTuple):
-    node: str  # The op's name in the graph.
-    op: str  # Its name in patterns if it has one, or else its type.
-    kind: str  # "element-wise", "broadcasting" or "other".
+    """One line of an `Explanation`: what became of one op."""
+    node: str
+    op: str
+    kind: str
     region: int | None
     backend: str | None
     symbol: str | None
-    reason: str | None  # Why it is in no region.
-    inputs: tuple[str, ...]  # Other rows' nodes, and the function's arguments.
+    reason: str | None
+    inputs: tuple[str, ...]
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Explanation:
-    """Prints as a table. `rows` has the same facts."""
+    """What `fuse` does with each op, as `explain` returns it. It prints as a table.
+
+    Attributes:
+        rows: A named tuple for each op, with these fields:
+
+            - `node`: The op's name in the graph.
+            - `op`: Its name in patterns if it has one, or else its TensorFlow type.
+            - `kind`: `"element-wise"`, `"broadcasting"` or `"other"`.
+            - `region`: The number of its region, or `None` if it is not fused.
+            - `backend`, `symbol`: The backend and the C function that compute it, if any.
+            - `reason`: Why it is not fused, or `None`.
+            - `inputs`: The nodes and function arguments that it reads.
+
+    Example:
+        >>> fused = tf_plugin.elementwise.fuse(lambda x: tf.tanh(x @ x))
+        >>> with tf.device("CPU"):
+        ...     explanation = fused.explain(tf.TensorSpec([2, 2]))
+        >>> [(row.op, row.region, row.backend) for row in explanation.rows]
+        [('MatMul', None, None), ('tanh', 1, 'built-in')]
+    """
 
     rows: tuple[Row, ...]
 
@@ -35,7 +55,11 @@ class Explanation:
         )
 
     def graphviz(self) -> str:
-        """The graph in the DOT language, with a box around each region."""
+        """Draws the graph, with a box around each region.
+
+        Returns:
+            Text in Graphviz's DOT language, which `dot -Tpng` turns into a picture.
+        """
 
         def quoted(text: str) -> str:
             return json.dumps(text, ensure_ascii=False)

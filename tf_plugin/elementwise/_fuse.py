@@ -11,20 +11,26 @@ from tf_plugin.elementwise._fused_keras import FusedLoss, FusedMetric, FusedMode
 
 
 def fuse(fn: Any = None, backends: Backends = ()) -> Any:
-    """Replaces each element-wise region of a function or Keras model by one native op.
+    """Replaces each group of connected element-wise ops by one native op.
 
-    It is also a decorator, with or without `backends`.
+    Other ops, such as matrix products, stay as they are. `fuse` also works as a decorator, with or
+    without `backends`.
 
     Args:
         fn: A function, or a Keras model, layer, loss or metric.
-        backends: Where to send the ops, in order of preference. The built-in backend comes last.
+        backends: The `Backend`s to send ops to, or their names, in order of preference. The
+            built-in backend computes the ops that none of them claims.
 
     Returns:
-        Something that is used as `fn` is, shares its variables, and has an `explain` method.
+        An object that is used like `fn` and shares its variables. Its `explain` method tells what
+        becomes of each op. Without `fn`, the result is a decorator.
+
+    Raises:
+        BackendError: If a backend is not loaded, or a later one has taken its name.
+        TypeError: If `fn` is not callable.
 
     Example:
-        >>> import tensorflow as tf
-        >>> scale = fuse(lambda x, y: tf.nn.relu(x + y) * 2)
+        >>> scale = tf_plugin.elementwise.fuse(lambda x, y: tf.nn.relu(x + y) * 2)
         >>> scale(tf.constant([-3.0, 1.0]), tf.constant(1.0)).numpy().tolist()
         [0.0, 4.0]
     """

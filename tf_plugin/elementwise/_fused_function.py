@@ -62,7 +62,15 @@ class FusedFunction:
         return _noted.unpack(run(*arguments, **keywords))
 
     def explain(self, *arguments: Any, **keywords: Any) -> Explanation:
-        """What becomes of each op, for these arguments or `tf.TensorSpec`s. Nothing is run."""
+        """Tells what becomes of each op, without running the function.
+
+        Args:
+            *arguments: The function's arguments. A `tf.TensorSpec` may stand for a tensor.
+            **keywords: Its keyword arguments.
+
+        Returns:
+            An `Explanation`, which prints as a table.
+        """
         arguments, keywords = _noted.pack((arguments, keywords))
         return self._trace(*arguments, **keywords)[2]
 

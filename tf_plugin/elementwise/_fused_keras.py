@@ -27,7 +27,20 @@ class FusedModel(wrapper_model.WrapperModel):
     def explain(
         self, inputs: Any = None, *others: Any, training: bool | None = None, **keywords: Any
     ) -> Explanation:
-        """What becomes of each op. `inputs` defaults to those of a functional model."""
+        """Tells what becomes of each op, without running the model.
+
+        Args:
+            inputs: Tensors or `tf.TensorSpec`s. A functional model uses its own inputs by default.
+            *others: Further positional arguments of the model's call.
+            training: Whether to explain the call for training or for inference.
+            **keywords: Further keyword arguments of the model's call.
+
+        Returns:
+            An `Explanation`, which prints as a table.
+
+        Raises:
+            ValueError: If `inputs` is not given and the model does not know its own.
+        """
         if inputs is None:
             if (known := wrapper_model.inputs_of(self)) is None:
                 raise ValueError("Give `inputs`: this model does not know its own")
@@ -69,7 +82,15 @@ class _Stored:
     _fused: FusedFunction
 
     def explain(self, *arguments: Any, **keywords: Any) -> Explanation:
-        """What becomes of each op, for these arguments or `tf.TensorSpec`s. Nothing is run."""
+        """Tells what becomes of each op, without running the loss or metric.
+
+        Args:
+            *arguments: `y_true` and `y_pred`, as tensors or `tf.TensorSpec`s.
+            **keywords: Other arguments of the call, such as `sample_weight`.
+
+        Returns:
+            An `Explanation`, which prints as a table.
+        """
         return self._fused.explain(*arguments, **keywords)
 
     def get_config(self) -> dict[str, Any]:

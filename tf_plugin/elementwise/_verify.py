@@ -23,23 +23,48 @@ _AWKWARD = [0.0, 1e-30, 1e-6, 0.5, 1, 2, 6, 20, 100, 1000, 1e30, np.inf]
 
 
 class Result(NamedTuple):
+    """One line of a `Verification`: how one C function compared with TensorFlow."""
     pattern: str
     symbol: str
     dtype: str
-    error: float  # The largest over finite results: relative above 1, and absolute below.
-    wrong_specials: int  # How often just one side is NaN, or infinite with that sign.
+    error: float
+    wrong_specials: int
     wrong_zero_signs: int
     problem: str | None
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Verification:
-    """Prints as a table, and is true if `ok`."""
+    """The result of `verify`. It prints as a table, and is true if no function has a problem.
+
+    Attributes:
+        ok: Whether no function has a problem.
+        rows: A named tuple for each C function, with these fields:
+
+            - `pattern`, `symbol`, `dtype`: Which function it is.
+            - `error`: The largest error, relative for results above 1 and absolute below.
+            - `wrong_specials`: How many NaNs and infinities differ from TensorFlow's.
+            - `wrong_zero_signs`: How many zeros have the other sign. These are not a problem.
+            - `problem`: A description of what is wrong, or `None`.
+
+    Example:
+        >>> import subprocess
+        >>> source = b"void copy(int n, float* x, float* out) { while (n--) out[n] = x[n]; }"
+        >>> compiler = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", "libcopy.so"]
+        >>> _ = subprocess.run(compiler, input=source, check=True)
+        >>> wrong = tf_plugin.elementwise.Backend.from_symbols(
+        ...     "not_abs", "libcopy.so", {"abs(x)": "copy(n, x, out)"}
+        ... )
+        >>> verification = tf_plugin.elementwise.verify(wrong)
+        >>> verification.ok, verification.rows[0].problem
+        (False, 'gives -... for x=-...; TensorFlow gives ...')
+    """
 
     rows: tuple[Result, ...]
 
     @property
     def ok(self) -> bool:
+        """Whether no function has a problem."""
         return not any(result.problem for result in self.rows)
 
     def __bool__(self) -> bool:
@@ -107,11 +132,34 @@ def _check(backend: Backend, function: Function, tolerance: float) -> Result:
 
 
 def verify(backend: Backend | str, *, tolerance: float | None = None) -> Verification:
-    """Runs each function of a backend, and TensorFlow, on awkward values and lengths.
+    """Compares each function of a backend with TensorFlow, on awkward values and lengths.
 
-    A function has a problem if it fails, treats NaN or infinity otherwise, or has an error above
-    `tolerance`, which is by default 1e-5 in float32 and 1e-12 in float64. The signs of zeros are
-    only counted, since TensorFlow's own depend on the length.
+    A function has a problem if it reports a failure, treats NaN or infinity differently, or has an
+    error above `tolerance`. Zeros of the wrong sign are only counted, because the signs that
+    TensorFlow itself gives depend on the length.
+
+    Args:
+        backend: A `Backend`, or the name of one.
+        tolerance: The largest error allowed, relative for results above 1 and absolute below. The
+            default is 1e-5 in float32 and 1e-12 in float64.
+
+    Returns:
+        A `Verification`, which prints as a table and is true if no function has a problem.
+
+    Raises:
+        BackendError: If the backend is not loaded, or a later one has taken its name.
+
+    Example:
+        >>> import subprocess
+        >>> source = b"void square(int n, float* x, float* y) { while (n--) y[n] = x[n] * x[n]; }"
+        >>> compiler = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", "libsquare.so"]
+        >>> _ = subprocess.run(compiler, input=source, check=True)
+        >>> backend = tf_plugin.elementwise.Backend.from_symbols(
+        ...     "squares", "libsquare.so", {"square(x)": "square(n, x, out)"}
+        ... )
+        >>> tf_plugin.elementwise.verify(backend)
+        pattern    symbol  dtype    error    wrong NaN or inf  wrong sign of 0  result
+        square(x)  square  float32  0.0e+00  0                 0                ok
     """
     (found,), limit = resolve([backend]), _checks.optional_positive("tolerance", tolerance)
     with tf.init_scope(), tf.device("CPU"):

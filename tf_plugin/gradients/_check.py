@@ -21,15 +21,29 @@ _PROBES = 64  # How many elements of each input are nudged.
 
 
 class Row(NamedTuple):
+    """One line of a `Report`: how one context compared with eager execution."""
     context: str
-    value_error: float | None  # The largest, as a fraction of the largest magnitude.
+    value_error: float | None
     gradient_error: float | None
-    verdict: str  # "ok", "skipped: ..." or "FAILED: ...".
+    verdict: str
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Report:
-    """What `check` found. Prints as a table."""
+    """The result of `check`, which prints as a table.
+
+    Attributes:
+        rows: A named tuple `(context, value_error, gradient_error, verdict)` for each context. An
+            error is the largest difference as a fraction of the largest magnitude, or `None` if
+            it was not measured. The verdict is `"ok"`, `"skipped: ..."` or `"FAILED: ..."`.
+
+    Example:
+        >>> slow = ["XLA", "vectorized_map", "SavedModel"]
+        >>> report = tf_plugin.gradients.check(tf.square, [1.0, 2.0], skip=slow)
+        context ...
+        >>> report.rows[0].context, report.rows[0].verdict
+        ('graph, tape inside', 'ok')
+    """
 
     rows: tuple[Row, ...]
 
@@ -48,19 +62,37 @@ def check(
     tolerance: float | None = None,
     skip: Collection[str] = (),
 ) -> Report:
-    """Compares `fn(*inputs)` and its gradient in each context with eager, and prints a table.
+    """Checks that a function has the same value and gradient however TensorFlow runs it.
+
+    It compares eager execution with a graph, XLA, `tf.vectorized_map` and a SavedModel. It also
+    compares the gradient with finite differences. It prints the results as a table.
 
     Args:
-        fn: Takes tensors and returns any structure of them. It must not be random.
-        *inputs: Gradients are taken by those that are floats. Keep them away from kinks.
-        surrogate: The gradient is not meant to be the true one, so finite differences are skipped.
-            That also happens if `fn` runs a custom op that declares so.
+        fn: A function that takes tensors and returns any structure of them. It must not be random.
+        *inputs: The arguments of `fn`. Gradients are taken with respect to the floating-point
+            ones. Keep their values away from points where `fn` has no derivative.
+        surrogate: Whether the gradient differs from the true one on purpose. If so, finite
+            differences are skipped. They are also skipped if `fn` runs a surrogate custom op.
         tolerance: The largest error allowed, as a fraction of the largest magnitude. The default
-            follows the dtype.
-        skip: Contexts to leave out, named as in the table.
+            depends on the dtype.
+        skip: The contexts to leave out, named as in the table.
+
+    Returns:
+        A `Report` with a row for each context.
 
     Raises:
-        AssertionError: On a mismatch, or if a context cannot run `fn`. Its message is the table.
+        AssertionError: If a context differs or cannot run `fn`. The message holds the table.
+        ValueError: If `skip` has an unknown name, or no input or no output is floating-point.
+
+    Example:
+        >>> report = tf_plugin.gradients.check(tf.sin, [0.3, 1.2], skip=["XLA"])
+        context              value  gradient  verdict
+        graph, tape inside   ...    ...       ok
+        graph, tape outside  ...    ...       ok
+        XLA                  -      -         skipped: as asked
+        vectorized_map       ...    ...       ok
+        SavedModel           ...    ...       ok
+        finite differences   -      ...       ok
     """
     skip = [skip] if isinstance(skip, str) else skip
     tolerance = None if tolerance is None else _checks.not_negative("tolerance", tolerance)

@@ -54,7 +54,22 @@ def watching() -> Iterator[list[_Definition]]:
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
 class CustomOp:
-    """What `custom_op` makes. Call it as a function, or give it to Keras as an activation."""
+    """A named op with its own gradient, as the `custom_op` decorator makes it.
+
+    Call it as you would its forward pass, on tensors or Keras tensors, or give it to a Keras layer
+    as an activation.
+
+    Attributes:
+        name: The name that it was defined with, such as `"my_project>square"`.
+
+    Example:
+        >>> op = tf_plugin.gradients.binary_threshold
+        >>> op.name
+        'tf_plugin>binary_threshold'
+        >>> dense = keras.layers.Dense(1, activation=op, kernel_initializer="ones")
+        >>> dense(tf.constant([[-3.0], [3.0]])).numpy().tolist()
+        [[0.0], [1.0]]
+    """
 
     def __init__(self, definition: _Definition) -> None:
         self._definition = definition
@@ -63,10 +78,22 @@ class CustomOp:
 
     @property
     def name(self) -> str:
+        """The name by which saved models and `override` find the op."""
         return self._definition.name
 
     def gradient(self, rule: Rule) -> Rule:
-        """Decorates the op's rule: `rule(op, *upstream)` gives a gradient for each input."""
+        """Sets the op's gradient rule. Use it as a decorator.
+
+        Args:
+            rule: A function `rule(op, *upstream)`. It gets the gradient of each output, and
+                returns a gradient or `None` for each of `op.inputs`.
+
+        Returns:
+            `rule`, unchanged.
+
+        Raises:
+            ValueError: If this is a ready-made op. Use `override` to change its gradient.
+        """
         if not callable(rule):
             raise TypeError(f"The rule of {self.name!r} must be a function; got {rule!r}")
         if self._definition.rule is not None and self.name.startswith("tf_plugin>"):
@@ -78,7 +105,23 @@ class CustomOp:
         return rule
 
     def bind(self, **arguments: Any) -> "CustomOp":
-        """The op with these arguments fixed. They are saved as JSON."""
+        """Returns a copy of the op with some arguments fixed, for example as an activation.
+
+        Args:
+            **arguments: Arguments of the forward pass. They are saved as JSON, so they must be
+                numbers, strings, or lists or dicts of those.
+
+        Returns:
+            A `CustomOp` with the same name and rule.
+
+        Raises:
+            TypeError: If the forward pass has no such parameter, or JSON cannot hold a value.
+
+        Example:
+            >>> above_two = tf_plugin.gradients.binary_threshold.bind(threshold=2.0)
+            >>> above_two([1.0, 3.0]).numpy().tolist()
+            [0.0, 1.0]
+        """
         self._definition.signature.bind_partial(**arguments)
         try:
             json.dumps(arguments)
@@ -94,7 +137,20 @@ class CustomOp:
         return bound
 
     def layer(self, *, name: str | None = None, **arguments: Any) -> keras.Layer:
-        """A Keras layer of `bind(**arguments)`. It takes one input, or a list of them."""
+        """Makes a Keras layer that applies the op.
+
+        Args:
+            name: The layer's name.
+            **arguments: Arguments to fix, as for `bind`.
+
+        Returns:
+            A layer that is called with the op's one input, or with a list of its inputs.
+
+        Example:
+            >>> layer = tf_plugin.gradients.binary_threshold.layer(threshold=2.0)
+            >>> layer(tf.constant([[1.0, 3.0]])).numpy().tolist()
+            [[0.0, 1.0]]
+        """
         return CustomOpLayer(self.bind(**arguments), name=name)
 
     def get_config(self) -> dict[str, Any]:
@@ -200,27 +256,44 @@ def custom_op(
     shape: Callable[..., Any] | None = None,
     surrogate: bool = False,
 ) -> Callable[[Callable[..., Any]], CustomOp]:
-    """Decorates the forward pass of a new op, whose `.gradient` then decorates its rule.
+    """Defines a new op from a Python function. Use it as a decorator.
 
-    Keyword-only parameters, and those whose default is a string, are attributes, which the rule
-    reads with `op.get_attr`. The others are its inputs.
+    The decorated function is the forward pass. Its keyword-only parameters, and those whose
+    default is a string, are attributes, which the rule reads with `op.get_attr`. The other
+    parameters are inputs. Only inputs get gradients, so pass variables as inputs.
+
+    Give the op a rule with its `gradient` decorator. Without a rule, an op that is written in
+    TensorFlow has the gradient of its forward pass.
 
     Args:
-        name: Such as "my_project>square". Saved models find the op by it.
-        numpy: The forward pass takes and returns NumPy arrays, and `shape` is required.
-        shape: Called as the forward pass is, with a `tf.TensorShape` for each input. It returns
-            the output's shape, if that has the first input's dtype, or a `tf.TensorSpec` for
-            each output.
-        surrogate: The rule is not meant to be the true derivative, so `check` does not test that.
+        name: A name of the form `"my_project>square"`. Saved models find the op by this name.
+        numpy: Whether the forward pass takes and returns NumPy arrays. If so, give `shape`.
+        shape: A function that is called like the forward pass, with a `tf.TensorShape` in place of
+            each input. It returns the output's shape, if the output has the first input's dtype,
+            or else a `tf.TensorSpec` for each output.
+        surrogate: Whether the rule differs from the true derivative on purpose. If so, `check`
+            does not compare it with finite differences.
 
-    >>> @custom_op("docs>square")
-    ... def square(x, *, scale=1.0):
-    ...     return scale * x * x
-    >>> @square.gradient
-    ... def _(op, upstream):
-    ...     return 2 * op.get_attr("scale") * op.inputs[0] * upstream
-    >>> square(3.0, scale=2.0).numpy().item()
-    18.0
+    Returns:
+        A decorator that turns the forward pass into a `CustomOp`.
+
+    Raises:
+        ValueError: If `name` has another form or another module has defined it, or if only one of
+            `numpy` and `shape` is given.
+        TypeError: If the forward pass takes `**kwargs`.
+
+    Example:
+        >>> @tf_plugin.gradients.custom_op("docs>square")
+        ... def square(x, *, scale=1.0):
+        ...     return scale * x * x
+        >>> @square.gradient
+        ... def _(op, upstream):
+        ...     return 2 * op.get_attr("scale") * op.inputs[0] * upstream
+        >>> x = tf.Variable(3.0)
+        >>> with tf.GradientTape() as tape:
+        ...     y = square(x, scale=2.0)
+        >>> float(y), float(tape.gradient(y, x))
+        (18.0, 12.0)
     """
     if not isinstance(name, str) or not all(name.partition(">")):
         raise ValueError(f'`name` must have the form "my_project>my_op"; got {name!r}')

@@ -17,10 +17,26 @@ from tf_plugin.gradients._scoped_model import ScopedModel
 
 
 def guided_backprop(model: Any) -> Any:
-    """`model`, where each ReLU passes back only positive gradients, sharing its variables.
+    """Wraps a model so that each ReLU passes back only positive gradients.
 
-    Take the gradient of one of its outputs by its input to get a guided-backpropagation map. It
-    takes and returns what `with_overrides` does.
+    The gradient of one of the wrapper's outputs with respect to its input is a
+    guided-backpropagation map (Springenberg et al. 2015). A call that meets no ReLU warns.
+
+    Args:
+        model: A Keras model or layer, or anything else that `with_overrides` takes. In a loaded
+            SavedModel, only activations that are a single op are handled correctly; see
+            docs/gradients.md.
+
+    Returns:
+        A wrapper that shares the variables of `model`, as `with_overrides` returns.
+
+    Example:
+        >>> guided = tf_plugin.gradients.guided_backprop(keras.layers.ReLU())
+        >>> x = tf.Variable([[1.0, 1.0, -1.0]])
+        >>> with tf.GradientTape() as tape:
+        ...     score = guided(x) * [2.0, -2.0, 2.0]
+        >>> tape.gradient(score, x).numpy().tolist()  # The plain gradient is [[2, -2, 0]].
+        [[2.0, 0.0, 0.0]]
     """
     if isinstance(model, keras.Layer):
         return GuidedModel(model)

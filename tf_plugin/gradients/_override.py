@@ -43,7 +43,7 @@ class _ExitThatCannotBeSkipped:
 
 
 class Scope:
-    """What `override` returns. `matched` counts, for each op type, the ops that got its rule."""
+    """The context manager that `override` returns."""
 
     _extra_patches: tuple[_patches.SharedPatches, ...] = ()
     __exit__ = _ExitThatCannotBeSkipped()
@@ -60,6 +60,7 @@ class Scope:
 
     @property
     def matched(self) -> dict[str, int]:
+        """For each op type that has a rule, the number of ops that got the rule."""
         return {op_type: self._counts[_MATCHED, op_type] for op_type in self._rules}
 
     def __enter__(self) -> "Scope":
@@ -115,19 +116,33 @@ class Scope:
 
 
 def override(rules: Mapping[str, Rule], where: Where | None = None) -> Scope:
-    """Gives the ops that this thread runs inside the `with` block gradients of your own.
+    """Replaces the gradients of the ops that this thread runs inside a `with` block.
+
+    The gradient may be taken later, outside the block. Scopes nest, and the innermost one that
+    picks an op wins. A rule that matched no op causes a warning when the block ends.
 
     Args:
-        rules: For each op type, such as "Relu", a function `rule(op, *upstream)` that returns a
-            gradient or None for each of `op.inputs`.
-        where: `where(op)` picks the ops that the rules are for; `None` picks all.
+        rules: A dict from op types to rules. An op type is a name in `tf.raw_ops`, such as
+            `"Relu"`, or the name of a custom op. A rule is a function `rule(op, *upstream)` that
+            gets the gradient of each output, and returns a gradient or `None` for each of
+            `op.inputs`.
+        where: A function `where(op)` that returns whether to override this op. By default, all ops
+            of the given types are overridden.
 
-    >>> x = tf.constant([-1.0, 2.0])
-    >>> with override({"Relu": lambda op, upstream: 10 * upstream}), tf.GradientTape() as tape:
-    ...     tape.watch(x)
-    ...     y = tf.nn.relu(x)
-    >>> tape.gradient(y, x).numpy().tolist()
-    [10.0, 10.0]
+    Returns:
+        A context manager. Its `matched` is a dict that counts the ops that got each rule.
+
+    Raises:
+        ValueError: If an op type does not exist. The message suggests similar names.
+        TypeError: If `rules` is not a dict from strings to functions.
+
+    Example:
+        >>> rules = {"Relu": lambda op, upstream: 10 * upstream}
+        >>> x = tf.Variable([-1.0, 2.0])
+        >>> with tf.GradientTape() as tape, tf_plugin.gradients.override(rules) as scope:
+        ...     y = tf.nn.relu(x)
+        >>> tape.gradient(y, x).numpy().tolist(), scope.matched
+        ([10.0, 10.0], {'Relu': 1})
     """
     return Scope(rules, where)
 

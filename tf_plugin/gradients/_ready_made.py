@@ -33,10 +33,31 @@ def _step_gradients(op: Any, upstream: tf.Tensor) -> list[tf.Tensor]:
 
 @custom_op("tf_plugin>binary_threshold", surrogate=True)
 def binary_threshold(x: Any, threshold: Any = 0.0, surrogate: str = "identity") -> tf.Tensor:
-    """1 where `x > threshold`, else 0.
+    """Gives 1 where `x > threshold` and 0 elsewhere, with a gradient that can train.
 
-    The gradient is as if the step had slope 1 ("identity"), slope 1 within 1 of the threshold and
-    0 beyond ("clipped"), or a sigmoid's slope ("sigmoid"). The threshold gets the negative.
+    The true slope of a step is 0, so the backward pass uses a surrogate slope instead. The
+    threshold gets the negative of the gradient of `x`.
+
+    Args:
+        x: A floating-point tensor.
+        threshold: A number or tensor that broadcasts with `x`.
+        surrogate: The slope to use. `"identity"` is 1 everywhere. `"clipped"` is 1 where `x` is
+            within 1 of the threshold, and 0 beyond. `"sigmoid"` is the slope of
+            `sigmoid(x - threshold)`.
+
+    Returns:
+        Zeros and ones in the dtype of `x`.
+
+    Raises:
+        TypeError: If `x` is not floating-point.
+        ValueError: If `surrogate` is unknown.
+
+    Example:
+        >>> x = tf.Variable([-0.5, 0.5, 3.0])
+        >>> with tf.GradientTape() as tape:
+        ...     y = tf_plugin.gradients.binary_threshold(x, surrogate="clipped")
+        >>> y.numpy().tolist(), tape.gradient(y, x).numpy().tolist()
+        ([0.0, 1.0, 1.0], [1.0, 1.0, 0.0])
     """
     return tf.cast(_above(x, threshold, surrogate), x.dtype)
 
@@ -51,9 +72,31 @@ def _(op: Any, upstream: tf.Tensor) -> list[tf.Tensor]:
 def compare_and_set(
     x: Any, threshold: Any = 0.0, above: Any = 1.0, below: Any = 0.0, surrogate: str = "identity"
 ) -> tf.Tensor:
-    """`above` where `x > threshold`, else `below`. All four broadcast, and all get gradients.
+    """Gives `above` where `x > threshold` and `below` elsewhere, with a gradient that can train.
 
-    They are those of `below + (above - below) * binary_threshold(x, threshold, surrogate)`.
+    The four inputs broadcast together. Each gets the gradient that it would get from
+    `below + (above - below) * binary_threshold(x, threshold, surrogate)`.
+
+    Args:
+        x: A floating-point tensor.
+        threshold: The number or tensor to compare `x` with.
+        above: The result where `x > threshold`.
+        below: The result elsewhere.
+        surrogate: `"identity"`, `"clipped"` or `"sigmoid"`, as for `binary_threshold`.
+
+    Returns:
+        A tensor with the broadcast shape and the dtype of `x`.
+
+    Raises:
+        TypeError: If `x` is not floating-point.
+        ValueError: If `surrogate` is unknown.
+
+    Example:
+        >>> x = tf.Variable([-0.5, 0.5])
+        >>> with tf.GradientTape() as tape:
+        ...     y = tf_plugin.gradients.compare_and_set(x, above=1.0, below=-1.0)
+        >>> y.numpy().tolist(), tape.gradient(y, x).numpy().tolist()
+        ([-1.0, 1.0], [2.0, 2.0])
     """
     return tf.where(_above(x, threshold, surrogate), *(tf.cast(v, x.dtype) for v in (above, below)))
 
@@ -71,13 +114,41 @@ def _(op: Any, upstream: tf.Tensor) -> list[tf.Tensor]:
 
 @custom_op("tf_plugin>straight_through_round", surrogate=True)
 def straight_through_round(x: Any) -> tf.Tensor:
-    """Exactly `tf.round(x)`, with the gradient of `x` itself."""
+    """Rounds `x`, and passes the gradient back unchanged.
+
+    Args:
+        x: A floating-point tensor.
+
+    Returns:
+        Exactly `tf.round(x)`.
+
+    Example:
+        >>> x = tf.Variable([0.2, 1.7])
+        >>> with tf.GradientTape() as tape:
+        ...     y = tf_plugin.gradients.straight_through_round(x)
+        >>> y.numpy().tolist(), tape.gradient(y, x).numpy().tolist()
+        ([0.0, 2.0], [1.0, 1.0])
+    """
     return tf.round(x)
 
 
 @custom_op("tf_plugin>straight_through_sign", surrogate=True)
 def straight_through_sign(x: Any) -> tf.Tensor:
-    """Exactly `tf.sign(x)`, with the gradient of `x` itself."""
+    """Takes the sign of `x`, and passes the gradient back unchanged.
+
+    Args:
+        x: A floating-point tensor.
+
+    Returns:
+        Exactly `tf.sign(x)`.
+
+    Example:
+        >>> x = tf.Variable([-0.2, 1.7])
+        >>> with tf.GradientTape() as tape:
+        ...     y = tf_plugin.gradients.straight_through_sign(x)
+        >>> y.numpy().tolist(), tape.gradient(y, x).numpy().tolist()
+        ([-1.0, 1.0], [1.0, 1.0])
+    """
     return tf.sign(x)
 
 
@@ -90,7 +161,22 @@ def _(op: Any, upstream: tf.Tensor) -> tf.Tensor:
 
 @custom_op("tf_plugin>scale_gradient", surrogate=True)
 def scale_gradient(x: Any, factor: Any) -> tf.Tensor:
-    """`x`, with its gradient times `factor`, which broadcasts to it and gets no gradient."""
+    """Returns `x` unchanged, and multiplies its gradient by `factor`.
+
+    Args:
+        x: A floating-point tensor.
+        factor: A number or tensor that broadcasts to the shape of `x`. It gets no gradient.
+
+    Returns:
+        A tensor equal to `x`.
+
+    Example:
+        >>> x = tf.Variable(3.0)
+        >>> with tf.GradientTape() as tape:
+        ...     y = tf_plugin.gradients.scale_gradient(x, 0.5)
+        >>> float(y), float(tape.gradient(y, x))
+        (3.0, 0.5)
+    """
     return x
 
 
@@ -101,7 +187,24 @@ def _(op: Any, upstream: tf.Tensor) -> list[Any]:
 
 @custom_op("tf_plugin>reverse_gradient", surrogate=True)
 def reverse_gradient(x: Any, factor: Any = 1.0) -> tf.Tensor:
-    """`x`, with its gradient times `-factor`, as for domain-adversarial training."""
+    """Returns `x` unchanged, and multiplies its gradient by `-factor`.
+
+    This is the gradient reversal of domain-adversarial training.
+
+    Args:
+        x: A floating-point tensor.
+        factor: A number or tensor that broadcasts to the shape of `x`. It gets no gradient.
+
+    Returns:
+        A tensor equal to `x`.
+
+    Example:
+        >>> x = tf.Variable(3.0)
+        >>> with tf.GradientTape() as tape:
+        ...     y = tf_plugin.gradients.reverse_gradient(x)
+        >>> float(y), float(tape.gradient(y, x))
+        (3.0, -1.0)
+    """
     return x
 
 
@@ -112,7 +215,26 @@ def _(op: Any, upstream: tf.Tensor) -> list[Any]:
 
 @custom_op("tf_plugin>clip_gradient", surrogate=True)
 def clip_gradient(x: Any, *, value: float | None = None, norm: float | None = None) -> tf.Tensor:
-    """`x`, with each element of its gradient within ±`value`, or its L2 norm at most `norm`."""
+    """Returns `x` unchanged, and clips its gradient by value or by norm.
+
+    Args:
+        x: A floating-point tensor.
+        value: Clips each element of the gradient to `[-value, value]`.
+        norm: Scales the whole gradient down so that its L2 norm is at most `norm`.
+
+    Returns:
+        A tensor equal to `x`.
+
+    Raises:
+        ValueError: Unless exactly one of `value` and `norm` is given, and it is positive.
+
+    Example:
+        >>> x = tf.Variable([1.0, 1.0])
+        >>> with tf.GradientTape() as tape:
+        ...     y = tf_plugin.gradients.clip_gradient(x, value=2.0) * [0.5, 100.0]
+        >>> tape.gradient(y, x).numpy().tolist()
+        [0.5, 2.0]
+    """
     if (value is None) == (norm is None):
         raise ValueError(f"Give either `value` or `norm`; got {value!r} and {norm!r}")
     _checks.optional_positive("value", value)
@@ -130,9 +252,25 @@ def _(op: Any, upstream: tf.Tensor) -> tf.Tensor:
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
 class BinaryThreshold(_keras.CheckedLayer):
-    """`binary_threshold` as a layer, with a trainable threshold for each place on the last axis.
+    """A layer that applies `binary_threshold` with a trainable threshold for each feature.
 
-    They start at `threshold`. With `trainable=False` they stay there.
+    Call it with a floating-point tensor of shape `[batch, ..., features]`. It returns zeros and
+    ones of the same shape.
+
+    Args:
+        threshold: The initial value of every threshold.
+        surrogate: `"identity"`, `"clipped"` or `"sigmoid"`, as for `binary_threshold`.
+        **layer_arguments: Arguments of `keras.Layer`. `trainable=False` fixes the thresholds.
+
+    Attributes:
+        thresholds: The weight, of shape `[features]`.
+
+    Example:
+        >>> layer = tf_plugin.gradients.BinaryThreshold(0.5)
+        >>> layer(tf.constant([[0.2, 0.9]])).numpy().tolist()
+        [[0.0, 1.0]]
+        >>> layer.thresholds.numpy().tolist()
+        [0.5, 0.5]
     """
 
     def __init__(

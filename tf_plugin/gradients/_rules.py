@@ -27,9 +27,27 @@ def describe(rule: Rule) -> str:
 
 
 def original(op: Any, *upstream: Any) -> Any:
-    """What the op's gradient is without any override, for a rule to build on.
+    """Computes the gradient that an op has without any override, for a rule to build on.
 
-    It is one tensor for an op with one input, and otherwise a list with an entry for each input.
+    Args:
+        op: The op that the rule was given.
+        *upstream: A gradient for each of the op's outputs.
+
+    Returns:
+        The gradient of the input, if the op has one input. Otherwise, a list with a gradient or
+        `None` for each input.
+
+    Raises:
+        LookupError: If no gradient is registered for the op.
+
+    Example:
+        >>> def doubled(op, upstream):
+        ...     return 2 * tf_plugin.gradients.original(op, upstream)
+        >>> x = tf.Variable([-1.0, 2.0])
+        >>> with tf.GradientTape() as tape, tf_plugin.gradients.override({"Relu": doubled}):
+        ...     y = tf.nn.relu(x)
+        >>> tape.gradient(y, x).numpy().tolist()
+        [0.0, 2.0]
     """
     try:
         stock = vars(op).get("_own_rule") or _graph.registered_gradient(op.type)

@@ -19,13 +19,26 @@ def _describe(node: ast.AST) -> tuple[str, str, list[Any]]:
 
 
 def from_ast(nodes: ast.AST | Iterable[ast.AST]) -> Forest:
-    """A tree for each `ast` node given. Labels are class names; tokens are names and constants.
+    """Converts Python syntax trees from the `ast` module into a `Forest`.
 
-    >>> print(from_ast(ast.parse("-x", mode="eval").body)[0])
-    UnaryOp
-    ├─ USub
-    └─ Name 'x'
-       └─ Load
+    A node's label is the name of its `ast` class. Its token is its identifier or constant, if any.
+
+    Args:
+        nodes: An `ast` node, or several. Each becomes the root of one tree.
+
+    Returns:
+        A `Forest` whose nodes are numbered in preorder.
+
+    Raises:
+        TypeError: If given anything but `ast` nodes, such as source text.
+
+    Example:
+        >>> import ast
+        >>> print(tf_plugin.trees.from_ast(ast.parse("-x", mode="eval").body)[0])
+        UnaryOp
+        ├─ USub
+        └─ Name 'x'
+           └─ Load
     """
     roots = [nodes] if isinstance(nodes, ast.AST | str) else list(nodes)
     for root in roots:

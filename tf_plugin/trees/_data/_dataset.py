@@ -92,23 +92,45 @@ def dataset(
     window_nodes: int = 1_000_000,
     strategy: tf.distribute.Strategy | None = None,
 ) -> Any:
-    """Batches of whole trees for `fit`, `evaluate` and `predict`: `((*inputs, parents), targets)`.
+    """Makes batches of whole trees for `fit`, `evaluate` and `predict`.
 
-    A field is "tokens", "labels", an array with a row for each node (or for `tree_targets`, each
-    tree), or a function that makes such an array from a `Forest`. As targets, "labels" are read
-    as integers, and a tree's label is its root's.
+    Inputs and targets are given as fields. A field is `"tokens"`, `"labels"`, an array with a row
+    for each node (for `tree_targets`, each tree), or a function that makes such an array from a
+    `Forest`. As targets, `"labels"` are read as integers, and a tree's label is that of its root.
 
     Args:
-        batch_size, max_nodes: The most trees and nodes in a batch; give either or both. Padding
-            counts as nodes. A tree above `max_nodes` has a batch to itself.
-        inputs: A field, or a tuple of them.
-        node_targets, tree_targets: With both, the targets are a dict with the keys "nodes" and
-            "trees". Padded node targets are followed by weights that are zero for padding.
-        padded: Whether a batch is `[trees, nodes]` instead of `[nodes]`.
-        pad_multiple: Rounds the padded width up, so that XLA compiles fewer shapes.
-        shuffle: Anew on each pass. `seed` defaults to one that `keras.utils.set_random_seed` sets.
+        trees: A `Forest`, or a `Stream` for a corpus larger than memory.
+        batch_size: The most trees in a batch. Give this, `max_nodes` or both.
+        max_nodes: The most nodes in a batch, padding included. A larger tree gets its own batch.
+        inputs: A field, or a tuple of fields, that the model takes before `parents`.
+        node_targets: A field with a target for each node.
+        tree_targets: A field with a target for each tree.
+        padded: Whether a batch has the shape `[trees, nodes]` instead of `[nodes]`.
+        pad_multiple: Rounds the padded width up to a multiple of this, so that XLA compiles fewer
+            shapes. It needs `padded=True`.
+        shuffle: Whether to shuffle the trees anew in each epoch.
+        seed: The seed for shuffling. By default it follows `keras.utils.set_random_seed`.
         window_nodes: About how many nodes of a `Stream` are held, and shuffled, at a time.
-        strategy: Deals the trees of each batch to its replicas. By default, the one in scope.
+        strategy: A distribution strategy, whose replicas share the trees of each batch. The
+            default is the strategy in scope.
+
+    Returns:
+        A `tf.data.Dataset`, or with a strategy a distributed dataset. Its elements are
+        `((*inputs, parents), targets)`, or `((*inputs, parents),)` without targets. With both kinds
+        of target, `targets` is a dict with the keys `"nodes"` and `"trees"`. Padded node targets
+        are followed by sample weights, which are zero for padding.
+
+    Raises:
+        ValueError: If there are no trees, if neither `batch_size` nor `max_nodes` is given, if a
+            field has the wrong number of rows, or if target labels are not whole numbers.
+        TypeError: If a field of a `Stream` is an array.
+
+    Example:
+        >>> forest = tf_plugin.trees.parse("(1 (0 a) (1 gem)) (0 dull)")
+        >>> batches = tf_plugin.trees.dataset(forest, batch_size=2, tree_targets="labels")
+        >>> (tokens, parents), targets = next(batches.as_numpy_iterator())
+        >>> tokens.tolist(), parents.tolist(), targets.tolist()
+        ([b'', b'a', b'gem', b'dull'], [-1, 0, 0, -1], [1, 0])
     """
     if not isinstance(trees, Forest | Stream):
         raise TypeError(f"`trees` must be a Forest or a Stream; got {type(trees).__name__}")

@@ -19,15 +19,25 @@ _DEEPEST_INDENT = 40
 
 
 class Tree:
-    """One tree. `parents[i]` is the index of node i's parent, or -1 for the root.
+    """One tree, in which each node has a parent, a label and a token.
 
-    Any numbering is valid, and siblings are ordered by index. `labels` and `tokens` have a string
-    for each node, which is empty where it has none.
+    `len(tree)` is the number of nodes, and `print(tree)` draws the tree. The arguments are kept as
+    attributes: `parents` as an int32 array, and the others as lists.
 
-    >>> print(Tree([-1, 0, 0], ["NP", "DT", "NN"], ["", "the", "dog"]))
-    NP
-    ├─ DT 'the'
-    └─ NN 'dog'
+    Args:
+        parents: For each node, the index of its parent, or -1 for the root. Any numbering is
+            valid, and siblings are ordered by index.
+        labels: A string for each node, such as its part of speech. They are empty by default.
+        tokens: A string for each node, such as its word. They are empty by default.
+
+    Raises:
+        ValueError: If `parents` is not exactly one tree, or the arguments differ in length.
+
+    Example:
+        >>> print(tf_plugin.trees.Tree([-1, 0, 0], ["NP", "DT", "NN"], ["", "the", "dog"]))
+        NP
+        ├─ DT 'the'
+        └─ NN 'dog'
     """
 
     parents: Array
@@ -86,10 +96,29 @@ class Tree:
 
 
 class Forest:
-    """A sequence of trees, stored flat. A slice or a list of indices gives another `Forest`.
+    """A sequence of trees, stored in flat arrays.
 
-    `parents`, `labels` and `tokens` are arrays over all nodes, and `parents` is numbered through
-    the whole forest, as a layer takes it. `sizes` has each tree's number of nodes.
+    An integer index gives a `Tree`. A slice or a list of indices gives another `Forest`, and `+`
+    joins two forests.
+
+    Args:
+        trees: The `Tree`s to hold, with fewer than 2^31 nodes in all.
+
+    Attributes:
+        parents: Each node's parent, or -1 for a root, with shape `[num_nodes]`. Nodes are numbered
+            through the whole forest, which is how the layers take them.
+        labels: An array with each node's label.
+        tokens: An array with each node's token.
+        sizes: An array with each tree's number of nodes.
+        num_nodes: The number of nodes in all the trees.
+
+    Example:
+        >>> Tree = tf_plugin.trees.Tree
+        >>> forest = tf_plugin.trees.Forest([Tree([-1, 0]), Tree([-1, 0, 0])])
+        >>> forest.parents.tolist(), forest.sizes.tolist()
+        ([-1, 0, -1, 2, 2], [2, 3])
+        >>> forest[1]
+        <Tree of 3 nodes>
     """
 
     parents: Array
@@ -120,6 +149,7 @@ class Forest:
 
     @property
     def num_nodes(self) -> int:
+        """The number of nodes in all the trees."""
         return len(self.parents)
 
     def __len__(self) -> int:

@@ -32,7 +32,16 @@ def _forests(source: _source.Source, format: str | None, keys: _json.Keys) -> It
 
 
 class Stream:
-    """Trees in files that are read afresh, a part at a time, on each pass. Made by `stream`."""
+    """Trees that are read from their files a part at a time, as `stream` returns them.
+
+    Iterate over it to get `Tree`s, or pass it to `dataset`. Each pass reads the files again.
+
+    Example:
+        >>> tf_plugin.trees.write(tf_plugin.trees.parse("(NN rain) (NN snow)"), "weather.mrg")
+        >>> corpus = tf_plugin.trees.stream("weather.mrg")
+        >>> [sum(1 for tree in corpus) for epoch in range(2)]
+        [2, 2]
+    """
 
     def __init__(self, inputs: list[Input], format: str | None, keys: _json.Keys) -> None:
         self._inputs, self._format, self._keys = inputs, format, keys
@@ -63,19 +72,29 @@ def stream(
     children_key: str | None = None,
     token_key: str | None = None,
 ) -> Stream:
-    """As `read`, for a corpus larger than memory. Iterate over it, or pass it to `dataset`.
+    """Reads trees lazily, for a corpus that is larger than memory.
 
-    A pipe or an open file gives one pass, and a second raises `io.UnsupportedOperation`.
+    Regular files are read again on each pass. A pipe or an open file gives one pass, and a second
+    raises `io.UnsupportedOperation`. A broken file raises `ParseError` during the pass.
 
     Args:
-        path, format, encoding, label_key, children_key, token_key: As for `read`.
+        path: A path, a glob pattern, an open file, or a list of these, as for `read`.
+        format: The name of a format, as for `read`. By default it is detected.
+        encoding: The text encoding, if it is not UTF-8, UTF-16 or UTF-32.
+        label_key: The JSON key or CoNLL-U column that holds a node's label.
+        children_key: The JSON key that holds a node's children.
+        token_key: The JSON key or CoNLL-U column that holds a node's token.
 
     Returns:
-        An iterable of `Tree`s.
+        A `Stream`. Iterate over it to get `Tree`s, or pass it to `dataset`.
 
-    >>> import io
-    >>> [tree.tokens for tree in stream(io.StringIO("(NN rain) (NN snow)"))]
-    [['rain'], ['snow']]
+    Raises:
+        FileNotFoundError: If a path or pattern matches no file.
+
+    Example:
+        >>> import io
+        >>> [tree.tokens for tree in tf_plugin.trees.stream(io.StringIO("(NN rain) (NN snow)"))]
+        [['rain'], ['snow']]
     """
     if format is not None:
         _checks.choice("format", format, _detect.FORMATS)
@@ -91,26 +110,33 @@ def read(
     children_key: str | None = None,
     token_key: str | None = None,
 ) -> Forest:
-    """Reads every tree of a file, in one pass. Files may be gzipped.
+    """Reads all the trees of one or more files, which may be gzipped.
 
     Args:
-        path: A path, which may be a pipe's, a glob pattern, an open text or binary file, or a list
-            of these. An open file is read from where it stands, and is left open.
-        format: "ptb", "sexp", "tree-sitter", "json", "py150" or "conllu". By default each file's
-            format is detected.
-        encoding: Needed only for text that is not UTF-8, UTF-16 or UTF-32.
-        label_key, children_key, token_key: For "json", the keys of a node. For "conllu", the
-            columns to take labels and tokens from.
+        path: A path, a glob pattern, an open text or binary file, or a list of these. A path may
+            be that of a pipe. An open file is read from its current position, and is left open.
+        format: `"ptb"`, `"sexp"`, `"tree-sitter"`, `"json"`, `"py150"` or `"conllu"`. By default,
+            each file's format is detected. docs/tree-files.md describes them.
+        encoding: The text encoding, if it is not UTF-8, UTF-16 or UTF-32.
+        label_key: The JSON key or CoNLL-U column that holds a node's label. The defaults are
+            `"label"` and `"deprel"`.
+        children_key: The JSON key that holds a node's children. The default is `"children"`.
+        token_key: The JSON key or CoNLL-U column that holds a node's token. The defaults are
+            `"token"` and `"form"`.
 
     Returns:
-        The trees, in order.
+        A `Forest` of the trees, in order.
 
     Raises:
-        ParseError: With the file, line, column and cause.
+        ParseError: If a file is broken, or its format cannot be detected.
+        FileNotFoundError: If a path or pattern matches no file.
+        ValueError: If a key is given for a format that has no such key.
 
-    >>> import io
-    >>> read(io.BytesIO(b"(NP (DT the) (NN dog))"))
-    <Forest of 1 trees, 3 nodes>
+    Example:
+        >>> import pathlib
+        >>> _ = pathlib.Path("train.mrg").write_text("(NP (DT the) (NN dog)) (NN rain)")
+        >>> tf_plugin.trees.read("*.mrg")
+        <Forest of 2 trees, 4 nodes>
     """
     keys = {"label_key": label_key, "children_key": children_key, "token_key": token_key}
     return concatenate(filter(None, parts_of(stream(path, format, encoding=encoding, **keys))))
@@ -124,10 +150,25 @@ def parse(
     children_key: str | None = None,
     token_key: str | None = None,
 ) -> Forest:
-    """As `read`, from a string.
+    """Reads trees from a string.
 
-    >>> parse("(NP (DT the) (NN dog))")[0].tokens
-    ['', 'the', 'dog']
+    Args:
+        text: The text of any number of trees.
+        format: The name of a format, as for `read`. By default it is detected.
+        label_key: The JSON key or CoNLL-U column that holds a node's label.
+        children_key: The JSON key that holds a node's children.
+        token_key: The JSON key or CoNLL-U column that holds a node's token.
+
+    Returns:
+        A `Forest` of the trees, in order.
+
+    Raises:
+        ParseError: If the text is broken, or its format cannot be detected.
+
+    Example:
+        >>> tree = tf_plugin.trees.parse("(NP (DT the) (NN dog))")[0]
+        >>> tree.labels, tree.tokens
+        (['NP', 'DT', 'NN'], ['', 'the', 'dog'])
     """
     if not isinstance(text, str):
         raise TypeError(f"`text` must be a string; got {type(text).__name__}. For files, use read")

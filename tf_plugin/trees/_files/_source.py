@@ -13,7 +13,23 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class ParseError(ValueError):
-    """Text that is not a tree. `line` and `column` count characters from 1."""
+    """The `ValueError` that is raised for text that cannot be read as trees.
+
+    The arguments are kept as attributes.
+
+    Args:
+        file: The file's name, or `"<text>"` for a string.
+        line: The line of the fault, counted from 1.
+        column: The column of the fault, counted in characters from 1.
+        cause: What is wrong there.
+
+    Example:
+        >>> try:
+        ...     tf_plugin.trees.parse("(NP (DT the)", "ptb")
+        ... except tf_plugin.trees.ParseError as error:
+        ...     print(error)
+        <text>:1:1: this '(' is never closed
+    """
 
     def __init__(self, file: str, line: int, column: int, cause: str) -> None:
         super().__init__(file, line, column, cause)

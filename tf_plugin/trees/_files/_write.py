@@ -40,22 +40,49 @@ def _as_list(lines: Iterable[str]) -> Iterator[str]:
 
 
 def unparse(trees: Tree | Iterable[Tree], format: str = "ptb") -> str:
-    """The text of a tree or of several. Nodes are numbered in preorder when it is read back,
-    except in "conllu". A tree that the format cannot hold is an error."""
+    """Turns trees into text that `parse` reads back.
+
+    The nodes come back numbered in preorder, except from `"conllu"`, which keeps their order.
+
+    Args:
+        trees: A `Tree`, or an iterable of them such as a `Forest`.
+        format: The name of a format, as for `read`.
+
+    Returns:
+        The text, as a string.
+
+    Raises:
+        ValueError: If the format cannot hold a tree, as with a space in a `"ptb"` word.
+
+    Example:
+        >>> tree = tf_plugin.trees.Tree([-1, 0, 0], ["NP", "DT", "NN"], ["", "the", "dog"])
+        >>> print(tf_plugin.trees.unparse(tree))
+        (NP (DT the) (NN dog))
+    """
     return "".join(_texts(trees, _checks.choice("format", format, _detect.FORMATS)))
 
 
 def write(
     trees: Tree | Iterable[Tree], path: str | os.PathLike[str], format: str | None = None
 ) -> None:
-    """Saves what `unparse` gives, as `open(path, "w")` would, but a file whole or not at all.
+    """Writes trees to a file that `read` reads back.
+
+    The path is treated as by `open(path, "w")`, but a failure leaves a regular file as it was.
+    docs/tree-files.md has the exceptions.
 
     Args:
-        trees: A tree, or several. In a `.json` file, several form one list.
+        trees: A `Tree`, or an iterable of them. In a `.json` file, an iterable becomes one list.
         path: A file, link, pipe or device. The text is gzipped if the name ends in `.gz`.
-        format: As for `read`. By default it follows from the extension.
+        format: The name of a format, as for `read`. By default it follows from the extension.
 
-    >>> write(Tree([-1], ["NN"], ["rain"]), os.devnull, "ptb")
+    Raises:
+        ValueError: If the format cannot hold a tree, or does not follow from the extension.
+
+    Example:
+        >>> forest = tf_plugin.trees.parse("(NP (DT the) (NN dog))")
+        >>> tf_plugin.trees.write(forest, "dog.jsonl.gz")
+        >>> tf_plugin.trees.read("dog.jsonl.gz") == forest
+        True
     """
     target = Path(path).expanduser()
     format = format or _detect.of_suffix(target.name)

@@ -83,20 +83,38 @@ class _TreeLSTM(TreeLayer):
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
 class ChildSumTreeLSTM(_TreeLSTM):
-    """From the leaves up, for any number of children, whose order does not matter.
+    """A Tree-LSTM that runs from the leaves up, over any number of unordered children.
 
-    `layer(x, parents)` gives every node's state, in the order given. `x` is `[nodes, features]`,
-    or `[batch, nodes, features]` with -2 in `parents` for padding.
+    This is the child-sum cell of Tai, Socher and Manning (2015). docs/trees.md has the equations.
 
     Args:
-        units: The size of a state.
-        leaf_inputs_only: Whether rows of `x` for nodes with children count as zeros, at no cost.
+        units: The size of a node's state.
+        leaf_inputs_only: Whether to treat the rows of `x` for nodes with children as zeros, which
+            saves the work on them.
         return_cell_state: Whether to return `(h, c)` instead of `h`.
+        kernel_initializer: The initializer of `kernel`, which multiplies the inputs.
+        recurrent_initializer: The initializer of `recurrent_kernel`, which multiplies the states.
+        bias_initializer: The initializer of `bias`.
+        kernel_regularizer: The regularizer of `kernel`.
+        recurrent_regularizer: The regularizer of `recurrent_kernel`.
+        bias_regularizer: The regularizer of `bias`.
+        **layer_arguments: Arguments of `keras.Layer`, such as `name` and `dtype`.
 
-    The initializers and regularizers are as for `keras.layers.LSTM`.
+    Call arguments:
+        x: The nodes' inputs, of shape `[nodes, features]` or `[trees, nodes, features]`.
+        parents: Integers of shape `[nodes]` or `[trees, nodes]`: the index of each node's parent,
+            -1 for a root, or -2 for padding.
 
-    >>> ChildSumTreeLSTM(8)(tf.ones([3, 5]), [-1, 0, 0]).shape
-    TensorShape([3, 8])
+    Returns:
+        Every node's state `h`, shaped like `x` but with `units` features.
+
+    Raises:
+        tf.errors.InvalidArgumentError: In a call, if a parent is out of range or there is a cycle.
+
+    Example:
+        >>> layer = tf_plugin.trees.ChildSumTreeLSTM(8)
+        >>> layer(tf.ones([3, 5]), [-1, 0, 0]).shape  # A root with two children.
+        TensorShape([3, 8])
     """
 
     _cell = "child_sum"
@@ -104,9 +122,36 @@ class ChildSumTreeLSTM(_TreeLSTM):
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
 class NaryTreeLSTM(_TreeLSTM):
-    """From the leaves up, with weights of their own for each of up to `arity` ordered children.
+    """A Tree-LSTM that runs from the leaves up, with separate weights for each child's position.
 
-    A node with fewer children lacks the last ones. The rest is as for `ChildSumTreeLSTM`.
+    This is the N-ary cell of Tai, Socher and Manning (2015). Children are ordered by index, and a
+    node with fewer than `arity` children lacks the last ones.
+
+    Args:
+        units: The size of a node's state.
+        arity: The most children that a node may have.
+        leaf_inputs_only: Whether to treat the rows of `x` for nodes with children as zeros, which
+            saves the work on them.
+        **layer_arguments: The other arguments of `ChildSumTreeLSTM`, such as `return_cell_state`,
+            initializers and regularizers.
+
+    Call arguments:
+        x: The nodes' inputs, of shape `[nodes, features]` or `[trees, nodes, features]`.
+        parents: Integers of shape `[nodes]` or `[trees, nodes]`: the index of each node's parent,
+            -1 for a root, or -2 for padding.
+
+    Returns:
+        Every node's state `h`, shaped like `x` but with `units` features.
+
+    Raises:
+        tf.errors.InvalidArgumentError: In a call, if a parent is out of range, there is a cycle,
+            or a node has more than `arity` children.
+
+    Example:
+        >>> layer = tf_plugin.trees.NaryTreeLSTM(8, arity=2, return_cell_state=True)
+        >>> h, c = layer(tf.ones([3, 5]), [-1, 0, 0])
+        >>> h.shape, c.shape
+        (TensorShape([3, 8]), TensorShape([3, 8]))
     """
 
     _cell = "nary"
@@ -123,6 +168,35 @@ class NaryTreeLSTM(_TreeLSTM):
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
 class TopDownTreeLSTM(_TreeLSTM):
-    """An LSTM along each path from the root. The rest is as for `ChildSumTreeLSTM`."""
+    """An LSTM that runs along each path from the root down to the leaves.
+
+    Args:
+        units: The size of a node's state.
+        leaf_inputs_only: Whether to treat the rows of `x` for nodes with children as zeros.
+        return_cell_state: Whether to return `(h, c)` instead of `h`.
+        kernel_initializer: The initializer of `kernel`, which multiplies the inputs.
+        recurrent_initializer: The initializer of `recurrent_kernel`, which multiplies the states.
+        bias_initializer: The initializer of `bias`.
+        kernel_regularizer: The regularizer of `kernel`.
+        recurrent_regularizer: The regularizer of `recurrent_kernel`.
+        bias_regularizer: The regularizer of `bias`.
+        **layer_arguments: Arguments of `keras.Layer`, such as `name` and `dtype`.
+
+    Call arguments:
+        x: The nodes' inputs, of shape `[nodes, features]` or `[trees, nodes, features]`.
+        parents: Integers of shape `[nodes]` or `[trees, nodes]`: the index of each node's parent,
+            -1 for a root, or -2 for padding.
+
+    Returns:
+        Every node's state `h`, shaped like `x` but with `units` features.
+
+    Raises:
+        tf.errors.InvalidArgumentError: In a call, if a parent is out of range or there is a cycle.
+
+    Example:
+        >>> parents = [[-1, 0, 1], [-1, 0, -2]]  # Two padded trees, of three nodes and of two.
+        >>> tf_plugin.trees.TopDownTreeLSTM(8)(tf.ones([2, 3, 5]), parents).shape
+        TensorShape([2, 3, 8])
+    """
 
     _cell = "top_down"

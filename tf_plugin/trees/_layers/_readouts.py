@@ -54,19 +54,47 @@ class _Readout(TreeLayer):
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
 class RootState(_Readout):
-    """`layer(x, parents)` gives the row of each tree's root: `[trees, features]`.
+    """A layer that picks the row of each tree's root.
 
-    The trees of a flat batch come in the order of their roots. A padded row holds one tree, or
-    none, which gives zeros.
+    Args:
+        **layer_arguments: Arguments of `keras.Layer`, such as `name`.
 
-    >>> RootState()([[1.0], [2.0], [3.0]], [1, -1, -1]).numpy().tolist()
-    [[2.0], [3.0]]
+    Call arguments:
+        x: The nodes' states, of shape `[nodes, features]` or `[trees, nodes, features]`.
+        parents: Integers of shape `[nodes]` or `[trees, nodes]`: the index of each node's parent,
+            -1 for a root, or -2 for padding. A padded row holds at most one tree.
+
+    Returns:
+        A tensor of shape `[trees, features]`. The trees of a flat batch come in the order of their
+        roots. A row that is all padding gives zeros.
+
+    Example:
+        >>> tf_plugin.trees.RootState()([[1.0], [2.0], [3.0]], [1, -1, -1]).numpy().tolist()
+        [[2.0], [3.0]]
     """
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
 class TreePooling(_Readout):
-    """As `RootState`, with the "mean", "sum" or "max" of each tree's rows."""
+    """A layer that pools the rows of each tree's nodes into one row.
+
+    Args:
+        mode: `"mean"`, `"sum"` or `"max"`.
+        **layer_arguments: Arguments of `keras.Layer`, such as `name`.
+
+    Call arguments:
+        x: The nodes' states, of shape `[nodes, features]` or `[trees, nodes, features]`.
+        parents: Integers of shape `[nodes]` or `[trees, nodes]`: the index of each node's parent,
+            -1 for a root, or -2 for padding. A padded row holds at most one tree.
+
+    Returns:
+        A tensor of shape `[trees, features]`. The trees of a flat batch come in the order of their
+        roots. A row that is all padding gives zeros.
+
+    Example:
+        >>> tf_plugin.trees.TreePooling("mean")([[1.0], [2.0], [3.0]], [1, -1, -1]).numpy().tolist()
+        [[1.5], [3.0]]
+    """
 
     def __init__(self, mode: str = "mean", **layer_arguments: Any) -> None:
         super().__init__(**layer_arguments)

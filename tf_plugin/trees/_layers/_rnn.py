@@ -14,19 +14,36 @@ from tf_plugin.trees._layers._schedule import DIRECTIONS
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
 class TreeRNN(TreeLayer):
-    """Runs a cell over all the nodes of a level at once. It is called as `ChildSumTreeLSTM` is.
+    """A layer that runs your own recurrent cell over trees, a whole level of nodes at a time.
 
     Args:
-        cell: A layer as for `keras.layers.RNN`, such as `GRUCell`. It has a `state_size`, which is
-            a number or a list, perhaps an `output_size`, and `call(inputs, states)`, which returns
-            `(output, states)`. Going up, a method `message(parent_inputs, states)` may change a
-            child's states before its parent gets them.
-        direction: "down" gives a node its parent's states, and "up" the sum of its children's.
-            Where there are none they are zeros.
-        arity: Going up, gives the children's states as `[nodes, arity, size]` instead of their sum.
+        cell: A layer such as `keras.layers.RNN` takes, for example a `GRUCell`. It has a
+            `state_size`, which is a number or a list, and optionally an `output_size`. Its
+            `call(inputs, states)` returns `(output, states)`. Going up, an optional method
+            `message(parent_inputs, states)` changes a child's states before its parent gets them.
+        direction: `"up"` gives a node the sum of its children's states, and `"down"` gives it its
+            parent's states. A node that has no such neighbours gets zeros.
+        arity: If given, the cell gets the children's states side by side, with shape
+            `[nodes, arity, size]`, instead of their sum. It needs `direction="up"`.
+        **layer_arguments: Arguments of `keras.Layer`, such as `name` and `dtype`.
 
-    >>> TreeRNN(keras.layers.GRUCell(8))(tf.ones([3, 5]), [-1, 0, 0]).shape
-    TensorShape([3, 8])
+    Call arguments:
+        x: The nodes' inputs, of shape `[nodes, features]` or `[trees, nodes, features]`.
+        parents: Integers of shape `[nodes]` or `[trees, nodes]`: the index of each node's parent,
+            -1 for a root, or -2 for padding.
+        training: Passed on to the cell.
+
+    Returns:
+        The cell's output for every node, shaped like `x` but for the last axis.
+
+    Raises:
+        TypeError: If `cell` is not a Keras 3 layer with a `state_size`.
+        ValueError: If `arity` is given with `direction="down"`.
+
+    Example:
+        >>> layer = tf_plugin.trees.TreeRNN(keras.layers.GRUCell(8))
+        >>> layer(tf.ones([3, 5]), [-1, 0, 0]).shape
+        TensorShape([3, 8])
     """
 
     def __init__(

@@ -12,12 +12,27 @@ DIRECTIONS = "up", "down"
 
 
 class Schedule(NamedTuple):
-    """All but `order` have the shape of `parents`, and are -1 for padding."""
+    """The order in which to visit the nodes of a batch, as `schedule` returns it.
 
-    order: tf.Tensor  # Indices into the flattened `parents`, sorted by level, with padding last.
-    levels: tf.Tensor  # A node's height going up, or its depth going down.
-    roots: tf.Tensor  # The index of its root, within its row.
-    positions: tf.Tensor  # How many siblings come before it.
+    All fields are int32 tensors. All but `order` have the shape of `parents`, and are -1 for
+    padding.
+
+    Attributes:
+        order: Indices into the flattened `parents`, sorted by level, with padding last.
+        levels: Each node's height when going up, or its depth when going down.
+        roots: The index of each node's root, within its row.
+        positions: The number of siblings that come before each node.
+
+    Example:
+        >>> plan = tf_plugin.trees.schedule([-1, 0, 0, 4, -1])
+        >>> plan.roots.numpy().tolist(), plan.positions.numpy().tolist()
+        ([0, 0, 0, 4, 4], [0, 0, 1, 0, 0])
+    """
+
+    order: tf.Tensor
+    levels: tf.Tensor
+    roots: tf.Tensor
+    positions: tf.Tensor
 
 
 def as_parents(parents: Any) -> tf.Tensor:
@@ -107,14 +122,28 @@ def _portable(parents: tf.Tensor, direction: str, arity: int) -> Schedule:
 
 
 def schedule(parents: Any, direction: str = "up", arity: int | None = None) -> Schedule:
-    """Checks a flat or padded batch, and groups the nodes of all its trees by level.
+    """Checks a batch of trees and groups its nodes by level, for a loop of your own.
 
-    A node depends only on those of lower levels. A parent out of range, a cycle, or more children
-    than `arity` is an error that names the node. The portable form cannot raise it under XLA;
-    there, every level is -1.
+    A node depends only on nodes of lower levels, so a whole level can be computed at once.
 
-    >>> schedule([-1, 0, 0, 4, -1]).levels.numpy().tolist()
-    [1, 0, 0, 0, 1]
+    Args:
+        parents: Integers of shape `[nodes]` or `[trees, nodes]`: the index of each node's parent,
+            -1 for a root, or -2 for padding.
+        direction: `"up"` puts the leaves at level 0, and `"down"` puts the roots there.
+        arity: The most children that a node may have. By default there is no limit.
+
+    Returns:
+        A `Schedule` of `order`, `levels`, `roots` and `positions`.
+
+    Raises:
+        tf.errors.InvalidArgumentError: If a parent is out of range, there is a cycle, or a node
+            has more than `arity` children. The message names the node. Under XLA the portable
+            form cannot raise an error, and sets every level to -1 instead.
+
+    Example:
+        >>> plan = tf_plugin.trees.schedule([-1, 0, 0, 4, -1])
+        >>> plan.levels.numpy().tolist(), plan.order.numpy().tolist()
+        ([1, 0, 0, 0, 1], [1, 2, 3, 0, 4])
     """
     parents, direction = as_parents(parents), _checks.choice("direction", direction, DIRECTIONS)
     limit = _checks.optional_integer("arity", arity, least=1) or 0

@@ -24,13 +24,28 @@ def _fingerprints(strings: Any) -> tf.Tensor:
 class Vocabulary(JitAwareLayer):
     """A layer that maps strings to indices, and is saved with its model.
 
-    Index 0 is the empty string, which stands for no token and for padding; 1 is any unknown
-    string; the `tokens` follow. Integers pass through, so one model takes both strings and what
-    `encode` made of them.
+    Index 0 is the empty string, which stands for no token and for padding. Index 1 is any unknown
+    string. `len(vocabulary)` counts these two, so it is the size to give an `Embedding`.
 
-    >>> vocabulary = Vocabulary.count(["b", "a", "", "b"])
-    >>> len(vocabulary), vocabulary.encode(["a", "b", "", "c"]).tolist()
-    (4, [3, 2, 0, 1])
+    Args:
+        tokens: Distinct, non-empty strings, which get the indices from 2 on. To collect them from
+            a corpus, use `Vocabulary.count`.
+        **layer_arguments: Arguments of `keras.Layer`, such as `name`.
+
+    Call arguments:
+        strings: Strings of any shape. Integers pass through unchanged, so the same model also
+            takes the result of `encode`.
+
+    Returns:
+        The int32 indices, in the shape of `strings`.
+
+    Raises:
+        ValueError: If a token is empty or repeated, or if the layer gets strings under XLA.
+
+    Example:
+        >>> vocabulary = tf_plugin.trees.Vocabulary(["cat", "dog"])
+        >>> len(vocabulary), vocabulary(["dog", "", "emu"]).numpy().tolist()
+        (4, [3, 0, 1])
     """
 
     def __init__(self, tokens: Iterable[str], **layer_arguments: Any) -> None:
@@ -62,9 +77,20 @@ class Vocabulary(JitAwareLayer):
         max_size: int | None = None,
         **layer_arguments: Any,
     ) -> "Vocabulary":
-        """Of the strings that occur `min_count` times or more, the commonest first.
+        """Makes a vocabulary from a corpus, with the commonest strings first.
 
-        `max_size` limits `len`, which counts the two reserved indices.
+        Args:
+            strings: The strings of the corpus, such as `forest.tokens`. Empty ones are ignored.
+            min_count: How often a string must occur to be included.
+            max_size: A limit on `len(vocabulary)`, which counts the two reserved indices.
+            **layer_arguments: Arguments of `keras.Layer`, such as `name`.
+
+        Returns:
+            A `Vocabulary`.
+
+        Example:
+            >>> tf_plugin.trees.Vocabulary.count(["a", "b", "", "b"]).tokens
+            ['b', 'a']
         """
         least = _checks.integer("min_count", min_count, least=1)
         size = _checks.optional_integer("max_size", max_size, least=2)
@@ -83,19 +109,36 @@ class Vocabulary(JitAwareLayer):
 
     @property
     def tokens(self) -> list[str]:
-        """Those with the indices from 2 on."""
+        """The known strings, in the order of their indices, which start at 2."""
         return self._tokens.tolist()
 
     def __len__(self) -> int:
         return len(self._tokens) + 2
 
     def encode(self, strings: npt.ArrayLike) -> Array:
-        """The layer's result as a NumPy array."""
+        """Looks strings up outside a model, for example in an input pipeline.
+
+        Args:
+            strings: A list or array of strings, of any shape.
+
+        Returns:
+            A NumPy array of int32 indices, of the same shape.
+        """
         with tf.init_scope():
             return self.call(tf.constant(np.asarray(strings, object), tf.string)).numpy()
 
     def decode(self, indices: npt.ArrayLike) -> Array:
-        """The strings, with "<unknown>" for index 1."""
+        """Turns indices back into strings.
+
+        Args:
+            indices: A list or array of integers, of any shape.
+
+        Returns:
+            A NumPy array of strings, of the same shape, with `"<unknown>"` for index 1.
+
+        Raises:
+            ValueError: If an index is negative, or not below `len(vocabulary)`.
+        """
         wanted = np.asarray(indices)
         if wanted.size and wanted.dtype.kind not in "iu":
             raise TypeError(f"`indices` must be integers; got {wanted.dtype}")
