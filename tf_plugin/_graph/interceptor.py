@@ -1,4 +1,4 @@
-"""Who, if anyone, is to be shown the ops that the current thread runs."""
+"""Tracks each thread's interceptor: the object, if any, that is shown the ops that it runs."""
 
 import collections
 import threading
@@ -9,33 +9,33 @@ import tensorflow as tf
 
 from tf_plugin._graph.op_view import Op
 
-# On the thread object, so that a strategy's replica threads can be given their parent's.
+# The state is kept on the thread object, so that replica threads can be given their parent's.
 _ATTRIBUTE = "_tf_plugin_interceptor"
 
 
 class Interceptor(Protocol):
-    key: Hashable  # Equal for interceptors that treat every op alike, so can share traces.
+    key: Hashable  # Interceptors with equal keys treat every op alike, and share traces.
 
     def has_rule(self, op_type: str) -> bool: ...
 
     def wants(self, op_type: str) -> bool:
-        """Asked of each op that runs: whether `on_op` is to be called for it."""
+        """Whether to call `on_op` for an op of this type. It is asked for every op that runs."""
 
     def on_op(self, op: Op) -> list[tf.Tensor] | None:
         """Returns the outputs that stand for the op's, if it has recorded their gradient."""
 
     def tally(self) -> collections.Counter[Any]:
-        """What it has counted so far."""
+        """Returns the counts of ops that the interceptor has kept so far."""
 
     def credit(self, counts: dict[Any, int]) -> None:
         """Adds to the tally; counts may be negative."""
 
 
 class Period:
-    """While it is open, the thread that opened it has this interceptor, or none.
+    """A span of time in which the thread that opened it has a given interceptor, or none.
 
-    To close it takes one step that no interrupt can split: adding anything to `ended`. Periods may
-    close in any order, as those of generators do.
+    Adding anything to `ended` closes the period, in one step that no interrupt can split. Periods
+    may close in any order, as they do in generators.
     """
 
     def __init__(self, interceptor: Interceptor | None, ended: list[Any] | None = None) -> None:

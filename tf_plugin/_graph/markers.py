@@ -19,18 +19,19 @@ from tf_plugin._graph import interceptor
 from tf_plugin._graph.op_view import GRADIENT_ATTRIBUTE, Op, is_differentiable
 
 Tensors = Sequence[tf.Tensor]
-# From the outputs, the inputs and each output's upstream gradient, to each input's gradient. The
-# upstream is None for outputs that are not differentiable. A function must take its tensors from
-# these arguments, since graphs get copied.
+# Computes each input's gradient from the outputs, the inputs and each output's upstream gradient.
+# The upstream gradient is None for outputs that are not differentiable. The function must take all
+# its tensors from these arguments, because graphs get copied.
 Backward = Callable[[Tensors, Tensors, Sequence[Any]], Sequence[Any]]
 
 
 @dataclasses.dataclass(eq=False)
 class Marker:
-    name: str  # Of the op, for messages.
+    name: str  # The op's name, for messages.
     backward: Backward
     output_count: int
-    custom_op: Op | None  # Set where it stands for a whole custom op, and not for the op before it.
+    # Set if the marker stands for a whole custom op, not just the op before it.
+    custom_op: Op | None
     node: tf.Operation = None
 
 
@@ -40,7 +41,10 @@ _markers: weakref.WeakValueDictionary[str, Marker] = weakref.WeakValueDictionary
 def attach_gradient(
     name: str, outputs: Tensors, inputs: Tensors, backward: Backward, custom_op: Op | None = None
 ) -> list[tf.Tensor]:
-    """Returns what to use instead of `outputs`. Eagerly, they must be new and not yet recorded."""
+    """Gives `outputs` the gradient `backward`, and returns the tensors to use in their place.
+
+    In eager mode, `outputs` must be new tensors that no tape has recorded yet.
+    """
     marker = Marker(name, backward, len(outputs), custom_op)
     outputs = list(outputs)
     with interceptor.suspended():
@@ -63,7 +67,7 @@ def attach_gradient(
 
 
 def marker_of(attributes: Any) -> Marker | None:
-    """Takes the attributes of a `NodeDef`."""
+    """Returns the marker that the attributes of a `NodeDef` name, if there is one."""
     if not attributes or GRADIENT_ATTRIBUTE not in attributes:
         return None
     return _markers.get(attributes[GRADIENT_ATTRIBUTE].s.decode())
@@ -105,7 +109,7 @@ def _capture_through_outer_graphs(graph: Any) -> None:
 def _insert(marker: Marker, tensors: Tensors) -> list[tf.Tensor]:
     _teach_vectorized_map()
     graph, key = tf.compat.v1.get_default_graph(), f"TfPluginGradient-{uuid.uuid4().hex}"
-    if graph.building_function:  # Before tapes are stopped, since they record captures.
+    if graph.building_function:  # Capture before tapes are stopped, since they record captures.
         tensors = [graph.capture(tensor) for tensor in tensors]
     with _compat.record.stop_recording(), graph.gradient_override_map({"IdentityN": key}):
         marked = tf.identity_n(tensors, name="own_gradient")
@@ -132,14 +136,17 @@ def _insert(marker: Marker, tensors: Tensors) -> list[tf.Tensor]:
 
 
 def _deny_zero_gradient(handle: tf.Tensor) -> None:
-    """TensorFlow makes zeros for a handle that describes one value, and cannot within a loop."""
+    """Stops TensorFlow from making a zero gradient for a handle, which it cannot do in a loop.
+
+    TensorFlow makes zeros only for a handle that describes one value, so this one describes two.
+    """
     data = _compat.handle_data_util.create_handle_data(tf.TensorShape(None), tf.float32)
     data.shape_and_type.append(data.shape_and_type[0])
     _compat.handle_data_util.set_handle_data(handle, data)
 
 
 def _graph_gradient(marker: Marker, node: tf.Operation | None, upstream: Any) -> list[Any]:
-    """`node` is None when a SavedModel asks for the gradient, as a function to store."""
+    """Computes a marker's gradient. `node` is None when a SavedModel traces it to store it."""
     count, source = marker.output_count, marker.node if node is None else node
     gradients = _run(marker, source.outputs[:count], source.inputs[count:], upstream[:count])
     if node is None:
@@ -152,7 +159,7 @@ def _check_exportable(marker: Marker) -> None:
         raise ValueError(
             f"A SavedModel cannot keep a rule for {marker.name}, which takes a variable's handle"
         )
-    # Loading copies such a body, and the stored gradient still points into the first copy.
+    # Loading copies the body of a `cond` or loop, but the stored gradient points into the old one.
     body = marker.node.graph
     captures = tf.compat.v1.get_default_graph().external_captures
     if body.is_control_flow_graph and any(getattr(x, "graph", None) is body for x in captures):
@@ -166,7 +173,7 @@ def _check_exportable(marker: Marker) -> None:
 
 @functools.cache
 def _teach_vectorized_map() -> None:
-    """TensorFlow drops the gradient of an `IdentityN` there. Only our markers are affected."""
+    """Makes `vectorized_map` keep our markers' gradients. It drops those of other `IdentityN`s."""
 
     def convert(stock: Any, call: Any) -> Any:
         marker = marker_of(call.op.node_def.attr)

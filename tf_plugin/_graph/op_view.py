@@ -81,7 +81,10 @@ def op_types() -> list[str]:
 
 
 def registered_gradient(name: str) -> Callable[..., Any] | None:
-    """`None` where the op is declared to have none; a `LookupError` where nothing is declared."""
+    """Looks up an op's gradient function, which is `None` if the op is not differentiable.
+
+    Raises `LookupError` if nothing is registered for the op.
+    """
     return _compat.tf_ops._gradient_registry.lookup(name)
 
 

@@ -28,7 +28,7 @@ _BACKWARD_SCOPES = {"gradient_tape", "gradients"}
 
 
 class Replacement(NamedTuple):
-    """`emit` makes what stands for `outputs`, given what stands for `inputs`."""
+    """Ops to replace. `emit` takes the copies of `inputs`, and returns the new `outputs`."""
 
     ops: Sequence[tf.Operation]
     inputs: Sequence[tf.Tensor]
@@ -41,7 +41,7 @@ Rewriter = Callable[[Any, str], Sequence[Replacement]]
 
 
 def rewrite(function: ConcreteFunction, rewriter: Rewriter) -> ConcreteFunction:
-    """A copy with the replacements, in its callees too. `call_copy` calls it."""
+    """Copies a function, and those that it calls, with replacements. Run it with `call_copy`."""
     with interceptor.suspended():
         return rebuild(function, len(function.graph.inputs), rewriter)
 
@@ -53,7 +53,7 @@ def call_copy(
     arguments: Sequence[Any],
     keywords: Mapping[str, Any],
 ) -> Any:
-    """`original` is the trace of the `tf.function` for these arguments."""
+    """Calls the copy of `original`, which is the `tf.function`'s trace for these arguments."""
     given = _compat.function_type_utils.canonicalize_function_inputs(
         arguments, keywords, function._function_type, function._default_values
     )
@@ -79,7 +79,7 @@ def affected(function: ConcreteFunction, active: interceptor.Interceptor) -> boo
 def rebuild(
     function: ConcreteFunction, input_count: int, rewriter: Rewriter | None = None
 ) -> ConcreteFunction:
-    """The copy is called with the original's flat inputs and captures, `input_count` in all."""
+    """Copies a function. The copy takes its flat inputs and captures, `input_count` in all."""
     # Taking a gradient adds outputs to the graph.
     output_count = function._delayed_rewrite_functions._num_inference_outputs
     graph = _Copier(function.graph, None, rewriter).copy(input_count, output_count)
@@ -192,7 +192,7 @@ class _Copier:
                 elif function is not None:
                     self._target._add_function_recursive(function)
         if node.type in CALLS:
-            attributes.pop(GRADIENT_ATTRIBUTE, None)  # It names the old callee's.
+            attributes.pop(GRADIENT_ATTRIBUTE, None)  # That gradient belongs to the old callee.
         attributes.pop("_class", None)  # Colocation names ops, which may be renamed.
         dtypes = [x.dtype for x in node.outputs]
         copied = self._target._create_op_internal(
@@ -206,7 +206,11 @@ class _Copier:
         return copied
 
     def _in_source(self, tensor: tf.Tensor) -> tf.Tensor:
-        """A SavedModel's gradients hold the outermost tensor that an argument stands for."""
+        """Finds the tensor of the source graph that stands for `tensor`.
+
+        A SavedModel's gradients may read a caller's tensor instead of the argument that it was
+        passed as.
+        """
         if tensor.graph is self._source:
             return tensor
         if self._caller is not None:
@@ -240,10 +244,10 @@ class _Copier:
         return None
 
     def _with_custom_gradient(self, node: tf.Operation, inputs: list[tf.Tensor]) -> Any:
-        """That of `tf.custom_gradient` holds the source's tensors, so it is traced to swap them."""
+        """Copies a `tf.custom_gradient`, whose function is traced to swap in the copied tensors."""
         try:
             stock = registered_gradient(node.get_attr(GRADIENT_ATTRIBUTE).decode())
-        except LookupError:  # It was not saved, and the copy fails as the original does.
+        except LookupError:  # The gradient was not saved, so the copy fails as the original does.
             return None
         carriers = [i for i, x in enumerate(node.outputs) if is_differentiable(x)]
 

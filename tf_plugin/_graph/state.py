@@ -35,7 +35,8 @@ def tape_is_recording() -> bool:
 
 def run_unrecorded(function: Callable[[], Any]) -> tuple[Any, list[tf.Variable]]:
     """Runs a forward pass whose gradient is given elsewhere, and lists the variables it trains."""
-    # In a graph, stopping would also hide captures from the tape for good.
+    # Recording stops only in eager mode. In a graph, that would hide captures from the tape for
+    # good.
     stopped = (
         _compat.record.stop_recording() if tf.executing_eagerly() else contextlib.nullcontext()
     )
@@ -45,7 +46,7 @@ def run_unrecorded(function: Callable[[], Any]) -> tuple[Any, list[tf.Variable]]
 
 
 def variables_in_trace() -> list[tf.Variable]:
-    """Those that the function being traced has used so far."""
+    """Returns the variables that the function being traced has used so far."""
     graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
     return list(getattr(graph, "_watched_variables", ()))
 

@@ -9,7 +9,7 @@ from tf_plugin import _compat
 
 
 def handle_like(variable: tf.Variable) -> tf.Tensor:
-    """An empty variable on the same device, far quicker to make than a `tf.Variable`."""
+    """Makes the handle of an empty variable on the same device, far faster than `tf.Variable`."""
     with tf.device(variable.device):
         return tf.raw_ops.VarHandleOp(
             dtype=variable.dtype,
@@ -19,7 +19,10 @@ def handle_like(variable: tf.Variable) -> tf.Tensor:
 
 
 def bind(function: Any, argument: Any, substitutes: Mapping[int, tf.Tensor]) -> Callable[[], Any]:
-    """A call of a concrete function. `substitutes` maps the `id` of a handle to a new one."""
+    """Prepares a call of a concrete function, with some of its captured variables replaced.
+
+    `substitutes` maps the `id` of a captured handle to the handle to use instead.
+    """
     bound = _compat.function_type_utils.canonicalize_function_inputs(
         (argument,), {}, function.function_type
     )

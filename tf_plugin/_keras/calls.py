@@ -51,7 +51,8 @@ def settings_of(layer: keras.Layer) -> list[Any]:
     ]
 
 
-# A trace is keyed by `training` already, and the others change without changing what a call does.
+# These attributes are ignored. A trace is already keyed by `training`, and the others change
+# without changing what a call does.
 _NOT_SETTINGS = {
     "training",
     "built",
@@ -63,7 +64,7 @@ _NOT_SETTINGS = {
 
 
 def set_mask(tensor: tf.Tensor, mask: tf.Tensor) -> None:
-    """For a mask that `compute_mask` cannot give, since it sees only a layer's first argument."""
+    """Sets a mask that `compute_mask` cannot give, because it sees only the first argument."""
     tensor._keras_mask = mask
 
 

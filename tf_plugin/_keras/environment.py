@@ -23,7 +23,11 @@ def _legacy_error(layer: keras.Layer) -> RuntimeError:
 
 @tf.autograph.experimental.do_not_convert
 def check_environment(layer: keras.Layer, inputs: Any) -> None:
-    """On a call, not on construction, so that methods such as `Vocabulary.encode` work anywhere."""
+    """Raises an error unless the layer is used with Keras 3 on TensorFlow.
+
+    Layers check when they are called, not when they are made, so that methods such as
+    `Vocabulary.encode` work anywhere.
+    """
     if (backend := keras.backend.backend()) != "tensorflow":
         raise RuntimeError(
             f"{type(layer).__name__} needs Keras's TensorFlow backend; got {backend!r}. "
@@ -37,7 +41,7 @@ def check_environment(layer: keras.Layer, inputs: Any) -> None:
 
 
 class CheckedLayer(keras.Layer):
-    """The base of every layer of the package. An override of `__call__` checks first, too."""
+    """The base of the package's layers. An override of `__call__` must check the environment too."""
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         check_environment(self, (arguments, keywords))

@@ -9,7 +9,10 @@ from tf_plugin import _compat, _patches
 
 @functools.cache
 def rename_where_names_clash(renamable: Any) -> None:
-    """Patches Keras for good. The patches act only where Keras would raise an error."""
+    """Patches Keras to rename a wrapper whose name clashes with another in a model.
+
+    The patches are permanent, but act only where Keras would otherwise raise an error.
+    """
 
     def renamed_any(operations: Iterable[Any]) -> bool:
         members = list(dict.fromkeys(operations))

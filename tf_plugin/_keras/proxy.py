@@ -24,12 +24,15 @@ _TRAINING_STATE = {
     *("_compile_config", "_compiled_trainable_state", "_eval_epoch_iterator"),
 }
 _TRACKING_PREFIXES = "__", "_self_", "_unconditional_"
-# They tell callers, such as an RNN, how the layer wants to be called.
+# These flags tell callers, such as an RNN, how the layer wants to be called.
 _CALL_FLAGS = "_call_has_mask_arg", "_convert_input_args", "_allow_non_tensor_positional_args"
 
 
 def _shared(name: str) -> property:
-    """An attribute that is the original's. Keras's constructor sets it before there is one."""
+    """Makes a property that forwards to the original.
+
+    Keras's constructor sets the attribute before the proxy has an original.
+    """
 
     def read(proxy: Any) -> Any:
         if "original" in vars(proxy):
@@ -85,7 +88,7 @@ class _AsOriginal:
 
 
 class ProxyModel(keras.Model, CheckedLayer):
-    """Has the original's attributes, layers and layout in files, but its own training state."""
+    """A model with the original's attributes, layers and file layout, but its own training state."""
 
     original: keras.Layer
     _distribute_strategy: Any
@@ -116,7 +119,8 @@ class ProxyModel(keras.Model, CheckedLayer):
         inner = innermost(original)
         replaced = {name for name in _TRAINER_METHODS if _users_own(inner, name)}
         if "compile" in replaced:
-            replaced.add("compile_from_config")  # Keras's looks at the class for a custom compile.
+            # Keras's version of this method looks for a custom `compile` on the class.
+            replaced.add("compile_from_config")
         for name in replaced:
             self.__dict__[name] = types.MethodType(getattr(type(inner), name), _AsOriginal(self))
         if "train_step" in replaced:
@@ -124,7 +128,7 @@ class ProxyModel(keras.Model, CheckedLayer):
         self._compute_loss_has_training_arg = original._compute_loss_has_training_arg
 
     def _adapt(self, method: Callable[..., Any]) -> Callable[..., Any]:
-        """For a method of the user's, which may run the original's layers without `call`."""
+        """Wraps a method of the user's class, which may run the original's layers without `call`."""
         return self.original._adapt(method) if isinstance(self.original, ProxyModel) else method
 
     def __getattr__(self, name: str) -> Any:
@@ -144,7 +148,7 @@ class ProxyModel(keras.Model, CheckedLayer):
         else:
             super().__setattr__(name, value)
 
-    # What the original tells of itself.
+    # Properties that describe the original.
 
     @property
     def layers(self) -> list[keras.Layer]:
@@ -234,7 +238,11 @@ class ProxyModel(keras.Model, CheckedLayer):
         self.original.save_own_variables(store)
 
     def load_own_variables(self, store: Any) -> None:
-        """In the files of 0.1.0 the original is the only layer. `layers` then says so, once."""
+        """Loads the original's variables, unless the file has the nested layout of version 0.1.0.
+
+        In those files the original is the wrapper's only layer, so `layers` reports it that way
+        once.
+        """
         path = f"{store._h5_entry_path}/{self._nested_path()}".lstrip("/")
         # The stores of Keras 3.12 have no `has_path`.
         self._loads_nested = getattr(store, "has_path", store.h5_file.__contains__)(path)
@@ -242,7 +250,11 @@ class ProxyModel(keras.Model, CheckedLayer):
             innermost(self).load_own_variables(store)
 
     def _nested_path(self) -> str:
-        """A path that only the nested layout has: the original's class, once more than it nests."""
+        """Returns a path in a weights file that exists only in the nested layout.
+
+        The path repeats the original's class name once more than that class nests within the
+        original.
+        """
 
         kind, depth, layer = type(self.original), 0, self.original
         while layer is not None:

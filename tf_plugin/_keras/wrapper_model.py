@@ -23,7 +23,8 @@ class WrapperModel(ProxyModel):
         return outputs
 
     def save(self, *arguments: Any, **keywords: Any) -> None:
-        self.get_config()  # Keras empties the file before it asks, and this may refuse.
+        # `get_config` may raise, and Keras would call it only after emptying the file.
+        self.get_config()
         super().save(*arguments, **keywords)
 
     def export(
@@ -34,7 +35,7 @@ class WrapperModel(ProxyModel):
         input_signature: Any = None,
         **keywords: Any,
     ) -> None:
-        """As Keras's, with the original's inputs as the default signature."""
+        """Exports as `keras.Model.export` does, with the original's inputs as default signature."""
         if input_signature is None and (inputs := inputs_of(self)) is not None:
             input_signature = [inputs]
         super().export(filepath, format, verbose, input_signature, **keywords)
@@ -56,7 +57,7 @@ class WrapperModel(ProxyModel):
 
 
 def with_training(keywords: dict[str, Any], training: bool | None) -> dict[str, Any]:
-    """Passing None would displace the default of a layer whose default is True."""
+    """Adds `training` unless it is None, which would displace a layer's default of True."""
     return keywords if training is None else {**keywords, "training": training}
 
 

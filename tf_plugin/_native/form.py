@@ -14,10 +14,28 @@ _portable_only = contextvars.ContextVar("portable_only", default=False)
 
 @contextlib.contextmanager
 def portable() -> Iterator[None]:
-    """Makes the ops that this thread runs or traces inside use stock TensorFlow ops only.
+    """Opens a scope in which this package's functions use only TensorFlow's built-in ops.
 
-    Use it to export a model to a runtime that lacks the plugin. Call `save` or `export` inside the
-    scope, since they trace functions again. Otherwise a `tf.function` keeps its first form.
+    Use it to export a model to a runtime that lacks the plugin, such as TFLite. Call `save` or
+    `export` inside the scope, because they trace the model's functions again.
+
+    The scope covers the ops that the current thread runs or traces. A `tf.function` that is
+    already traced keeps the ops that it was traced with, inside the scope or outside it.
+
+    Returns:
+        A context manager, for use in a `with` statement.
+
+    Example:
+        >>> def uses_plugin():
+        ...     rotate = tf.function(lambda image: tf_plugin.image.rotate(image, 0.5))
+        ...     graph = rotate.get_concrete_function(tf.TensorSpec([8, 8])).graph
+        ...     return any("ProjectiveWarp" in op.type for op in graph.get_operations())
+        >>> with tf.device("CPU"):
+        ...     uses_plugin()
+        True
+        >>> with tf_plugin.portable():
+        ...     uses_plugin()
+        False
     """
     token = _portable_only.set(True)
     try:

@@ -13,7 +13,8 @@ import tensorflow as tf
 from tf_plugin import _native
 from tf_plugin._regions.patterns import Pattern
 
-MOST_ARGUMENTS = 8  # Of each of two kinds: integers with pointers, and floating-point numbers.
+# The limit for integers and pointers together, and separately for floating-point numbers.
+MOST_ARGUMENTS = 8
 
 
 class Kind(enum.IntEnum):
@@ -84,7 +85,7 @@ def _record(function: Function) -> _Record:
 def register(
     name: str, limits: Sequence[int], lock: int | None, functions: Sequence[Function]
 ) -> None:
-    """Calls of functions that were registered with the same `lock` never overlap."""
+    """Registers a backend. Calls of functions that have the same `lock` never overlap."""
     entry = _native.libraries.kernels.TfPluginRegisterBackend
     entry.restype = None
     entry(

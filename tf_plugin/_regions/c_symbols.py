@@ -39,7 +39,7 @@ def _argument(word: str, variables: list[str]) -> Argument:
 
 
 def bind(library: ctypes.CDLL, pattern: Pattern, call: str, dtype: tf.DType) -> Function:
-    """Raises ValueError with the cause."""
+    """Parses a call and looks up its symbol. Raises `ValueError` if either step fails."""
     if not isinstance(call, str) or not (parts := _CALL.fullmatch(call)):
         raise ValueError(f'{call!r} is not a call such as "npu_add(out, x, y, n)"')
     if clash := _RESERVED.keys() & set(pattern.variables):

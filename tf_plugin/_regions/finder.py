@@ -18,8 +18,8 @@ class Region:
     dtype: tf.DType
     program: Program
     inputs: list[tf.Tensor]
-    outputs: list[tf.Tensor]  # Those that something outside the region uses.
-    values: dict[str, Value]  # By the name of a tensor.
+    outputs: list[tf.Tensor]  # The tensors that something outside the region uses.
+    values: dict[str, Value]  # Keyed by tensor name.
 
     @property
     def output_nodes(self) -> list[int]:
@@ -48,7 +48,10 @@ def _obstacles(graph: Any, ops: Sequence[tf.Operation]) -> dict[tf.Operation, st
 
 
 def _kinds(ops: Sequence[tf.Operation]) -> dict[tf.Operation, tuple[tf.DType, str]]:
-    """Ops can share a region if their kinds are equal. One on bools follows its operands."""
+    """Gives each op a kind: its dtype and device. Only ops of one kind can share a region.
+
+    An op on bools alone takes the dtype of its operands' ops.
+    """
     kinds: dict[tf.Operation, tuple[tf.DType, str]] = {}
     for op in ops:
         inherited = (kinds[x.op][0] for x in op.inputs if x.op in kinds)
@@ -59,7 +62,11 @@ def _kinds(ops: Sequence[tf.Operation]) -> dict[tf.Operation, tuple[tf.DType, st
 def _groups(
     ops: Sequence[tf.Operation], kinds: dict[tf.Operation, tuple[tf.DType, str]]
 ) -> list[list[tf.Operation]]:
-    """Any path that leaves a group reaches a later stage, so none comes back to it."""
+    """Splits the fusable ops into connected groups that can each become one op.
+
+    Each op gets a stage, and any path that leaves a group reaches a later stage. No path can then
+    come back to the group, which would make a cycle.
+    """
     stages: dict[tf.Operation, int] = {}
     users = collections.defaultdict(list)
 
@@ -70,7 +77,7 @@ def _groups(
         stages[op] = max((stages.get(x, 0) + leaves(x, op) for x in _sources(op)), default=0)
         for source in _sources(op):
             users[source].append(op)
-    # An op that only its own kind uses joins them, if they start later than it could.
+    # An op whose users are all of its own kind moves to their earliest stage, to join them.
     for op in reversed(kinds):
         if users[op] and not any(leaves(op, user) for user in users[op]):
             stages[op] = min(stages[user] for user in users[op])

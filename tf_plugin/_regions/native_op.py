@@ -26,7 +26,7 @@ def run(
 def portable(
     program: Program, outputs: Sequence[int], inputs: Sequence[tf.Tensor], dtype: tf.DType
 ) -> list[tf.Tensor]:
-    """The same in stock ops, with truth values as 0 and 1."""
+    """Computes a program's outputs in stock ops, with truth values as 0 and 1."""
     tensors: list[tf.Tensor] = []
     for node in program.nodes:
         if node.op == "input":
@@ -77,7 +77,7 @@ def _differentiate(
 
 
 def _gradient(op: Any, *upstream: Any) -> list[tf.Tensor | None]:
-    """Another region, which computes the forward values again instead of keeping them."""
+    """Computes the gradient as another region, which recomputes the forward values."""
     program, outputs, _ = decode(tf.compat.as_str(op.get_attr("region")))
     inputs, own_inputs = list(op.inputs), list(program.inputs)
     sources = [
@@ -99,7 +99,7 @@ def _gradient(op: Any, *upstream: Any) -> list[tf.Tensor | None]:
 
 
 def _has_no_backend(*_: tf.Tensor, region: str, **__: Any) -> bool:
-    """XLA then fuses the region itself, with its neighbours."""
+    """Whether no backend claims any of the region, so that XLA may fuse it with its neighbours."""
     return not decode(region).backends
 
 
@@ -120,7 +120,8 @@ def _vectorize(
     aligned = []
     for original, (value, varies) in zip(op.inputs, inputs, strict=True):
         value = value if varies else value[None]
-        if b"sum_to" in region and not varies:  # Or its gradient would be summed over the loop.
+        # Repeat the input, or its gradient would be summed over the loop.
+        if b"sum_to" in region and not varies:
             value = tf.repeat(value, iterations, 0)
         aligned.append(value[(slice(None), *[None] * (rank - original.shape.rank))])
     options = {name: op.get_attr(name) for name in ("T", "Tout", "region")}

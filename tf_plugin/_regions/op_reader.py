@@ -29,7 +29,7 @@ def operands_of(op: tf.Operation) -> Sequence[tf.Tensor]:
 
 
 def float_dtype_of(op: tf.Operation) -> tf.DType | None:
-    """None for an op on bools alone."""
+    """Returns the floating-point dtype that an op works in, or None if it has only bools."""
     return next((x.dtype for x in (*op.inputs, *op.outputs) if x.dtype != tf.bool), None)
 
 
@@ -60,7 +60,7 @@ def obstacle(op: tf.Operation) -> str | None:
             or len({*sizes}) > 1
         ):
             return "its number of channels is unknown"
-    # These would broadcast where the stock op refuses to, or along other axes.
+    # Fused, these ops would broadcast where the stock op refuses to, or along other axes.
     if op.type in ("Select", "AddN") and not _same_shapes(op.inputs):
         return "its operands are not known to have one shape"
     return None

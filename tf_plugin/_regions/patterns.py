@@ -32,10 +32,10 @@ _NAMES = sorted({*TABLE, *_COMPOSITES} - {*SHAPE_OPS, "stop_gradient"})
 class Pattern(NamedTuple):
     text: str
     variables: list[str]  # In the order in which they first appear.
-    tree: ast.Call  # With the table's own names for ops.
+    tree: ast.Call  # Its ops have their names from the table, not their short names.
 
     def key(self, scalars: Collection[int]) -> str:
-        """What a saved model calls it. It does not depend on how the pattern was spelt."""
+        """The pattern's name in a saved model, which does not depend on how it was spelt."""
 
         def spell(node: ast.expr) -> str:
             if isinstance(node, ast.Call):
@@ -48,7 +48,7 @@ class Pattern(NamedTuple):
         return spell(self.tree)
 
     def expand(self, dtype: tf.DType) -> Value:
-        """The result, in a program whose inputs are the variables."""
+        """Builds a program whose inputs are the pattern's variables, and returns its result."""
         program = Program()
         inputs = {name: program.input() for name in self.variables}
 
@@ -91,7 +91,7 @@ def _check(node: ast.expr, variables: list[str], wants_truth: bool) -> None:
             close = difflib.get_close_matches(name.lower(), _NAMES, 1)
             hint = f"Did you mean {close[0]!r}?" if close else f"They are: {', '.join(_NAMES)}"
             raise ValueError(f"{name!r} is not an element-wise op. {hint}")
-        entry = TABLE.get(name, TABLE["relu"])  # A composite has one real operand, as this has.
+        entry = TABLE.get(name, TABLE["relu"])  # Like relu, a composite has one real operand.
         if len(node.args) != entry.arity:
             raise ValueError(f"{name} takes {entry.arity} operands; got {len(node.args)}")
         for position, operand in enumerate(node.args):
@@ -114,7 +114,7 @@ def _check(node: ast.expr, variables: list[str], wants_truth: bool) -> None:
 
 
 def parse(text: str) -> Pattern:
-    """Raises ValueError with the cause."""
+    """Parses and checks a pattern. Raises `ValueError` if it is invalid."""
     if not isinstance(text, str) or len(text) > MOST_CHARACTERS:
         raise ValueError(f"it must be a string of at most {MOST_CHARACTERS} characters")
     try:

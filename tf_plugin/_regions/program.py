@@ -19,7 +19,7 @@ class Node(NamedTuple):
 
 
 class Claim(NamedTuple):
-    """A backend computes a value straight from these operands."""
+    """Says that a backend's function computes a value directly from these operands."""
 
     backend: str
     pattern: str
@@ -55,7 +55,7 @@ class Value:
 
 
 class Program:
-    """Equal nodes are stored once."""
+    """A list of nodes, each computed from earlier ones. Equal nodes are stored once."""
 
     def __init__(self) -> None:
         self.nodes: list[Node] = []
@@ -91,7 +91,7 @@ class Program:
         return needed
 
     def encode(self, outputs: Sequence[int], claims: Mapping[int, Claim]) -> str:
-        """Leaves out what no output needs, but no input."""
+        """Writes the region's text. It keeps every input, but no other node that is unused."""
         kept = sorted(self.needed_for(outputs) | set(self.inputs))
         number = {index: str(place) for place, index in enumerate(kept)}
         lines = [["region", str(VERSION)]]
@@ -111,7 +111,10 @@ class Decoded(NamedTuple):
 
 
 def decode(text: str) -> Decoded:
-    """Of a text that the native decoder has accepted. Claims do not change what it means."""
+    """Reads a region's text that the native decoder has accepted.
+
+    Claims are ignored, because they do not change what the region computes.
+    """
     program, outputs, backends = Program(), [], set()
     indices: list[int] = []
     for op, *words in map(str.split, text.splitlines()[1:]):

@@ -8,19 +8,19 @@ import tensorflow as tf
 
 from tf_plugin._regions.program import Value
 
-# From the gradient of the result, the result and the operands, to the operands' gradients.
+# Computes the operands' gradients from the result's gradient, the result and the operands.
 Derivative = Callable[..., Sequence[Value | None]]
 
 
 class Operation(NamedTuple):
-    raw_ops: str  # The types that TensorFlow emits for it, between spaces.
-    arity: int  # Those with several operands broadcast them.
+    raw_ops: str  # The op types that TensorFlow emits for it, separated by spaces.
+    arity: int  # An op with several operands broadcasts them.
     portable: Callable[..., tf.Tensor]
     derivative: Derivative | None = None
     commutes: bool = False
     truth_operands: int = 0  # How many of the first operands are bools.
     gives_truth: bool = False
-    float64_derivative: Derivative | None = None  # Where TensorFlow takes more care.
+    float64_derivative: Derivative | None = None  # Set if TensorFlow's formula differs in float64.
 
 
 def _unary(

@@ -19,7 +19,7 @@ Backends = Backend | str | Iterable[Backend | str]
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
 class FusedFunction:
-    """Traced as a `tf.function` is, with the element-wise regions of each trace fused."""
+    """A function that is traced like a `tf.function`, with the regions of each trace fused."""
 
     def __init__(self, function: Callable[..., Any], backends: Backends, **options: Any) -> None:
         self._function, self._backends = function, [each.name for each in resolve(backends)]
@@ -75,10 +75,10 @@ class FusedFunction:
         return self._trace(*arguments, **keywords)[2]
 
     def __get__(self, instance: Any, owner: type | None = None) -> "FusedFunction":
-        """As a method, it is traced for each object."""
+        """Binds a fused method to its object, so that each object has its own traces."""
         if instance is None:
             return self
-        # Kept past `__setattr__`, where Keras and `tf.Module` would track it.
+        # Writing to `vars` avoids `__setattr__`, where Keras and `tf.Module` would track it.
         bound, name = vars(instance), f"_fused_{id(self)}"
         if name not in bound:
             bound[name] = FusedFunction(self._function.__get__(instance, owner), self._backends)

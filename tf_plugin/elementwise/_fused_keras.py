@@ -65,7 +65,7 @@ class _Traces:
         if latest is None or latest[0] != settings:
 
             def forward(arguments: Any, keywords: Any) -> Any:
-                # As results, since they would otherwise leak from the trace.
+                # Added losses are returned as results, or they would leak from the trace.
                 with _keras.diverted_losses(layer) as losses:
                     outputs = layer(*arguments, **keywords)
                 return outputs, losses
@@ -76,7 +76,7 @@ class _Traces:
 
 
 class _Stored:
-    """How a fused loss or metric is saved."""
+    """What fused losses and metrics share: saving, `explain` and the original's attributes."""
 
     original: Any
     _fused: FusedFunction
@@ -125,7 +125,7 @@ class FusedMetric(_Stored, keras.Metric):
     def __init__(self, original: keras.Metric, backends: Backends) -> None:
         super().__init__(original.dtype, original.name)
         self.original, self._fused = original, FusedFunction(original, backends)
-        self._direction = getattr(original, "_direction", None)  # For `EarlyStopping`.
+        self._direction = getattr(original, "_direction", None)  # `EarlyStopping` reads this.
 
     def update_state(self, *arguments: Any, **keywords: Any) -> None:
         self._fused(*arguments, **keywords)

@@ -11,7 +11,7 @@ from tf_plugin._regions.program import Claim, Program, Value
 from tf_plugin._regions.table import TABLE
 from tf_plugin.elementwise._backend import Backend, functions_of
 
-# From the nodes of a pattern to those of a region.
+# Maps the nodes of a pattern to the nodes of a region.
 Binding = dict[int, int]
 
 
@@ -55,7 +55,10 @@ def _scalar_nodes(region: Region) -> set[int]:
 
 
 def match(region: Region, backends: Sequence[Backend]) -> list[Match]:
-    """The longest match wins; then the earlier backend; then the one with more scalars."""
+    """Chooses the backend functions that compute parts of a region, without overlaps.
+
+    The longest match wins, then the earlier backend, then the function with more scalar operands.
+    """
     program, outputs = region.program, set(region.output_nodes)
     needed, scalars = sorted(program.needed_for(outputs)), _scalar_nodes(region)
     users = collections.defaultdict(set)

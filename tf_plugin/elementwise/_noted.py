@@ -53,7 +53,7 @@ def unpack(structure: Any) -> Any:
 
 
 def on_packed(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function`, for arguments and results that are packed."""
+    """Wraps `function` so that it takes packed arguments and returns packed results."""
 
     def call(*arguments: Any, **keywords: Any) -> Any:
         arguments, keywords = unpack((arguments, keywords))
@@ -66,5 +66,5 @@ def on_packed(function: Callable[..., Any]) -> Callable[..., Any]:
 def look_like(function: Callable[..., Any], wrapper: Any) -> None:
     # Not `functools.wraps`: TensorFlow follows `__wrapped__`, and would call the original.
     wrapper.__name__, wrapper.__doc__ = getattr(function, "__name__", "fused"), function.__doc__
-    with contextlib.suppress(ValueError):  # Not every callable has one.
+    with contextlib.suppress(ValueError):  # Not every callable has a signature.
         wrapper.__signature__ = inspect.signature(function)

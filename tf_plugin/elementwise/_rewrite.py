@@ -50,7 +50,7 @@ def _shown_sources(op: tf.Operation, prefix: str) -> tuple[str, ...]:
 
 
 class Rewriter:
-    """Called with each graph in turn. `rows` then says what became of each op."""
+    """Finds the replacements for each graph that it is given, and records each op in `rows`."""
 
     def __init__(self, backends: Sequence[Backend], device_type: str) -> None:
         self.rows: list[Row] = []

@@ -130,7 +130,7 @@ def check(
             else:
                 actual = _CONTEXTS[context](flat, weights, tensors)
                 value_error, gradient_error = map(_error, actual, expected)
-        except Exception as error:  # It is that context's result, and raised below.
+        except Exception as error:  # A failure is this context's result. `check` raises later.
             lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [""]
             cause = lines[-1] if lines[0].startswith("in user code") else lines[0]
             kind = f"{type(error).__name__}: "
@@ -201,12 +201,12 @@ _CONTEXTS: dict[str, Callable[[Function, Any, Tensors], Any]] = {
 def _against_differences(
     function: Function, weights: Any, inputs: Tensors, gradients: Tensors
 ) -> tuple[float, float]:
-    """The error of `gradients` by central differences, and what the arithmetic allows."""
+    """Returns the error of `gradients` against central differences, and the error to allow."""
     own_epsilon = max(map(_epsilon, gradients))
     wide = [tf.cast(x, tf.float64) if x.dtype.is_floating else x for x in inputs]
     try:
         exact = _computes_in_float64(function, wide)
-    except (TypeError, ValueError, tf.errors.OpError):  # It holds constants of its own dtype.
+    except (TypeError, ValueError, tf.errors.OpError):  # `function` has narrower constants.
         exact = False
     points = wide if exact else inputs
     epsilon = max(_epsilon(x) for x in [*points, *function(*points)] if x.dtype.is_floating)
@@ -236,10 +236,10 @@ def _against_differences(
 
 
 def _computes_in_float64(function: Function, inputs: Tensors) -> bool:
-    """A float64 result may have been rounded to float32 on the way, as by a NumPy op.
+    """Whether `function` really computes in float64, or rounds to float32 as a NumPy op may.
 
-    Then the result is a staircase: over steps that are too small for float32, it does not move at
-    all. A result that does not move over larger steps either says nothing.
+    A rounded result is a staircase, which does not move over steps that are too small for float32.
+    Elements that do not move over a larger step either are no evidence, and are ignored.
     """
 
     def at(step: float) -> Any:

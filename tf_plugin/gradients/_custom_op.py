@@ -43,7 +43,7 @@ _watched: contextvars.ContextVar[list[_Definition] | None] = contextvars.Context
 
 @contextlib.contextmanager
 def watching() -> Iterator[list[_Definition]]:
-    """Lists the custom ops that this thread runs inside."""
+    """Collects the custom ops that this thread runs inside the `with` block."""
     ran: list[_Definition] = []
     token = _watched.set(ran)
     try:
@@ -154,7 +154,7 @@ class CustomOp:
         return CustomOpLayer(self.bind(**arguments), name=name)
 
     def get_config(self) -> dict[str, Any]:
-        # As JSON, which Keras does not search for objects to build.
+        # The arguments are one JSON string, so that Keras does not search them for objects.
         arguments = json.dumps(self._bound)
         return {"name": self.name, "arguments": arguments, "defined_in": self._definition.module}
 
@@ -209,7 +209,7 @@ class CustomOp:
                 result = _numpy.run(self.name, definition.forward, definition.shape, call, inputs)
             else:
                 result = _graph.autographed(definition.forward)(*call.args, **call.kwargs)
-            # New tensors, since the forward pass may have returned an input.
+            # Each output must be a new tensor, and the forward pass may have returned an input.
             return tf.nest.map_structure(lambda y: tf.raw_ops.Identity(input=y), result)
 
         result, variables = _graph.run_unrecorded(run)

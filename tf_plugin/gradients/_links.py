@@ -1,7 +1,7 @@
 """Carries gradients across booleans and integers, which TensorFlow will not do.
 
-An op with such an output waits, as a link on its tensor. The op that turns it into a float again
-runs the waiting rules after its own.
+The rule of an op with such an output cannot be attached yet, so it waits as a `Link` on the output
+tensor. The op that turns the tensor into a float runs the waiting rules after its own.
 """
 
 import dataclasses
@@ -21,10 +21,10 @@ _WAITING = "_tf_plugin_link"
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Link:
-    op: Op  # Without its outputs, which would make a cycle of references.
+    op: Op  # The outputs are left out, because they would make a cycle of references.
     rule: Rule
-    sources: Mapping[int, "Link"]  # Those that wait on its inputs.
-    asked_for: bool  # Whether a user's rule is at or behind it.
+    sources: Mapping[int, "Link"]  # The links that wait on the op's inputs, by input index.
+    asked_for: bool  # Whether this link, or one that it leads back to, has a user's rule.
     on_reached: Callable[[], None] | None = None
 
 
@@ -34,7 +34,10 @@ def _backward(
     tensors: Sequence[tf.Tensor],
     upstream: Sequence[Any],
 ) -> list[Any]:
-    """The gradient of each input of each link. A link comes after all that use its result."""
+    """Returns the gradient of each input of each link.
+
+    `links` is ordered so that a link comes after all the links that use its result.
+    """
     remaining, gradients = iter(tensors), []
     results, arrived = {links[0]: outputs}, {links[0]: upstream}
     for link in links:
@@ -89,7 +92,7 @@ def _comparison(sign: float) -> Rule:
 
 @trusted
 def _select(op: Op, upstream: tf.Tensor) -> list[Any]:
-    """As for `condition * a + (1 - condition) * b`."""
+    """Differentiates a selection as if it were `condition * a + (1 - condition) * b`."""
     condition, a, b = op.inputs
     weighted = upstream * tf.cast(a - b, upstream.dtype)
     if op.type == "Select":  # Its condition matches the leading axes.
@@ -101,7 +104,7 @@ def _select(op: Op, upstream: tf.Tensor) -> list[Any]:
 
 @trusted
 def _logical(op: Op, upstream: tf.Tensor) -> list[tf.Tensor]:
-    """As for `a * b`, or for `a + b - a * b`."""
+    """Differentiates `and` as if it were `a * b`, and `or` as if it were `a + b - a * b`."""
     others = (x if op.type == "LogicalAnd" else ~x for x in op.inputs[::-1])
     return [
         sum_to_shape(upstream * tf.cast(other, upstream.dtype), x)
@@ -109,13 +112,13 @@ def _logical(op: Op, upstream: tf.Tensor) -> list[tf.Tensor]:
     ]
 
 
-# What comparisons do when only the op that uses them has a rule.
+# The default rules of comparisons, for when only the op that uses the result has a rule.
 COMPARISONS = {
     **dict.fromkeys(["Greater", "GreaterEqual"], _comparison(1.0)),
     **dict.fromkeys(["Less", "LessEqual"], _comparison(-1.0)),
 }
 USERS_OF_COMPARISONS = frozenset({"Cast", "Select", "SelectV2"})
-# What ops without a rule do when a user's rule waits on their input.
+# The default rules of the ops that may lie between a user's waiting rule and a float.
 BRIDGES: dict[str, Rule] = {
     "Cast": trusted(lambda op, upstream: upstream),
     "LogicalNot": trusted(lambda op, upstream: -upstream),

@@ -25,7 +25,7 @@ def run(
         raise ValueError(f"{reason} made portable.")
     _graph.forbid_export(f"{reason} exported. Save the model as `.keras` instead.")
 
-    # Positions, so that the graph's callback does not hold on to the graph's tensors.
+    # Inputs are kept by position, so that the callback does not keep the graph's tensors alive.
     order = {id(tensor): index for index, tensor in enumerate(inputs)}
     slots = [order.get(id(value)) for value in call.args]
     fixed = [value if slot is None else None for value, slot in zip(call.args, slots, strict=True)]
@@ -43,7 +43,7 @@ def run(
 
     def in_numpy(*values: Any) -> list[Any]:
         specs = tf.nest.flatten(specs_for([np.shape(value) for value in values]))
-        # Copies, since TensorFlow lends its own memory.
+        # The forward pass gets copies, because these arrays share TensorFlow's own memory.
         result = with_inputs(forward, [np.array(value) for value in values])
         results = (
             [result]

@@ -27,10 +27,10 @@ _MATCHED, _REACHED = "matched", "reached"
 
 
 class _ExitThatCannotBeSkipped:
-    """Ctrl-C can strike before the first line of `__exit__`, which would leave the rules on.
+    """An `__exit__` that ends the scope even if Ctrl-C strikes before its first line.
 
     A `with` statement fetches `__exit__` just before it enters, and drops it when it is over. So
-    the scope also ends when that object is dropped, by a callback that runs no Python.
+    the scope also ends when that object is dropped, through a callback that runs no Python.
     """
 
     def __get__(self, scope: "Scope | None", owner: type) -> Any:
@@ -54,7 +54,7 @@ class Scope:
         self._key = frozenset((name, _sameness.key_of(each)) for name, each in functions.items())
         self._counts: collections.Counter[tuple[str, str]] = collections.Counter()
         self._seen: set[str] = set()
-        # By thread.
+        # Both dicts are keyed by thread, since several threads may enter one scope.
         self._watches: dict[int, tuple[list[Any], Any]] = {}
         self._entered: dict[int, list[tuple[_hooks.Interception, Any]]] = {}
 
@@ -78,7 +78,7 @@ class Scope:
         traceback: TracebackType | None,
     ) -> None:
         entered = self._entered[threading.get_ident()]
-        while len(entered) > 1 and entered[-1][0].ended:  # Its own exit was interrupted.
+        while len(entered) > 1 and entered[-1][0].ended:  # That entry's exit was interrupted.
             entered.pop()[0].__exit__()
         entered[-1][0].__exit__()
         entered.pop()
@@ -86,7 +86,7 @@ class Scope:
             warnings.warn(message, stacklevel=2)
 
     def _open(self, ended: list[Any] | None = None) -> _hooks.Interception:
-        """The scope without its warnings."""
+        """Returns a context that applies the rules, but does not warn of unused ones."""
         outer = _graph.current_interceptor()
         stack = _Stack(*(outer.scopes if isinstance(outer, _Stack) else ()), self)
         return _hooks.Interception(stack, ended, self._extra_patches)
@@ -148,7 +148,7 @@ def override(rules: Mapping[str, Rule], where: Where | None = None) -> Scope:
 
 
 class _Stack:
-    """The scopes that are open on a thread, outermost first. It is a `_compat` interceptor."""
+    """The scopes that are open on a thread, outermost first. It is a `_graph` interceptor."""
 
     def __init__(self, *scopes: Scope) -> None:
         self.scopes = scopes

@@ -10,7 +10,7 @@ from tf_plugin import _checks, _keras
 from tf_plugin.gradients._custom_op import custom_op
 from tf_plugin.gradients._rules import sum_to_shape, trusted
 
-# The upstream gradient times the slope that stands in for the step's, given `x - threshold`.
+# Each multiplies the upstream gradient by a surrogate slope at `distance = x - threshold`.
 _SURROGATES: dict[str, Callable[[tf.Tensor, tf.Tensor], tf.Tensor]] = {
     "identity": lambda upstream, distance: upstream,
     "clipped": lambda upstream, distance: tf.where(tf.abs(distance) <= 1, upstream, 0),

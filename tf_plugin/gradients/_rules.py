@@ -14,7 +14,7 @@ R = TypeVar("R", bound=Rule)
 
 
 def trusted(rule: R) -> R:
-    """Marks a rule of this package's, which needs no checks at run time."""
+    """Marks one of this package's own rules, whose results need no checks at run time."""
     rule._tf_plugin_trusted = True  # type: ignore[attr-defined]
     return rule
 
@@ -58,7 +58,10 @@ def original(op: Any, *upstream: Any) -> Any:
 
 
 def run(rule: Rule, op: Op, upstream: Sequence[Any], onward: Collection[int] = ()) -> list[Any]:
-    """A gradient or None for each input. Those in `onward` get one whatever their dtype."""
+    """Calls a rule, and returns a checked gradient or None for each input.
+
+    Inputs that are not differentiable get None, unless their index is in `onward`.
+    """
     gradients = _as_list(rule(op, *upstream))
     culprit = f"The rule {describe(rule)} for {op.type} op {op.name!r}"
     if len(gradients) != len(op.inputs):
@@ -102,10 +105,10 @@ def _like(value: tf.Tensor, gradient: Any, problem: str, is_trusted: bool) -> An
         raise ValueError(f"{problem}, {value.shape}; it returned {shape}")
     gradient = gradient if dtype is None else tf.cast(gradient, dtype)
     known = shape.is_fully_defined() and value.shape.is_fully_defined()
-    # An exported check would tie every rule to the op's inputs.
+    # A check is not exported, because it would make every rule read the op's inputs.
     if known or is_trusted or _graph.exporting() or isinstance(gradient, tf.IndexedSlices):
         return gradient
-    if _graph.tracing_for_xla():  # It cannot raise at run time, but Pack compares the shapes.
+    if _graph.tracing_for_xla():  # XLA cannot raise at run time, but Pack compares the shapes.
         name = re.sub(r"\W+", "_", problem)
         return tf.stack([gradient, tf.zeros_like(value, gradient.dtype)], name=name)[0]
     expected, actual = tf.shape(value), tf.shape(gradient)

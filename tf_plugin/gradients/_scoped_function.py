@@ -30,7 +30,7 @@ def _within(function: Callable[..., Any], open_scope: OpenScope) -> Callable[...
 
 
 class ScopedModule(tf.Module):
-    """Has the original's attributes. Its functions, and its submodules', run inside the scope."""
+    """A module with the original's attributes, whose functions and submodules run in the scope."""
 
     def __init__(self, original: Any, open_scope: OpenScope) -> None:
         super().__init__()

@@ -25,7 +25,8 @@ class ScopedModel(wrapper_model.WrapperModel):
         inner = super()._adapt(method)
 
         def scoped(*arguments: Any, **keywords: Any) -> Any:
-            with self._open_scope()._open():  # It need not run any op that has a rule.
+            # `_open` does not warn, since this method need not run any op that has a rule.
+            with self._open_scope()._open():
                 return inner(*arguments, **keywords)
 
         return scoped

@@ -26,7 +26,25 @@ def _inverse(matrices: tf.Tensor) -> tf.Tensor:
 
 
 def invert_transforms(transforms: Any, name: str | None = None) -> tf.Tensor:
-    """The `[batch, 8]` transforms that undo the given ones; not finite where there is none."""
+    """Computes the transforms that undo the given ones.
+
+    Args:
+        transforms: `[8]` or `[batch, 8]`, in the layout that `transform` takes.
+        name: The name scope of the ops.
+
+    Returns:
+        `[batch, 8]` transforms, in float64 for float64 input and otherwise in float32. A transform
+        that has no inverse gives values that are not finite.
+
+    Raises:
+        ValueError: If `transforms` does not have rank 1 or 2.
+
+    Example:
+        >>> right = tf_plugin.image.translations_to_projective_transforms([1, 0])
+        >>> left = tf_plugin.image.invert_transforms(right)
+        >>> tf_plugin.image.transform([[1, 2, 3]], left).numpy().tolist()
+        [[2, 3, 0]]
+    """
     with tf.name_scope(name or "invert_transforms"):
         return matrices_to_flat_transforms(_inverse(flat_transforms_to_matrices(transforms)))
 
@@ -64,12 +82,28 @@ def _unbatched(result: tf.Tensor, single: bool) -> tf.Tensor:
 
 
 def transform_points(points: Any, transforms: Any, name: str | None = None) -> tf.Tensor:
-    """Where points of the input land in the output of `transform`.
+    """Finds where points of an image land when `transform` warps that image.
 
-    `points` is `[count, 2]` or `[batch, count, 2]`, as (x, y) with pixel centres at integers.
+    Args:
+        points: `[count, 2]` or `[batch, count, 2]`, as (x, y) in the input image. x is the column,
+            y is the row, and (0, 0) is the centre of the top left pixel.
+        transforms: `[8]` or `[batch, 8]`. Pass the same transforms as to `transform`, which map
+            output to input coordinates; this function inverts them.
+        name: The name scope of the ops.
 
-    >>> transform_points([[3, 4]], [1, 0, -10, 0, 1, 0, 0, 0]).numpy().tolist()
-    [[13.0, 4.0]]
+    Returns:
+        The (x, y) points in the output image, as `[batch, count, 2]`. The batch axis is left out
+        if `points` has none and there is one transform. The dtype is float64 for float64 points,
+        and otherwise float32.
+
+    Raises:
+        ValueError: If `points` has the wrong shape.
+        tf.errors.InvalidArgumentError: If the two batch sizes differ and neither is 1.
+
+    Example:
+        >>> right = tf_plugin.image.translations_to_projective_transforms([10, 0])
+        >>> tf_plugin.image.transform_points([[3, 4]], right).numpy().tolist()
+        [[13.0, 4.0]]
     """
     with tf.name_scope(name or "transform_points"):
         batch, single = _as_items(points, "points", 2)
@@ -77,11 +111,30 @@ def transform_points(points: Any, transforms: Any, name: str | None = None) -> t
 
 
 def transform_boxes(boxes: Any, transforms: Any, name: str | None = None) -> tf.Tensor:
-    """The upright boxes that enclose the input's boxes in the output of `transform`.
+    """Finds the upright boxes that enclose an image's boxes after `transform` warps it.
 
-    `boxes` is `[count, 4]` or `[batch, count, 4]`, as (left, top, right, bottom) at pixel edges:
-    a whole image is `[0, 0, width, height]`. Results are not clipped to the image. A box that
-    straddles a perspective transform's horizon has no bounds, and gives NaN.
+    Args:
+        boxes: `[count, 4]` or `[batch, count, 4]`, as (left, top, right, bottom) in pixels. Boxes
+            are measured at pixel edges, so a whole image is `[0, 0, width, height]`.
+        transforms: `[8]` or `[batch, 8]`. Pass the same transforms as to `transform`, which map
+            output to input coordinates; this function inverts them.
+        name: The name scope of the ops.
+
+    Returns:
+        The boxes in the output image, as `[batch, count, 4]`. The batch axis is left out if
+        `boxes` has none and there is one transform. Boxes are not clipped to the image. A box that
+        crosses the horizon of a perspective transform has no bounds, and gives NaN.
+
+    Raises:
+        ValueError: If `boxes` has the wrong shape.
+        tf.errors.InvalidArgumentError: If the two batch sizes differ and neither is 1.
+
+    Example:
+        A quarter turn takes a box from the top left of a 10 by 10 image to the bottom left.
+
+        >>> turn = tf_plugin.image.angles_to_projective_transforms(np.pi / 2, 10, 10)
+        >>> tf_plugin.image.transform_boxes([[0, 0, 4, 2]], turn).numpy().tolist()
+        [[0.0, 6.0, 2.0, 10.0]]
     """
     with tf.name_scope(name or "transform_boxes"):
         batch, single = _as_items(boxes, "boxes", 4)
@@ -109,10 +162,30 @@ def _normalised(points: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def transforms_from_points(source: Any, destination: Any, name: str | None = None) -> tf.Tensor:
-    """The `[batch, 8]` homographies with which `transform` moves `source` to `destination`.
+    """Fits the projective transforms (homographies) that move points to their destinations.
 
-    Both are `[count, 2]` or `[batch, count, 2]`, as (x, y). Four pairs are met exactly, and more
-    by linear least squares. They must be finite, and include four with no three on a line.
+    Four pairs of points are matched exactly. More pairs are fitted by linear least squares.
+
+    Args:
+        source: `[count, 2]` or `[batch, count, 2]`, as (x, y) in the input image. x is the column,
+            y is the row, and (0, 0) is the centre of the top left pixel.
+        destination: Where those points should be in the output image, in the same layout.
+        name: The name scope of the ops.
+
+    Returns:
+        `[batch, 8]` transforms to pass to `transform`. The dtype is float64 if `source` is, and
+        otherwise float32.
+
+    Raises:
+        ValueError: If a shape is wrong, the counts differ, or there are fewer than four pairs.
+        tf.errors.InvalidArgumentError: If a point is not finite, or either set lacks four points
+            with no three on a line. XLA cannot raise, so there the transform is NaN instead.
+
+    Example:
+        >>> square = np.float32([[0, 0], [10, 0], [10, 10], [0, 10]])
+        >>> double = tf_plugin.image.transforms_from_points(square, 2 * square)
+        >>> tf_plugin.image.transform_points([[3, 4]], double).numpy().round(3).tolist()
+        [[6.0, 8.0]]
     """
     with tf.name_scope(name or "transforms_from_points"):
         inputs, outputs = (

@@ -45,9 +45,24 @@ def _cosine_and_sine(angles: tf.Tensor) -> list[tf.Tensor]:
 def angles_to_projective_transforms(
     angles: Any, image_height: Any, image_width: Any, name: str | None = None
 ) -> tf.Tensor:
-    """`[batch, 8]` transforms that turn images counter-clockwise about their centre.
+    """Builds the transforms that rotate images counter-clockwise about their centre.
 
-    `angles` is a scalar or a vector, in radians. Multiples of pi/2 give exact transforms.
+    Args:
+        angles: A scalar or `[batch]`, in radians. Multiples of pi/2 give exact transforms.
+        image_height: The height of the images, in pixels.
+        image_width: The width of the images, in pixels.
+        name: The name scope of the ops.
+
+    Returns:
+        `[batch, 8]` float32 transforms to pass to `transform`. A scalar gives a batch of one.
+
+    Raises:
+        ValueError: If `angles` does not have rank 0 or 1.
+
+    Example:
+        >>> turn = tf_plugin.image.angles_to_projective_transforms(np.pi / 2, 2, 2)
+        >>> tf_plugin.image.transform([[1, 2], [3, 4]], turn).numpy().tolist()
+        [[2, 4], [1, 3]]
     """
     with tf.name_scope(name or "angles_to_projective_transforms"):
         angles = _arguments.as_rows(_arguments.as_float32(angles, "angles"), "angles", [])
@@ -60,9 +75,23 @@ def angles_to_projective_transforms(
 
 
 def translations_to_projective_transforms(translations: Any, name: str | None = None) -> tf.Tensor:
-    """`[batch, 8]` transforms that move images right by dx and down by dy.
+    """Builds the transforms that move images right by dx pixels and down by dy pixels.
 
-    `translations` is `[dx, dy]` or a batch of such pairs.
+    Args:
+        translations: `[dx, dy]`, or `[batch, 2]` with one such pair for each image.
+        name: The name scope of the ops.
+
+    Returns:
+        `[batch, 8]` float32 transforms to pass to `transform`. They hold -dx and -dy, because a
+        transform maps output coordinates to input coordinates.
+
+    Raises:
+        TypeError: If `translations` does not have rank 1 or 2.
+        tf.errors.InvalidArgumentError: If a translation is not two numbers.
+
+    Example:
+        >>> tf_plugin.image.translations_to_projective_transforms([3, 4]).numpy().tolist()
+        [[1.0, 0.0, -3.0, 0.0, 1.0, -4.0, 0.0, 0.0]]
     """
     with tf.name_scope(name or "translations_to_projective_transforms"):
         offsets = _arguments.as_float32(translations, "translations")
@@ -71,7 +100,27 @@ def translations_to_projective_transforms(translations: Any, name: str | None = 
 
 
 def flat_transforms_to_matrices(transforms: Any, name: str | None = None) -> tf.Tensor:
-    """Turns `[8]` or `[batch, 8]` transforms into `[batch, 3, 3]` matrices."""
+    """Converts transforms of eight numbers to 3x3 matrices.
+
+    Args:
+        transforms: `[8]` or `[batch, 8]`. The numbers fill a matrix row by row, and its last entry
+            is 1.
+        name: The name scope of the ops.
+
+    Returns:
+        `[batch, 3, 3]` matrices that map an output pixel's column vector (x, y, 1) to the input.
+        The dtype is float64 for float64 input, and otherwise float32.
+
+    Raises:
+        ValueError: If `transforms` does not have rank 1 or 2.
+        tf.errors.InvalidArgumentError: If a transform does not have 8 entries.
+
+    Example:
+        >>> tf_plugin.image.flat_transforms_to_matrices([1, 0, 5, 0, 1, 7, 0, 0]).numpy()
+        array([[[1., 0., 5.],
+                [0., 1., 7.],
+                [0., 0., 1.]]], dtype=float32)
+    """
     with tf.name_scope(name or "flat_transforms_to_matrices"):
         rows = _arguments.as_rows(
             _arguments.as_floating(transforms, "transforms"), "transforms", [8]
@@ -80,9 +129,25 @@ def flat_transforms_to_matrices(transforms: Any, name: str | None = None) -> tf.
 
 
 def matrices_to_flat_transforms(transform_matrices: Any, name: str | None = None) -> tf.Tensor:
-    """Turns `[3, 3]` or `[batch, 3, 3]` matrices into `[batch, 8]` transforms.
+    """Converts 3x3 matrices to the transforms of eight numbers that `transform` takes.
 
-    Each matrix is divided by its last entry.
+    Args:
+        transform_matrices: `[3, 3]` or `[batch, 3, 3]` matrices that map an output pixel's column
+            vector (x, y, 1) to the input.
+        name: The name scope of the ops.
+
+    Returns:
+        `[batch, 8]` transforms: the first eight entries of each matrix, row by row, divided by its
+        last entry. The dtype is float64 for float64 input, and otherwise float32.
+
+    Raises:
+        ValueError: If `transform_matrices` does not have rank 2 or 3.
+        tf.errors.InvalidArgumentError: If a matrix is not 3x3.
+
+    Example:
+        >>> matrix = [[2, 0, 10], [0, 2, 14], [0, 0, 2]]
+        >>> tf_plugin.image.matrices_to_flat_transforms(matrix).numpy().tolist()
+        [[1.0, 0.0, 5.0, 0.0, 1.0, 7.0, 0.0, 0.0]]
     """
     with tf.name_scope(name or "matrices_to_flat_transforms"):
         matrices = _arguments.as_floating(transform_matrices, "transform_matrices")
@@ -96,7 +161,26 @@ def _product(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
 
 
 def compose_transforms(transforms: Sequence[Any], name: str | None = None) -> tf.Tensor:
-    """The `[batch, 8]` transforms that warp as the given ones would in turn, first to last."""
+    """Combines several transforms into one, so that an image is resampled only once.
+
+    Args:
+        transforms: A list of `[8]` or `[batch, 8]` transforms, in the order in which they should
+            warp the image.
+        name: The name scope of the ops.
+
+    Returns:
+        `[batch, 8]` transforms, in float64 if any input is, and otherwise in float32.
+
+    Raises:
+        AssertionError: If the list is empty, as in tensorflow-addons.
+
+    Example:
+        >>> right = tf_plugin.image.translations_to_projective_transforms([1, 0])
+        >>> turn = tf_plugin.image.angles_to_projective_transforms(np.pi / 2, 2, 2)
+        >>> right_then_turn = tf_plugin.image.compose_transforms([right, turn])
+        >>> tf_plugin.image.transform([[1, 2], [3, 4]], right_then_turn).numpy().tolist()
+        [[1, 3], [0, 0]]
+    """
     if len(transforms) == 0:
         raise AssertionError("`transforms` must hold at least one transform")
     with tf.name_scope(name or "compose_transforms"):

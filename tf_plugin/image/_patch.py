@@ -21,10 +21,20 @@ _undo: list[contextlib.ExitStack] = []  # One entry while patched.
 
 
 def patch_tensorflow() -> None:
-    """Gives `ImageProjectiveTransformV3` this package's kernel, exact gradient and vectoriser.
+    """Makes TensorFlow's own `ImageProjectiveTransformV3` op use this package's implementation.
 
-    It also gets an XLA kernel unless TensorFlow has one, so Keras's geometric layers stop turning
-    XLA off. The change is for the whole process, and a second call does nothing.
+    The op gets this package's CPU kernel, exact gradient and rule for `tf.vectorized_map`. It also
+    gets an XLA kernel, unless TensorFlow has one. Keras's `RandomRotation`, `RandomTranslation`,
+    `RandomZoom`, `RandomShear` and `RandomPerspective` use the op, and no longer turn XLA off.
+
+    The change affects the whole process until `unpatch_tensorflow` is called. A second call does
+    nothing. Gradients that are already traced and models that are already compiled do not change.
+
+    Example:
+        >>> tf_plugin.image.patch_tensorflow()
+        >>> keras.layers.RandomRotation(0.1).supports_jit
+        True
+        >>> tf_plugin.image.unpatch_tensorflow()
     """
     with _lock, contextlib.ExitStack() as undo:
         if _undo:
@@ -40,7 +50,18 @@ def patch_tensorflow() -> None:
 
 
 def unpatch_tensorflow() -> None:
-    """Restores the stock op's own behaviour. It does nothing if that is not patched."""
+    """Undoes `patch_tensorflow`, and restores TensorFlow's own `ImageProjectiveTransformV3`.
+
+    It does nothing if TensorFlow is not patched. Gradients that are already traced and models that
+    are already compiled do not change.
+
+    Example:
+        >>> before = keras.layers.RandomRotation(0.1).supports_jit
+        >>> tf_plugin.image.patch_tensorflow()
+        >>> tf_plugin.image.unpatch_tensorflow()
+        >>> keras.layers.RandomRotation(0.1).supports_jit == before
+        True
+    """
     with _lock:
         if _undo:
             _undo.pop().close()

@@ -22,35 +22,54 @@ _LOOK_ALIKES = {
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
 class RandomWarp(ImageLayer):
-    """Flips, turns, shifts, zooms, shears and tilts each image at random, in one resampling.
+    """Flips, rotates, shifts, zooms, shears and tilts each image at random, in one resampling.
 
-    It takes images, `[batch, height, width, channels]` or one without the batch axis, or a dict
-    with "images" and any of these, which all get their image's draw:
+    Call the layer on images of shape `[batch, height, width, channels]`, or on one image without
+    the batch axis. To warp labels with their images, call it on a dict with "images" and any of:
 
-    - "masks", with or without channels, sampled with nearest interpolation.
-    - "boxes", `[batch, count, 4]` as for `transform_boxes`, clipped to the image. Boxes with no
-      area are padding, and stay as they are.
-    - "keypoints", `[batch, count, 2 or more]`: (x, y), then columns that stay as they are.
+    - "masks", with or without a channel axis. They are sampled with nearest interpolation.
+    - "boxes", `[batch, count, 4]`, as (left, top, right, bottom) at pixel edges. They are clipped
+      to the image. Boxes with no area count as padding, and stay as they are.
+    - "keypoints", `[batch, count, 2 or more]`. The first two columns are (x, y), with (0, 0) at
+      the centre of the top left pixel. Further columns stay as they are.
 
-    Other entries pass through, and with `training=False` everything does. Each amount is drawn
-    uniformly between minus and plus its strength.
+    The result has the structure and shapes of the input, and other entries of a dict pass through.
+    With `training=False`, as in `evaluate` and `predict`, the layer returns its input unchanged.
+    Each amount is drawn uniformly between minus and plus the limit given here.
 
     Args:
-        rotation: In radians.
-        shift: As a fraction of the width and of the height.
-        zoom: The size changes by a factor from `1 - zoom` to `1 + zoom`.
-        shear: A slope, along each axis.
-        perspective: How much the scale at an edge may differ from that at the centre.
-        flip_horizontal: Whether to mirror half of the images left to right.
-        flip_vertical: Likewise, top to bottom.
-        interpolation: For the images, as for `transform`. Integers are rounded.
-        fill_mode: For the images and the masks.
-        fill_value: For the images.
-        mask_fill_value: For the masks.
-        seed: Makes the sequence of draws repeatable.
-        data_format: "channels_last" or "channels_first", for the images and the masks. By
-            default it is as Keras is set.
-        **layer_arguments: Those of `keras.layers.Layer`.
+        rotation: The largest angle, in radians.
+        shift: The largest move, as a fraction of the width and of the height.
+        zoom: The size changes by a factor from `1 - zoom` to `1 + zoom`. Less than 1.
+        shear: The largest slope along each axis. Less than 1.
+        perspective: The largest fraction by which the scale at an edge differs from the scale at
+            the centre. Less than 0.5.
+        flip_horizontal: Whether to mirror each image left to right, with probability 1/2.
+        flip_vertical: Whether to mirror each image top to bottom, with probability 1/2.
+        interpolation: "nearest", "bilinear" or "bicubic", for the images. Integers are rounded.
+        fill_mode: What lies beyond the edge of the images and masks: "constant", "nearest",
+            "reflect", "mirror" or "wrap". `transform` describes each mode.
+        fill_value: The constant beyond the edge of the images: a number, or one for each channel.
+        mask_fill_value: The constant beyond the edge of the masks.
+        seed: An integer that makes the sequence of draws repeatable.
+        data_format: "channels_last" or "channels_first". The default is
+            `keras.config.image_data_format()`.
+        **layer_arguments: Arguments of `keras.layers.Layer`, such as `name`.
+
+    Raises:
+        ValueError: If a limit is negative or too large, or an option is unknown.
+
+    Example:
+        A keypoint follows the bright pixel that it marks, whether or not its image is flipped.
+
+        >>> images = np.zeros([8, 1, 4, 1], "float32")
+        >>> images[:, 0, 0] = 1
+        >>> augment = tf_plugin.image.RandomWarp(flip_horizontal=True, seed=0)
+        >>> batch = augment({"images": images, "keypoints": np.zeros([8, 1, 2], "float32")})
+        >>> np.argmax(batch["images"][:, 0, :, 0], axis=1).tolist()
+        XXX
+        >>> batch["keypoints"][:, 0, 0].numpy().astype(int).tolist()
+        XXX
     """
 
     def __init__(

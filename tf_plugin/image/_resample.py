@@ -34,13 +34,27 @@ def _sample(images: tf.Tensor, xy: tf.Tensor, fill_mode: str) -> tf.Tensor:
 
 @_arguments.with_get_concrete_function
 def resampler(data: Any, warp: Any, name: str | None = None) -> tf.Tensor:
-    """Samples `[batch, height, width, channels]` data bilinearly, with zeros beyond the edge.
+    """Samples images bilinearly at listed (x, y) points, with zeros beyond the edge.
 
-    `warp` is `[batch, ..., 2]` and holds (x, y), column first. The result is
-    `[batch, ..., channels]`.
+    Args:
+        data: `[batch, height, width, channels]` integers or floats.
+        warp: `[batch, ..., 2]` points, as (x, y). x is the column, y is the row, and (0, 0) is the
+            centre of the top left pixel.
+        name: The name scope of the ops.
 
-    >>> resampler([[[[10.0], [20.0]]]], [[0.25, 0.0]]).numpy().tolist()
-    [[12.5]]
+    Returns:
+        `[batch, ..., channels]` samples, in the dtype of `data`.
+
+    Raises:
+        TypeError: If the dtype of `data` is bool, or is not supported.
+        tf.errors.UnimplementedError: If `data` does not have rank 4, or the last axis of `warp` is
+            not 2, as in tensorflow-addons.
+        tf.errors.InvalidArgumentError: If the batch sizes differ.
+
+    Example:
+        >>> row = tf.reshape([10.0, 20.0], [1, 1, 2, 1])
+        >>> tf_plugin.image.resampler(row, [[[0.25, 0.0], [5.0, 0.0]]]).numpy().tolist()
+        [[[12.5], [0.0]]]
     """
     with tf.name_scope(name or "resampler"):
         images = _as_images(data, "data", _unimplemented)
@@ -64,10 +78,27 @@ def resampler(data: Any, warp: Any, name: str | None = None) -> tf.Tensor:
 def interpolate_bilinear(
     grid: Any, query_points: Any, indexing: str = "ij", name: str | None = None
 ) -> tf.Tensor:
-    """Samples a `[batch, height, width, channels]` grid, whose edge continues outwards.
+    """Samples a grid bilinearly at listed points, continuing its edge values outwards.
 
-    `query_points` is `[batch, points, 2]`: (row, column) for "ij" indexing, and (column, row) for
-    "xy". The result is `[batch, points, channels]`.
+    Args:
+        grid: `[batch, height, width, channels]` integers or floats.
+        query_points: `[batch, points, 2]`, or `[1, points, 2]` for all grids. (0, 0) is the centre
+            of the top left pixel.
+        indexing: "ij" if each point is (row, column), or "xy" if it is (column, row).
+        name: The name scope of the ops.
+
+    Returns:
+        `[batch, points, channels]` samples, in the dtype of `grid`.
+
+    Raises:
+        TypeError: If the dtype of `grid` is bool, or is not supported.
+        ValueError: If `indexing` is unknown, or the last axis of `query_points` is not 2.
+        tf.errors.InvalidArgumentError: If a rank or the batch size of `query_points` is wrong.
+
+    Example:
+        >>> row = tf.reshape([10.0, 20.0], [1, 1, 2, 1])
+        >>> tf_plugin.image.interpolate_bilinear(row, [[[0.0, 0.25], [0.0, 5.0]]]).numpy().tolist()
+        [[[12.5], [20.0]]]
     """
     indexing = _arguments.choice("indexing", indexing, ("ij", "xy"))
     with tf.name_scope(name or "interpolate_bilinear"):
@@ -85,10 +116,30 @@ def interpolate_bilinear(
 
 @_arguments.with_get_concrete_function
 def dense_image_warp(image: Any, flow: Any, name: str | None = None) -> tf.Tensor:
-    """Moves each pixel by its own offset: `output[b, y, x] = image[b, y - dy, x - dx]`.
+    """Warps images by a flow, which gives each pixel an offset of its own.
 
-    `image` is `[batch, height, width, channels]`, and `flow` is `[batch, height, width, 2]` and
-    holds (dy, dx). Sampling is bilinear, and the edge continues outwards.
+    The result is `output[b, y, x] = image[b, y - dy, x - dx]`, where `(dy, dx) = flow[b, y, x]`.
+    Sampling is bilinear, and the edge pixels continue outwards.
+
+    Args:
+        image: `[batch, height, width, channels]` integers or floats.
+        flow: `[batch, height, width, 2]` offsets in pixels, as (dy, dx). Positive offsets move the
+            picture down and right. The first three axes broadcast.
+        name: The name scope of the ops.
+
+    Returns:
+        The warped images, with the shape and dtype of `image`.
+
+    Raises:
+        TypeError: If the dtype of `image` is bool, or is not supported.
+        ValueError: If the shape of `flow` does not fit the images.
+        tf.errors.InvalidArgumentError: If `image` does not have rank 4.
+
+    Example:
+        >>> row = tf.reshape([10.0, 20.0, 30.0], [1, 1, 3, 1])
+        >>> flow = [[[[0.0, 0.0], [0.0, 0.5], [0.0, 2.0]]]]
+        >>> tf_plugin.image.dense_image_warp(row, flow).numpy().ravel().tolist()
+        [10.0, 15.0, 10.0]
     """
     with tf.name_scope(name or "dense_image_warp"):
         images = _as_images(image, "image")

@@ -16,17 +16,36 @@ from tf_plugin.image._transform import transform
 class SpatialTransformer(ImageLayer):
     """Warps images by transforms that a network predicts (Jaderberg et al. 2015).
 
-    Call it on `[images, theta]`. `theta` maps output to input coordinates in which each image
-    spans -1 to 1 from edge to edge, so the identity only resizes. It is `[batch, 6]` or
-    `[batch, 2, 3]` for an affine map, or `[batch, 8]` for a projective one.
+    Call the layer on `[images, theta]`. The images are `[batch, height, width, channels]`, unless
+    `data_format` puts the channels first. `theta` is `[batch, 6]` or `[batch, 2, 3]` for an affine
+    map, or `[batch, 8]` for a projective one. It maps output (x, y) to input (x, y), in
+    coordinates that run from -1 at an image's left and top edges to 1 at its right and bottom
+    edges. The identity, `[1, 0, 0, 0, 1, 0]`, therefore only resizes.
+
+    The result is the warped images in the layer's compute dtype. Gradients reach both inputs.
 
     Args:
-        output_size: `(height, width)`; by default the input's.
-        interpolation: As for `transform`. With "nearest", `theta` gets a zero gradient.
-        fill_mode: As for `transform`.
-        fill_value: As for `transform`.
-        data_format: "channels_last" or "channels_first"; by default as Keras is set.
-        **layer_arguments: Those of `keras.layers.Layer`.
+        output_size: The `(height, width)` of the result. The default is that of the input.
+        interpolation: "nearest", "bilinear" or "bicubic". With "nearest", the gradient with
+            respect to `theta` is zero.
+        fill_mode: What lies beyond the edge: "constant", "nearest", "reflect", "mirror" or "wrap".
+            `transform` describes each mode.
+        fill_value: The constant beyond the edge: a number, or one for each channel.
+        data_format: "channels_last" or "channels_first". The default is
+            `keras.config.image_data_format()`.
+        **layer_arguments: Arguments of `keras.layers.Layer`, such as `name`.
+
+    Raises:
+        ValueError: If `output_size` is not two positive integers, or an option is unknown.
+
+    Example:
+        A scale of 0.5 crops the middle half of each axis.
+
+        >>> images = np.arange(16, dtype="float32").reshape(1, 4, 4, 1)
+        >>> theta = np.float32([[0.5, 0, 0, 0, 0.5, 0]])
+        >>> crop = tf_plugin.image.SpatialTransformer(output_size=(2, 2))([images, theta])
+        >>> crop[0, :, :, 0].numpy().tolist()
+        [[5.0, 6.0], [9.0, 10.0]]
     """
 
     def __init__(

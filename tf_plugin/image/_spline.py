@@ -38,18 +38,35 @@ def interpolate_spline(
     regularization_weight: Any = 0.0,
     name: str = "interpolate_spline",
 ) -> tf.Tensor:
-    """Evaluates the polyharmonic spline through scattered values.
+    """Interpolates values at scattered points with a polyharmonic spline.
+
+    The spline is a linear function plus, for each training point, a weighted function of the
+    distance r to that point. It is fitted in float64.
 
     Args:
-        train_points: `[batch, n, d]`. Finite, distinct and not all in one hyperplane.
-        train_values: `[batch, n, k]`.
-        query_points: `[batch, m, d]`.
-        order: 1 for the basis r, 2 for the thin plate's r^2 log(r), 3 for r^3, and so on.
-        regularization_weight: Above 0, trades passing through the values for smoothness.
+        train_points: `[batch, n, d]`: n points in d dimensions. They must be finite and distinct,
+            and must not all lie in one hyperplane (on one line, if d is 2).
+        train_values: `[batch, n, k]`: the k values at each training point.
+        query_points: `[batch, m, d]`: the m points at which to evaluate the spline.
+        order: Chooses the function of distance: 1 for r, 2 for the thin-plate spline's r^2 log(r),
+            3 for r^3, and so on.
+        regularization_weight: A scalar. At 0 the spline passes through the training values. A
+            larger weight makes it smoother and lets it miss them.
         name: The name scope of the ops.
 
     Returns:
-        `[batch, m, k]`, in the dtype of `train_points`.
+        `[batch, m, k]` values, in the dtype of `train_points`, or float32 if those are integers.
+
+    Raises:
+        ValueError: If `order` is not a positive integer.
+        tf.errors.InvalidArgumentError: If a shape is wrong, or `train_points` or
+            `regularization_weight` is not finite.
+
+    Example:
+        >>> points, values = [[[0.0], [1.0], [2.0]]], [[[0.0], [10.0], [0.0]]]
+        >>> between = tf_plugin.image.interpolate_spline(points, values, [[[0.5], [1.25]]], order=1)
+        >>> between.numpy().round(2).ravel().tolist()
+        [5.0, 7.5]
     """
     _check_integer("order", order, least=1)
     with tf.name_scope(name or "interpolate_spline"):
@@ -105,19 +122,45 @@ def sparse_image_warp(
     num_boundary_points: int = 0,
     name: str = "sparse_image_warp",
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Warps an image smoothly, so that each source point moves to its destination.
+    """Warps images smoothly, so that each control point moves to its destination.
+
+    `interpolate_spline` spreads the moves of the control points to every pixel, and
+    `dense_image_warp` applies the resulting flow.
 
     Args:
-        image: Numbers of rank 2, 3 or 4, laid out as for `transform`.
-        source_control_point_locations: `[batch, points, 2]`, as (row, column).
-        dest_control_point_locations: Likewise.
-        interpolation_order: See `interpolate_spline`.
-        regularization_weight: See `interpolate_spline`.
-        num_boundary_points: Pins the corners, and this many less one along each edge.
+        image: `[batch, height, width, channels]`, `[height, width, channels]` or
+            `[height, width]` integers or floats.
+        source_control_point_locations: `[batch, points, 2]`, as (row, column) in the input image.
+            (0, 0) is the centre of the top left pixel. A batch of 1 serves all images.
+        dest_control_point_locations: Where those points should be in the output, in the same
+            layout. With any boundary points, they must be distinct and not all on one line.
+        interpolation_order: The order of the spline. 2 is the thin-plate spline.
+        regularization_weight: At 0 the points reach their destinations exactly. A larger weight
+            makes the warp smoother and lets them miss.
+        num_boundary_points: How many points hold the border still: 0 for none, 1 for the four
+            corners, and n for the corners and n - 1 evenly spaced points along each edge.
         name: The name scope of the ops.
 
     Returns:
-        The warped image, and the `[batch, height, width, 2]` flow for `dense_image_warp`.
+        A pair. The first is the warped image, with the shape and dtype of `image`. The second is
+        the `[batch, height, width, 2]` flow of (dy, dx) offsets that produced it.
+
+    Raises:
+        ValueError: If `interpolation_order` is not an integer of at least 1, or
+            `num_boundary_points` is not an integer of at least 0.
+        tf.errors.InvalidArgumentError: If the control points have the wrong shape, or they or
+            `regularization_weight` are not finite.
+
+    Example:
+        Move a bright pixel one column to the right, while the corners stay in place.
+
+        >>> dot = np.zeros([5, 5], "float32")
+        >>> dot[2, 2] = 1
+        >>> warped, flow = tf_plugin.image.sparse_image_warp(
+        ...     dot, [[[2, 2]]], [[[2, 3]]], num_boundary_points=1
+        ... )
+        >>> round(float(warped[2, 3]), 3)
+        1.0
     """
     _check_integer("interpolation_order", interpolation_order, least=1)
     _check_integer("num_boundary_points", num_boundary_points, least=0)

@@ -22,28 +22,47 @@ def transform(
     *,
     round_integers: bool = False,
 ) -> tf.Tensor:
-    """Resamples images through projective transforms.
+    """Warps images by projective transforms.
 
-    Pixel centres are at integers, and (0, 0) is the top left. The output pixel in column x and
-    row y shows the input at column `(t0*x + t1*y + t2) / k` and row `(t3*x + t4*y + t5) / k`,
-    where `k = t6*x + t7*y + 1`.
+    A transform `[t0, ..., t7]` maps output coordinates to input coordinates. The output pixel in
+    column x and row y shows the input at column `(t0*x + t1*y + t2) / k` and row
+    `(t3*x + t4*y + t5) / k`, where `k = t6*x + t7*y + 1`. Pixel centres are at integers, and
+    (0, 0) is the top left pixel.
 
-    >>> transform([[10.0, 20.0, 30.0]], [1, 0, 0.5, 0, 1, 0, 0, 0], "bilinear").numpy().tolist()
-    [[15.0, 25.0, 15.0]]
+    For floating-point images, the result has exact gradients with respect to the images, the
+    transforms and the fill value.
 
     Args:
         images: `[batch, height, width, channels]`, `[height, width, channels]` or
-            `[height, width]`.
-        transforms: `[8]` or `[1, 8]` for all images, or `[batch, 8]`.
-        interpolation: "nearest", "bilinear" or "bicubic".
-        fill_mode: Beyond the edge: "constant", "nearest", "reflect", "wrap" or "mirror".
-        output_shape: `[height, width]`; by default the input's.
+            `[height, width]`. The dtype is bool, uint8, int8, uint16, int16, int32, int64,
+            float16, bfloat16, float32 or float64.
+        transforms: `[8]` or `[1, 8]` to warp all images alike, or `[batch, 8]`.
+        interpolation: "nearest", "bilinear" or "bicubic" (Catmull-Rom, which can overshoot).
+        fill_mode: What lies beyond the edge: "constant" (`fill_value`), "nearest" (the edge
+            pixel), "reflect" (a reflection that repeats the edge pixel), "mirror" (one that does
+            not) or "wrap" (the opposite side of the image).
+        output_shape: The `[height, width]` of the result. The default is that of the input.
         name: The name scope of the ops.
-        fill_value: The constant beyond the edge: a scalar, or one value for each channel.
-        round_integers: Whether integer results are rounded; by default they are truncated.
+        fill_value: The value beyond the edge for the "constant" mode: a scalar, or one value for
+            each channel. It must be within the range of the images' dtype.
+        round_integers: Whether to round integer results. By default they truncate towards zero.
 
     Returns:
-        Images of the input's rank and dtype.
+        The warped images, with the rank and dtype of `images`.
+
+    Raises:
+        TypeError: If the images' dtype is not supported.
+        ValueError: If an argument has the wrong rank, an option is unknown, or the images' dtype
+            cannot hold `fill_value`.
+        tf.errors.InvalidArgumentError: If a transform does not have 8 entries, there is neither
+            one transform nor one for each image, or `output_shape` is not from 1 to 2^24.
+
+    Example:
+        Each output pixel reads the input half a pixel to its right. The last blends with the fill.
+
+        >>> half_a_pixel = [1, 0, 0.5, 0, 1, 0, 0, 0]
+        >>> tf_plugin.image.transform([[10.0, 20.0, 30.0]], half_a_pixel, "bilinear").numpy()
+        array([[15., 25., 15.]], dtype=float32)
     """
     with tf.name_scope(name or "transform"):
         warp = Warp(images, interpolation, fill_mode, fill_value, round_integers)
@@ -66,14 +85,47 @@ def rotate(
     center: Any = None,
     round_integers: bool = False,
 ) -> tf.Tensor:
-    """Turns images counter-clockwise about their centre.
+    """Rotates images counter-clockwise.
 
-    `angles` is in radians: a scalar, or one for each image. `center` is another `[x, y]` to turn
-    about, or one for each image. `expand` enlarges the output to hold all of every turned image,
-    in the middle, so `center` then makes no difference. The rest is as for `transform`.
+    For floating-point images, the result has exact gradients with respect to the images, the
+    angles and the fill value.
 
-    >>> rotate([[1, 2], [3, 4]], 1.5708).numpy().tolist()
-    [[2, 4], [1, 3]]
+    Args:
+        images: `[batch, height, width, channels]`, `[height, width, channels]` or
+            `[height, width]`. The dtype is bool, uint8, int8, uint16, int16, int32, int64,
+            float16, bfloat16, float32 or float64.
+        angles: The angle in radians: a scalar, or `[batch]` with one for each image. An angle
+            within float32's rounding of a multiple of pi/2 gives an exact quarter turn.
+        interpolation: "nearest", "bilinear" or "bicubic" (Catmull-Rom, which can overshoot).
+        fill_mode: What lies beyond the edge: "constant" (`fill_value`), "nearest" (the edge
+            pixel), "reflect" (a reflection that repeats the edge pixel), "mirror" (one that does
+            not) or "wrap" (the opposite side of the image).
+        name: The name scope of the ops.
+        fill_value: The value beyond the edge for the "constant" mode: a scalar, or one value for
+            each channel. It must be within the range of the images' dtype.
+        expand: Whether to enlarge the output so that it holds all of every rotated image. Each
+            image is then in the middle of the output, and `center` is ignored.
+        center: The point to rotate about, as `[x, y]` or `[batch, 2]`. x is the column, y is the
+            row, and (0, 0) is the centre of the top left pixel. The default is the image's centre.
+        round_integers: Whether to round integer results. By default they truncate towards zero.
+
+    Returns:
+        The rotated images, with the rank and dtype of `images`. They keep their height and width
+        unless `expand` is true.
+
+    Raises:
+        TypeError: If the images' dtype is not supported.
+        ValueError: If an argument has the wrong rank, an option is unknown, or the images' dtype
+            cannot hold `fill_value`.
+            With `expand=True`, also if a constant angle is not finite, or if the angles are not
+            constant under XLA.
+        tf.errors.InvalidArgumentError: If there is neither one angle nor one for each image.
+
+    Example:
+        >>> tf_plugin.image.rotate([[1, 2, 3], [4, 5, 6]], np.pi / 2, expand=True).numpy()
+        array([[3, 6],
+               [2, 5],
+               [1, 4]], dtype=int32)
     """
     with tf.name_scope(name or "rotate"):
         warp = Warp(images, interpolation, fill_mode, fill_value, round_integers)
@@ -100,12 +152,41 @@ def translate(
     *,
     round_integers: bool = False,
 ) -> tf.Tensor:
-    """Moves images right by dx and down by dy.
+    """Moves images right by dx pixels and down by dy pixels.
 
-    `translations` is `[dx, dy]`, or one such pair for each image. The rest is as for `transform`.
+    For floating-point images, the result has exact gradients with respect to the images, the
+    translations and the fill value.
 
-    >>> translate([[1, 2, 3]], [1, 0]).numpy().tolist()
-    [[0, 1, 2]]
+    Args:
+        images: `[batch, height, width, channels]`, `[height, width, channels]` or
+            `[height, width]`. The dtype is bool, uint8, int8, uint16, int16, int32, int64,
+            float16, bfloat16, float32 or float64.
+        translations: `[dx, dy]` in pixels, or `[batch, 2]` with one pair for each image. They may
+            be negative or fractional.
+        interpolation: "nearest", "bilinear" or "bicubic" (Catmull-Rom, which can overshoot).
+        fill_mode: What lies beyond the edge: "constant" (`fill_value`), "nearest" (the edge
+            pixel), "reflect" (a reflection that repeats the edge pixel), "mirror" (one that does
+            not) or "wrap" (the opposite side of the image).
+        name: The name scope of the ops.
+        fill_value: The value beyond the edge for the "constant" mode: a scalar, or one value for
+            each channel. It must be within the range of the images' dtype.
+        round_integers: Whether to round integer results. By default they truncate towards zero.
+
+    Returns:
+        The moved images, with the shape and dtype of `images`.
+
+    Raises:
+        TypeError: If the images' dtype is not supported, or `translations` has the wrong rank.
+        ValueError: If `images` has the wrong rank, an option is unknown, or the images' dtype
+            cannot hold `fill_value`.
+        tf.errors.InvalidArgumentError: If a translation is not two numbers, or there is neither
+            one translation nor one for each image.
+
+    Example:
+        >>> tf_plugin.image.translate([[1, 2, 3]], [1, 0]).numpy().tolist()
+        [[0, 1, 2]]
+        >>> tf_plugin.image.translate([[1, 2, 3]], [1, 0], fill_mode="wrap").numpy().tolist()
+        [[3, 1, 2]]
     """
     with tf.name_scope(name or "translate"):
         warp = Warp(images, interpolation, fill_mode, fill_value, round_integers)
@@ -115,17 +196,70 @@ def translate(
 
 
 def translate_xy(image: Any, translate_to: Any, replace: Any) -> tf.Tensor:
-    """`translate` by `[dx, dy]` with nearest interpolation and `replace` as the fill value."""
+    """Moves an image right and down, with nearest interpolation and a constant fill.
+
+    Args:
+        image: `[height, width, channels]`, `[height, width]` or
+            `[batch, height, width, channels]`, in any dtype that `transform` takes.
+        translate_to: `[dx, dy]`, the number of pixels to move right and down, or `[batch, 2]`.
+        replace: The value of the pixels that are left empty: a scalar, or one for each channel.
+
+    Returns:
+        A tensor with the shape and dtype of `image`.
+
+    Raises:
+        ValueError: If `image` does not have rank 2, 3 or 4, or its dtype cannot hold `replace`.
+
+    Example:
+        >>> tf_plugin.image.translate_xy([[1, 2], [3, 4]], [0, 1], replace=9).numpy().tolist()
+        [[9, 9], [1, 2]]
+    """
     return translate(image, translate_to, fill_value=replace)
 
 
 def shear_x(image: Any, level: Any, replace: Any) -> tf.Tensor:
-    """Moves row y left by `level * y`, with nearest interpolation and `replace` as the fill."""
+    """Shears an image horizontally, with nearest interpolation and a constant fill.
+
+    Args:
+        image: `[height, width, channels]`, `[height, width]` or
+            `[batch, height, width, channels]`, in any dtype that `transform` takes.
+        level: The slope: a scalar, or one for each image. Row y moves left by `level * y` pixels,
+            so the top row stays in place.
+        replace: The value of the pixels that are left empty: a scalar, or one for each channel.
+
+    Returns:
+        A tensor with the shape and dtype of `image`.
+
+    Raises:
+        ValueError: If `image` does not have rank 2, 3 or 4, or its dtype cannot hold `replace`.
+
+    Example:
+        >>> tf_plugin.image.shear_x([[1, 2, 3], [4, 5, 6]], 1.0, replace=0).numpy().tolist()
+        [[1, 2, 3], [5, 6, 0]]
+    """
     return transform(image, _matrices.affine(1, _levels(level), 0, 0, 1, 0), fill_value=replace)
 
 
 def shear_y(image: Any, level: Any, replace: Any) -> tf.Tensor:
-    """Moves column x up by `level * x`, with nearest interpolation and `replace` as the fill."""
+    """Shears an image vertically, with nearest interpolation and a constant fill.
+
+    Args:
+        image: `[height, width, channels]`, `[height, width]` or
+            `[batch, height, width, channels]`, in any dtype that `transform` takes.
+        level: The slope: a scalar, or one for each image. Column x moves up by `level * x`
+            pixels, so the left column stays in place.
+        replace: The value of the pixels that are left empty: a scalar, or one for each channel.
+
+    Returns:
+        A tensor with the shape and dtype of `image`.
+
+    Raises:
+        ValueError: If `image` does not have rank 2, 3 or 4, or its dtype cannot hold `replace`.
+
+    Example:
+        >>> tf_plugin.image.shear_y([[1, 2], [3, 4]], 1.0, replace=0).numpy().tolist()
+        [[1, 4], [3, 0]]
+    """
     return transform(image, _matrices.affine(1, 0, 0, _levels(level), 1, 0), fill_value=replace)
 
 

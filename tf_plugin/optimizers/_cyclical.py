@@ -11,15 +11,27 @@ from tf_plugin import _checks
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
 class CyclicalSchedule(keras.optimizers.schedules.LearningRateSchedule):
-    """A step size that falls along half a cosine, again and again, so a chain visits many modes.
+    """A learning rate that falls along half a cosine and then restarts (Zhang et al. 2020).
 
-    Each cycle explores and then samples. As a sampler's `learning_rate`, it turns the noise off
-    while exploring, and `PosteriorSamples` keeps nothing from that phase.
+    The large steps at the start of each cycle let a sampler move to another mode of the posterior.
+    Each cycle first explores and then samples. Pass the schedule as a sampler's `learning_rate`:
+    during exploration the sampler then adds no noise, and `PosteriorSamples` keeps nothing.
 
     Args:
-        peak_learning_rate: The step size at the start of each cycle.
-        cycle_steps: How many batches a cycle lasts.
-        exploring_fraction: How much of each cycle, from its start, is spent exploring.
+        peak_learning_rate: The learning rate at the start of each cycle.
+        cycle_steps: The length of a cycle, in batches.
+        exploring_fraction: The fraction of each cycle that explores: at least 0 and less than 1.
+            The last step of a cycle always samples.
+
+    Raises:
+        ValueError: If an argument is out of range.
+
+    Example:
+        >>> schedule = tf_plugin.optimizers.CyclicalSchedule(0.1, 4, exploring_fraction=0.5)
+        >>> [round(float(schedule(step)), 3) for step in range(5)]
+        [0.1, 0.085, 0.05, 0.015, 0.1]
+        >>> [bool(schedule.is_sampling(step)) for step in range(5)]
+        [False, False, True, True, False]
     """
 
     def __init__(
@@ -34,7 +46,14 @@ class CyclicalSchedule(keras.optimizers.schedules.LearningRateSchedule):
         return tf.cast(self.peak_learning_rate * tf.cos(angle) ** 2, keras.config.floatx())
 
     def is_sampling(self, step: Any) -> tf.Tensor:
-        """Whether the step that follows `step` earlier ones is in a sampling phase."""
+        """Tells whether a step is in the sampling phase of its cycle.
+
+        Args:
+            step: The number of the step, counted from 0: an integer or an integer tensor.
+
+        Returns:
+            A bool tensor with the shape of `step`. It is false while the cycle explores.
+        """
         exploring_steps = min(
             round(self.exploring_fraction * self.cycle_steps), self.cycle_steps - 1
         )

@@ -12,10 +12,51 @@ from tf_plugin.optimizers import _graph_optimizer, _step, _update
 
 
 class PSGLDOptimizer(_graph_optimizer.GraphOptimizer):
-    """`tf_plugin.optimizers.PSGLD` as a `tf.compat.v1.train.Optimizer`, with the same steps.
+    """The pSGLD sampler as a `tf.compat.v1.train.Optimizer`, for sessions and for Keras 2.
 
-    `learning_rate` and `temperature` may be numbers, scalar tensors or callables that take no
-    arguments. `seed=None` draws one, honouring `tf.compat.v1.set_random_seed`.
+    It takes the same steps as `tf_plugin.optimizers.PSGLD`, whose docstring has the update rule.
+    In that rule V is the running mean of squared gradients, and G is `1 / (epsilon + sqrt(V))`.
+    The loss must be the mean negative log-likelihood. `tf.compat.v1.train.Saver` saves the state.
+
+    Args:
+        learning_rate: The step size: a number, a scalar tensor or a callable with no arguments.
+        data_size: How many terms the loss has over the whole data set, not over one batch. This
+            is usually the number of training examples.
+        temperature: A number, a scalar tensor or a callable with no arguments. 1 samples the
+            posterior, and 0 adds no noise and so optimises.
+        prior_stddev: The standard deviation of a zero-mean Gaussian prior on every weight, or
+            `None` for no prior.
+        rho: The decay rate of V, from 0 to 1.
+        epsilon: A small positive number that bounds G where gradients vanish.
+        freeze_after: The number of steps after which V stops changing, or `None` for never.
+            Freezing V removes the bias that a changing preconditioner causes.
+        lazy_sparse: Whether a sparse gradient updates only the rows that it holds. This is fast
+            but approximate, because the other rows get no noise and no pull from the prior.
+        seed: An integer that fixes the noise. `None` draws a seed, which
+            `tf.compat.v1.set_random_seed` makes repeatable.
+        use_locking: Passed to `tf.compat.v1.train.Optimizer`. It does not change the update.
+        name: The name of the optimizer's ops and slots.
+
+    Raises:
+        TypeError: If `learning_rate` or `temperature` is a Keras schedule. Pass
+            `lambda: schedule(global_step)` instead.
+        ValueError: If a number is out of range, such as a `data_size` that is not positive.
+
+    Example:
+        This loss makes the posterior of each element normal, with mean 3 and standard deviation 1.
+
+        >>> with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        ...     w = tf.Variable(tf.zeros([10_000]))
+        ...     sampler = tf_plugin.optimizers.v1.PSGLDOptimizer(
+        ...         0.15, data_size=1, freeze_after=1, seed=0
+        ...     )
+        ...     step = sampler.minimize(tf.reduce_sum((w - 3) ** 2 / 2))
+        ...     session.run(tf.compat.v1.global_variables_initializer())
+        ...     for _ in range(100):
+        ...         session.run(step)
+        ...     draws = session.run(w)
+        >>> print(f"{draws.mean():.1f} {draws.std():.1f}")
+        3.0 1.0
     """
 
     def __init__(

@@ -14,29 +14,54 @@ from tf_plugin.optimizers._base import Sampler
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
 class PSGLD(Sampler):
-    """Preconditioned stochastic gradient Langevin dynamics (Li et al. 2016).
+    """Preconditioned stochastic gradient Langevin dynamics (Li et al. 2016): RMSprop plus noise.
 
-    The weights do not converge: they wander over the posterior, and `PosteriorSamples` collects
-    them. The loss must be the mean negative log-likelihood. With N = `data_size` and z standard
-    normal, a step is:
+    Use it in place of an optimizer. The weights then do not converge: they wander over the
+    posterior, and `PosteriorSamples` collects them. The loss must be the mean negative
+    log-likelihood. With w a weight, N = `data_size` and z standard normal noise, a step is:
 
         g = gradient + w / (N * prior_stddev^2)
         V = g^2 on the first step, then rho*V + (1 - rho)*g^2
         G = 1 / (epsilon + sqrt(V))
         w = w - learning_rate*G*g + sqrt(2*learning_rate*temperature*G / N) * z
 
+    The preconditioner G gives each weight a step size of its own. Set `prior_stddev` if gradients
+    can be exactly zero, as with dead ReLUs, or those weights take very large random steps.
+
     Args:
-        learning_rate: A number or a Keras learning-rate schedule.
-        data_size: How many terms the loss has over the whole data set, not over one batch.
-        temperature: A number or a schedule. 1 samples the posterior and 0 optimises.
-        prior_stddev: Of a zero-mean Gaussian prior on every weight; `None` for no prior.
-        rho: The decay of V.
-        epsilon: Bounds G where gradients vanish.
-        freeze_after: V stays as it is once this many steps are done, which removes the bias
-            that a changing preconditioner causes.
-        lazy_sparse: Updates only the rows that a sparse gradient has: fast, but approximate.
-        seed: Fixes the noise. `None` draws one, honouring `keras.utils.set_random_seed`.
-        **keras_optimizer_arguments: Those of `keras.optimizers.Optimizer`.
+        learning_rate: The step size: a number or a Keras learning-rate schedule.
+        data_size: How many terms the loss has over the whole data set, not over one batch. This
+            is usually the number of training examples.
+        temperature: A number or a Keras schedule that scales the variance of the noise. 1 samples
+            the posterior, and 0 adds no noise and so optimises.
+        prior_stddev: The standard deviation of a zero-mean Gaussian prior on every weight, or
+            `None` for no prior.
+        rho: The decay rate of V, from 0 to 1.
+        epsilon: A small positive number that bounds G where gradients vanish.
+        freeze_after: The number of steps after which V stops changing, or `None` for never.
+            Freezing V removes the bias that a changing preconditioner causes.
+        lazy_sparse: Whether a sparse gradient updates only the rows that it holds. This is fast
+            but approximate, because the other rows get no noise and no pull from the prior.
+        seed: An integer that fixes the noise. `None` draws a seed, which
+            `keras.utils.set_random_seed` makes repeatable.
+        **keras_optimizer_arguments: Arguments of `keras.optimizers.Optimizer`, such as `name`.
+            Clipping, `weight_decay` and `use_ema` change the distribution, and give a warning.
+
+    Raises:
+        ValueError: If a number is out of range, such as a `data_size` that is not positive.
+        AttributeError: If you later assign to one of the sampler's own settings. Only
+            `learning_rate` can change.
+
+    Example:
+        The loss `(w - 3)^2 / 2` makes the posterior normal, with mean 3 and standard deviation 1.
+        Each element of `w` is an independent chain.
+
+        >>> w = keras.Variable(np.zeros(10_000, "float32"))
+        >>> sampler = tf_plugin.optimizers.PSGLD(0.15, data_size=1, freeze_after=1, seed=0)
+        >>> for _ in range(100):
+        ...     _ = sampler.apply([w - 3], [w])  # The gradient of the loss is w - 3.
+        >>> print(f"{w.numpy().mean():.1f} {w.numpy().std():.1f}")
+        3.0 1.0
     """
 
     _RULE = "PSGLD"
@@ -65,16 +90,13 @@ class PSGLD(Sampler):
         self.freeze_after = _checks.optional_integer("freeze_after", freeze_after, least=1)
 
     def finalize_variable_values(self, var_list: Sequence[Any]) -> None:
-        """Keras calls this as `fit` ends. It warns of weights that can no longer move.
+        """Finishes training, and warns of weights that an overflow in V has stopped for good.
+
+        Keras calls this at the end of `fit`. In a training loop of your own, call it outside
+        `tf.function` to get the same check.
 
         Args:
             var_list: The variables that were trained.
-
-        Returns:
-            Nothing.
-
-        Example:
-            At the end of a loop of your own, `sampler.finalize_variable_values(variables)`.
         """
         super().finalize_variable_values(var_list)
         if tf.executing_eagerly():
@@ -107,10 +129,43 @@ class PSGLD(Sampler):
 class SGLD(Sampler):
     """Stochastic gradient Langevin dynamics (Welling and Teh 2011): SGD plus noise.
 
+    Use it in place of an optimizer. The weights then do not converge: they wander over the
+    posterior, and `PosteriorSamples` collects them. The loss must be the mean negative
+    log-likelihood. With w a weight, N = `data_size` and z standard normal noise, a step is:
+
         g = gradient + w / (N * prior_stddev^2)
         w = w - learning_rate*g + sqrt(2*learning_rate*temperature / N) * z
 
-    The symbols and arguments are those of `PSGLD`.
+    Args:
+        learning_rate: The step size: a number or a Keras learning-rate schedule.
+        data_size: How many terms the loss has over the whole data set, not over one batch. This
+            is usually the number of training examples.
+        temperature: A number or a Keras schedule that scales the variance of the noise. 1 samples
+            the posterior, and 0 adds no noise and so optimises.
+        prior_stddev: The standard deviation of a zero-mean Gaussian prior on every weight, or
+            `None` for no prior.
+        lazy_sparse: Whether a sparse gradient updates only the rows that it holds. This is fast
+            but approximate, because the other rows get no noise and no pull from the prior.
+        seed: An integer that fixes the noise. `None` draws a seed, which
+            `keras.utils.set_random_seed` makes repeatable.
+        **keras_optimizer_arguments: Arguments of `keras.optimizers.Optimizer`, such as `name`.
+            Clipping, `weight_decay` and `use_ema` change the distribution, and give a warning.
+
+    Raises:
+        ValueError: If a number is out of range, such as a `data_size` that is not positive.
+        AttributeError: If you later assign to one of the sampler's own settings. Only
+            `learning_rate` can change.
+
+    Example:
+        The loss `(w - 3)^2 / 2` makes the posterior normal, with mean 3 and standard deviation 1.
+        Each element of `w` is an independent chain.
+
+        >>> w = keras.Variable(np.zeros(10_000, "float32"))
+        >>> sampler = tf_plugin.optimizers.SGLD(0.06, data_size=1, seed=0)
+        >>> for _ in range(100):
+        ...     _ = sampler.apply([w - 3], [w])  # The gradient of the loss is w - 3.
+        >>> print(f"{w.numpy().mean():.1f} {w.numpy().std():.1f}")
+        3.0 1.0
     """
 
     _RULE = "SGLD"
@@ -136,12 +191,44 @@ class SGLD(Sampler):
 class SGHMC(Sampler):
     """Stochastic gradient Hamiltonian Monte Carlo (Chen et al. 2014): momentum SGD plus noise.
 
+    Use it in place of an optimizer. The weights then do not converge: they wander over the
+    posterior, and `PosteriorSamples` collects them. The loss must be the mean negative
+    log-likelihood. With w a weight, N = `data_size` and z standard normal noise, a step is:
+
         g = gradient + w / (N * prior_stddev^2)
         v = momentum*v - learning_rate*g + sqrt(2*(1 - momentum)*learning_rate*temperature / N) * z
         w = w + v
 
-    `momentum` is at least 0, which gives `SGLD`, and less than 1. The other symbols and arguments
-    are those of `PSGLD`.
+    Args:
+        learning_rate: The step size: a number or a Keras learning-rate schedule.
+        data_size: How many terms the loss has over the whole data set, not over one batch. This
+            is usually the number of training examples.
+        momentum: The fraction of the velocity v that each step keeps. It is at least 0, which
+            gives `SGLD`, and less than 1.
+        temperature: A number or a Keras schedule that scales the variance of the noise. 1 samples
+            the posterior, and 0 adds no noise and so optimises.
+        prior_stddev: The standard deviation of a zero-mean Gaussian prior on every weight, or
+            `None` for no prior.
+        seed: An integer that fixes the noise. `None` draws a seed, which
+            `keras.utils.set_random_seed` makes repeatable.
+        **keras_optimizer_arguments: Arguments of `keras.optimizers.Optimizer`, such as `name`.
+            Clipping, `weight_decay` and `use_ema` change the distribution, and give a warning.
+
+    Raises:
+        ValueError: If a number is out of range, such as a `data_size` that is not positive.
+        AttributeError: If you later assign to one of the sampler's own settings. Only
+            `learning_rate` can change.
+
+    Example:
+        The loss `(w - 3)^2 / 2` makes the posterior normal, with mean 3 and standard deviation 1.
+        Each element of `w` is an independent chain.
+
+        >>> w = keras.Variable(np.zeros(10_000, "float32"))
+        >>> sampler = tf_plugin.optimizers.SGHMC(0.05, data_size=1, seed=0)
+        >>> for _ in range(100):
+        ...     _ = sampler.apply([w - 3], [w])  # The gradient of the loss is w - 3.
+        >>> print(f"{w.numpy().mean():.1f} {w.numpy().std():.1f}")
+        3.0 1.0
     """
 
     _RULE = "SGHMC"

@@ -7,6 +7,14 @@ __all__ = ["PSGLDOptimizer", "export"]
 
 
 def export() -> None:
-    """Adds `PSGLDOptimizer` to `tf.compat.v1.train`. Calling it again does no harm."""
+    """Adds `PSGLDOptimizer` to `tf.compat.v1.train`, beside TensorFlow's own optimizers.
+
+    The name stays there for the rest of the process. A second call does nothing.
+
+    Example:
+        >>> tf_plugin.optimizers.v1.export()  # doctest: +SKIP
+        >>> tf.compat.v1.train.PSGLDOptimizer(0.01, data_size=1000).get_name()  # doctest: +SKIP
+        'PSGLD'
+    """
     for site in ("tf.compat.v1.train.PSGLDOptimizer", "v1_train.PSGLDOptimizer"):
         _patches.Patch(site, lambda _: PSGLDOptimizer, adds=True).apply()

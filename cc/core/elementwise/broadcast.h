@@ -14,7 +14,7 @@ class Broadcast {
  public:
   Broadcast() = default;
 
-  // `small` broadcasts to `large`, which has elements.
+  // `small` must broadcast to `large`, and `large` must not be empty.
   Broadcast(const Shape& small, const Shape& large) {
     int64_t stride = 1;
     for (size_t back = 1; back <= large.size(); ++back) {

@@ -10,9 +10,10 @@
 namespace tf_plugin {
 namespace {
 
-// A few tiles stay in L1. A backend's are larger, so that its calls cost less.
+// Tiles are small enough for a few to stay in L1. A backend gets larger tiles, to spread the cost
+// of each call.
 constexpr int64_t kTileBytes = 2048, kForeignTileBytes = 16384;
-// Steps times elements that make a task worth handing to another thread.
+// The least work, in steps times elements, that is worth handing to another thread.
 constexpr int64_t kTaskWork = 200'000;
 constexpr int64_t kMostTasks = 256, kMostPartialSums = 16;
 

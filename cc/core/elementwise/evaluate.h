@@ -16,12 +16,13 @@ namespace tf_plugin {
 struct Evaluation {
   const Region& region;
   const Plan& plan;
-  std::vector<std::shared_ptr<const ForeignFunction>> functions;  // For the region's calls.
+  // One for each call in the region.
+  std::vector<std::shared_ptr<const ForeignFunction>> functions;
   std::vector<const void*> inputs;
   std::vector<void*> outputs;
 };
 
-// Returns how a backend's function failed, or else nothing. May throw std::bad_alloc.
+// Returns an error message if a backend's function fails, or else "". May throw std::bad_alloc.
 template <class T>
 std::string Evaluate(const Evaluation& evaluation, const Workers& workers,
                      InstructionSet instruction_set);

@@ -13,9 +13,10 @@
 namespace tf_plugin {
 namespace {
 
-// Both conventions hand out integer and floating-point registers separately, each in order, keep a
-// float in the low half of a double's register, and let a function ignore further arguments. So one
-// signature reaches every function with up to eight arguments of each kind.
+// The x86-64 and AArch64 calling conventions both hand out integer and floating-point registers
+// separately, each in order. Both keep a float in the low half of a double's register, and let a
+// function ignore further arguments. So one signature can call every function with up to eight
+// arguments of each kind.
 using Word = intptr_t;
 using AnyFunction = int (*)(Word, Word, Word, Word, Word, Word, Word, Word, double, double, double,
                             double, double, double, double, double);
@@ -51,7 +52,7 @@ int Invoke(const ForeignFunction& function, const T* const* operands, T* out, in
   }
   std::unique_lock<std::mutex> lock;
   if (function.lock) lock = std::unique_lock(*function.lock);
-  // Read each time: a library may point it elsewhere after the first call.
+  // The pointer is read on each call, because a library may change it after the first.
   void* const address =
       function.indirect ? *static_cast<void**>(function.address) : function.address;
   const int status = reinterpret_cast<AnyFunction>(address)(
@@ -60,7 +61,8 @@ int Invoke(const ForeignFunction& function, const T* const* operands, T* out, in
   return function.returns_status ? status : 0;
 }
 
-// Through aligned copies. The padding repeats the last element, so it is in the function's domain.
+// Calls the function on aligned, padded copies. The padding repeats the last element, so that it is
+// in the function's domain.
 template <class T>
 int InvokeOnCopies(const ForeignFunction& function, const T* const* operands, T* out,
                    int64_t size) {

@@ -14,7 +14,7 @@ namespace tf_plugin {
 struct ForeignArgument {
   enum Kind : int64_t { kOperand, kScalarOperand, kOperandList, kOut, kLength, kInteger, kReal };
   Kind kind;
-  int64_t integer;  // Or the index of the operand.
+  int64_t integer;  // A literal, or the index of an operand.
   double real;
 };
 
@@ -22,7 +22,7 @@ struct ForeignLimits {
   int64_t length_multiple, max_length, alignment;
 };
 
-// Of each of the two kinds: integers with pointers, and floating-point numbers.
+// The limit for integers and pointers together, and separately for floating-point numbers.
 constexpr int kMostForeignArguments = 8;
 
 struct ForeignFunction {
@@ -33,10 +33,11 @@ struct ForeignFunction {
   size_t arity;
   std::vector<ForeignArgument> arguments;
   ForeignLimits limits;
-  std::shared_ptr<std::mutex> lock;  // Null if it is thread-safe.
+  std::shared_ptr<std::mutex> lock;  // Null if the backend is thread-safe.
 };
 
-// Takes any length and alignment. Returns the first status that is not zero.
+// Calls the function on arrays of any length and alignment. Returns the first status that is not
+// zero, if any.
 template <class T>
 int CallForeign(const ForeignFunction& function, const T* const* operands, T* out, int64_t size);
 

@@ -33,7 +33,7 @@ HWY_INLINE hn::Vec<D> Pow(D d, hn::Vec<D> x, hn::Vec<D> y) {
 
 constexpr bool kQuick = false, kSlow = true;
 
-// Each is a name, an arity, a speed, and an expression in the operands x, y and z.
+// Each operation has a name, an arity, a speed, and an expression in the operands x, y and z.
 #define TF_PLUGIN_OPERATIONS(X)                                                        \
   X(stop_gradient, 1, kQuick, x)                                                       \
   X(add, 2, kQuick, hn::Add(x, y))                                                     \

@@ -22,11 +22,11 @@ struct Operation {
   void (*evaluate)(const T* const* operands, T* out, int64_t size, const T* const* ahead);
 };
 
-// In the same order for float and double, and on every instruction set.
+// The operations come in the same order for float and double, and on every instruction set.
 template <class T>
 const std::vector<Operation<T>>& Operations(InstructionSet instruction_set);
 
-// An index into Operations, or -1.
+// Returns an index into Operations, or -1 for an unknown name.
 int FindOperation(std::string_view name);
 
 template <class T>

@@ -23,7 +23,7 @@ bool BroadcastInto(Shape& shape, const Shape& other) {
   return true;
 }
 
-// -1 if no memory could hold it.
+// Returns the number of elements, or -1 if no memory could hold them.
 int64_t SizeOf(const Shape& shape) {
   if (std::count(shape.begin(), shape.end(), 0) > 0) return 0;
   int64_t size = 1;
@@ -55,7 +55,7 @@ class Planner {
         }
       }
       if (SizeOf(value.shape) < 0) return "the shape " + Describe(value.shape) + " is too large";
-      // Leading ones do not move any element, so such shapes share a pass.
+      // Leading axes of size 1 move no element, so shapes that differ only in those share a pass.
       value.space = WithoutLeadingOnes(value.shape);
       value.source = i;
       const bool sums = instruction.kind == Instruction::kSumTo;
@@ -120,8 +120,8 @@ class Planner {
  private:
   struct Value {
     Shape shape;
-    Shape space;     // What the pass that computes it runs over.
-    int32_t source;  // Itself, or the earlier value that it equals.
+    Shape space;     // The shape of the pass that computes this value.
+    int32_t source;  // This value, or an earlier one that it equals.
     int round = 0;   // How many sums must end, one after another, before it can start.
     int array = -1;
     bool needed = false;
@@ -187,7 +187,8 @@ class Planner {
         step = {Step::kAccumulate, step.operands[0], values_[i].array,
                 Broadcast(values_[i].shape, space)};
       } else {
-        // Before any operand's slot is freed: a backend need not work in place.
+        // The result gets its slot before any operand's is freed, because a backend need not work
+        // in place.
         places[i] = step.place = values_[i].array < 0 ? new_slot() : Place{false, values_[i].array};
         step.instruction = i;
       }
@@ -196,7 +197,7 @@ class Planner {
         const int32_t operand = Operand(i, k);
         if (last_reader[operand] != i || !places[operand].in_slot) continue;
         free_slots.push_back(places[operand].index);
-        last_reader[operand] = kToTheEnd;  // Only once, if it is an operand twice.
+        last_reader[operand] = kToTheEnd;  // Do not free a repeated operand twice.
       }
     }
     for (const auto& [i, array] : work.stores) {

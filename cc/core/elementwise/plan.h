@@ -16,7 +16,7 @@ namespace tf_plugin {
 struct Array {
   enum Kind { kInput, kOutput, kConstant, kTemporary };
   Kind kind;
-  int index;  // Of the input, the output or the instruction.
+  int index;  // Which input, output or instruction this is.
   int64_t size;
   bool is_bool;
 };
@@ -57,8 +57,8 @@ struct Plan {
   std::vector<Pass> passes;
 };
 
-// Returns what is wrong with the shapes, or else nothing. Each vector has an entry for each input
-// or output of the region.
+// Returns an error message if the shapes do not fit, or else "". Each vector has an entry for each
+// input or output of the region.
 std::string MakePlan(const Region& region, const std::vector<Shape>& input_shapes,
                      const std::vector<bool>& bool_inputs, const std::vector<bool>& bool_outputs,
                      Plan& plan);

@@ -13,7 +13,7 @@ constexpr int kRegionVersion = 1;
 constexpr int kMostInstructions = 1 << 20;
 constexpr int kMostOperands = 8;
 
-// Its value has the shape that its operands broadcast to, except for kSumTo.
+// An instruction's value has the shape that its operands broadcast to, except for kSumTo.
 struct Instruction {
   enum Kind {
     kInput,
@@ -24,11 +24,11 @@ struct Instruction {
     kSumTo,          // The first operand, summed down to the shape of the second.
   };
   Kind kind;
-  int index = 0;  // Of the input, the operation or the call.
+  int index = 0;  // Which input, operation or call this is.
   double constant = 0;
   std::vector<int32_t> operands;  // Earlier instructions.
 
-  // How many of them are read.
+  // The number of operands whose values are read, and not only their shapes.
   size_t value_operands() const {
     return kind == kBroadcastLike || kind == kSumTo ? 1 : operands.size();
   }
@@ -45,7 +45,7 @@ struct Region {
   int inputs = 0;
 };
 
-// Returns what is wrong, or else nothing.
+// Returns an error message if the text is invalid, or else "".
 std::string DecodeRegion(std::string_view text, Region& region);
 
 }  // namespace tf_plugin

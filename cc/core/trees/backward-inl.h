@@ -53,8 +53,9 @@ class BackwardPass {
   }
 
  private:
-  // Kept for each node: the gradients of the h and c that cross its link, then for child-sum of
-  // that link's forget gate; the gradients of its own gates; for child-sum, its children's sum.
+  // Each node keeps the gradients of the h and c that cross its link, and of its own gates. A
+  // child-sum node also keeps the gradient of that link's forget gate, after h and c, and last the
+  // gradient of the sum of its children.
   int64_t kept_per_link() const { return (wiring_.has_slots() ? 2 : 3) * n_; }
   T* LinkH(int32_t link) const { return kept_.data() + offsets_[link]; }
   T* LinkC(int32_t link) const { return LinkH(link) + n_; }
@@ -103,7 +104,7 @@ class BackwardPass {
     }
   }
 
-  // The gradient of a sum has gone to the first child only.
+  // Copies the gradient of a sum from the first child, which alone received it, to its siblings.
   void ShareAmongChildren(Nodes block) const {
     for (const int32_t node : block) {
       const Nodes children = lstm_.forest->children(node);
@@ -201,7 +202,7 @@ class BackwardPass {
         strips.push_back({&product, begin, std::min(begin + kStripWidth, term.columns)});
       }
     }
-    // The largest first, so that the threads finish together.
+    // The largest strips go first, so that the threads finish together.
     std::sort(strips.begin(), strips.end(),
               [](const Strip& a, const Strip& b) { return a.cost() > b.cost(); });
     const int64_t count = strips.size();

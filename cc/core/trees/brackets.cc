@@ -207,7 +207,7 @@ class Parser {
     return true;
   }
 
-  // OCaml's escapes. A backslash that starts none of them stands for itself.
+  // Reads a quoted atom with OCaml's escapes. A backslash that starts no escape stands for itself.
   bool Unquote(std::string& atom) {
     for (const size_t start = at_++; !At("\"");) {
       if (at_ == text_.size()) return RanOut(start, "this quote is never closed");
@@ -290,7 +290,8 @@ class Parser {
   SymbolTable table_;
   std::vector<Open> open_;
   size_t at_ = 0, tree_start_ = 0;
-  bool labelled_ = false;  // Of the innermost open node, until it has a child.
+  // Whether the innermost open node has a label. Valid until that node has a child.
+  bool labelled_ = false;
 };
 
 }  // namespace

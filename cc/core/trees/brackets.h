@@ -14,7 +14,7 @@ enum class Dialect { kPennTreebank, kSExpression, kTreeSitter };
 
 struct Symbol {
   std::string text;
-  size_t offset;  // Where it first appears.
+  size_t offset;  // Where the symbol first appears in the text.
 };
 
 struct ParsedTrees {
@@ -23,7 +23,7 @@ struct ParsedTrees {
   std::vector<int64_t> sizes;
   std::vector<Symbol> symbols;  // The first is empty.
   size_t consumed = 0;          // Bytes up to the end of the last whole tree.
-  std::string error;            // If there is one, only `error_offset` means anything.
+  std::string error;            // If set, only `error_offset` is meaningful.
   size_t error_offset = 0;
 };
 

@@ -27,7 +27,7 @@ struct Nodes {
 class Forest {
  public:
   // `parents` has `rows` rows of `width`, each numbered from zero; a flat batch is one row. An
-  // `arity` of zero allows any number of children. Returns what is wrong, or else nothing.
+  // `arity` of zero allows any number of children. Returns an error message, or "" if all is well.
   std::string Build(const int32_t* parents, int64_t rows, int64_t width, bool padded,
                     int64_t arity);
 
@@ -37,7 +37,8 @@ class Forest {
     return {children_.data() + first_child_[node], first_child_[node + 1] - first_child_[node]};
   }
 
-  // For each node, or -1 for padding: its height or depth, its root, its place among siblings.
+  // These give each node's height or depth, its root, and its position among its siblings. Padding
+  // gets -1.
   std::vector<int32_t> Levels(Direction direction) const;
   std::vector<int32_t> Roots() const;
   std::vector<int32_t> Positions() const;

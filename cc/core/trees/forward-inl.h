@@ -78,7 +78,8 @@ class ForwardPass {
     }
   }
 
-  // Short loops, so that the processor overlaps their long chains of dependent operations.
+  // The loops are kept short, so that the processor can overlap their long chains of dependent
+  // operations.
   void Activate(const int32_t node, const T* row) const {
     const hn::ScalableTag<T> d;
     const int64_t n = n_;

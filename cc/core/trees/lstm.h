@@ -16,7 +16,7 @@ enum class Cell { kChildSum, kNary, kTopDown };
 // Gates lie in the order input, output, update, forget. All matrices are row-major.
 template <class T>
 struct TreeLstm {
-  const Forest* forest;  // With no more than `arity` children to a node, for kNary.
+  const Forest* forest;  // For kNary, no node may have more than `arity` children.
   Cell cell;
   int64_t features, units;
   int64_t arity;  // 1 unless the cell is kNary.
@@ -27,7 +27,8 @@ struct TreeLstm {
   const T* bias;              // [4 units]
 };
 
-// Zero for padding. The forget gate of the link between a node and its parent is in the node's row.
+// The results of the forward pass, which are zero for padding. The forget gate of the link between
+// a node and its parent is in the node's row.
 template <class T>
 struct TreeLstmStates {
   T* h;      // [nodes, units]

@@ -18,7 +18,8 @@ HWY_BEFORE_NAMESPACE();
 namespace tf_plugin::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
-// One matrix for each term. Those that are not `wanted` stay empty.
+// Packs the weights of each term into a matrix. The matrices of terms that are not `wanted` stay
+// empty.
 template <class T, class Wanted>
 std::vector<PackedMatrix<T>> PackTerms(const TreeLstm<T>& lstm, const Wiring<T>& wiring,
                                        bool transposed, const Workers& workers,

@@ -12,7 +12,7 @@ constexpr int64_t kGroupNodes = 2000;
 // Fewer rows than this are not worth waking a thread for.
 constexpr int64_t kShareNodes = 16;
 
-// The group of each node, or nothing if whole trees cannot be shared out evenly.
+// Returns each node's group, or an empty vector if whole trees cannot be shared out evenly.
 std::vector<int32_t> GroupTrees(const Forest& forest, int64_t nodes, int threads) {
   std::vector<int32_t> groups = forest.Roots(), of_root(forest.size());
   for (const int32_t root : groups) {

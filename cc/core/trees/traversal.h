@@ -11,7 +11,7 @@
 
 namespace tf_plugin {
 
-// So many rows of a layer stay in L2 while the weights stream past.
+// A block of this many nodes stays in the L2 cache while the weights stream past.
 constexpr int64_t kBlockNodes = 96;
 
 // Takes up to kBlockNodes nodes of one level.

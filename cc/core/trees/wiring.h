@@ -49,7 +49,7 @@ class Wiring {
   bool up() const { return lstm_.cell != Cell::kTopDown; }
   Direction direction() const { return up() ? Direction::kUp : Direction::kDown; }
 
-  // The result may point to `node`.
+  // The result may point to `node`, so `node` must outlive it.
   Nodes Incoming(const int32_t& node) const { return Links(node, up()); }
   Nodes Outgoing(const int32_t& node) const { return Links(node, !up()); }
   int32_t Sender(int32_t link) const { return up() ? link : lstm_.forest->parent(link); }

@@ -11,11 +11,11 @@ namespace tf_plugin {
 namespace {
 
 struct Registry {
-  // By pattern, and whether it is for float64.
+  // Functions are keyed by their pattern, and by whether they are for float64.
   using Functions = std::map<std::pair<std::string, bool>, std::shared_ptr<const ForeignFunction>>;
   std::mutex mutex;
   std::map<std::string, Functions> backends;
-  // By library: two tables may bind the same one.
+  // There is one lock for each library, because two backends may bind the same library.
   std::map<const void*, std::shared_ptr<std::mutex>> locks;
 };
 
@@ -45,7 +45,7 @@ absl::StatusOr<std::shared_ptr<const ForeignFunction>> FindFunction(const Region
   return function->second;
 }
 
-// Mirrored, and checked beforehand, in tf_plugin/_regions/c_functions.py.
+// tf_plugin/_regions/c_functions.py mirrors this structure. Python checks its contents beforehand.
 struct FunctionRecord {
   const char *pattern, *symbol;
   void* address;

@@ -83,7 +83,7 @@ def _show(active: Interceptor, op: Op) -> list[tf.Tensor]:
 
 
 def _fast_path(active: Interceptor, stock: Function, context: Any, op_type: str, *rest: Any) -> Any:
-    # It records the gradient in C, and reads variables there too.
+    # The fast path records gradients and reads variables in C, where no hook would see them.
     if active.wants(op_type) or active.has_rule("ReadVariableOp"):
         raise _compat.eager_core._FallbackException
     return stock(context, op_type, *rest)
@@ -136,7 +136,7 @@ def _around_stop_gradient(active: Interceptor, stock: Function) -> Any:
 
 
 def _unseen(_: Interceptor, stock: Function, *arguments: Any, **keywords: Any) -> Any:
-    """For backward passes and vectorising, whose ops are not the user's."""
+    """Hides the ops of backward passes and of vectorising, which are not the user's own."""
     with interceptor.suspended():
         return stock(*arguments, **keywords)
 
@@ -155,7 +155,8 @@ def _custom_gradient(active: Interceptor, stock: Function, f: Function, *rest: A
     def forward(*arguments: Any, **keywords: Any) -> Any:
         before = active.tally()
         result, gradient = f(*arguments, **keywords)
-        if not recomputes:  # Its own gradient stands, so a rule for an op inside did not match.
+        # The custom gradient wins, so take back the matches of the ops inside it.
+        if not recomputes:
             active.credit({key: -count for key, count in (active.tally() - before).items()})
             return result, gradient
 
@@ -174,7 +175,7 @@ class _Trace:
 
     key: Any
     counts: dict[Any, int]
-    credited: bool = True  # By the tracing itself, until the first call.
+    credited: bool = True  # Tracing has already counted the ops, so the first call must not.
 
 
 def _cache_key(active: Interceptor, stock: Function, *arguments: Any) -> Any:

@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 _VALUES = bool, int, float, complex, str, bytes, types.NoneType, np.generic, tf.DType
-# Either they cannot change, or a trace reads them each time it runs.
+# These compare by identity: either they cannot change, or a trace reads them on every run.
 _LIVE = tf.Tensor, tf.Variable, keras.Variable
 _LIBRARIES = {"builtins", "functools", "keras", "math", "numpy", "operator", "tensorflow"}
 _MOST_PARTS = 500
@@ -39,7 +39,10 @@ class _UnknownError(Exception):
 
 
 def key_of(function: Any) -> Hashable:
-    """Equal for functions with the same code that read the same values. If in doubt, unequal."""
+    """Returns a key that is equal for functions with the same code that read the same values.
+
+    If in doubt, the keys differ, which costs only another trace.
+    """
     if not isinstance(function, types.FunctionType | functools.partial):
         return _Same(function)
     # As with `tf.function`, one object keeps the meaning that it had when it was first seen.
@@ -89,7 +92,7 @@ def _take_apart(value: Any) -> tuple[Hashable, list[Any]]:
     if isinstance(value, types.FunctionType):
         try:
             enclosed = [cell.cell_contents for cell in value.__closure__ or ()]
-        except ValueError:  # One is not assigned yet.
+        except ValueError:  # A variable of the closure is not assigned yet.
             raise _UnknownError from None
         read = [value.__globals__.get(name) for name in _globals_of(value.__code__)]
         keywords = tuple((value.__kwdefaults__ or {}).items())
@@ -99,7 +102,7 @@ def _take_apart(value: Any) -> tuple[Hashable, list[Any]]:
         return "partial", [value.func, value.args, tuple(value.keywords.items())]
     if isinstance(value, tuple | frozenset):
         return type(value), list(value)
-    # A rule may write to these, so an equal one is not enough.
+    # A rule may write to a container, so it must be the same object as well as equal.
     if type(value) in (list, set, dict):
         return _Same(value), list(value.items() if isinstance(value, dict) else value)
     if type(value) is np.ndarray and not value.dtype.hasobject:

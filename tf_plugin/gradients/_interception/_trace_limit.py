@@ -30,7 +30,7 @@ class Keyed(NamedTuple):
 
 
 def make_room_in_cache(cache: Any, key: Hashable, function_name: str) -> None:
-    """`cache` is a `tf.function`'s, which is about to get a trace for this key."""
+    """Evicts old traces from a `tf.function`'s cache, which is about to get one for `key`."""
     contexts = [each for each in list(cache._dispatch_dict) if isinstance(each.context, Keyed)]
     dropped = make_room(dict.fromkeys([*(x.context.key for x in contexts), key]), function_name)
     stale = {each for each in contexts if each.context.key == dropped}

@@ -19,25 +19,41 @@ def to_arviz(
     *,
     batch_size: int | None = None,
 ) -> Any:
-    """Chains of one architecture, as `arviz.rhat`, `arviz.ess` and `arviz.plot_trace` take them.
+    """Converts chains of samples to ArviZ's format, for diagnostics such as `arviz.rhat`.
 
-    The posterior group holds the trainable weights, named as in the first chain's model with "."
-    for "/". Given `x`, it holds the model's outputs on `x` instead, which suits neural networks:
-    chains can agree on those while their weights differ by symmetry.
+    By default the result holds the trainable weights. They are named as in the first chain's
+    model, with "." in place of "/". Given `x`, it holds the model's outputs on `x` instead. Prefer
+    outputs for a neural network: its chains can agree on them while the weights differ by symmetry.
 
-    A chain that went non-finite is left out, and longer chains lose their earliest samples, each
-    with a warning. Chains that are identical, or share a seed, get a warning too.
+    A chain whose weights became NaN or infinite is left out, with a warning. Chains of unequal
+    length are cut to their latest samples, also with a warning. Chains that are identical or share
+    a seed get a warning too, because they make the diagnostics look better than they are.
 
     Args:
-        chains: The samples of one chain, or of several.
-        x: Inputs for the model, as `PosteriorSamples.predict` takes them. They are read once.
-        batch_size: As for `PosteriorSamples.predict`.
+        chains: One `PosteriorSamples`, or a list of them from models of one architecture.
+        x: Optional inputs for the model: anything that `model.predict` takes, or an iterator of
+            batches. They are read once, and all held in memory.
+        batch_size: The number of examples in a batch, if `x` is arrays. `None` chooses from 32
+            to 65,536 to suit the model.
 
     Returns:
-        ArviZ's data, with the dimensions `chain` and `draw`.
+        What `arviz.from_dict` returns. Each variable in its `posterior` group has the dimensions
+        `chain` and `draw`, followed by those of the weight or output.
+
+    Raises:
+        ImportError: If ArviZ is not installed.
+        TypeError: If a chain is not a `PosteriorSamples`.
+        ValueError: If a chain has no samples, no chain stayed finite, or their shapes differ.
 
     Example:
-        arviz.rhat(to_arviz([first, second], x[:10]))
+        >>> x = np.ones([8, 1], "float32")
+        >>> model = keras.Sequential([keras.Input([1]), keras.layers.Dense(1)])
+        >>> model.compile(tf_plugin.optimizers.SGLD(0.1, data_size=8), "mse")
+        >>> samples = tf_plugin.optimizers.PosteriorSamples(burn_in=0, thin=2)
+        >>> _ = model.fit(x, x, batch_size=1, callbacks=[samples], verbose=0)
+        >>> data = tf_plugin.optimizers.to_arviz([samples], x[:3])
+        >>> data.posterior["output"].shape  # Chains, draws, examples and units.
+        (1, 4, 3, 1)
     """
     try:
         import arviz

@@ -20,22 +20,38 @@ from tf_plugin.optimizers._samples._store import Array
 
 
 class PosteriorSamples(keras.callbacks.Callback):
-    """Keeps the model's weights after optimizer steps `burn_in + thin`, `burn_in + 2*thin`, ...
+    """A Keras callback that keeps a sampler's weights during `fit`, and predicts with them.
 
-    Steps are the optimizer's own count, so they carry on across calls of `fit`. A sample holds
-    non-trainable weights too. `len(samples)` tells how many are kept.
+    It keeps a sample after optimizer steps `burn_in + thin`, `burn_in + 2*thin` and so on. Steps
+    are the optimizer's own count, so they carry on across calls of `fit`. A sample holds all of
+    the model's weights, including non-trainable ones. `len(samples)` is the number kept.
+
+    One callback or directory holds one chain, which is the sequence of weights from one run of a
+    sampler. A restored run carries that chain on. Training any other chain raises a `ValueError`.
 
     Args:
-        burn_in: How many steps to let pass first.
-        thin: How many steps lie between samples.
-        max_samples: Keeps only this many of the latest; `None` keeps all.
-        directory: Keeps the samples there instead of in memory. A restored run carries on the
-            chain that it holds, and any other chain is refused.
+        burn_in: The number of steps (batches, not epochs) to discard at the start.
+        thin: The number of steps from one sample to the next.
+        max_samples: How many of the latest samples to keep. `None` keeps all.
+        directory: A local directory in which to keep the samples. `None` keeps them in memory.
+
+    Raises:
+        ValueError: If `burn_in` is negative, `thin` or `max_samples` is less than 1, or
+            `directory` is a URL.
+        NotADirectoryError: If `directory` is a file.
 
     Example:
-        samples = PosteriorSamples(burn_in=300, thin=10)
-        model.fit(x, y, epochs=50, callbacks=[samples])
-        mean, stddev = samples.predict(x)
+        >>> x = np.linspace(-1, 1, 200, dtype="float32")[:, None]
+        >>> model = keras.Sequential([keras.Input([1]), keras.layers.Dense(1)])
+        >>> model.compile(tf_plugin.optimizers.SGLD(0.2, data_size=len(x)), "mse")
+        >>> samples = tf_plugin.optimizers.PosteriorSamples(30, thin=5, directory="chain")
+        >>> _ = model.fit(x, 2 * x, batch_size=20, epochs=5, callbacks=[samples], verbose=0)
+        >>> samples.steps
+        [35, 40, 45, 50]
+        >>> stored = tf_plugin.optimizers.PosteriorSamples.load("chain", model)
+        >>> mean, stddev = stored.predict(np.float32([[1.0]]))
+        >>> round(mean.item())
+        2
     """
 
     def __init__(
@@ -61,17 +77,19 @@ class PosteriorSamples(keras.callbacks.Callback):
 
     @classmethod
     def load(cls, directory: str | os.PathLike[str], model: keras.Model) -> "PosteriorSamples":
-        """Opens stored samples.
+        """Opens the samples that an earlier run stored in a directory.
 
         Args:
-            directory: Where a run kept them.
-            model: A built model with weights of the same shapes. Their values do not matter.
+            directory: The `directory` of that run.
+            model: A built model whose weights have the same shapes and dtypes as the stored ones.
+                Its current values do not matter.
 
         Returns:
-            The samples, ready to predict with `model`.
+            A `PosteriorSamples` that is ready to predict with `model`.
 
-        Example:
-            mean, stddev = PosteriorSamples.load("chain-0", model).predict(x)
+        Raises:
+            FileNotFoundError: If no run has used the directory.
+            ValueError: If the model's weights do not match, or `posterior.json` cannot be read.
         """
         manifest = _store.DirectoryStore(_local_path(directory)).manifest
         if manifest is None:
@@ -100,7 +118,17 @@ class PosteriorSamples(keras.callbacks.Callback):
         return self._store.manifest.non_finite_step if self._store.manifest else None
 
     def get_weights(self, index: int) -> list[Array]:
-        """One sample, as `model.set_weights` takes it."""
+        """Reads the weights of one sample.
+
+        Args:
+            index: The sample's position, from 0 for the oldest. -1 is the latest.
+
+        Returns:
+            A list of new NumPy arrays, which `model.set_weights` takes.
+
+        Raises:
+            IndexError: If there is no such sample.
+        """
         with self._store.reading() as steps:
             if not -len(steps) <= index < len(steps):
                 raise IndexError(
@@ -109,7 +137,14 @@ class PosteriorSamples(keras.callbacks.Callback):
             return [np.array(weight) for weight in self._store.read(steps[index])]
 
     def set_model(self, model: keras.Model) -> None:
-        """Keras calls this with the model that it is about to train."""
+        """Sets the model whose weights are kept. Keras calls this before it trains.
+
+        Args:
+            model: A Keras 3 model.
+
+        Raises:
+            TypeError: If the model is from `tf_keras`, which is Keras 2.
+        """
         if any(base.__module__.startswith("tf_keras.") for base in type(model).__mro__):
             raise TypeError(
                 "`PosteriorSamples` needs a Keras 3 model, and this one is of `tf_keras`, which is "
@@ -157,7 +192,17 @@ class PosteriorSamples(keras.callbacks.Callback):
             )
 
     def observe(self, model: keras.Model, optimizer: Any) -> None:
-        """For a training loop of your own: call it after each step, outside `tf.function`."""
+        """Keeps a sample if one is due, in a training loop of your own.
+
+        Call it after each step, outside `tf.function`.
+
+        Args:
+            model: The model that is being trained.
+            optimizer: The sampler that has just taken the step.
+
+        Raises:
+            ValueError: If the samples so far belong to another chain.
+        """
         self.set_model(model)
         optimizer = _chain.unscaled(optimizer)
         step = int(optimizer.iterations.numpy())
@@ -166,20 +211,22 @@ class PosteriorSamples(keras.callbacks.Callback):
         self._observe(optimizer, suspect=False)
 
     def predict(self, x: Any, *, batch_size: int | None = None) -> Prediction:
-        """The mean and standard deviation of the model's output on `x` over the samples.
+        """Runs the model with every sample, and gives the mean and standard deviation of its output.
 
-        It reads `x` once and never changes the model's weights, so threads may call it at once.
-        For a classifier, the model should output probabilities.
+        It reads `x` once. It never changes the model's weights, so several threads may call it at
+        once. A classifier should output probabilities, because the mean of logits is not the
+        posterior's prediction.
 
         Args:
-            x: Anything that `model.predict` takes, or an iterator of batches.
-            batch_size: For arrays. `None` chooses one that suits the model.
+            x: The inputs: anything that `model.predict` takes, or an iterator of batches.
+            batch_size: The number of examples in a batch, if `x` is arrays. `None` chooses from 32
+                to 65,536 to suit the model.
 
         Returns:
-            A `mean` and a `stddev`, each in the structure of the model's output.
+            A `Prediction`, whose `mean` and `stddev` are shaped like the model's output.
 
-        Example:
-            mean, stddev = samples.predict(x)
+        Raises:
+            ValueError: If no sample has been kept, or `x` is empty or repeats for ever.
         """
         with contextlib.closing(self._outputs(x, batch_size)) as chunks:
             return _predictive.prediction(chunks)
@@ -187,20 +234,23 @@ class PosteriorSamples(keras.callbacks.Callback):
     def uncertainty(
         self, x: Any, *, from_logits: bool = False, batch_size: int | None = None
     ) -> Uncertainty:
-        """A classifier's mean probabilities on `x`, with its total, model and data uncertainty.
+        """Averages a classifier's probabilities over the samples, and measures their uncertainty.
 
-        The last axis of each output holds exclusive classes, or one probability of "yes".
+        The last axis of every output must hold mutually exclusive classes, as from a softmax, or
+        one probability, as from a single sigmoid.
 
         Args:
-            x: As for `predict`.
-            from_logits: Whether the outputs are logits, and not probabilities.
-            batch_size: As for `predict`.
+            x: The inputs: anything that `model.predict` takes, or an iterator of batches.
+            from_logits: Whether the model outputs logits instead of probabilities.
+            batch_size: The number of examples in a batch, if `x` is arrays. `None` chooses from 32
+                to 65,536 to suit the model.
 
         Returns:
-            The probabilities and entropies, each in the structure of the model's output.
+            An `Uncertainty` with the mean `probabilities`, their `total` entropy in nats, and its
+            `model` and `data` parts. Each has the structure of the model's output.
 
-        Example:
-            disagreement = samples.uncertainty(x).model
+        Raises:
+            ValueError: If no sample has been kept, or an output does not match `from_logits`.
         """
         with contextlib.closing(self._outputs(x, batch_size)) as chunks:
             return _predictive.uncertainty(chunks, self.model, from_logits)
@@ -208,19 +258,22 @@ class PosteriorSamples(keras.callbacks.Callback):
     def uncertainty_of(
         self, output: Any, x: Any, *, from_logits: bool = False, batch_size: int | None = None
     ) -> Uncertainty:
-        """As `uncertainty`, for one of a model's several outputs.
+        """Computes `uncertainty` for one output of a model that has several.
 
         Args:
-            output: Its key or index, a tuple of those if outputs nest, or its layer's name.
-            x: As for `predict`.
-            from_logits: Whether that output is logits, and not probabilities.
-            batch_size: As for `predict`.
+            output: The output's dict key, its list index or the name of its layer. For nested
+                outputs, give a tuple of keys and indices.
+            x: The inputs: anything that `model.predict` takes, or an iterator of batches.
+            from_logits: Whether that output is logits instead of probabilities.
+            batch_size: The number of examples in a batch, if `x` is arrays. `None` chooses from 32
+                to 65,536 to suit the model.
 
         Returns:
-            The probabilities and entropies of that output.
+            An `Uncertainty` with the mean probabilities and the entropies of that output.
 
-        Example:
-            disagreement = samples.uncertainty_of("species", x).model
+        Raises:
+            ValueError: If no sample has been kept, the model has no such output, or the output
+                does not match `from_logits`.
         """
         with contextlib.closing(self._outputs(x, batch_size)) as chunks:
             return _predictive.uncertainty(chunks, self.model, from_logits, output)

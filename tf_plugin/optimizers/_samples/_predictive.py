@@ -16,14 +16,57 @@ _BLOCK, _GROUP = 2**13, 8
 
 
 class Prediction(NamedTuple):
-    """Statistics over the samples. Each is an array, or a structure of them like the output's."""
+    """The result of `PosteriorSamples.predict`: statistics of a model's output over the samples.
+
+    Each field is a NumPy array with the shape of the output. If the model has several outputs,
+    each field is a list or dict of arrays, in the structure of those outputs.
+
+    Attributes:
+        mean: The mean of the output.
+        stddev: The standard deviation of the output. It measures how much the samples disagree,
+            and does not include the noise in the data.
+
+    Example:
+        A line that is fitted near 0 is less certain far from 0.
+
+        >>> x = np.linspace(-1, 1, 20, dtype="float32")[:, None]
+        >>> model = keras.Sequential([keras.Input([1]), keras.layers.Dense(1)])
+        >>> model.compile(tf_plugin.optimizers.SGLD(0.2, data_size=20), "mse")
+        >>> samples = tf_plugin.optimizers.PosteriorSamples(burn_in=20, thin=2)
+        >>> _ = model.fit(x, 2 * x, batch_size=4, epochs=10, callbacks=[samples], verbose=0)
+        >>> near, far = samples.predict(np.float32([[0], [50]])).stddev[:, 0]
+        >>> bool(far > 10 * near)
+        True
+    """
 
     mean: Any
     stddev: Any
 
 
 class Uncertainty(NamedTuple):
-    """A classifier's prediction, and its entropies in nats, which lack the axis of classes."""
+    """The result of `PosteriorSamples.uncertainty`: a classifier's prediction and its entropies.
+
+    Each field is a NumPy array, or a structure of arrays if the model has several outputs. The
+    three entropies are in nats, and have the shape of `probabilities` without its last axis.
+
+    Attributes:
+        probabilities: The class probabilities, averaged over the samples.
+        total: The entropy of `probabilities`.
+        model: `total - data`, the mutual information. It measures how much the samples disagree.
+        data: The mean of each sample's own entropy. More training data would not remove this part.
+
+    Example:
+        The same input has both labels, so the prediction is a coin toss, with entropy log(2).
+
+        >>> x, y = np.zeros([20, 1], "float32"), np.float32([0, 1] * 10)
+        >>> model = keras.Sequential([keras.Input([1]), keras.layers.Dense(1, "sigmoid")])
+        >>> model.compile(tf_plugin.optimizers.SGLD(0.5, data_size=20), "binary_crossentropy")
+        >>> samples = tf_plugin.optimizers.PosteriorSamples(burn_in=0, thin=2)
+        >>> _ = model.fit(x, y, batch_size=2, epochs=5, shuffle=False, callbacks=[samples], verbose=0)
+        >>> result = samples.uncertainty(x[:1])
+        >>> print(f"{result.total[0]:.1f}", result.data[0] > result.model[0])
+        0.7 True
+    """
 
     probabilities: Any  # The mean over the samples.
     total: Any  # The entropy of that mean.

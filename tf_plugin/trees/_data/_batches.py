@@ -8,7 +8,7 @@ from tf_plugin.trees._data._forest import Array, Forest, concatenate
 
 
 def _pack(sizes: list[int], max_trees: int | None, max_nodes: int, padded: bool) -> list[int]:
-    """Where each batch after the first starts. A tree above the budget has a batch to itself."""
+    """Returns where each batch after the first starts. An oversized tree gets its own batch."""
     starts, count, total, widest = [], 0, 0, 0
     for index, size in enumerate(sizes):
         nodes = (count + 1) * max(widest, size) if padded else total + size
@@ -55,7 +55,7 @@ class Batcher:
 
 
 def windows(parts: Iterable[Forest], nodes: int) -> Iterator[Forest]:
-    """Joins parts until they have that many nodes."""
+    """Joins consecutive forests into windows. All but the last have at least `nodes` nodes."""
     held, count = [], 0
     for part in filter(None, parts):
         held.append(part)

@@ -55,14 +55,14 @@ def _of_stream(
             forest = left + window
             assemble, (*batches, last) = layout.assembler(forest), batcher(forest).epoch()
             yield from ((assemble, batch) for batch in batches)
-            left = forest[last]  # It may not be full.
+            left = forest[last]  # The last batch may not be full, so it joins the next window.
         yield layout.assembler(left), np.arange(len(left))
 
     return _Epochs(epoch, signature, None)
 
 
 def _pipeline(epochs: _Epochs, context: tf.distribute.InputContext) -> tf.data.Dataset:
-    """One worker's part: for each batch, a share for each of its replicas."""
+    """Builds one worker's dataset, which yields a share of each batch for each of its replicas."""
     replicas = context.num_replicas_in_sync
     own = np.split(np.arange(replicas), context.num_input_pipelines)[context.input_pipeline_id]
 

@@ -144,7 +144,7 @@ class Forest:
         self._own_parents, self._starts = own_parents, np.cumsum(sizes) - sizes
         self.parents = joined_parents(own_parents, sizes)
         self.sizes, self.labels, self.tokens = sizes, labels, tokens
-        # A change would not reach the trees.
+        # These are read-only, because a change to them would not reach the trees.
         self.parents.flags.writeable = self.sizes.flags.writeable = False
 
     @property
@@ -219,7 +219,7 @@ def grow(root: Any, describe: Describe) -> Tree:
 
 
 def assemble(own_parents: Array, sizes: Array, labels: Array, tokens: Array) -> Forest:
-    """From arrays that are known to be valid, with `own_parents` numbered within each tree."""
+    """Makes a forest from arrays without checking them. `own_parents` is numbered per tree."""
     forest = Forest.__new__(Forest)
     forest._set(own_parents, sizes, labels, tokens)
     return forest
@@ -249,7 +249,7 @@ def nodes_of(forest: Forest, trees: Any) -> Array:
 
 
 def children_of(tree: Tree) -> list[list[int]]:
-    """For each node; and last, so that index -1 finds it, a list of the root."""
+    """Lists each node's children. An extra last list holds the root, so index -1 finds it."""
     children: list[list[int]] = [[] for _ in range(len(tree) + 1)]
     for node, parent in enumerate(tree.parents.tolist()):
         children[parent].append(node)

@@ -12,7 +12,7 @@ from tf_plugin.trees._data import _forest
 from tf_plugin.trees._data._forest import NO_PARENT, PADDING, Array, Forest
 
 Field = str | Array | Callable[[Forest], Any]
-# From the indices of trees to their batch.
+# A function that makes a batch from the indices of its trees.
 Assemble = Callable[[Array], Any]
 
 
@@ -84,7 +84,7 @@ class Layout:
 
 
 def signature_of(assemble: Assemble) -> Any:
-    """Batches of no tree and of one differ in just the axes that vary."""
+    """Finds a batch's specs. The axes that vary are those where batches of 0 and 1 trees differ."""
     first, second = assemble(np.zeros(0, int)), assemble(np.zeros(1, int))
 
     def spec(empty: Array, filled: Array) -> tf.TensorSpec:

@@ -37,7 +37,7 @@ def read(source: Source, format: str) -> Iterator[Forest]:
         if not piece:
             return
         rest = data[used:].decode()
-        # From the end, which is near, so that the lines are not counted twice.
+        # The position is counted back from the end, so that lines are not counted twice.
         done = len(pending) - len(rest)
         last_break = pending.rfind("\n", 0, done)
         column = place.column + done if last_break < 0 else done - last_break
@@ -75,7 +75,7 @@ def _open_list(tree: Tree, node: int, children: list[int]) -> str:
         raise ValueError("an atom can have no label or children")
     if token:
         return _atom(token)
-    # Or the first atom would be read as the label.
+    # An empty label is written out if the first child would otherwise be read as the label.
     return f"({_atom(label)}" if label or (children and tree.tokens[children[0]]) else "("
 
 

@@ -1,4 +1,4 @@
-"""From an open file, however it was saved, to a `Source`."""
+"""Turns an open file into a `Source`, whatever its compression and encoding."""
 
 import codecs
 import gzip
@@ -65,5 +65,5 @@ def of_binary_file(name: str, file: IO[bytes], encoding: str | None) -> Source:
 
 def of_text_file(name: str, file: IO[str]) -> Source:
     encoding = getattr(file, "encoding", None) or "plain"
-    # By lines, since a larger read that fails to decode loses the lines before the fault.
+    # The file is read by lines, because a larger read that fails loses the lines before the fault.
     return _source.of_strings(name, _located(iter(file.readline, ""), encoding), encoding)

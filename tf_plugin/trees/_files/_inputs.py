@@ -42,7 +42,7 @@ class Input:
 
     @contextlib.contextmanager
     def open(self) -> Iterator[Source]:
-        """A file that came open is read from where it stands, and is left open."""
+        """Opens the input. A file that is already open is read from its position, and left open."""
         self.check_readable()
         self._opened = True
         if isinstance(self._file, Path):
@@ -73,7 +73,7 @@ def _is_open_file(value: Any) -> bool:
 
 
 def inputs_of(path: Any, encoding: str | None) -> list[Input]:
-    if encoding:  # Refuses a name that `open` would, before a pipe is drained.
+    if encoding:  # Refuse an unknown encoding now, before any of a pipe has been consumed.
         encoding = io.TextIOWrapper(io.BytesIO(), encoding).encoding
     single = isinstance(path, str | bytes | os.PathLike) or not isinstance(path, Iterable)
     inputs = [

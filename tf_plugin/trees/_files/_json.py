@@ -39,7 +39,11 @@ def _text(node: Object, key: str) -> str:
 
 
 def _by_keys(keys: Keys, used: set[str], lists: set[str]) -> Describe:
-    """Notes the keys that nodes have in `used`, and in `lists` those where a leaf has words."""
+    """Returns a function that reads a node by these keys.
+
+    The function adds every key that it sees to `used`. It adds to `lists` the keys under which a
+    leaf has words, since those may be the children under another name.
+    """
     label, below, token = keys.label or "label", keys.children or "children", keys.token or "token"
 
     def describe(node: Any) -> tuple[str, str, list[Any]]:
@@ -142,7 +146,8 @@ def _grow_py150(nodes: List) -> Tree:
 def read_py150(source: Source) -> Iterator[Tree]:
     values = Values(source, unpack_lists=False)
     for nodes, event in values:
-        if isinstance(nodes, List) and nodes and nodes[-1] == 0:  # As the JavaScript corpus has.
+        # The JavaScript corpus ends each list with a 0.
+        if isinstance(nodes, List) and nodes and nodes[-1] == 0:
             nodes.pop()
         if not isinstance(nodes, List) or not nodes:
             raise values.error_at(event, "a py150 tree must be a list of one or more nodes")

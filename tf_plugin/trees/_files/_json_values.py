@@ -27,7 +27,10 @@ class List(list[Any]):
 
 
 class Values:
-    """Each outermost value and its event; with `unpack_lists`, the items of an outermost list."""
+    """Yields each outermost JSON value, with the number of the parser event that began it.
+
+    With `unpack_lists`, it yields the items of an outermost list instead of the list.
+    """
 
     def __init__(self, source: Source, unpack_lists: bool) -> None:
         self._source, self._unpack_lists = source, unpack_lists
@@ -37,7 +40,11 @@ class Values:
         self._start: Place | None = None
 
     def error_at(self, event: int, cause: str) -> ParseError:
-        """Points at event 0, or at one of the latest value, or if there is none at the end."""
+        """Makes an error that points at a parser event.
+
+        The event must be the first of the text, or belong to the latest value. If the text has no
+        such event, the error points at its end.
+        """
         return self._source.error(*((event == 0 and self._start) or self._place(event)), cause)
 
     def _place(self, event: int) -> Place:

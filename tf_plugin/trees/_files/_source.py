@@ -40,7 +40,7 @@ class ParseError(ValueError):
 
 
 class Unreadable(Exception):
-    """Holds why the text stops here. Only a `Source` knows the line and column."""
+    """Says why the text cannot be read further. A `Source` adds the line and column."""
 
 
 class Place(NamedTuple):
@@ -54,7 +54,7 @@ class Place(NamedTuple):
 
 
 class Piece(NamedTuple):
-    """Whole lines, each ending as a line feed, from the start of `line` to within `end_line`."""
+    """Whole lines with normalised endings. The text starts at `line` and ends in `end_line`."""
 
     text: str
     line: int
@@ -93,7 +93,7 @@ class Source:
             yield _piece(last, line)
 
     def preview(self, size: int) -> str:
-        """That many characters from the first that is not blank. They are still to be read."""
+        """Returns the first `size` characters after any blanks, without consuming them."""
         ahead, text = [], ""
         for piece in self.pieces:
             ahead.append(piece)
@@ -126,7 +126,7 @@ def without_nul(chunks: Iterable[str], encoding: str) -> Iterator[str]:
 
 
 def of_strings(name: str, chunks: Iterator[str], encoding: str = "plain") -> Source:
-    """For text that others have decoded, which may have a byte order mark or lone surrogates."""
+    """Makes a source of decoded text, which may have a byte order mark or lone surrogates."""
 
     def clean() -> Iterator[str]:
         for chunk in itertools.chain([next(chunks, "").removeprefix("\ufeff")], chunks):

@@ -12,7 +12,11 @@ from tf_plugin.trees._data._forest import PADDING
 def refuse(
     faults: Mapping[str, tf.Tensor], width: tf.Tensor | None, noun: str = "node"
 ) -> tf.Tensor:
-    """Whether no entry of any fault is true. Outside XLA, which cannot raise, one is an error."""
+    """Raises an error at run time if any entry of a fault is true.
+
+    XLA cannot raise errors, so this also returns a boolean tensor that is true if there is no
+    fault.
+    """
     checks: list[Any] = []
     valid = tf.constant(True)
     for cause, fault in faults.items():

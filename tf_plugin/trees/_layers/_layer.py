@@ -32,7 +32,7 @@ class JitAwareLayer(_keras.CheckedLayer):
 
 
 class TreeLayer(JitAwareLayer):
-    """Takes `x`, with a row for each node, and `parents`."""
+    """The base of the layers that take `x`, with a row for each node, and `parents`."""
 
     def __init__(self, **layer_arguments: Any) -> None:
         super().__init__(**layer_arguments)
@@ -59,7 +59,7 @@ class TreeLayer(JitAwareLayer):
         return super().__call__(x, parents, **keywords)
 
     def compute_mask(self, inputs: Any, previous_mask: Any) -> None:
-        """Never that of `x`: an embedding masks inner nodes too, since they have no token."""
+        """Drops the mask of `x`, in which an embedding masks inner nodes for having no token."""
         return None
 
 
@@ -70,7 +70,7 @@ def known_features(x_shape: tuple[int | None, ...]) -> int:
 
 
 def masked(states: tf.Tensor, parents: tf.Tensor) -> tf.Tensor:
-    """So that Keras leaves padding out of losses and metrics."""
+    """Masks the padding in `states`, so that Keras leaves it out of losses and metrics."""
     if parents.shape.rank == 2:
         _keras.set_mask(states, parents != PADDING)
     return states

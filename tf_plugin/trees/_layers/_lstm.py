@@ -40,7 +40,10 @@ def _gradient(op: Any, of_h: Any, of_c: Any, _: Any) -> list[tf.Tensor | None]:
 
 
 def _second_gradient(op: Any, *upstream: Any) -> list[tf.Tensor | None]:
-    """Through the portable form, which computes the states again. Forward mode comes this way."""
+    """Differentiates the backward op through the portable form, which recomputes the states.
+
+    Forward mode also uses this gradient.
+    """
     x, parents, *weights, _, _, _, of_h, of_c = (tf.identity(value) for value in op.inputs)
     sources = [x, *weights, of_h, of_c]
     with tf.GradientTape(watch_accessed_variables=False) as tape:

@@ -39,7 +39,7 @@ def _projected(x: tf.Tensor, parents: tf.Tensor, weights: Weights, cell: Cell) -
 
 
 def _recurrence_of(weights: Weights, cell: str) -> _recurrence.Recurrence:
-    """A result is h, c, the three gates of the node, and a forget gate for each slot."""
+    """Builds the cell. A node's result is h, c, its three gates and a forget gate for each slot."""
     recurrent, n = weights.recurrent_kernel, _size(weights.bias, 0) // 4
     arity = _size(recurrent, 0) // n
 
@@ -49,7 +49,7 @@ def _recurrence_of(weights: Weights, cell: str) -> _recurrence.Recurrence:
         from_h = tf.matmul(tf.reshape(h, [-1, arity * n]), used)
         i, o, u = tf.split(projected[:, : 3 * n] + from_h[:, : 3 * n], 3, axis=1)
         gates = [tf.sigmoid(i), tf.sigmoid(o), tf.tanh(u)]
-        if cell != "child_sum":  # Whose children have applied their forget gates already.
+        if cell != "child_sum":  # A child-sum cell's children have applied their forget gates.
             gates.append(
                 tf.sigmoid(tf.tile(projected[:, 3 * n :], [1, arity]) + from_h[:, 3 * n :])
             )
@@ -76,7 +76,7 @@ def _child_sum_forget(projected: tf.Tensor, h: tf.Tensor, recurrent: tf.Tensor) 
 def lstm(
     x: tf.Tensor, parents: tf.Tensor, weights: Weights, cell: Cell, with_gates: bool = False
 ) -> list[tf.Tensor]:
-    """h and c, and if asked the third output of the native op."""
+    """Returns h and c and, if asked, the gates, which are the native op's third output."""
     n, projected = _size(weights.bias, 0) // 4, _projected(x, parents, weights, cell)
     results = _recurrence.run(_recurrence_of(weights, cell.cell), projected, parents)
     outputs = [results[:, :n], results[:, n : 2 * n]]
@@ -100,8 +100,8 @@ def lstm(
 def gradients(
     x: tf.Tensor, parents: tf.Tensor, weights: Weights, cell: Cell, upstream: list[tf.Tensor]
 ) -> list[tf.Tensor]:
-    """Those of x and the weights, given those of h and c."""
-    # Copies, or a tensor that is passed twice would get its whole gradient twice.
+    """Returns the gradients of x and the weights, given the gradients of h and c."""
+    # The tape watches copies, or a tensor that is passed twice would get its whole gradient twice.
     x, *own = (tf.identity(value) for value in (x, *weights))
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch([x, *own])

@@ -12,7 +12,7 @@ from tf_plugin.trees._layers._layer import TreeLayer
 
 
 def _segments(parents: tf.Tensor, mode: str) -> tuple[tf.Tensor, ...]:
-    """Which nodes count, the tree of each or else -1, the number of trees, and the levels."""
+    """Returns which nodes to pool, each node's tree or -1, the number of trees, and the levels."""
     plan = _schedule.schedule(parents, "down")
     is_root = parents == NO_PARENT
     chosen = plan.levels == 0 if mode == "root" else plan.levels >= 0
@@ -30,7 +30,7 @@ def _segments(parents: tf.Tensor, mode: str) -> tuple[tf.Tensor, ...]:
 def _pool(x: tf.Tensor, parents: tf.Tensor, mode: str) -> tf.Tensor:
     with _native.on_the_host():
         chosen, segments, count, levels = _segments(parents, mode)
-    # Segments below zero are dropped. Sums of 16-bit numbers would stall.
+    # Negative segments are dropped. Sums use float32, because a 16-bit sum soon stops growing.
     rows = tf.cast(_recurrence.flat_rows(x, chosen), tf.float32 if x.dtype.size < 4 else x.dtype)
     sizes = tf.math.unsorted_segment_sum(tf.ones_like(rows[:, :1]), segments, count)
     if mode == "max":

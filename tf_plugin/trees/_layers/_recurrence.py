@@ -12,11 +12,11 @@ _FLAT_LANES = 8
 
 
 class Recurrence(NamedTuple):
-    """Every tensor has a row for each node."""
+    """A cell, as two functions of tensors that have a row for each node."""
 
-    # From nodes' inputs and the messages they received, to their results.
+    # Computes nodes' results from their inputs and the messages that they received.
     step: Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
-    # From the receivers' inputs and the senders' results, to messages.
+    # Computes messages from the receivers' inputs and the senders' results.
     send: Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
     result_size: int
     message_size: int
@@ -26,7 +26,7 @@ class Recurrence(NamedTuple):
 
 
 class _Links(NamedTuple):
-    """For each node of the flattened batch."""
+    """How the nodes are linked. Each tensor has an entry for each node of the flattened batch."""
 
     parents: tf.Tensor
     depths: tf.Tensor
@@ -67,8 +67,11 @@ def _plan_levels(cell: Recurrence, links: _Links) -> _Levels:
 
 
 def _by_levels(cell: Recurrence, inputs: tf.Tensor, links: _Links) -> tf.Tensor:
-    """One step for each depth. A level hears only from the one before, and inputs and results
-    pass through stacks, so time and memory are linear, for the gradient too."""
+    """Runs the cell with one loop step for each depth.
+
+    A level gets messages only from the level before, and inputs and results pass through stacks.
+    Time and memory are therefore linear, for the gradient too.
+    """
     with _native.on_the_host():
         count, sizes, starts, order, last_first, targets, boxes = _plan_levels(cell, links)
         size, last_sizes_first = tf.size(links.depths), sizes[::-1]
@@ -114,8 +117,10 @@ def _by_levels(cell: Recurrence, inputs: tf.Tensor, links: _Links) -> tf.Tensor:
 def _by_chunks(
     cell: Recurrence, inputs: tf.Tensor, links: _Links, lanes: Any, deepest: tf.Tensor
 ) -> tf.Tensor:
-    """With static shapes, for XLA: each step takes up to `lanes` nodes of one depth. Idle lanes
-    work on an extra node at the end."""
+    """Runs the cell with static shapes, as XLA needs.
+
+    Each step takes up to `lanes` nodes of one depth. Idle lanes work on an extra node at the end.
+    """
     size, slots = tf.size(links.depths), cell.arity or 1
     real = links.depths >= 0
     steps = tf.where(real, deepest - links.depths if cell.up else links.depths, deepest + 1)
@@ -162,7 +167,7 @@ def _zero(like: tf.Tensor) -> tf.Tensor:
 
 
 def flat_rows(x: tf.Tensor, keep: tf.Tensor) -> tf.Tensor:
-    """A row for each node, with zeros, whatever `x` holds there, for those not to `keep`."""
+    """Flattens `x` to a row for each node, with zeros in the rows where `keep` is false."""
     rows = tf.reshape(x, [tf.size(keep), x.shape[-1] or tf.shape(x)[-1]])
     return tf.where(tf.reshape(keep, [-1, 1]), rows, _zero(x))
 

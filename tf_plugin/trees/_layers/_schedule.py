@@ -43,19 +43,20 @@ def as_parents(parents: Any) -> tf.Tensor:
         raise ValueError(
             f"`parents` must have shape [nodes] or [batch, nodes]; got {parents.shape}"
         )
-    if parents.dtype.size > 4:  # So that an index that is out of range stays so.
+    # Saturating keeps an index that is out of range from wrapping into range.
+    if parents.dtype.size > 4:
         parents = tf.saturate_cast(parents, tf.int32)
     return tf.cast(parents, tf.int32)
 
 
 def row_starts(parents: tf.Tensor) -> tf.Tensor:
-    """For each node of the flattened batch, the index of the first in its row."""
+    """Returns, for each node of the flattened batch, the index of the first node in its row."""
     width = tf.maximum(tf.shape(parents)[-1], 1)
     return tf.range(tf.size(parents)) // width * width
 
 
 def flat_parents(parents: tf.Tensor) -> tf.Tensor:
-    """Numbered through the whole batch. Any that is out of range becomes a root."""
+    """Renumbers `parents` through the whole batch. A node with an invalid parent becomes a root."""
     flat = tf.reshape(parents, [-1])
     linked = (flat >= 0) & (flat < tf.shape(parents)[-1])
     return tf.where(linked, flat + row_starts(parents), tf.where(flat == PADDING, flat, NO_PARENT))

@@ -58,7 +58,7 @@ class Vocabulary(JitAwareLayer):
                     f"`tokens` must be a list of distinct strings, none empty; got {token!r}. To "
                     "collect them from a corpus, use Vocabulary.count"
                 )
-        # Arrays, because Keras would look through lists and dicts for layers on every save.
+        # Tokens are kept in an array, because Keras searches lists and dicts on every save.
         self._tokens = np.array([str(token) for token in listed], object)
         with tf.init_scope():
             keys = _fingerprints(tf.constant(["", *self._tokens], tf.string)).numpy()
