@@ -6,33 +6,40 @@ TENSORFLOW ?= tensorflow>=2.21,<2.23
 ADDONS_PYTHON ?= python3.11
 
 ADDONS_VENV := .venv-addons
-EXTRAS := test,lint
+DEVELOPER_EXTRAS := test,lint
 BIN := $(VENV)/bin
 CC_FILES := $(shell find cc examples tests tf_plugin -name '*.cc' -o -name '*.[ch]')
 # Folders are listed so that adding or removing a file counts as a change.
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard build_deps/*.py build_deps/*.bzl) \
 	$(shell find cc)
 
-.PHONY: install demo test lint format bench parity bazel-test core-test sanitize fuzz arm-test dist-check clean
+.PHONY: install demo test test-slow lint format bench parity bazel-test core-test sanitize fuzz arm-test dist-check clean
 
 install: $(VENV)/.installed
 
 $(VENV)/.tools:
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --upgrade pip
-	$(BIN)/python -m pip install '$(TENSORFLOW)' 'scikit-build-core>=1.2' 'pybind11>=3' cmake ninja
-	touch $@
+	@echo "Installing TensorFlow and the build tools into $(VENV)."
+	@$(PYTHON) -m venv $(VENV)
+	@$(BIN)/python -m pip install --quiet --upgrade pip
+	@$(BIN)/python -m pip install --quiet '$(TENSORFLOW)' 'scikit-build-core>=1.2' 'pybind11>=3' \
+		cmake ninja
+	@touch $@
 
 probed = $(BIN)/python -c 'from build_deps.probe import probe; print(probe()["$(1)"])'
 install_with = PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m pip install --quiet \
 	--no-build-isolation --config-settings=build-dir="$(abspath $(VENV))/build" --editable '.[$(1)]'
 
-$(VENV)/.installed: $(VENV)/.tools $(BUILD_INPUTS)
+$(VENV)/.built: $(VENV)/.tools $(BUILD_INPUTS)
 	@echo "Compiling the kernels; the first build takes a few minutes."
-	$(call install_with,$(EXTRAS))
+	@$(call install_with,demo)
+	@touch $@
+
+$(VENV)/.installed: pyproject.toml | $(VENV)/.built
+	@echo "Installing the test tools and the linters."
+	@$(call install_with,$(DEVELOPER_EXTRAS))
 	@# The tests try Keras 2. With its dependencies, it would replace tensorflow-cpu by tensorflow.
-	$(BIN)/python -m pip install --quiet --no-deps "tf_keras==$$($(call probed,minor)).*"
-	touch $@
+	@$(BIN)/python -m pip install --quiet --no-deps "tf_keras==$$($(call probed,minor)).*"
+	@touch $@
 
 # The peers are large, so only the benchmarks install them.
 $(VENV)/.peers: pyproject.toml | install
@@ -45,11 +52,16 @@ $(ADDONS_VENV)/.installed:
 	$(ADDONS_VENV)/bin/python -m pip install --quiet tensorflow==2.15.0 tensorflow-addons==0.23.0
 	touch $@
 
-demo: install
-	$(BIN)/tf-plugin demo $(ARGS)
+demo: $(VENV)/.built
+	@$(BIN)/tf-plugin demo $(ARGS)
+
+pytest = $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
 test: install
-	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
+	$(pytest) -m "not slow" $(ARGS)
+
+test-slow: install
+	$(pytest) -m slow $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

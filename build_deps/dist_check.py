@@ -107,6 +107,9 @@ def check_installed(python: Path, folder: Path, expected: str | None = None) -> 
         sys.exit(
             f"Expected one TensorFlow, {expected or 'of any kind'}; the environment has {found}"
         )
+    minor = ".".join(found[0].partition("==")[2].split(".")[:2])
+    if not (version := dict(names)["tf-plugin"]).endswith(f"+tf{minor}"):
+        sys.exit(f"The version {version} does not name TensorFlow {minor}")
     run(python.with_name("tf-plugin"), "demo", "--epochs=3", cwd=folder)
     if not (folder / "uncertainty.png").stat().st_size:
         sys.exit("The demo drew nothing")

@@ -1,4 +1,4 @@
-"""A scikit-build-core hook that pins a wheel to the TensorFlow it was compiled against."""
+"""A scikit-build-core hook that pins a wheel to its TensorFlow, and names that in its version."""
 
 import runpy
 from collections.abc import Mapping
@@ -14,13 +14,14 @@ class Provider:
 
     def dynamic_metadata(
         self, settings: Mapping[str, Any], project: Mapping[str, Any]
-    ) -> dict[str, list[str]]:
-        if self._state == "sdist":
-            return {"dependencies": [settings["sdist-requirement"], *settings["others"]]}
-        probe = runpy.run_path(str(Path(__file__).with_name("probe.py")))
-        # Naming the distribution that is there keeps pip from installing the other over it.
-        distribution, minor = probe["installed_tensorflow"]()
-        return {"dependencies": [f"{distribution}=={minor}.*", *settings["others"]]}
+    ) -> dict[str, str | list[str]]:
+        version, tensorflow = settings["release"], settings["sdist-requirement"]
+        if self._state != "sdist":
+            probe = runpy.run_path(str(Path(__file__).with_name("probe.py")))
+            # Naming the distribution that is there keeps pip from installing the other over it.
+            distribution, minor = probe["installed_tensorflow"]()
+            version, tensorflow = f"{version}+tf{minor}", f"{distribution}=={minor}.*"
+        return {"version": version, "dependencies": [tensorflow, *settings["others"]]}
 
     def dynamic_wheel(self, settings: Mapping[str, Any]) -> dict[str, bool]:
         return {"dependencies": True}

@@ -9,4 +9,5 @@ from tf_plugin import elementwise, gradients, image, optimizers, raw_ops, trees
 from tf_plugin._native import portable
 
 __all__ = ["elementwise", "gradients", "image", "optimizers", "portable", "raw_ops", "trees"]
-__version__ = _metadata.version("tf_plugin")
+# A build's full version also names its TensorFlow, as in 0.1.0+tf2.22.
+__version__ = _metadata.version("tf_plugin").partition("+")[0]

@@ -1,5 +1,6 @@
 import re
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -32,16 +33,20 @@ def test_info_lists_and_checks_the_forms(capsys):
     assert re.search(r"Tree-LSTM +portable on CPU:0 under XLA +ok", output)
 
 
-def test_the_demo_learns_and_draws(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    assert main(["demo", "--epochs", "10"]) == 0
-    output = capsys.readouterr().out
+@pytest.mark.slow
+def test_the_demo_learns_and_draws_without_tensorflows_messages(tmp_path, monkeypatch):
+    monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL")
+    command = Path(sys.executable).with_name("tf-plugin")
+    result = run_python(command, "demo", "--epochs", "10", cwd=tmp_path)
     for name in ("pSGLD average", "RMSprop"):
-        assert float(re.search(rf"{name} +([\d.]+)% +[\d.]+ +[\d.]+%", output)[1]) < 20
+        assert float(re.search(rf"{name} +([\d.]+)% +[\d.]+ +[\d.]+%", result.stdout)[1]) < 20
+    # Matplotlib speaks once on a new machine.
+    assert [line for line in result.stderr.splitlines() if "font cache" not in line] == []
     assert [path.name for path in tmp_path.iterdir()] == ["uncertainty.png"]
-    assert pictures.imread("uncertainty.png")[..., :3].std() > 0.1
+    assert pictures.imread(tmp_path / "uncertainty.png")[..., :3].std() > 0.1
 
 
+@pytest.mark.slow
 def test_the_demo_takes_a_data_file_however_small(tmp_path, capsys):
     np.savez(tmp_path / "tiny.npz", **ARRAYS)
     assert main(["demo", f"--data={tmp_path}/tiny.npz", f"--output={tmp_path}/out.png"]) == 0

@@ -22,7 +22,8 @@ def run(data: Path | None, epochs: int | None, seed: int, output: Path) -> None:
     digits = load_digits() if data is None else load_mnist(data)
     epochs = epochs or digits.default_epochs
     sizes = f"{len(digits.y_train):,} to train on, {len(digits.y_test):,} to test on"
-    print(f"{escaped(digits.name)}: {sizes}")
+    print("Training one small network twice: sampled with pSGLD, then optimised with RMSprop.")
+    print(f"{escaped(digits.name)}: {sizes}\n", flush=True)
 
     predictors = {
         "pSGLD average": training.sample_posterior(digits, epochs, seed),
@@ -37,4 +38,4 @@ def run(data: Path | None, epochs: int | None, seed: int, output: Path) -> None:
         result = scores.score(upright, digits.y_test)
         print(f"{name:<15}{result.error:12.2%}{result.log_loss:10.4f}{result.calibration:19.2%}")
     figure.draw(rotated, probabilities, output)
-    print(f"\nWrote {escaped(str(output))}")
+    print(f"\nWrote {escaped(str(output))}, which shows each model's doubt as digits are rotated.")

@@ -33,7 +33,7 @@ class Digits:
 
 def load_digits() -> Digits:
     bundle = datasets.load_digits()
-    # Doubled in size, since 8x8 pixels do not survive a rotation.
+    # The images are doubled in size, since 8x8 pixels do not survive a rotation.
     enlarge = [0.5, 0, -0.25, 0, 0.5, -0.25, 0, 0]
     pixels = (bundle.images[..., None] / 16).astype(np.float32)
     x = image.transform(pixels, enlarge, "bilinear", output_shape=[16, 16]).numpy()

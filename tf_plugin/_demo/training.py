@@ -15,7 +15,7 @@ from tf_plugin._demo.data import CLASSES, Array, Digits
 Predictor = Callable[[Array], Array]
 
 _LEARNING_RATE = 3e-3
-# Below 1, as is usual with augmented data, which holds more than `data_size` examples' worth.
+# A temperature below 1 is usual with augmentation, which is worth more than `data_size` examples.
 _TEMPERATURE = 0.1
 _BATCH = 64
 _PREDICT_BATCH = 1024
@@ -75,9 +75,9 @@ def _fit(
     name: str, model: keras.Model, optimizer: Any, digits: Digits, epochs: int, *callbacks: Any
 ) -> None:
     batches = tf.data.Dataset.from_tensor_slices((digits.x_train, digits.y_train))
-    # Endless, so that the pipeline is not started anew for each epoch.
+    # The dataset repeats, so that the pipeline is not started anew for each epoch.
     batches = batches.shuffle(len(digits.y_train)).repeat().batch(_BATCH, drop_remainder=True)
-    # XLA off, or a machine with a GPU would not use the native kernels.
+    # With XLA on, a machine with a GPU would not use the native kernels.
     model.compile(
         optimizer,
         "sparse_categorical_crossentropy",
