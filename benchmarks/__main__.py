@@ -22,7 +22,7 @@ def main() -> int:
     parser.add_argument("--scale", type=int, default=1, help="multiplies every size")
     parser.add_argument("--memory", action="store_true", help="also print peak memory")
     parser.add_argument("--sst", type=Path, help="the Stanford Sentiment Treebank's train.txt")
-    parser.add_argument("--chart", type=Path, help="draws the ratios that have targets")
+    parser.add_argument("--chart", type=Path, help="draws the ratios")
     arguments = parser.parse_args()
 
     tf.config.threading.set_intra_op_parallelism_threads(arguments.threads)
@@ -48,7 +48,7 @@ def main() -> int:
         outcomes += harness.report(name, builders[name](), arguments.rounds, arguments.memory)
     if arguments.chart:
         chart.draw(outcomes, arguments.chart)
-    missed = sum(outcome.ratio < outcome.target for outcome in outcomes)
+    missed = sum(outcome.missed for outcome in outcomes)
     print(f"\n{missed} targets missed")
     return 1 if missed else 0
 

@@ -27,11 +27,13 @@ class Workload:
 
 @dataclasses.dataclass(frozen=True)
 class Outcome:
-    """Against a peer that has a target."""
-
     name: str
     ratio: float
-    target: float
+    target: float | None
+
+    @property
+    def missed(self) -> bool:
+        return self.target is not None and self.ratio < self.target
 
 
 Builders = dict[str, Callable[[], Workload]]
@@ -62,8 +64,8 @@ def report(name: str, workload: Workload, rounds: int, with_memory: bool) -> lis
     for peer, times in zip(workload.peers, others, strict=True):
         ratio = statistics.median(theirs / own for theirs, own in zip(times, ours, strict=True))
         line = f"{costs(peer.name, peer.run, times)}{ratio:8.2f}x"
+        outcomes.append(Outcome(f"{name}: {peer.name}", ratio, peer.target))
         if peer.target is not None:
-            outcomes.append(Outcome(f"{name}: {peer.name}", ratio, peer.target))
             line += f"   target {peer.target:.3g}x: {'met' if ratio >= peer.target else 'MISSED'}"
         print(line, flush=True)
     return outcomes
