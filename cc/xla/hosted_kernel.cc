@@ -227,7 +227,7 @@ const char* HostedKernelTarget() {
 }
 
 std::string Describe(const tf::NodeDef& node) {
-  // Without names, so that equal ops share a kernel.
+  // Names are left out, so that equal ops share a kernel.
   tf::NodeDef plain;
   plain.set_name(node.op());
   plain.set_op(node.op());

@@ -21,7 +21,7 @@ class Probe(NamedTuple):
 
 
 def _waves(*shape: int) -> Any:
-    """Smooth, so that a coordinate that rounds another way changes no gradient by much."""
+    """The values are smooth, so a coordinate that rounds differently hardly changes a gradient."""
     phase = sum((0.1 + 0.07 * axis) * index for axis, index in enumerate(np.indices(shape)))
     return np.sin(phase + 0.5, dtype=np.float32)
 

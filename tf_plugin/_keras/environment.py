@@ -41,7 +41,7 @@ def check_environment(layer: keras.Layer, inputs: Any) -> None:
 
 
 class CheckedLayer(keras.Layer):
-    """The base of the package's layers. An override of `__call__` must check the environment too."""
+    """The base of the package's layers. An override of `__call__` must also check Keras."""
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         check_environment(self, (arguments, keywords))

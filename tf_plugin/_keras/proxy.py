@@ -88,7 +88,7 @@ class _AsOriginal:
 
 
 class ProxyModel(keras.Model, CheckedLayer):
-    """A model with the original's attributes, layers and file layout, but its own training state."""
+    """Has the original's attributes, layers and file layout, but its own training state."""
 
     original: keras.Layer
     _distribute_strategy: Any
@@ -128,7 +128,7 @@ class ProxyModel(keras.Model, CheckedLayer):
         self._compute_loss_has_training_arg = original._compute_loss_has_training_arg
 
     def _adapt(self, method: Callable[..., Any]) -> Callable[..., Any]:
-        """Wraps a method of the user's class, which may run the original's layers without `call`."""
+        """Wraps a user's method, which may run the original's layers without `call`."""
         return self.original._adapt(method) if isinstance(self.original, ProxyModel) else method
 
     def __getattr__(self, name: str) -> Any:

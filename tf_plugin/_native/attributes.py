@@ -14,7 +14,7 @@ def attributes_of(op: Any) -> dict[str, Any]:
 
 @functools.cache
 def attribute_names(op_type: str) -> frozenset[str]:
-    """Without those that follow from the inputs, such as their dtypes."""
+    """The op's attributes, except those that follow from its inputs, such as their dtypes."""
     definition = _compat.op_def_registry.get(op_type)
     implied = {
         name

@@ -16,7 +16,7 @@ class CudaUnavailableError(ImportError):
 
 
 def _find_nvrtc() -> str:
-    """That of `tensorflow[and-cuda]`, or else a name for the system's loader to look up."""
+    """The path of the NVRTC that pip installed, or else a name for the system's loader."""
     installed = (Path(folder, "nvidia/cuda_nvrtc/lib", _NVRTC) for folder in sys.path)
     return str(next(filter(Path.is_file, installed), _NVRTC))
 

@@ -49,7 +49,7 @@ def portable_only() -> bool:
 
 
 def requested_device_type(device: str | None = None) -> str | None:
-    """The type that `device`, or else the enclosing scopes, ask for. `tf.data` asks for the CPU."""
+    """The device type that `device` or the enclosing scopes ask for. In `tf.data` it is the CPU."""
     own = placement.device_type(placement.scope_device() if device is None else device)
     return own or placement.caller_device_type()
 
@@ -72,7 +72,7 @@ def target_device_type(device: str | None = None, data: Sequence[tf.Tensor] = ()
 
 
 def native_allowed() -> bool:
-    """False where only stock ops will do, whichever device they are for."""
+    """Whether a native op may be used here at all, on any device."""
     # XLA compiles a whole function for the best device, wherever its inputs are.
     return not (_portable_only.get() or (_graph.tracing_for_xla() and placement.accelerator_type()))
 
@@ -93,5 +93,5 @@ def on_the_host() -> contextlib.AbstractContextManager[None]:
 
 
 def index_dtype() -> tf.DType:
-    """For indices as large as the data. Outside XLA, int32 arithmetic runs on a GPU's host."""
+    """The dtype for large index tensors. Outside XLA, a GPU leaves int32 arithmetic to the host."""
     return tf.int32 if _graph.tracing_for_xla() else tf.int64

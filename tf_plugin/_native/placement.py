@@ -37,7 +37,7 @@ def caller_device_type() -> str | None:
 
 
 def _enclosing_scopes() -> Iterator[str]:
-    """From the innermost out, through the calls of functions."""
+    """Lists the enclosing scopes from the innermost out, across calls of functions."""
     graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
     while graph is not None:
         yield from (scope.raw_string or "" for scope in graph._device_function_stack.peek_objs())

@@ -15,12 +15,12 @@ class Batched(NamedTuple):
     varies: bool
 
 
-# From the op in the loop's body, its inputs and the number of iterations, to all their outputs.
+# Takes the op in the loop's body, its inputs and the iteration count. Returns the stacked outputs.
 Vectorizer = Callable[[tf.Operation, Sequence[Batched], tf.Tensor], Sequence[tf.Tensor]]
 
 
 def converter_of(rule: Vectorizer) -> Callable[[Any], list[Any]]:
-    """The rule as TensorFlow's table of converters holds it."""
+    """Wraps the rule for TensorFlow's table of converters."""
 
     def convert(call: Any) -> list[Any]:
         inputs = [Batched(x.t, x.is_stacked) for x in call.inputs]

@@ -10,6 +10,7 @@ from tf_plugin._text import table
 
 class Row(NamedTuple):
     """One line of an `Explanation`: what became of one op."""
+
     node: str
     op: str
     kind: str

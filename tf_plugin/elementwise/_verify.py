@@ -24,6 +24,7 @@ _AWKWARD = [0.0, 1e-30, 1e-6, 0.5, 1, 2, 6, 20, 100, 1000, 1e30, np.inf]
 
 class Result(NamedTuple):
     """One line of a `Verification`: how one C function compared with TensorFlow."""
+
     pattern: str
     symbol: str
     dtype: str

@@ -7,7 +7,7 @@
 namespace tf_plugin::cuda {
 namespace {
 
-// The first that takes more than 4 KB of arguments: driver 530, which came with CUDA 12.1.
+// Driver 530, from CUDA 12.1, is the first that takes more than 4 KB of arguments.
 constexpr int kLeastDriverVersion = 12010;
 constexpr int kMajorCapabilityAttribute = 75, kMinorCapabilityAttribute = 76;
 constexpr void* kNone = nullptr;

@@ -22,7 +22,7 @@ struct Kernel {
   void* handle;  // A CUfunction.
 };
 
-// One serves every GPU and thread of a process.
+// One instance serves every GPU and thread of a process.
 class Runtime {
  public:
   Runtime(const std::string& driver_path, const std::string& nvrtc_path)

@@ -8,7 +8,7 @@
 namespace tf_plugin::cuda {
 namespace {
 
-// Up to this many, a kernel is compiled for the number of channels.
+// Each number of channels up to this one gets a kernel of its own.
 constexpr int kFewChannels = 4;
 
 enum class Pass { kWarp, kImageGradient, kCoordinateGradient, kTransformGradient, kFillGradient };

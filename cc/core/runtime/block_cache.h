@@ -29,16 +29,16 @@ class BlockCache {
   explicit BlockCache(size_t limit) : limit_(limit) {}
   ~BlockCache() { Clear(); }
 
-  // The one that the kernels share.
+  // The cache that the kernels share.
   static BlockCache& Shared();
 
-  // Not initialised. Throws std::bad_alloc.
+  // The block is not initialised. Throws std::bad_alloc.
   Block Take(size_t bytes);
   void Clear() { TrimTo(0); }
   size_t kept_bytes() const;
 
  private:
-  // Written at the start of the block itself, so that giving one back allocates nothing.
+  // This record lies in the block itself, so that giving a block back allocates nothing.
   struct Kept {
     Kept* older;
     size_t capacity;

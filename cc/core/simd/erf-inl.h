@@ -59,14 +59,14 @@ HWY_INLINE hn::Vec<D> ErfcOfSize(D d, hn::Vec<D> x) {
   return hn::Mul(hn::MulAdd(correction, scaled, scaled), Decay(d, hn::Mul(high, high)));
 }
 
-// Within 8.
+// The error is at most 8 units in the last place.
 template <class D>
 HWY_INLINE hn::Vec<D> Erfc(D d, hn::Vec<D> x) {
   const auto tail = ErfcOfSize(d, x);
   return hn::IfNegativeThenElse(x, hn::Sub(hn::Set(d, 2), tail), tail);
 }
 
-// Within 3.
+// The error is at most 3 units in the last place.
 template <class D>
 HWY_INLINE hn::Vec<D> Erf(D d, hn::Vec<D> x) {
   constexpr int kDegree = sizeof(hn::TFromD<D>) == 4 ? 10 : 18;

@@ -69,7 +69,7 @@ HWY_INLINE hn::Vec<D> SplitExp(D d, hn::Vec<D> x, hn::Vec<D>& rounded) {
   return hn::MulAdd(Series<InverseFactorial, 2, kDegree>(d, r), hn::Mul(r, r), r);
 }
 
-// Within 2.
+// The error is at most 2 units in the last place.
 template <class D>
 HWY_INLINE hn::Vec<D> Exp(D d, hn::Vec<D> x) {
   x = AtMost(AtLeast(x, hn::Set(d, ByType<D>(-105, -746))), hn::Set(d, ByType<D>(89, 710)));
@@ -91,7 +91,7 @@ HWY_INLINE hn::Vec<D> Expm1OfModerate(D d, hn::Vec<D> x) {
   return hn::MulAdd(fraction, scale, hn::Sub(scale, hn::Set(d, 1)));
 }
 
-// Within 3.
+// The error is at most 3 units in the last place.
 template <class D>
 HWY_INLINE hn::Vec<D> Expm1(D d, hn::Vec<D> x) {
   const auto limit = hn::Set(d, 40);
@@ -100,7 +100,7 @@ HWY_INLINE hn::Vec<D> Expm1(D d, hn::Vec<D> x) {
   return hn::AllFalse(d, large) ? result : hn::IfThenElse(large, Exp(d, x), result);
 }
 
-// Within 7.
+// The error is at most 7 units in the last place.
 template <class D>
 HWY_INLINE hn::Vec<D> Tanh(D d, hn::Vec<D> x) {
   if constexpr (sizeof(hn::TFromD<D>) == 4) {
@@ -130,7 +130,7 @@ HWY_INLINE hn::Vec<D> Decay(D d, hn::Vec<D> x) {
   return hn::Mul(hn::Add(fraction, hn::Set(d, 1)), PowerOfTwo(d, rounded));
 }
 
-// Within 4.
+// The error is at most 4 units in the last place.
 template <class D>
 HWY_INLINE hn::Vec<D> Sigmoid(D d, hn::Vec<D> x) {
   const auto decay = Decay(d, x), one = hn::Set(d, 1);

@@ -19,7 +19,7 @@ struct InverseOdd {
   static constexpr double Of(int k) { return 1.0 / (2 * k + 1); }
 };
 
-// Within 2.
+// The error is at most 2 units in the last place.
 template <class D>
 HWY_INLINE hn::Vec<D> Log(D d, hn::Vec<D> x) {
   using Limits = std::numeric_limits<hn::TFromD<D>>;
@@ -52,7 +52,7 @@ HWY_INLINE hn::Vec<D> Log(D d, hn::Vec<D> x) {
   return hn::IfThenElse(hn::Gt(x, hn::Zero(d)), inside, outside);
 }
 
-// Within 3.
+// The error is at most 3 units in the last place.
 template <class D>
 HWY_INLINE hn::Vec<D> Log1p(D d, hn::Vec<D> x) {
   const auto one = hn::Set(d, 1), sum = hn::Add(x, one), rounded = Log(d, sum);
