@@ -9,11 +9,16 @@ from tests.processes import ROOT
 COMPILER = os.environ.get("CXX", "g++")
 
 
-def shared_library(name, sources, flags=(), depends_on=()):
-    digest = hashlib.sha256(repr(flags).encode())
-    for path in sorted([*sources, *depends_on]):
+def cached_path(name, settings, files):
+    """A path under build/ that changes whenever the settings or the files' contents do."""
+    digest = hashlib.sha256(repr(settings).encode())
+    for path in sorted(files):
         digest.update(path.read_bytes())
-    library = ROOT / "build/helpers" / f"{name}-{digest.hexdigest()[:16]}.so"
+    return ROOT / "build/helpers" / f"{name}-{digest.hexdigest()[:16]}"
+
+
+def shared_library(name, sources, flags=(), depends_on=()):
+    library = cached_path(name, flags, [*sources, *depends_on]).with_suffix(".so")
     if not library.exists():
         library.parent.mkdir(parents=True, exist_ok=True)
         # Another test process may be building it too.

@@ -1,4 +1,4 @@
-"""The contract's column for a machine with an accelerator. test_contract.py runs this file."""
+"""The contract's column for a machine with an accelerator. test_devices.py runs this file."""
 
 import contextlib
 

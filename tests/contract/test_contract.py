@@ -6,7 +6,6 @@ import tensorflow as tf
 
 import tf_plugin
 from tests.contract.rows import ROWS
-from tests.devices.launch import needs_stand_in, run_on_stand_in
 from tests.graphs import op_types
 from tests.processes import ROOT, run_python
 from tf_plugin._native import DECLARED, libraries
@@ -106,12 +105,6 @@ def test_tf_data(row):
     row.check(second)
 
 
-@needs_stand_in
-@pytest.mark.parametrize("with_cuda_kernels", [False, True])
-def test_on_an_accelerator(with_cuda_kernels):
-    run_on_stand_in("tests/contract/on_accelerator.py", with_cuda_kernels)
-
-
 @pytest.fixture(scope="module")
 def saved_model(tmp_path_factory):
     made = {name: row.make() for name, row in ROWS.items()}
@@ -124,6 +117,7 @@ def saved_model(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("instruction_set", libraries.supported_instruction_sets)
 def test_saved_model_in_a_new_process_on_one_and_two_threads(
     saved_model, instruction_set, tmp_path
@@ -143,6 +137,7 @@ def test_saved_model_in_a_new_process_on_one_and_two_threads(
             np.testing.assert_array_equal(first[name], other[name], err_msg=name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "instruction_set", sorted({*libraries.supported_instruction_sets} - {libraries.instruction_set})
 )

@@ -1,12 +1,16 @@
 // Stands for both the CUDA driver and NVRTC. It compiles each kernel with the real NVRTC, to see
 // that it does compile, and then with the host's compiler, and runs it a thread at a time.
+// A kernel that passed both is kept, under a digest of its sources and options.
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <functional>
+#include <map>
 #include <mutex>
 #include <string>
 
@@ -19,11 +23,12 @@ using Grid = void (*)(unsigned blocks, unsigned threads, const void* arguments);
 
 struct Program {
   void* real;
-  fs::path folder;
+  std::map<std::string, std::string> files;
+  fs::path library;
   std::string log;
 };
 
-std::string nvrtc_path, compile_command, scratch;
+std::string nvrtc_path, compile_command, cache;
 std::atomic<int> programs = 0, launches = 0;
 std::mutex one_grid_at_a_time;
 
@@ -41,9 +46,10 @@ int GiveSize(const std::string& text, size_t* to) { return *to = text.size() + 1
 
 extern "C" {
 
-// `command` is run in a new folder under `folder`, and makes kernel.so of kernel.cc.
+// `command` is run in a new folder, and makes kernel.so of kernel.cc. Kernels are kept in `folder`,
+// whose name must change with NVRTC and with the command.
 void ConfigureEmulator(const char* real_nvrtc, const char* command, const char* folder) {
-  nvrtc_path = real_nvrtc, compile_command = command, scratch = folder;
+  nvrtc_path = real_nvrtc, compile_command = command, cache = folder;
 }
 
 int TakeLaunchCount() { return launches.exchange(0); }
@@ -56,15 +62,19 @@ const char* nvrtcGetErrorString(int error) {
 
 int nvrtcCreateProgram(Program** made, const char* source, const char* name, int count,
                        const char** texts, const char** names) {
-  Program& program =
-      *(*made = new Program{nullptr, fs::path(scratch) / std::to_string(++programs)});
-  for (int i = 0; i < count; ++i) Write(program.folder / names[i], texts[i]);
-  Write(program.folder / "kernel.cc",
-        std::string(source) + "extern \"C\" auto grid = &RunGrid<Kernel>;\n");
+  Program& program = *(*made = new Program{});
+  for (int i = 0; i < count; ++i) program.files[names[i]] = texts[i];
+  program.files["kernel.cc"] = std::string(source) + "extern \"C\" auto grid = &RunGrid<Kernel>;\n";
   return Nvrtc().Call("nvrtcCreateProgram", &program.real, source, name, count, texts, names);
 }
 
 int nvrtcCompileProgram(Program* program, int count, const char** options) {
+  std::string inputs;
+  for (const auto& [name, text] : program->files) inputs += name + '\0' + text + '\0';
+  for (int i = 0; i < count; ++i) inputs += std::string(options[i]) + '\0';
+  program->library = fs::path(cache) / (std::to_string(std::hash<std::string>{}(inputs)) + ".so");
+  if (fs::exists(program->library)) return 0;
+
   if (const int error = Nvrtc().Call("nvrtcCompileProgram", program->real, count, options)) {
     size_t size = 0;
     Nvrtc().Call("nvrtcGetProgramLogSize", program->real, &size);
@@ -73,8 +83,15 @@ int nvrtcCompileProgram(Program* program, int count, const char** options) {
     return error;
   }
   program->log = "The host's compiler failed";
-  setenv("EMULATOR_FOLDER", program->folder.c_str(), true);
-  return std::system(("cd \"$EMULATOR_FOLDER\" && " + compile_command).c_str());
+  // Another test process may be building it too.
+  const fs::path own =
+      fs::path(cache) / (std::to_string(getpid()) + "-" + std::to_string(++programs));
+  for (const auto& [name, text] : program->files) Write(own / name, text);
+  setenv("EMULATOR_FOLDER", own.c_str(), true);
+  const int error = std::system(("cd \"$EMULATOR_FOLDER\" && " + compile_command).c_str());
+  if (!error) fs::rename(own / "kernel.so", program->library);
+  fs::remove_all(own);
+  return error;
 }
 
 int nvrtcDestroyProgram(Program** program) {
@@ -87,12 +104,8 @@ int nvrtcGetProgramLogSize(Program* program, size_t* size) { return GiveSize(pro
 int nvrtcGetProgramLog(Program* program, char* log) { return Give(program->log, log); }
 
 // The image of a kernel is the path of its library.
-int nvrtcGetCUBINSize(Program* program, size_t* size) {
-  return GiveSize(program->folder / "kernel.so", size);
-}
-int nvrtcGetCUBIN(Program* program, char* image) {
-  return Give(program->folder / "kernel.so", image);
-}
+int nvrtcGetCUBINSize(Program* program, size_t* size) { return GiveSize(program->library, size); }
+int nvrtcGetCUBIN(Program* program, char* image) { return Give(program->library, image); }
 
 int cuGetErrorString(int, const char** text) { return *text = "the emulator failed", 0; }
 int cuDriverGetVersion(int* version) { return *version = 12050, 0; }

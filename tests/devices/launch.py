@@ -11,6 +11,6 @@ needs_stand_in = pytest.mark.skipif(
 )
 
 
-def run_on_stand_in(path, with_cuda_kernels=False):
+def run_on_stand_in(*paths, with_cuda_kernels=False):
     plugins = "-p", "tests.devices.plugin", "-p", "no:cacheprovider"
-    run_python("-m", "pytest", path, "-q", *plugins, *["--cuda-kernels"] * with_cuda_kernels)
+    run_python("-m", "pytest", *paths, "-q", *plugins, *["--cuda-kernels"] * with_cuda_kernels)

@@ -16,15 +16,19 @@ from tests.graphs import op_types
 from tests.processes import run_python
 from tf_plugin import _native, image, trees
 
+CONTRACT = "tests/contract/on_accelerator.py"
 
+
+@pytest.mark.slow
 @needs_stand_in
 def test_placement():
-    run_on_stand_in("tests/devices/placement.py")
+    run_on_stand_in("tests/devices/placement.py", CONTRACT)
 
 
+@pytest.mark.slow
 @needs_stand_in
 def test_opted_in():
-    run_on_stand_in("tests/devices/opted_in.py", with_cuda_kernels=True)
+    run_on_stand_in("tests/devices/opted_in.py", CONTRACT, with_cuda_kernels=True)
 
 
 @pytest.mark.skipif(bool(ctypes.util.find_library("cuda")), reason="this machine has a driver")

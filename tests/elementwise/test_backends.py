@@ -230,6 +230,7 @@ for run in (served.serve, keras.saving.load_model(f"{folder}/model.keras")):
 """
 
 
+@pytest.mark.slow
 def test_a_model_trains_and_its_files_name_the_backend_but_no_path(tmp_path):
     layers = [keras.Input((4,)), keras.layers.Dense(8, "relu"), keras.layers.Dense(1, "tanh")]
     model, x = fuse(keras.Sequential(layers), [Backend.load(toy())]), A.reshape(10, 4)

@@ -104,6 +104,7 @@ def test_a_run_time_offset_has_gradients_under_xla():
     np.testing.assert_array_equal(by_offset, [10, 95])
 
 
+@pytest.mark.slow
 def test_a_saved_model_compiles_and_differentiates_in_a_new_process(tmp_path):
     module = tf.Module()
     signature = [tf.TensorSpec([None, None]), tf.TensorSpec([8])]

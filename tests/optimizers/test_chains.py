@@ -43,6 +43,7 @@ def manifest(directory):
     return json.loads((directory / "posterior.json").read_text())
 
 
+@pytest.mark.slow
 def test_of_two_processes_on_an_empty_directory_one_is_refused(tmp_path):
     script = f"""
 import sys

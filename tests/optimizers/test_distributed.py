@@ -4,12 +4,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import keras
 import numpy as np
+import pytest
 
 from tests.optimizers import distributed, models
 from tests.processes import run_python
 from tf_plugin.optimizers import PosteriorSamples
 
 
+@pytest.mark.slow
 def test_two_workers_are_identical_and_match_one_device(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
         cluster = {"worker": [f"127.0.0.1:{free.getsockname()[1]}" for free in (a, b)]}

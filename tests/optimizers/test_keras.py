@@ -47,6 +47,7 @@ def test_one_op_call_updates_every_variable(sampler):
     assert types.count(f"Apply{sampler.__name__}") == 1
 
 
+@pytest.mark.slow
 def test_resumes_bit_for_bit_in_a_new_process(tmp_path):
     decay = keras.optimizers.schedules.InverseTimeDecay(0.1, 1, 0.5)
     scheduled = {"data_size": 16, "temperature": decay, "prior_stddev": 3, "freeze_after": 4}
@@ -160,6 +161,7 @@ def test_plain_options_do_not_warn_but_one_set_later_does():
         optimizer.apply([tf.ones(1)], [tf.Variable([0.0])])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("legacy", "cause"), [("1", "TF_USE_LEGACY_KERAS"), ("0", "`tf_keras`")])
 def test_keras_2_is_named_as_the_cause(legacy, cause):
     script = f"""

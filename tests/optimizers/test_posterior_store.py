@@ -50,6 +50,7 @@ def test_reads_version_1_as_the_docs_define_it(tmp_path):
     assert (prediction.mean.item(), prediction.stddev.item()) == (7.5, 2.5)
 
 
+@pytest.mark.slow
 def test_a_run_killed_while_writing_loses_no_finished_sample_and_resumes(tmp_path):
     script = f"""
 import os, signal, keras, numpy as np

@@ -78,6 +78,7 @@ def test_works_outside_a_session(wrap):
     np.testing.assert_allclose(variable, expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_export_reaches_every_spelling_and_importing_does_not():
     script = """
 import tensorflow as tf, tensorflow.compat.v1 as v1, tf_plugin

@@ -8,6 +8,7 @@ from tests.processes import run_python
 from tf_plugin import image, trees
 
 
+@pytest.mark.slow
 def test_legacy_keras():
     result = run_python("-m", "tests.package.under_legacy_keras", TF_USE_LEGACY_KERAS="1")
     assert "ChildSumTreeLSTM is refused" in result.stdout

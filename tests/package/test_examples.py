@@ -12,6 +12,8 @@ from sklearn import datasets
 
 from tests.processes import ROOT, run_python
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
