@@ -53,7 +53,8 @@ def _focal_loss(x: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
 def _keras_function(name: str, rows: int, dtype: tf.DType = tf.float32) -> Workload:
     """The sum of squares of the function's result, and its gradients."""
     rng = np.random.default_rng(0)
-    inputs, weights = [tf.cast(rng.standard_normal((rows, 512)), dtype)], []
+    inputs = [tf.cast(rng.standard_normal((rows, 512)), dtype)]
+    weights: list[tf.Variable] = []
     if name == "focal loss":
         function = _focal_loss
         inputs.append(tf.cast(rng.random((rows, 512)) < 0.3, dtype))

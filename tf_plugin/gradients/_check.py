@@ -22,6 +22,7 @@ _PROBES = 64  # How many elements of each input are nudged.
 
 class Row(NamedTuple):
     """One line of a `Report`: how one context compared with eager execution."""
+
     context: str
     value_error: float | None
     gradient_error: float | None

@@ -211,7 +211,7 @@ class PosteriorSamples(keras.callbacks.Callback):
         self._observe(optimizer, suspect=False)
 
     def predict(self, x: Any, *, batch_size: int | None = None) -> Prediction:
-        """Runs the model with every sample, and gives the mean and standard deviation of its output.
+        """Runs the model with every sample, and gives its output's mean and standard deviation.
 
         It reads `x` once. It never changes the model's weights, so several threads may call it at
         once. A classifier should output probabilities, because the mean of logits is not the

@@ -62,7 +62,7 @@ class Uncertainty(NamedTuple):
         >>> model = keras.Sequential([keras.Input([1]), keras.layers.Dense(1, "sigmoid")])
         >>> model.compile(tf_plugin.optimizers.SGLD(0.5, data_size=20), "binary_crossentropy")
         >>> samples = tf_plugin.optimizers.PosteriorSamples(burn_in=0, thin=2)
-        >>> _ = model.fit(x, y, batch_size=2, epochs=5, shuffle=False, callbacks=[samples], verbose=0)
+        >>> _ = model.fit(x, y, 2, epochs=5, shuffle=False, callbacks=[samples], verbose=0)
         >>> result = samples.uncertainty(x[:1])
         >>> print(f"{result.total[0]:.1f}", result.data[0] > result.model[0])
         0.7 True
