@@ -4,6 +4,7 @@ import dataclasses
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from benchmarks.memory import peak_extra_megabytes
 
@@ -13,7 +14,7 @@ _BURST_SECONDS = 0.02
 @dataclasses.dataclass(frozen=True)
 class Peer:
     name: str
-    run: Callable[[], object]
+    run: Callable[[], Any]
     target: float | None = None  # The least acceptable ratio of the peer's time to ours.
 
 

@@ -2,7 +2,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "cc/core/elementwise/region.h"
+#include "cc/core/elementwise/shapes.h"
 #include "tensorflow/core/framework/common_shape_fns.h"
 #include "tensorflow/core/framework/op.h"
 #include "tensorflow/core/framework/shape_inference.h"
@@ -13,6 +13,19 @@ namespace {
 using ::tensorflow::shape_inference::BroadcastBinaryOpOutputShapeFnHelper;
 using ::tensorflow::shape_inference::InferenceContext;
 using ::tensorflow::shape_inference::ShapeHandle;
+
+absl::Status ApplyAxes(InferenceContext* c, const Instruction& instruction, ShapeHandle& shape) {
+  if (!c->RankKnown(shape)) {
+    if (instruction.kind == Instruction::kAxesSize) shape = c->Scalar();
+    return absl::OkStatus();
+  }
+  Shape sizes;
+  for (int axis = 0; axis < c->Rank(shape); ++axis) sizes.push_back(c->Value(c->Dim(shape, axis)));
+  if (const std::string fault = ApplyAxes(instruction, sizes); !fault.empty()) {
+    return absl::InvalidArgumentError(fault);
+  }
+  return c->MakeShapeFromPartialTensorShape(tensorflow::PartialTensorShape(sizes), &shape);
+}
 
 absl::Status RegionShapes(InferenceContext* c) {
   std::string text;
@@ -36,6 +49,7 @@ absl::Status RegionShapes(InferenceContext* c) {
       status = BroadcastBinaryOpOutputShapeFnHelper(c, shape, shapes[operand], true, &shape);
       if (!status.ok()) return status;
     }
+    if (instruction.has_axes() && !(status = ApplyAxes(c, instruction, shape)).ok()) return status;
     shapes.push_back(instruction.kind == Instruction::kSumTo ? shapes[instruction.operands[1]]
                                                              : shape);
   }
@@ -47,14 +61,14 @@ REGISTER_OP("FusedElementwise")
     .Input("inputs: Tin")
     .Output("outputs: Tout")
     .Attr("T: {float, double}")
-    .Attr("Tin: list({float, double, bool}) >= 0")
-    .Attr("Tout: list({float, double, bool})")
+    .Attr("Tin: list({float, double, bool, half, bfloat16}) >= 0")
+    .Attr("Tout: list({float, double, bool, half, bfloat16})")
     .Attr("region: string")
     .SetShapeFn(RegionShapes)
     .Doc(R"doc(
-Evaluates element-wise ops together, with the backends that the region names.
+Evaluates element-wise ops and reductions together, with the backends that the region names.
 
-inputs: Each is of type T or bool, as is each output.
+inputs: Each is of type T or bool, as is each output. If T is float, it may also have 16 bits.
 region: The ops, as text with a version.
 )doc");
 

@@ -2,5 +2,5 @@ load("//build_deps:rules.bzl", "glue_library")
 
 glue_library(
     name = "python",
-    deps = ["//cc/core/simd", "//cc/core/trees", "@local_tf//:pybind11"],
+    deps = ["//cc/core/elementwise", "//cc/core/simd", "//cc/core/trees", "@local_tf//:pybind11"],
 )

@@ -3,6 +3,7 @@
 #include <thread>
 #include <vector>
 
+#include "cc/core/elementwise/executable.h"
 #include "cc/core/simd/instruction_set.h"
 #include "cc/core/trees/brackets.h"
 #include "cc/core/trees/forest.h"
@@ -65,6 +66,13 @@ std::string FaultInParents(const py::array_t<int32_t, py::array::c_style>& paren
   return Forest().Build(parents.data(), 1, parents.size(), false, 0);
 }
 
+std::string WhyRegionIsInterpreted(std::string_view text) {
+  Region region;
+  if (const std::string fault = DecodeRegion(text, region); !fault.empty())
+    throw py::value_error(fault);
+  return WhyInterpreted(region);
+}
+
 // The shape of Tracer in cc/xla/portable_form.h.
 using Tracer = void (*)(const char* request, size_t size, void* reply, void* destination);
 
@@ -92,6 +100,7 @@ PYBIND11_MODULE(_core, module) {
   module.def("parse_brackets", &tf_plugin::ParseBracketsToArrays,
              "Parents, sizes, labels, tokens, symbols and bytes used; or ValueError(cause, byte).");
   module.def("fault_in_parents", &tf_plugin::FaultInParents, "Empty for a valid forest.");
+  module.def("why_interpreted", &tf_plugin::WhyRegionIsInterpreted, "Empty if code is generated.");
   module.def("trace_on_own_thread", &tf_plugin::TraceOnOwnThread,
              "From the address of the process's tracer, that of one that runs it on a new thread.");
 }

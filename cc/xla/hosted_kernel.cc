@@ -181,6 +181,9 @@ absl::Status Run(tf::OpKernel& kernel, ffi::ThreadPool pool,
   for (tf::Tensor& input : inputs) values.emplace_back(&input);
   const std::vector<tf::AllocatorAttributes> output_attributes(outputs);
   tf::OpKernelContext::Params parameters;
+  // XLA may still need its operands, so no output may take their memory.
+  const std::vector<int> forwarded(outputs, tf::OpKernelContext::Params::kNeverForward);
+  parameters.forward_from_array = forwarded.data();
   parameters.device = &device;
   parameters.op_kernel = &kernel;
   parameters.inputs = values;

@@ -7,6 +7,8 @@
 namespace tf_plugin {
 namespace {
 
+constexpr Storage kWide = Storage::kWide;
+
 // y = tanh(x + row) * column, whether y > 0, and y summed down to the row and to the column.
 constexpr char kRegion[] = R"(region 1
 input
@@ -33,18 +35,17 @@ void BroadcastsAndSumsStayInBounds(InstructionSet set) {
       for (double& value : *array) value = std::sin(++count);
     }
     Region region;
-    Plan plan;
+    Executable<double> executable;
     CHECK(DecodeRegion(kRegion, region).empty());
-    CHECK(MakePlan(region, {{rows, columns}, {columns}, {rows, 1}}, {false, false, false},
-                   {false, true, false, false}, plan)
-              .empty());
-    for (const Array& array : plan.arrays) CHECK(array.kind != Array::kTemporary || rows == 1);
-    const Evaluation evaluation{region,
-                                plan,
-                                {},
-                                {x.data(), row.data(), column.data()},
-                                {y.data(), positive.data(), by_row.data(), by_column.data()}};
-    CHECK(Evaluate<double>(evaluation, Workers(), set).empty());
+    const Signature signature{{kWide, kWide, kWide}, {kWide, Storage::kBool, kWide, kWide}};
+    CHECK(
+        executable.Prepare(region, signature, {{rows, columns}, {columns}, {rows, 1}}, set, nullptr)
+            .empty());
+    for (const Array& array : executable.plan.arrays)
+      CHECK(array.kind != Array::kTemporary || rows == 1);
+    const Arguments arguments{{x.data(), row.data(), column.data()},
+                              {y.data(), positive.data(), by_row.data(), by_column.data()}};
+    CHECK(Evaluate(executable, arguments, Workers()).empty());
 
     for (int64_t i = 0; i < rows * columns; ++i) {
       const double expected = std::tanh(x[i] + row[i % columns]) * column[i / columns];
@@ -59,13 +60,33 @@ void BroadcastsAndSumsStayInBounds(InstructionSet set) {
   }
 }
 
+void ASoftmaxWorksInPlaceAndStoresNothingWhole(InstructionSet set) {
+  constexpr int64_t kRows = 501, kColumns = 97;
+  const FencedArray<double> x(kRows * kColumns);
+  for (int64_t i = 0; i < kRows * kColumns; ++i) x[i] = std::log(1 + i % kColumns) + i / kColumns;
+  Region region;
+  Executable<double> executable;
+  CHECK(DecodeRegion("region 2\ninput\nreduce_max 1 0\nsubtract 0 1\nexp 2\nreduce_sum 1 3\n"
+                     "divide 3 4\noutput 5",
+                     region)
+            .empty());
+  CHECK(executable.Prepare(region, {{kWide}, {kWide}}, {{kRows, kColumns}}, set, nullptr).empty());
+  for (const Array& array : executable.plan.arrays)
+    CHECK(array.kind != Array::kTemporary || array.in_blocks);
+  CHECK(Evaluate(executable, {{x.data()}, {x.data()}}, Workers()).empty());
+  for (int64_t i = 0; i < kRows * kColumns; ++i) {
+    CHECK(std::abs(x[i] - (1.0 + i % kColumns) / (kColumns * (kColumns + 1) / 2)) < 1e-13);
+  }
+}
+
 void AShapeTooLargeIsRefused() {
   Region region;
   Plan plan;
   CHECK(DecodeRegion("region 1\ninput\ninput\nadd 0 1\noutput 2", region).empty());
   const int64_t large = int64_t{1} << 40;
-  CHECK(MakePlan(region, {{large, 1}, {large}}, {false, false}, {false}, plan).find("too large") !=
-        std::string::npos);
+  CHECK(
+      MakePlan(region, {{kWide, kWide}, {kWide}}, {{large, 1}, {large}}, plan).find("too large") !=
+      std::string::npos);
 }
 
 }  // namespace
@@ -73,6 +94,6 @@ void AShapeTooLargeIsRefused() {
 
 int main() {
   using namespace tf_plugin;
-  OnEveryInstructionSet(BroadcastsAndSumsStayInBounds);
+  OnEveryInstructionSet(BroadcastsAndSumsStayInBounds, ASoftmaxWorksInPlaceAndStoresNothingWhole);
   AShapeTooLargeIsRefused();
 }

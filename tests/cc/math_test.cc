@@ -14,6 +14,7 @@
 #include "cc/core/random/box_muller_math-inl.h"
 #include "cc/core/simd/erf-inl.h"
 #include "cc/core/simd/logarithm-inl.h"
+#include "cc/core/simd/trigonometry-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tf_plugin::HWY_NAMESPACE {
@@ -49,6 +50,11 @@ void CheckLastPlaces() {
   CHECK_FUNCTION(Log1p, 3, std::log1p(x));
   CHECK_FUNCTION(Tanh, 7, std::tanh(x));
   CHECK_FUNCTION(Sigmoid, 4, 1 / (1 + std::exp(-x)));
+  CHECK_FUNCTION(Sine<false>, 4, std::sin(x));
+  CHECK_FUNCTION(Sine<true>, 4, std::cos(x));
+  CHECK_FUNCTION(Atan, 4, std::atan(x));
+  CHECK_FUNCTION(Sinh, 3, std::sinh(x));
+  CHECK_FUNCTION(Cosh, 3, std::cosh(x));
   CHECK_FUNCTION(Erf, 3, std::erf(x));
   CHECK_FUNCTION(Erfc, 8, std::erfc(x));
 }

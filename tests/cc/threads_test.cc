@@ -53,16 +53,16 @@ void Regions(InstructionSet set) {
   constexpr int64_t kRows = 701, kColumns = 333;
   const Floats x = Ramp(kRows * kColumns), bias = Ramp(kColumns);
   Region region;
-  Plan plan;
+  Executable<float> executable;
   CHECK(DecodeRegion("region 1\ninput\ninput\nadd 0 1\ntanh 2\nsum_to 3 1\noutput 3 4", region)
             .empty());
-  CHECK(MakePlan(region, {{kRows, kColumns}, {kColumns}}, {false, false}, {false, false}, plan)
+  const std::vector<Storage> wide(2, Storage::kWide);
+  CHECK(executable.Prepare(region, {wide, wide}, {{kRows, kColumns}, {kColumns}}, set, nullptr)
             .empty());
   CheckAgainstOneThread([&](const Workers& workers) {
     Floats y(x.size()), sums(kColumns);
-    CHECK(Evaluate<float>({region, plan, {}, {x.data(), bias.data()}, {y.data(), sums.data()}},
-                          workers, set)
-              .empty());
+    CHECK(
+        Evaluate(executable, {{x.data(), bias.data()}, {y.data(), sums.data()}}, workers).empty());
     return std::vector{y, sums};
   });
 }

@@ -22,7 +22,7 @@ STEPS = [
     lambda x, y: tf.nn.silu(x),
     lambda x, y: tf.nn.relu(x) - 0.5,
     lambda x, y: tf.identity(x),
-    lambda x, y: tf.sin(x),  # These two cannot be fused.
+    lambda x, y: tf.asinh(x),  # This one cannot be fused.
     lambda x, y: y - tf.reduce_mean(x),
 ]
 
@@ -272,16 +272,16 @@ def test_jacobians_and_forward_mode():
 
 def test_explain_says_why():
     def function(x, count):
-        half = tf.cast(x, tf.float16)
-        return tf.nn.relu(x @ x + 1.0), half * half, count + 1
+        wide = tf.cast(x, tf.float64)
+        return tf.nn.relu(x @ x + 1.0), tf.reduce_sum(wide), count + 1
 
     explanation = fuse(function).explain(tf.TensorSpec([2, 2]), tf.TensorSpec([], tf.int32))
     assert [row[1:7] for row in explanation.rows] == [
-        ("Cast", "other", None, None, None, "its dtype is float16"),
+        ("Cast", "other", None, None, None, "it changes the dtype"),
         ("MatMul", "other", None, None, None, "not in the table of element-wise ops"),
         ("add", "broadcasting", 1, "built-in", None, None),
         ("relu", "element-wise", 1, "built-in", None, None),
-        ("multiply", "broadcasting", None, None, None, "its dtype is float16"),
+        ("reduce_sum", "reduction", None, None, None, "a reduction alone gains nothing"),
         ("add", "broadcasting", None, None, None, "its dtype is int32"),
     ]
     assert str(explanation).splitlines()[4].split() == [
@@ -292,6 +292,20 @@ def test_explain_says_why():
         "built-in",
     ]
     assert all(part in explanation.graphviz() for part in ('"add" -> "Relu"', "subgraph cluster_1"))
+
+
+def test_a_lambda_is_converted_by_autograph():
+    fused = fuse(lambda x: x * 2 if x > 0 else -x)
+    assert [float(fused(tf.constant(x))) for x in (3.0, -1.0)] == [6, 1]
+
+
+def test_a_bias_and_a_relu_are_left_to_the_convolution_unless_more_follows():
+    def fused_ops(*layers):
+        model = keras.Sequential([keras.Input((8, 8, 3)), *layers])
+        return [row.op for row in fuse(model).explain().rows if row.region]
+
+    assert fused_ops(keras.layers.Conv2D(4, 3, activation="relu")) == []
+    assert fused_ops(keras.layers.Conv2D(4, 3, activation="softsign")) == ["add", "softsign"]
 
 
 def make_model():

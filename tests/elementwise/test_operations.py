@@ -24,7 +24,7 @@ SPELT = {
 STOCK = {
     name: SPELT.get(name) or getattr(tf.math, name, None) or getattr(tf.nn, name)
     for name in TABLE
-    if name != "sum_to"
+    if name not in ("sum_to", "to_float16", "to_bfloat16")
 }
 every_op = pytest.mark.parametrize("name", STOCK)
 
@@ -101,6 +101,11 @@ BOUNDS = {
     "expm1": (3, np.expm1),
     "log": (2, np.log),
     "log1p": (3, np.log1p),
+    "sin": (4, np.sin),
+    "cos": (4, np.cos),
+    "atan": (4, np.arctan),
+    "sinh": (3, np.sinh),
+    "cosh": (3, np.cosh),
     "tanh": (7, np.tanh),
     "sigmoid": (4, lambda x: 1 / (1 + np.exp(-x))),
     "softplus": (4, lambda x: np.logaddexp(x, 0)),
@@ -130,13 +135,40 @@ def test_error_bounds(name, dtype):
     assert error.max() <= bound, x[error.argmax()]
 
 
+@pytest.mark.kernel
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_pow_keeps_its_bound_up_to_overflow(dtype):
+    rng, info = np.random.default_rng(0), np.finfo(dtype)
+    logs = rng.uniform(-1, 1, (3, 50_000)) * [[1e-3], [1], [np.log(info.max)]]
+    x = np.exp(logs).astype(dtype)
+    y = (rng.uniform(-0.9, 0.9, x.shape) * np.log(info.max) / logs).astype(dtype)
+    expected = np.power(x.astype(LONG), y.astype(LONG))
+    normal = (expected >= 2 * info.tiny) & (expected <= info.max) & (x >= info.tiny)
+    error = np.abs(fuse(lambda x, y: x**y)(x, y).numpy() - expected)[normal]
+    assert (error / np.spacing(expected[normal].astype(dtype))).max() <= 4
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_floormod_is_exact(dtype):
+    rng = np.random.default_rng(0)
+    x, y = (rng.normal(size=(2, 100_000)) * np.exp(rng.uniform(-20, 20, (2, 100_000)))).astype(
+        dtype
+    )
+    x[::2] = y[::2] * rng.integers(-99, 99, 50_000)  # Here the quotient rounds either way.
+    np.testing.assert_array_equal(fuse(lambda x, y: x % y)(x, y), np.mod(x, y))
+
+
 @pytest.mark.parametrize(
     ("region", "message"),
     [
         ("", "does not start"),
-        ("region 2\ninput\noutput 0", "version 2"),
+        ("region 3\ninput\noutput 0", "version 3"),
+        ("region 2\ninput\nreduce_sum 2 0\noutput 1", "out of range"),
+        ("region 2\ninput\nreduce_sum x 0\noutput 1", "a mask"),
+        ("region 2\ninput\ndrop_axes 1 0\noutput 1", "only axes of size 1"),
         ("region 1\ninput", "no output"),
-        ("region 1\ninput\nsin 0\noutput 1", "line 3 .*unknown"),
+        ("region 1\ninput\nzeta 0\noutput 1", "line 3 .*unknown"),
         ("region 1\ninput\nadd 0\noutput 1", "expected 2 operands"),
         ("region 1\ninput\nadd 0 1\noutput 1", "not an earlier value"),
         ("region 1\ninput\noutput -1", "not an earlier value"),

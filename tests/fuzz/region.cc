@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "cc/core/elementwise/evaluate.h"
+#include "cc/core/elementwise/shapes.h"
 #include "tests/cc/check.h"
 
 namespace {
@@ -11,12 +12,6 @@ using namespace tf_plugin;
 constexpr uint32_t kUnwritten = 0x7FA12345;  // A signalling NaN, which no op makes.
 
 void CopyFirst(float* out, const float* x, int64_t n) { std::memcpy(out, x, n * sizeof(float)); }
-
-int64_t SizeOf(const Shape& shape) {
-  int64_t size = 1;
-  for (const int64_t axis : shape) size *= axis;
-  return size;
-}
 
 }  // namespace
 
@@ -28,16 +23,24 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   const Shape kShapes[] = {{}, {1, 1}, {19}, {30, 1}, {30, 19}, {2, 1, 19}, {0, 1, 1}, {1, 30, 19}};
   std::vector<Shape> shapes;
   std::vector<std::vector<float>> inputs;
-  Plan plan;
-  Evaluation evaluation{region, plan};
+  Executable<float> executable;
+  Arguments arguments;
   for (int i = 0; i < region.inputs; ++i) {
     shapes.push_back(kShapes[(static_cast<uint8_t>(data[0]) >> i % 3 * 3) % 8]);
-    evaluation.inputs.push_back(inputs.emplace_back(SizeOf(shapes.back()), i - 0.5f).data());
+    arguments.inputs.push_back(inputs.emplace_back(SizeOf(shapes.back()), i - 0.5f).data());
   }
-  const std::vector<bool> no_inputs(region.inputs), no_outputs(region.outputs.size());
-  if (!MakePlan(region, shapes, no_inputs, no_outputs, plan).empty()) return 0;
+  const Signature signature{std::vector(region.inputs, Storage::kWide),
+                            std::vector(region.outputs.size(), Storage::kWide)};
+  if (!executable
+           .Prepare(region, signature, shapes, ActiveInstructionSet().instruction_set, nullptr)
+           .empty())
+    return 0;
+  const Plan& plan = executable.plan;
+  for (const Pass& pass : plan.passes) {
+    if (pass.size > 1'000'000) return 0;  // New axes let a short text ask for any amount of memory.
+  }
   for (const Region::Call& call : region.calls) {
-    evaluation.functions.push_back(std::make_shared<ForeignFunction>(ForeignFunction{
+    arguments.functions.push_back(std::make_shared<ForeignFunction>(ForeignFunction{
         "",
         "",
         reinterpret_cast<void*>(CopyFirst),
@@ -49,9 +52,9 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   }
   std::vector<std::vector<uint32_t>> outputs;
   for (const Shape& shape : plan.output_shapes) {
-    evaluation.outputs.push_back(outputs.emplace_back(SizeOf(shape), kUnwritten).data());
+    arguments.outputs.push_back(outputs.emplace_back(SizeOf(shape), kUnwritten).data());
   }
-  CHECK(Evaluate<float>(evaluation, Workers(), ActiveInstructionSet().instruction_set).empty());
+  CHECK(Evaluate(executable, arguments, Workers()).empty());
   const bool constant_could_be_it = std::string_view(data, size).find("7ff4") != std::string::npos;
   for (const auto& output : outputs) {
     for (const uint32_t bits : output) CHECK(bits != kUnwritten || constant_could_be_it);

@@ -20,6 +20,7 @@ class Region:
     inputs: list[tf.Tensor]
     outputs: list[tf.Tensor]  # The tensors that something outside the region uses.
     values: dict[str, Value]  # Keyed by tensor name.
+    added: dict[tf.Operation, range]  # The nodes that each op added to the program.
 
     @property
     def output_nodes(self) -> list[int]:
@@ -96,19 +97,33 @@ def _groups(
     return list(groups.values())
 
 
+def _add_operands(op: tf.Operation, region: Region) -> list[Value]:
+    tensors = op_reader.operands_of(op)
+
+    def value_of(tensor: tf.Tensor) -> Value:
+        if tensor.name in region.values:
+            return region.values[tensor.name]
+        if (number := op_reader.filling_of(tensor)) is not None:
+            for other in tensors:
+                if other.op.type != "Fill" and op_reader.have_one_shape([tensor, other]):
+                    return region.program.apply("broadcast_like", number, value_of(other))
+        if (number := op_reader.constant_of(tensor)) is not None:
+            region.values[tensor.name] = region.program.constant(number)
+        else:
+            region.values[tensor.name] = region.program.input()
+            region.inputs.append(tensor)
+        return region.values[tensor.name]
+
+    return list(map(value_of, tensors))
+
+
 def _translate(ops: list[tf.Operation], dtype: tf.DType, results: set[str]) -> Region:
-    region, members = Region(ops, dtype, Program(), [], [], {}), set(ops)
+    region, members = Region(ops, dtype, Program(), [], [], {}, {}), set(ops)
     for op in ops:
-        for tensor in op_reader.operands_of(op):
-            if tensor.name in region.values:
-                continue
-            if (number := op_reader.constant_of(tensor)) is not None:
-                region.values[tensor.name] = region.program.constant(number)
-            else:
-                region.values[tensor.name] = region.program.input()
-                region.inputs.append(tensor)
-        output, operands = op.outputs[0], [region.values[x.name] for x in op_reader.operands_of(op)]
+        output, operands = op.outputs[0], _add_operands(op, region)
+        first = len(region.program.nodes)
         region.values[output.name] = op_reader.translate(op, operands)
+        region.added[op] = range(first, len(region.program.nodes))
         if output.name in results or not members.issuperset(output.consumers()):
             region.outputs.append(output)
     return region

@@ -1,5 +1,6 @@
 """The native op of a region, with its gradient, XLA kernel and vectoriser."""
 
+import functools
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,7 +8,10 @@ from typing import Any
 import tensorflow as tf
 
 from tf_plugin import _graph, _native
-from tf_plugin._regions.program import Claim, Program, Value, decode
+from tf_plugin._regions import compiler
+from tf_plugin._regions.axis_table import AXIS_TABLE, axes_in
+from tf_plugin._regions.derivative import differentiate
+from tf_plugin._regions.program import Claim, Program, decode
 from tf_plugin._regions.table import TABLE
 
 
@@ -33,6 +37,8 @@ def portable(
             result = inputs[node.detail]
         elif node.op == "constant":
             result = tf.constant(node.constant, dtype)
+        elif node.op in AXIS_TABLE:
+            result = AXIS_TABLE[node.op].portable(tensors[node.operands[0]], axes_in(node.detail))
         else:
             entry, operands = TABLE[node.op], [tensors[operand] for operand in node.operands]
             truths = [tf.not_equal(operand, 0) for operand in operands[: entry.truth_operands]]
@@ -50,32 +56,6 @@ def warn_of_unused(backends: Sequence[str]) -> None:
         )
 
 
-def _differentiate(
-    program: Program, upstream: Sequence[tuple[int, Value]], sources: set[int], dtype: tf.DType
-) -> dict[int, Value]:
-    """Adds the backward pass to the program, and gives the gradient of each node that has one."""
-    forward, reached = list(program.nodes), set(sources)
-    for index, node in enumerate(forward):
-        if reached.intersection(node.operands):
-            reached.add(index)
-    gradients: dict[int, Value] = {}
-
-    def collect(index: int, gradient: Value) -> None:
-        gradients[index] = gradients[index] + gradient if index in gradients else gradient
-
-    for index, gradient in upstream:
-        collect(index, gradient)
-    for index, node in reversed(list(enumerate(forward))):
-        if index in gradients and node.operands and (derivative := TABLE[node.op].derivative):
-            derivative = (dtype == tf.float64 and TABLE[node.op].float64_derivative) or derivative
-            operands = [Value(program, operand) for operand in node.operands]
-            parts = derivative(gradients[index], Value(program, index), *operands)
-            for operand, part in zip(operands, parts, strict=True):
-                if part is not None and operand.index in reached:
-                    collect(operand.index, part if len(operands) == 1 else part("sum_to", operand))
-    return gradients
-
-
 def _gradient(op: Any, *upstream: Any) -> list[tf.Tensor | None]:
     """Computes the gradient as another region, which recomputes the forward values."""
     program, outputs, _ = decode(tf.compat.as_str(op.get_attr("region")))
@@ -91,10 +71,11 @@ def _gradient(op: Any, *upstream: Any) -> list[tf.Tensor | None]:
             seeds.append((output, program.input()))
             inputs.append(tf.convert_to_tensor(given))
     dtype = tf.as_dtype(op.get_attr("T"))
-    gradients = _differentiate(program, seeds, set(sources), dtype)
+    gradients = differentiate(program, seeds, set(sources), dtype)
     found = [index for index in sources if index in gradients]
     results = [gradients[index].index for index in found]
-    tensors = run(program, results, {}, inputs, dtype) if found else []
+    dtypes = [inputs[program.nodes[index].detail].dtype for index in found]
+    tensors = run(program, results, {}, inputs, dtype, dtypes) if found else []
     return list(map(dict(zip(found, tensors, strict=True)).get, own_inputs))
 
 
@@ -110,10 +91,30 @@ def _lower(*inputs: tf.Tensor, **attributes: Any) -> list[tf.Tensor]:
     return list(map(tf.cast, results, attributes["Tout"]))
 
 
+def _map_over_rows(
+    declared: _native.NativeOp, op: Any, inputs: Sequence[_native.Batched], iterations: tf.Tensor
+) -> list[tf.Tensor]:
+    """Vectorises the stock ops, or loops if that would pass over a backend."""
+    options = _native.attributes_of(op)
+
+    def row(function: Any, i: tf.Tensor) -> list[tf.Tensor]:
+        return list(function([tf.gather(x, i) if varies else x for x, varies in inputs]))
+
+    if _has_no_backend(**options):
+        lower = functools.partial(row, lambda values: _lower(*values, **options))
+        return tf.vectorized_map(lower, tf.range(iterations))
+    call = functools.partial(declared.native, **{k: options[k] for k in ("T", "Tout", "region")})
+    dtypes = [output.dtype for output in op.outputs]
+    return tf.map_fn(functools.partial(row, call), tf.range(iterations), fn_output_signature=dtypes)
+
+
 def _vectorize(
     declared: _native.NativeOp, op: Any, inputs: Sequence[_native.Batched], iterations: tf.Tensor
 ) -> list[tf.Tensor]:
     """Gives every input the same rank, with the loop's axis first."""
+    # These ops change a value's rank, which would move the loop's axis.
+    if any(name in op.get_attr("region") for name in (b"drop_axes", b"insert_axes")):
+        return _map_over_rows(declared, op, inputs, iterations)
     if any(tensor.shape.rank is None for tensor in op.inputs):
         raise ValueError("vectorized_map needs to know the rank of each input of a fused region")
     region, rank = op.get_attr("region"), max(tensor.shape.rank for tensor in op.inputs)
@@ -137,3 +138,4 @@ def _vectorize(
 
 # `fuse` chooses the form itself, since a region that is not fused keeps its original ops.
 _OP = _native.NativeOp("FusedElementwise", _lower, _gradient, _vectorize, xla_fuses=_has_no_backend)
+compiler.lend()

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from tf_plugin import _graph
+from tf_plugin._regions import reductions
 from tf_plugin._regions.program import Value
-from tf_plugin._regions.table import NAME_OF_RAW_OP
+from tf_plugin._regions.table import NAME_OF_RAW_OP, ROUNDING_OPS
 
-DTYPES = tf.float32, tf.float64
-# These change no value, so they join a region but do not make one.
+DTYPES = tf.float16, tf.bfloat16, tf.float32, tf.float64
+# These compute next to nothing, so they join a region but do not make one.
 TRANSPARENT = "Identity", "IdentityN", "Cast"
 
 
@@ -24,30 +25,57 @@ def constant_of(tensor: tf.Tensor) -> float | None:
     return float(tf.get_static_value(tensor)) if tensor.dtype in (*DTYPES, tf.bool) else None
 
 
+def filling_of(tensor: tf.Tensor) -> float | None:
+    """The number in every element, if the tensor is one such as `tf.zeros_like` makes."""
+    return constant_of(tensor.op.inputs[1]) if tensor.op.type == "Fill" else None
+
+
 def operands_of(op: tf.Operation) -> Sequence[tf.Tensor]:
-    return op.inputs[:1] if op.type == "IdentityN" else op.inputs
+    return op.inputs[:1] if op.type == "IdentityN" or op.type in reductions.NAMES else op.inputs
+
+
+def _dtypes_of(op: tf.Operation) -> set[tf.DType]:
+    inputs = op.inputs[:1] if op.type in reductions.NAMES else op.inputs
+    return {x.dtype for x in (*inputs, *op.outputs)} - {tf.bool}
 
 
 def float_dtype_of(op: tf.Operation) -> tf.DType | None:
-    """Returns the floating-point dtype that an op works in, or None if it has only bools."""
-    return next((x.dtype for x in (*op.inputs, *op.outputs) if x.dtype != tf.bool), None)
+    """Returns the dtype that a region computes the op in, or None if it has only bools."""
+    dtypes = _dtypes_of(op)
+    return None if not dtypes else tf.float64 if tf.float64 in dtypes else tf.float32
 
 
-def _same_shapes(tensors: Sequence[tf.Tensor]) -> bool:
-    return all(x.shape.is_fully_defined() and x.shape == tensors[0].shape for x in tensors)
+def _shape_source(tensor: tf.Tensor, depth: int = 6) -> str:
+    """The name of the earliest tensor that is seen to have the same shape, whatever that is."""
+    op = tensor.op
+    if depth > 0 and (op.type in NAME_OF_RAW_OP or op.type in ("Identity", "Cast")):
+        sources = {_shape_source(x, depth - 1) for x in op.inputs if x.shape.rank != 0}
+        if len(sources) == 1:
+            return sources.pop()
+    return tensor.name
+
+
+def have_one_shape(tensors: Sequence[tf.Tensor]) -> bool:
+    if all(x.shape.is_fully_defined() and x.shape == tensors[0].shape for x in tensors):
+        return True
+    return len(set(map(_shape_source, tensors))) == 1
 
 
 def obstacle(op: tf.Operation) -> str | None:
     if op.type == "IdentityN":
         if not _graph.keeps_plain_derivative(op):
             return "it carries a gradient of its own"
-    elif op.type not in NAME_OF_RAW_OP and op.type not in TRANSPARENT:
+    elif op.type not in NAME_OF_RAW_OP and op.type not in (*TRANSPARENT, *reductions.NAMES):
         return "not in the table of element-wise ops"
-    dtypes = {x.dtype for x in (*op.inputs, *op.outputs)} - {tf.bool}
+    dtypes = _dtypes_of(op)
     if not dtypes <= set(DTYPES):
         return f"its dtype is {min(dtype.name for dtype in dtypes - set(DTYPES))}"
-    if op.type == "Cast" and (len(dtypes) > 1 or op.outputs[0].dtype == tf.bool):
-        return "it changes the dtype"
+    if op.type == "Cast":
+        crosses = len(dtypes) > 1 and (tf.float64 in dtypes or op.get_attr("Truncate"))
+        if crosses or op.outputs[0].dtype == tf.bool:
+            return "it changes the dtype"
+    if op.type in reductions.NAMES and reductions.axes_of(op) is None:
+        return "its axes, or its operand's rank, are not known when it is traced"
     if op.type != "IdentityN" and _graph.has_own_gradient(op):
         return "it carries a gradient of its own"
     if op.type in ("Equal", "NotEqual") and not op.get_attr("incompatible_shape_error"):
@@ -61,15 +89,19 @@ def obstacle(op: tf.Operation) -> str | None:
         ):
             return "its number of channels is unknown"
     # Fused, these ops would broadcast where the stock op refuses to, or along other axes.
-    if op.type in ("Select", "AddN") and not _same_shapes(op.inputs):
+    if op.type in ("Select", "AddN") and not have_one_shape(op.inputs):
         return "its operands are not known to have one shape"
     return None
 
 
 def translate(op: tf.Operation, operands: Sequence[Value]) -> Value:
     first = operands[0]
+    if op.type == "Cast" and len(_dtypes_of(op)) > 1 and op.outputs[0].dtype in ROUNDING_OPS:
+        return first(ROUNDING_OPS[op.outputs[0].dtype])
     if op.type in TRANSPARENT:
         return first
+    if op.type in reductions.NAMES:
+        return reductions.translate(op, first)
     if op.type == "AddN":
         return functools.reduce(operator.add, operands)
     if op.type in ("ZerosLike", "OnesLike"):

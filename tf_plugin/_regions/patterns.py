@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from tf_plugin._regions import finder
 from tf_plugin._regions.program import Node, Program, Value
-from tf_plugin._regions.table import SHAPE_OPS, TABLE
+from tf_plugin._regions.table import ROUNDING_OPS, SHAPE_OPS, TABLE
 
 MOST_OPERANDS, MOST_CHARACTERS = 8, 1000
 
@@ -26,7 +26,7 @@ _COMPOSITES: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
     "approximate_gelu": functools.partial(tf.nn.gelu, approximate=True),
     "log_sigmoid": tf.math.log_sigmoid,
 }
-_NAMES = sorted({*TABLE, *_COMPOSITES} - {*SHAPE_OPS, "stop_gradient"})
+_NAMES = sorted({*TABLE, *_COMPOSITES} - {*SHAPE_OPS, *ROUNDING_OPS.values(), "stop_gradient"})
 
 
 class Pattern(NamedTuple):

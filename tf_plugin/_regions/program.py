@@ -4,13 +4,15 @@ import struct
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-VERSION = 1
+VERSION = 2
+# These take a set of axes: a mask, whose lowest bit stands for the last axis.
+OPS_WITH_AXES = "reduce_sum", "reduce_max", "reduce_min", "drop_axes", "insert_axes", "axes_size"
 
 
 class Node(NamedTuple):
     op: str  # A name in the table, "input" or "constant".
     operands: tuple[int, ...] = ()
-    # An input's number, or a constant's bits, which tell 0 from -0 and equal themselves if NaN.
+    # An input's number, a mask of axes, or a constant's bits, which tell 0 from -0.
     detail: int = 0
 
     @property
@@ -34,6 +36,10 @@ class Value:
 
     def __call__(self, op: str, *others: "Value | float") -> "Value":
         return self.program.apply(op, self, *others)
+
+    def along(self, op: str, axes: int) -> "Value":
+        """Applies one of the ops that take a mask of axes."""
+        return self.program.add(Node(op, (self.index,), axes))
 
     def __add__(self, other: "Value | float") -> "Value":
         return self("add", other)
@@ -96,7 +102,7 @@ class Program:
         number = {index: str(place) for place, index in enumerate(kept)}
         lines = [["region", str(VERSION)]]
         for node in map(self.nodes.__getitem__, kept):
-            bits = [f"{node.detail:x}"] if node.op == "constant" else []
+            bits = [f"{node.detail:x}"] if node.op in ("constant", *OPS_WITH_AXES) else []
             lines.append([node.op, *bits, *map(number.__getitem__, node.operands)])
         for index, (backend, pattern, operands) in sorted(claims.items()):
             lines.append(["claim", number[index], backend, pattern, *(number[x] for x in operands)])
@@ -124,8 +130,8 @@ def decode(text: str) -> Decoded:
             outputs += [indices[int(word)] for word in words]
         elif op == "input":
             indices.append(program.input().index)
-        elif op == "constant":
-            indices.append(program.add(Node(op, detail=int(words[0], 16))).index)
         else:
-            indices.append(program.add(Node(op, tuple(indices[int(x)] for x in words))).index)
+            detail = int(words.pop(0), 16) if op in ("constant", *OPS_WITH_AXES) else 0
+            operands = tuple(indices[int(word)] for word in words)
+            indices.append(program.add(Node(op, operands, detail)).index)
     return Decoded(program, outputs, sorted(backends))

@@ -1,4 +1,4 @@
-"""Every op that can be fused. cc/core/elementwise/operations.cc has the evaluators."""
+"""The element-wise ops of a region. cc/core/elementwise/formulas-inl.h has their formulas."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -37,6 +37,14 @@ def _comparison(
 
 def _logic(raw_op: str, arity: int, portable: Callable[..., tf.Tensor]) -> Operation:
     return Operation(raw_op, arity, portable, None, arity == 2, arity, gives_truth=True)
+
+
+def _test(raw_op: str, portable: Callable[..., tf.Tensor]) -> Operation:
+    return Operation(raw_op, 1, portable, gives_truth=True)
+
+
+def _rounding(dtype: tf.DType) -> Operation:
+    return _unary("", lambda x: tf.cast(x, dtype), lambda g, *_: g)
 
 
 def _either(first: Value, g: Value) -> list[Value]:
@@ -78,6 +86,10 @@ def _pow(g: Value, out: Value, x: Value, y: Value) -> list[Value]:
     exponent = y.program.nodes[y.index]
     lower = exponent.constant - 1 if exponent.op == "constant" else y - 1
     return [_chain(g, y, x("pow", lower)), _chain(g, out, x("greater", 0)("where", x, 1)("log"))]
+
+
+def _xlogy(g: Value, _: Value, x: Value, y: Value) -> list[Value]:
+    return [_chain(g, y("log")), _chain(g, x("equal", 0)("where", 0, x / y))]
 
 
 def _tanh_in_the_tails(g: Value, _: Value, x: Value) -> list[Value]:
@@ -129,6 +141,10 @@ TABLE = {
         commutes=True,
     ),
     "pow": Operation("Pow", 2, tf.pow, _pow),
+    "floormod": Operation(
+        "FloorMod", 2, tf.math.floormod, lambda g, _, x, y: [g, _chain(g, -(x / y)("floor"))]
+    ),
+    "xlogy": Operation("Xlogy", 2, tf.math.xlogy, _xlogy),
     "maximum": Operation(
         "Maximum",
         2,
@@ -155,6 +171,11 @@ TABLE = {
     "expm1": _unary("Expm1", tf.math.expm1, lambda g, _, x: _chain(g, x("exp"))),
     "log": _unary("Log", tf.math.log, lambda g, _, x: _over(g, x)),
     "log1p": _unary("Log1p", tf.math.log1p, lambda g, _, x: _over(g, x + 1)),
+    "sin": _unary("Sin", tf.sin, lambda g, _, x: _chain(g, x("cos"))),
+    "cos": _unary("Cos", tf.cos, lambda g, _, x: _chain(-g, x("sin"))),
+    "atan": _unary("Atan", tf.atan, lambda g, _, x: _over(g, x * x + 1)),
+    "sinh": _unary("Sinh", tf.sinh, lambda g, _, x: _chain(g, x("cosh"))),
+    "cosh": _unary("Cosh", tf.cosh, lambda g, _, x: _chain(g, x("sinh"))),
     "tanh": _unary("Tanh", tf.tanh, lambda g, out, _: _chain(g, 1 - out * out))._replace(
         float64_derivative=_tanh_in_the_tails
     ),
@@ -183,6 +204,11 @@ TABLE = {
     "softsign": _unary(
         "Softsign", tf.nn.softsign, lambda g, _, x: _over(g, (x("abs") + 1)("square"))
     ),
+    "to_float16": _rounding(tf.float16),
+    "to_bfloat16": _rounding(tf.bfloat16),
+    "is_nan": _test("IsNan", tf.math.is_nan),
+    "is_inf": _test("IsInf", tf.math.is_inf),
+    "is_finite": _test("IsFinite", tf.math.is_finite),
     "equal": _comparison("Equal", tf.equal, commutes=True),
     "not_equal": _comparison("NotEqual", tf.not_equal, commutes=True),
     "less": _comparison("Less", tf.less),
@@ -204,5 +230,6 @@ TABLE = {
     "broadcast_like": Operation("ZerosLike OnesLike", 2, _broadcast_like, lambda g, *_: [g, None]),
     "sum_to": Operation("", 2, _sum_to, lambda g, _, x, like: [g("broadcast_like", x), None]),
 }
+ROUNDING_OPS = {tf.float16: "to_float16", tf.bfloat16: "to_bfloat16"}
 SHAPE_OPS = "broadcast_like", "sum_to"
 NAME_OF_RAW_OP = {raw: name for name, entry in TABLE.items() for raw in entry.raw_ops.split()}

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import json
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from tf_plugin._text import table
@@ -30,11 +31,13 @@ class Explanation:
 
             - `node`: The op's name in the graph.
             - `op`: Its name in patterns if it has one, or else its TensorFlow type.
-            - `kind`: `"element-wise"`, `"broadcasting"` or `"other"`.
+            - `kind`: `"element-wise"`, `"broadcasting"`, `"reduction"` or `"other"`.
             - `region`: The number of its region, or `None` if it is not fused.
             - `backend`, `symbol`: The backend and the C function that compute it, if any.
             - `reason`: Why it is not fused, or `None`.
             - `inputs`: The nodes and function arguments that it reads.
+        engines: What runs each region, by its number: `"generated code"`, or `"the interpreter"`
+            and the reason.
 
     Example:
         >>> fused = tf_plugin.elementwise.fuse(lambda x: tf.tanh(x @ x))
@@ -42,18 +45,27 @@ class Explanation:
         ...     explanation = fused.explain(tf.TensorSpec([2, 2]))
         >>> [(row.op, row.region, row.backend) for row in explanation.rows]
         [('MatMul', None, None), ('tanh', 1, 'built-in')]
+        >>> explanation.engines
+        {1: 'generated code'}
     """
 
     rows: tuple[Row, ...]
+    engines: Mapping[int, str] = dataclasses.field(default_factory=dict, hash=False)
 
     def __repr__(self) -> str:
         lines = [
             [row.node, row.op, row.kind, row.region, row.backend, row.symbol, row.reason]
             for row in self.rows
         ]
-        return table(
-            ["node", "op", "kind", "region", "backend", "symbol", "left out because"], lines
-        )
+        header = ["node", "op", "kind", "region", "backend", "symbol", "left out because"]
+        regions = collections.defaultdict(list)
+        for number, engine in self.engines.items():
+            regions[engine].append(str(number))
+        notes = [
+            f"\nRegion{'s' * (len(numbers) > 1)} {', '.join(numbers)}: run by {engine}."
+            for engine, numbers in regions.items()
+        ]
+        return "".join([table(header, lines), *notes])
 
     def graphviz(self) -> str:
         """Draws the graph, with a box around each region.

@@ -8,10 +8,10 @@ import keras
 import tensorflow as tf
 
 from tf_plugin import _graph, _keras, _native
-from tf_plugin._regions import native_op
+from tf_plugin._regions import compiler, native_op
 from tf_plugin.elementwise import _noted
 from tf_plugin.elementwise._backend import Backend, resolve
-from tf_plugin.elementwise._explanation import Explanation
+from tf_plugin.elementwise._explanation import Explanation, Row
 from tf_plugin.elementwise._rewrite import Rewriter
 
 Backends = Backend | str | Iterable[Backend | str]
@@ -28,17 +28,17 @@ class FusedFunction:
         self._eager = tf.function(self._call_fused, autograph=False, **options)
         _noted.look_like(function, self)
 
-    def _trace(self, *arguments: Any, **keywords: Any) -> tuple[Any, Any, Explanation]:
+    def _trace(self, *arguments: Any, **keywords: Any) -> tuple[Any, Any, list[Row], list[str]]:
         traced = self._plain.get_concrete_function(*arguments, **keywords)
         copies, device_type = self._copies.setdefault(traced, {}), _native.target_device_type()
         if device_type not in copies:
             rewriter = Rewriter(resolve(self._backends), device_type)
             copy = _graph.rewrite(traced, rewriter)
-            copies[device_type] = copy, Explanation(tuple(rewriter.rows))
+            copies[device_type] = copy, rewriter.rows, rewriter.texts
         return traced, *copies[device_type]
 
     def _call_fused(self, *arguments: Any, **keywords: Any) -> Any:
-        traced, copy, _ = self._trace(*arguments, **keywords)
+        traced, copy, *_ = self._trace(*arguments, **keywords)
         return _graph.call_copy(self._plain, traced, copy, arguments, keywords)
 
     def _rewrites(self) -> bool:
@@ -72,7 +72,8 @@ class FusedFunction:
             An `Explanation`, which prints as a table.
         """
         arguments, keywords = _noted.pack((arguments, keywords))
-        return self._trace(*arguments, **keywords)[2]
+        *_, rows, texts = self._trace(*arguments, **keywords)
+        return Explanation(tuple(rows), dict(enumerate(map(compiler.engine_of, texts), 1)))
 
     def __get__(self, instance: Any, owner: type | None = None) -> "FusedFunction":
         """Binds a fused method to its object, so that each object has its own traces."""

@@ -51,7 +51,12 @@ def _scalar_nodes(region: Region) -> set[int]:
         single = node.op != "input" or region.inputs[node.detail].shape.num_elements() == 1
         if single and scalars.issuperset(node.operands):
             scalars.add(index)
-    return scalars
+    return scalars | {
+        value.index
+        for op in region.ops
+        if op.outputs[0].shape.num_elements() == 1
+        for value in [region.values[op.outputs[0].name]]
+    }
 
 
 def match(region: Region, backends: Sequence[Backend]) -> list[Match]:

@@ -60,6 +60,7 @@ def on_packed(function: Callable[..., Any]) -> Callable[..., Any]:
         return pack(function(*arguments, **keywords))
 
     look_like(function, call)
+    call.__name__ = call.__name__.strip("<>")  # AutoGraph would look for a lambda in this file.
     return call
 
 

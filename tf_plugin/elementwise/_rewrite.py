@@ -1,15 +1,16 @@
 """Replaces the regions of a traced function, and of those it calls, by native ops."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from tf_plugin import _graph
-from tf_plugin._regions import finder, native_op, op_reader
+from tf_plugin._regions import finder, native_op, op_reader, reductions
+from tf_plugin._regions.program import Claim
 from tf_plugin._regions.table import NAME_OF_RAW_OP, SHAPE_OPS, TABLE
-from tf_plugin.elementwise import _matching
+from tf_plugin.elementwise import _matching, _payoff
 from tf_plugin.elementwise._backend import Backend
 from tf_plugin.elementwise._explanation import Row
 
@@ -17,10 +18,9 @@ _PLUMBING = "Const", "Placeholder", "NoOp", "ReadVariableOp", "Identity", "Ident
 
 
 def _emit(
-    region: finder.Region, matches: Sequence[_matching.Match], inputs: list[tf.Tensor]
+    region: finder.Region, claims: Mapping[int, Claim], inputs: list[tf.Tensor]
 ) -> list[tf.Tensor]:
     dtypes = [output.dtype for output in region.outputs]
-    claims = {match.root: match.claim for match in matches}
     with tf.device(region.ops[0].device):
         return native_op.run(
             region.program, region.output_nodes, claims, inputs, region.dtype, dtypes
@@ -54,7 +54,8 @@ class Rewriter:
 
     def __init__(self, backends: Sequence[Backend], device_type: str) -> None:
         self.rows: list[Row] = []
-        self._backends, self._region_count = backends, 0
+        self.texts: list[str] = []  # That of each region, in the order of their numbers.
+        self._backends = backends
         self._device_type = device_type  # Where the function runs.
 
     def __call__(self, graph: Any, prefix: str) -> list[_graph.Replacement]:
@@ -63,11 +64,12 @@ class Rewriter:
         places: dict[tf.Operation, tuple[int, str, str | None]] = {}
         for region in regions:
             matches = _matching.match(region, self._backends)
-            if self._device_type != "CPU" and not matches:
-                reasons |= dict.fromkeys(region.ops, f"its data stays on the {self._device_type}")
+            if not matches and (reason := self._reason_to_leave(region)):
+                reasons |= dict.fromkeys(region.ops, reason)
                 continue
-            self._region_count += 1
-            emit = functools.partial(_emit, region, matches)
+            claims = {match.root: match.claim for match in matches}
+            self.texts.append(region.program.encode(region.output_nodes, claims))
+            emit = functools.partial(_emit, region, claims)
             replacements.append(_graph.Replacement(region.ops, region.inputs, region.outputs, emit))
             owners: dict[int, tuple[str, str | None]] = {
                 node: (match.claim.backend, match.function.symbol)
@@ -76,18 +78,27 @@ class Rewriter:
             }
             for op in region.ops:
                 value = region.values[op.outputs[0].name].index
-                backend, symbol = owners.get(value, ("built-in", None))
-                if any(value == region.values[x.name].index for x in op_reader.operands_of(op)):
+                claimed = (owners[node] for node in (value, *region.added[op]) if node in owners)
+                backend, symbol = next(claimed, ("built-in", None))
+                operands = (region.values.get(x.name) for x in op_reader.operands_of(op))
+                if any(operand and operand.index == value for operand in operands):
                     backend, symbol = "none needed", None
-                places[op] = self._region_count, backend, symbol
+                places[op] = len(self.texts), backend, symbol
         for op in filter(_is_shown, graph.get_operations()):
             name, kind = NAME_OF_RAW_OP.get(op.type, op.type), "other"
             if name in TABLE:
                 single = TABLE[name].arity == 1 or name in (*SHAPE_OPS, "leaky_relu")
                 kind = "element-wise" if single else "broadcasting"
+            elif op.type in reductions.NAMES:
+                name, kind = reductions.NAMES[op.type], "reduction"
             number, owner, symbol = places.get(op, (None, None, None))
             reason, inputs = reasons.get(op), _shown_sources(op, prefix)
             self.rows.append(
                 Row(prefix + op.name, name, kind, number, owner, symbol, reason, inputs)
             )
         return replacements
+
+    def _reason_to_leave(self, region: finder.Region) -> str | None:
+        if self._device_type != "CPU":
+            return f"its data stays on the {self._device_type}"
+        return _payoff.reason_to_leave(region)

@@ -31,26 +31,61 @@ class Broadcast {
   // Whether a run is consecutive elements of the small array, or else one of them repeated.
   bool moves() const { return axes_[0].stride > 0; }
 
+  // After this many elements of the large array, those of the small one repeat.
+  int64_t period() const {
+    int64_t period = 1;
+    for (const Axis& axis : axes_)
+      period *= &axis == &axes_.back() && axis.stride == 0 ? 1 : axis.size;
+    return period;
+  }
+
+  bool HasShortRows() const { return axes_[0].size < 16; }
+
   // Covers `count` elements of the large array from `first` by calls of
   // `run(index in the small array, elements done, elements in this run)`.
   template <class Run>
   void ForEachRun(int64_t first, int64_t count, const Run& run) const {
-    const Axis inner = axes_[0], next = axes_.size() > 1 ? axes_[1] : Axis{1, 0};
-    for (int64_t done = 0; done < count;) {
-      int64_t rest = (first + done) / inner.size, column = (first + done) % inner.size, index = 0;
-      int64_t rows = next.size - rest % next.size;
-      for (size_t axis = 1; axis < axes_.size(); rest /= axes_[axis++].size) {
-        index += rest % axes_[axis].size * axes_[axis].stride;
-      }
-      for (; rows > 0 && done < count; --rows, index += next.stride, column = 0) {
-        const int64_t size = std::min(inner.size - column, count - done);
-        run(index + column * inner.stride, done, size);
-        done += size;
-      }
-    }
+    ForEachPatch(first, count,
+                 [&](int64_t index, int64_t stride, int64_t done, int64_t rows, int64_t columns) {
+                   for (int64_t row = 0; row < rows; ++row)
+                     run(index + row * stride, done + row * columns, columns);
+                 });
+  }
+
+  // As ForEachRun, by calls of `visit(index in the small array, elements done)`. It goes down the
+  // columns, which makes long loops of short rows.
+  template <class Visit>
+  void ForEachElement(int64_t first, int64_t count, Visit visit) const {
+    ForEachPatch(first, count,
+                 [&](int64_t index, int64_t stride, int64_t done, int64_t rows, int64_t columns) {
+                   for (int64_t column = 0; column < columns; ++column, index += axes_[0].stride) {
+                     for (int64_t row = 0; row < rows; ++row)
+                       visit(index + row * stride, done + row * columns + column);
+                   }
+                 });
   }
 
  private:
+  // Calls `patch(index in the small array, its stride between rows, elements done, rows, columns)`.
+  template <class Patch>
+  void ForEachPatch(int64_t first, int64_t count, const Patch& patch) const {
+    const Axis inner = axes_[0], next = axes_.size() > 1 ? axes_[1] : Axis{1, 0};
+    for (int64_t done = 0; done < count;) {
+      int64_t rest = (first + done) / inner.size;
+      const int64_t column = (first + done) % inner.size,
+                    columns = std::min(inner.size - column, count - done);
+      const int64_t rows = columns < inner.size
+                               ? 1
+                               : std::min(next.size - rest % next.size, (count - done) / columns);
+      int64_t index = column * inner.stride;
+      for (size_t axis = 1; axis < axes_.size(); rest /= axes_[axis++].size) {
+        index += rest % axes_[axis].size * axes_[axis].stride;
+      }
+      patch(index, next.stride, done, rows, columns);
+      done += rows * columns;
+    }
+  }
+
   struct Axis {
     int64_t size, stride;
   };

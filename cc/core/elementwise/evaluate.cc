@@ -2,201 +2,227 @@
 
 #include <algorithm>
 #include <atomic>
+#include <map>
 
-#include "cc/core/elementwise/operations.h"
+#include "cc/core/elementwise/stages.h"
 #include "cc/core/runtime/buffer.h"
 #include "hwy/base.h"
 
 namespace tf_plugin {
 namespace {
 
-// Tiles are small enough for a few to stay in L1. A backend gets larger tiles, to spread the cost
-// of each call.
-constexpr int64_t kTileBytes = 2048, kForeignTileBytes = 16384;
-// The least work, in steps times elements, that is worth handing to another thread.
-constexpr int64_t kTaskWork = 200'000;
-constexpr int64_t kMostTasks = 256, kMostPartialSums = 16;
-
-template <class From, class T>
-void Load(const From* array, const Broadcast& broadcast, int64_t first, int64_t count, T* tile) {
-  broadcast.ForEachRun(first, count, [&](int64_t index, int64_t done, int64_t size) {
-    if (broadcast.moves()) {
-      std::copy_n(array + index, size, tile + done);
-    } else {
-      std::fill_n(tile + done, size, static_cast<T>(array[index]));
-    }
-  });
-}
+// The arrays of a block stay in the L2 cache from one pass to the next. It is also the longest
+// run that is summed in one go, which bounds the rounding errors.
+constexpr int64_t kBlockElements = 8192;
+constexpr int64_t kAheadBytes = 2048;
+// The least work, in additions, that is worth handing to another thread.
+constexpr int64_t kTaskWork = 1'000'000;
+constexpr int64_t kTasksPerThread = 8, kMostPartialResults = 64;
 
 template <class T>
-class Evaluator {
+class StageRunner {
  public:
-  Evaluator(const Evaluation& evaluation, InstructionSet instruction_set)
-      : evaluation_(evaluation),
-        instruction_set_(instruction_set),
-        operations_(Operations<T>(instruction_set)) {
-    const std::vector<Array>& arrays = evaluation.plan.arrays;
-    constants_.reserve(arrays.size());
-    for (const Array& array : arrays) {
-      if (array.kind == Array::kInput) {
-        arrays_.push_back(const_cast<void*>(evaluation.inputs[array.index]));
-      } else if (array.kind == Array::kOutput) {
-        arrays_.push_back(evaluation.outputs[array.index]);
-      } else if (array.kind == Array::kConstant) {
-        arrays_.push_back(
-            &constants_.emplace_back(evaluation.region.instructions[array.index].constant));
-      } else {
-        arrays_.push_back(temporaries_.emplace_back(array.size).data());
-      }
+  StageRunner(const Executable<T>& executable, const Stage& stage, const std::vector<char*>& memory,
+              const ForeignFunctions& functions)
+      : executable_(executable),
+        plan_(executable.plan),
+        stage_(stage),
+        memory_(memory),
+        functions_(functions) {
+    int64_t widest = 1, block = kBlockElements;
+    for (const int p : stage.passes) {
+      const auto& interpreter = executable.passes[p].interpreter;
+      tiles_.push_back(interpreter ? interpreter->TileSize(functions) : 0);
+      if (interpreter) tile_room_ = std::max(tile_room_, interpreter->ScratchSize(tiles_.back()));
+      if (interpreter && tiles_.back() < plan_.passes[p].size)
+        block = hwy::RoundUpTo(block, tiles_.back());
+      widest = std::max(widest, plan_.passes[p].size / stage.rows);
+      most_accesses_ = std::max(most_accesses_, plan_.passes[p].accesses.size());
     }
-    for (const int sum : evaluation.plan.sums) std::fill_n(Data(sum), arrays[sum].size, T{0});
+    block_rows_ = std::clamp<int64_t>(block / widest, 1, stage.rows);
+    for (const int p : stage.passes) PlaceArrays(plan_.passes[p]);
+    SharePrefetches(widest * stage.rows);
   }
 
   std::string Run(const Workers& workers) {
-    for (const Pass& pass : evaluation_.plan.passes) {
-      RunPass(pass, workers);
-      if (failed_) return failure_;
-    }
-    return "";
-  }
-
- private:
-  T* Data(int array) const { return static_cast<T*>(arrays_[array]); }
-  int64_t Size(int array) const { return evaluation_.plan.arrays[array].size; }
-
-  const ForeignFunction* FunctionOf(const Step& step) const {
-    const Instruction& instruction = evaluation_.region.instructions[step.instruction];
-    const bool calls = step.kind == Step::kCompute && instruction.kind == Instruction::kCall;
-    return calls ? evaluation_.functions[instruction.index].get() : nullptr;
-  }
-
-  bool IsSlow(const Step& step) const {
-    const Instruction& instruction = evaluation_.region.instructions[step.instruction];
-    return instruction.kind == Instruction::kOperation && operations_[instruction.index].slow;
-  }
-
-  void RunPass(const Pass& pass, const Workers& workers) {
-    int64_t tile = kTileBytes / sizeof(T), summed = 0;
-    bool thread_safe = true;
-    for (const Step& step : pass.steps) {
-      if (step.kind == Step::kAccumulate) summed += Size(step.array);
-      if (const ForeignFunction* function = FunctionOf(step)) {
-        const int64_t multiple = function->limits.length_multiple;
-        tile = hwy::RoundUpTo(std::max<int64_t>(tile, kForeignTileBytes / sizeof(T)), multiple);
-        thread_safe &= !function->lock;
-      }
-    }
-    tile = std::min(tile, pass.size);
-    const int64_t tiles = hwy::DivCeil(pass.size, tile);
-    const int64_t per_task = hwy::DivCeil(kTaskWork, pass.steps.size());
-    int64_t tasks = std::min({pass.size / per_task, tiles, kMostTasks});
-    // Each task but the first has sums of its own, which together stay small.
-    if (summed > 0) tasks = std::min({tasks, kMostPartialSums, pass.size / summed / 8});
-    tasks = std::max<int64_t>(tasks, 1);
-
-    const int64_t stride = hwy::RoundUpTo(summed, 16);
-    const Buffer<T> partial_sums((tasks - 1) * stride);
-    (thread_safe ? workers : Workers()).for_each(tasks, [&](int64_t task) {
-      T* const sums = task == 0 ? nullptr : partial_sums.data() + (task - 1) * stride;
-      if (sums) std::fill_n(sums, summed, T{0});
-      const int64_t end = std::min(pass.size, tiles * (task + 1) / tasks * tile);
-      RunTiles(pass, tile, tiles * task / tasks * tile, end, sums);
+    const int64_t blocks = hwy::DivCeil(stage_.rows, block_rows_),
+                  tasks = CountTasks(blocks, workers);
+    const Buffer<T> partial((tasks - 1) * partial_room_);
+    (IsThreadSafe() ? workers : Workers()).for_each(tasks, [&](int64_t task) {
+      RunTask(blocks * task / tasks, blocks * (task + 1) / tasks,
+              task == 0 ? nullptr : partial.data() + (task - 1) * partial_room_);
     });
-    for (int64_t task = 1; task < tasks && summed > 0; ++task) {
-      const T* sums = partial_sums.data() + (task - 1) * stride;
-      for (const Step& step : pass.steps) {
-        if (step.kind != Step::kAccumulate) continue;
-        AddTo(Data(step.array), sums, Size(step.array));
-        sums += Size(step.array);
-      }
-    }
-  }
-
-  void RunTiles(const Pass& pass, int64_t tile, int64_t first, int64_t end, T* own_sums) {
-    const int64_t stride = hwy::RoundUpTo(tile, 16);
-    const Buffer<T> slots(pass.slots * stride);
-    const auto at = [&](Place place) {
-      return place.in_slot ? slots.data() + place.index * stride : Data(place.index) + first;
-    };
-    for (const Step& step : pass.once) LoadStep(step, 0, tile, at(step.place));
-    for (; first < end && !failed_; first += tile) {
-      const int64_t count = std::min(tile, end - first);
-      T* sums = own_sums;
-      size_t streams_left = first + 2 * tile <= end ? pass.streams.size() : 0;
-      for (const Step& step : pass.steps) {
-        T* const place = at(step.place);
-        if (step.kind == Step::kCompute) {
-          const T* operands[kMostOperands];
-          std::transform(step.operands.begin(), step.operands.end(), operands, at);
-          const T* ahead[kPrefetchStreams] = {place, place};
-          for (int k = 0; k < kPrefetchStreams && streams_left > 0 && IsSlow(step); ++k) {
-            ahead[k] = Data(pass.streams[--streams_left]) + first + tile;
-          }
-          if (!Compute(step, operands, place, count, ahead)) return;
-        } else if (step.kind == Step::kLoad) {
-          LoadStep(step, first, count, place);
-        } else if (step.kind == Step::kAccumulate) {
-          Accumulate(step.broadcast, place, first, count, sums ? sums : Data(step.array));
-          if (sums) sums += Size(step.array);
-        } else if (evaluation_.plan.arrays[step.array].is_bool) {
-          std::copy_n(place, count, static_cast<bool*>(arrays_[step.array]) + first);
-        } else {
-          std::copy_n(place, count, Data(step.array) + first);
+    for (int64_t task = 1; task < tasks; ++task) {
+      for (const auto& [array, shared] : shared_) {
+        T* const totals = reinterpret_cast<T*>(memory_[array]);
+        const T* const terms = partial.data() + (task - 1) * partial_room_ + shared.offset;
+        for (int64_t i = 0; i < plan_.arrays[array].size; ++i) {
+          totals[i] = Combine(shared.reduction, totals[i], terms[i]);
         }
       }
     }
+    return failure_;
   }
 
-  void LoadStep(const Step& step, int64_t first, int64_t count, T* tile) const {
-    if (evaluation_.plan.arrays[step.array].is_bool) {
-      Load(static_cast<const bool*>(arrays_[step.array]), step.broadcast, first, count, tile);
-    } else {
-      Load(Data(step.array), step.broadcast, first, count, tile);
+ private:
+  // A reduction that spans rows. Each task but the first has a result of its own.
+  struct Shared {
+    int64_t offset;
+    Reduction reduction;
+  };
+
+  // Room for the arguments of generated code.
+  struct Patch {
+    explicit Patch(size_t size) : indices(size), strides(size), addresses(size) {}
+    std::vector<int64_t> indices, strides;
+    std::vector<char*> addresses;
+  };
+
+  int64_t RowSize(int array) const { return plan_.arrays[array].size / stage_.rows; }
+
+  void PlaceArrays(const Pass& pass) {
+    for (const Access& access : pass.accesses) {
+      const Array& array = plan_.arrays[access.array];
+      if (access.kind == Access::kRead) continue;
+      if (array.in_blocks) {
+        in_blocks_[access.array] = block_room_;
+        block_room_ += hwy::RoundUpTo(block_rows_ * RowSize(access.array), 16);
+      } else if (access.kind == Access::kReduce && !SplitsByRows(pass, access, stage_.rows)) {
+        shared_[access.array] = {partial_room_, access.reduction};
+        partial_room_ += hwy::RoundUpTo(array.size, 16);
+      }
     }
   }
 
-  bool Compute(const Step& step, const T* const* operands, T* out, int64_t count,
-               const T* const* ahead) {
-    const Instruction& instruction = evaluation_.region.instructions[step.instruction];
-    if (instruction.kind == Instruction::kOperation) {
-      operations_[instruction.index].evaluate(operands, out, count, ahead);
-    } else if (instruction.kind == Instruction::kBroadcastLike) {
-      std::copy_n(operands[0], count, out);
-    } else if (const int status = CallForeign(*FunctionOf(step), operands, out, count)) {
-      if (!failed_.exchange(true)) {
-        failure_ = FunctionOf(step)->symbol + " of the backend '" + FunctionOf(step)->backend +
-                   "' failed with status " + std::to_string(status);
+  // Gives the slow passes the stage's large arrays to prefetch, as many as each can take.
+  void SharePrefetches(int64_t large) {
+    std::vector<int> arrays;
+    for (const int p : stage_.passes) {
+      for (const Access& access : plan_.passes[p].accesses) {
+        const Array& array = plan_.arrays[access.array];
+        if (large > kBlockElements && array.size == large && !array.in_blocks &&
+            !std::count(arrays.begin(), arrays.end(), access.array)) {
+          arrays.push_back(access.array);
+        }
       }
-      return false;
     }
-    return true;
+    auto next = arrays.begin();
+    for (const int p : stage_.passes) {
+      const bool takes =
+          next != arrays.end() && plan_.passes[p].size == large && IsSlow(plan_.passes[p]);
+      const auto first = next;
+      next += takes * std::min<int64_t>(kPrefetchStreams, arrays.end() - next);
+      prefetched_.emplace_back(first, next);
+    }
   }
 
-  void AddTo(T* sums, const T* terms, int64_t size) const {
-    static const int add = FindOperation("add");
-    const T* const operands[] = {sums, terms};
-    operations_[add].evaluate(operands, sums, size, nullptr);
-  }
-
-  void Accumulate(const Broadcast& broadcast, const T* tile, int64_t first, int64_t count,
-                  T* sums) const {
-    broadcast.ForEachRun(first, count, [&](int64_t index, int64_t done, int64_t size) {
-      if (size < 16) {
-        for (int64_t i = 0; i < size; ++i) sums[index + i * broadcast.moves()] += tile[done + i];
-      } else if (broadcast.moves()) {
-        AddTo(sums + index, tile + done, size);
-      } else {
-        sums[index] += Sum(tile + done, size, instruction_set_);
-      }
+  bool IsThreadSafe() const {
+    return std::none_of(stage_.passes.begin(), stage_.passes.end(), [&](int p) {
+      const std::vector<Step>& steps = plan_.passes[p].steps;
+      return !functions_.empty() && std::any_of(steps.begin(), steps.end(), [&](const Step& step) {
+        return step.kind == Step::kCall && functions_[step.index]->lock;
+      });
     });
   }
 
-  const Evaluation& evaluation_;
-  const InstructionSet instruction_set_;
-  const std::vector<Operation<T>>& operations_;
-  std::vector<void*> arrays_;
-  std::vector<T> constants_;
-  std::vector<Buffer<T>> temporaries_;
+  int64_t CountTasks(int64_t blocks, const Workers& workers) const {
+    double work = 0, elements = 0;
+    for (const int p : stage_.passes) {
+      work += static_cast<double>(plan_.passes[p].size) * executable_.passes[p].cost;
+      elements += plan_.passes[p].size;
+    }
+    // Partial results must not depend on the threads, and together they must stay small.
+    const double most = partial_room_ > 0
+                            ? std::min<double>(kMostPartialResults, elements / partial_room_ / 8)
+                        : workers.count > 1 ? kTasksPerThread * workers.count
+                                            : 1;
+    return std::max(1.0, std::min<double>({most, work / kTaskWork, static_cast<double>(blocks)}));
+  }
+
+  void RunTask(int64_t first_block, int64_t end_block, T* partial) {
+    const auto result_of = [&](int array, const Shared& shared) {
+      return partial ? partial + shared.offset : reinterpret_cast<T*>(memory_[array]);
+    };
+    for (const auto& [array, shared] : shared_) {
+      std::fill_n(result_of(array, shared), plan_.arrays[array].size, StartOf(shared.reduction));
+    }
+    const Buffer<T> scratch(block_room_ + tile_room_);
+    std::vector<View> views(most_accesses_);
+    Patch patch(most_accesses_ + kPrefetchStreams);
+    for (int64_t block = first_block; block < end_block && !failed_; ++block) {
+      const int64_t row = block * block_rows_, end_row = std::min(stage_.rows, row + block_rows_);
+      for (size_t k = 0; k < stage_.passes.size(); ++k) {
+        const Pass& pass = plan_.passes[stage_.passes[k]];
+        if (pass.size == 0) continue;
+        for (size_t a = 0; a < pass.accesses.size(); ++a) {
+          const Access& access = pass.accesses[a];
+          const int array = access.array;
+          View& view = views[a] = {memory_[array], 0, BytesOf<T>(plan_.arrays[array].storage)};
+          if (plan_.arrays[array].in_blocks) {
+            view.data = reinterpret_cast<char*>(scratch.data() + in_blocks_.at(array));
+            view.first = row * RowSize(array);
+          }
+          if (access.kind != Access::kReduce) continue;
+          if (const auto shared = shared_.find(array); shared != shared_.end()) {
+            view.data = reinterpret_cast<char*>(result_of(array, shared->second));
+          } else {
+            std::fill_n(reinterpret_cast<T*>(view.At(row * RowSize(array))),
+                        (end_row - row) * RowSize(array), StartOf(access.reduction));
+          }
+        }
+        const auto& ready = executable_.passes[stage_.passes[k]];
+        const int64_t first = pass.size / stage_.rows * row,
+                      end = pass.size / stage_.rows * end_row;
+        if (ready.code) {
+          RunCode(k, views.data(), first, end, patch);
+          continue;
+        }
+        std::string fault = ready.interpreter->Run(views.data(), first, end, functions_, tiles_[k],
+                                                   scratch.data() + block_room_);
+        if (fault.empty()) continue;
+        if (!failed_.exchange(true)) failure_ = std::move(fault);
+        return;
+      }
+    }
+  }
+
+  void RunCode(size_t k, const View* views, int64_t first, int64_t end, Patch& patch) const {
+    const auto& ready = executable_.passes[stage_.passes[k]];
+    const size_t count = plan_.passes[stage_.passes[k]].accesses.size();
+    // Other passes need a whole block before this one runs again.
+    const int64_t lead = stage_.passes.size() > 1 ? end - first : kAheadBytes / sizeof(T);
+    ready.rows->ForEachPatch(
+        first, end, kBlockElements, patch.indices.data(), [&](int64_t rows, int64_t columns) {
+          for (size_t a = 0; a < count; ++a) {
+            patch.addresses[a] = views[a].At(patch.indices[a]);
+            patch.strides[a] = ready.rows->stride(a) * views[a].element_bytes;
+          }
+          for (size_t i = 0; i < kPrefetchStreams; ++i) {
+            patch.addresses[count + i] = patch.addresses[0];
+            patch.strides[count + i] = patch.strides[0];
+            if (i >= prefetched_[k].size()) continue;
+            const Array& array = plan_.arrays[prefetched_[k][i]];
+            const int64_t bytes = BytesOf<T>(array.storage);
+            patch.addresses[count + i] =
+                memory_[prefetched_[k][i]] + std::min(first + lead, array.size) * bytes;
+            patch.strides[count + i] = columns * bytes;
+          }
+          (*ready.code)(patch.addresses.data(), patch.strides.data(), rows, columns);
+          first += rows * columns;
+        });
+  }
+
+  const Executable<T>& executable_;
+  const Plan& plan_;
+  const Stage& stage_;
+  const std::vector<char*>& memory_;
+  const ForeignFunctions& functions_;
+  std::vector<std::vector<int>> prefetched_;  // Arrays, for each of the stage's passes.
+  std::vector<int64_t> tiles_;                // For each of the stage's passes.
+  std::map<int, int64_t> in_blocks_;  // Arrays, and where they start in a task's scratch memory.
+  std::map<int, Shared> shared_;
+  int64_t block_rows_, block_room_ = 0, tile_room_ = 0, partial_room_ = 0;
+  size_t most_accesses_ = 0;
   std::atomic<bool> failed_ = false;
   std::string failure_;
 };
@@ -204,12 +230,30 @@ class Evaluator {
 }  // namespace
 
 template <class T>
-std::string Evaluate(const Evaluation& evaluation, const Workers& workers,
-                     InstructionSet instruction_set) {
-  return Evaluator<T>(evaluation, instruction_set).Run(workers);
+std::string Evaluate(const Executable<T>& executable, const Arguments& arguments,
+                     const Workers& workers) {
+  std::vector<char*> memory;
+  std::vector<Buffer<T>> temporaries;
+  for (const Array& array : executable.plan.arrays) {
+    void* data = nullptr;
+    if (array.kind == Array::kInput) {
+      data = const_cast<void*>(arguments.inputs[array.index]);
+    } else if (array.kind == Array::kOutput) {
+      data = arguments.outputs[array.index];
+    } else if (!array.in_blocks) {
+      data = temporaries.emplace_back(array.size).data();
+      if (array.kind == Array::kScalar) *static_cast<T*>(data) = array.scalar;
+    }
+    memory.push_back(static_cast<char*>(data));
+  }
+  for (const Stage& stage : executable.plan.stages) {
+    std::string fault = StageRunner<T>(executable, stage, memory, arguments.functions).Run(workers);
+    if (!fault.empty()) return fault;
+  }
+  return "";
 }
 
-template std::string Evaluate<float>(const Evaluation&, const Workers&, InstructionSet);
-template std::string Evaluate<double>(const Evaluation&, const Workers&, InstructionSet);
+template std::string Evaluate(const Executable<float>&, const Arguments&, const Workers&);
+template std::string Evaluate(const Executable<double>&, const Arguments&, const Workers&);
 
 }  // namespace tf_plugin

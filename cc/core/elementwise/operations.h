@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "cc/core/elementwise/region.h"
 #include "cc/core/simd/instruction_set.h"
 
 namespace tf_plugin {
@@ -29,8 +30,16 @@ const std::vector<Operation<T>>& Operations(InstructionSet instruction_set);
 // Returns an index into Operations, or -1 for an unknown name.
 int FindOperation(std::string_view name);
 
+// The index of the operation that combines two values of a reduction.
+int OperationOf(Reduction reduction);
+
+// `size` must not be 0.
 template <class T>
-T Sum(const T* values, int64_t size, InstructionSet instruction_set);
+T Reduce(Reduction reduction, const T* values, int64_t size, InstructionSet instruction_set);
+
+// These convert between float32 and a 16-bit `storage`.
+void Widen(Storage storage, const void* from, int64_t size, float* to, InstructionSet set);
+void Narrow(Storage storage, const float* from, int64_t size, void* to, InstructionSet set);
 
 }  // namespace tf_plugin
 

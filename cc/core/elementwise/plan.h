@@ -1,5 +1,5 @@
 // How a region is evaluated for inputs of given shapes. Values of one shape are computed in one
-// pass over it, a tile at a time, so only values that are smaller than their users are stored.
+// pass over it. Only the values that another pass needs are stored.
 #ifndef TF_PLUGIN_CC_CORE_ELEMENTWISE_PLAN_H_
 #define TF_PLUGIN_CC_CORE_ELEMENTWISE_PLAN_H_
 
@@ -14,54 +14,66 @@ namespace tf_plugin {
 
 // A whole value in memory.
 struct Array {
-  enum Kind { kInput, kOutput, kConstant, kTemporary };
+  enum Kind { kInput, kOutput, kScalar, kTemporary };
   Kind kind;
-  int index;  // Which input, output or instruction this is.
+  int index;  // Which input or output this is.
   int64_t size;
-  bool is_bool;
+  Storage storage = Storage::kWide;
+  double scalar = 0;
+  // For a temporary that one stage both writes and reads: only a block of it exists at a time.
+  bool in_blocks = false;
 };
 
-// The current tile of a value: in a slot of working memory, or in an array of the pass's shape.
-struct Place {
-  bool in_slot;
-  int index;
+// A pass's use of an array, whose shape broadcasts to the pass's.
+struct Access {
+  enum Kind { kRead, kWrite, kReduce };
+  Kind kind;
+  int array;
+  Shape shape;
+  Broadcast broadcast;
+  Reduction reduction = Reduction::kSum;
+  int step = 0;  // The step that reads the array, or whose value goes into it.
 };
 
 struct Step {
-  enum Kind {
-    kCompute,     // `instruction`, from `operands` to `place`.
-    kLoad,        // From `array`, broadcast, to `place`.
-    kStore,       // From `place` to `array`.
-    kAccumulate,  // Adds `place` to `array`, which is smaller.
-  };
+  enum Kind { kRead, kConstant, kOperation, kCall };
   Kind kind;
-  Place place;
-  int array = 0;
-  Broadcast broadcast;
-  int instruction = 0;
-  std::vector<Place> operands;
+  int index;  // Which access, operation or call this is.
+  double constant = 0;
+  std::vector<int> operands;  // Earlier steps.
 };
 
 struct Pass {
+  Shape shape;
   int64_t size;
-  int slots = 0;
-  std::vector<Step> once;  // Loads of scalars, which are the same for every tile.
+  std::vector<Access> accesses;
   std::vector<Step> steps;
-  std::vector<int> streams;  // The arrays that are read or written in place.
+};
+
+// Whether the pass has an op that takes long enough for memory to be idle.
+bool IsSlow(const Pass& pass);
+
+// Passes that take turns on a block of rows, so that what one stores is still in the cache for the
+// next. Every pass's elements are cut into `rows` equal parts.
+struct Stage {
+  std::vector<int> passes;
+  int64_t rows;
 };
 
 struct Plan {
   std::vector<Shape> output_shapes;
   std::vector<Array> arrays;
-  std::vector<int> sums;  // Arrays that start at zero.
   std::vector<Pass> passes;
+  std::vector<Stage> stages;
 };
 
-// Returns an error message if the shapes do not fit, or else "". Each vector has an entry for each
-// input or output of the region.
-std::string MakePlan(const Region& region, const std::vector<Shape>& input_shapes,
-                     const std::vector<bool>& bool_inputs, const std::vector<bool>& bool_outputs,
-                     Plan& plan);
+struct Signature {
+  std::vector<Storage> inputs, outputs;
+};
+
+// Returns an error message if the shapes do not fit, or else "".
+std::string MakePlan(const Region& region, const Signature& signature,
+                     const std::vector<Shape>& input_shapes, Plan& plan);
 
 }  // namespace tf_plugin
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cstring>
+#include <iterator>
 
 #include "cc/core/elementwise/operations.h"
 
@@ -48,6 +49,19 @@ std::string DecodeClaim(std::string_view words, Region& region) {
   return "";
 }
 
+struct AxisOp {
+  std::string_view name;
+  Instruction::Kind kind;
+  Reduction reduction = Reduction::kSum;
+};
+
+constexpr AxisOp kAxisOps[] = {{"reduce_sum", Instruction::kReduce, Reduction::kSum},
+                               {"reduce_max", Instruction::kReduce, Reduction::kMax},
+                               {"reduce_min", Instruction::kReduce, Reduction::kMin},
+                               {"drop_axes", Instruction::kDropAxes},
+                               {"insert_axes", Instruction::kInsertAxes},
+                               {"axes_size", Instruction::kAxesSize}};
+
 std::string DecodeLine(std::string_view words, Region& region) {
   const std::string_view name = Take(words, ' ');
   const size_t earlier = region.instructions.size();
@@ -59,6 +73,8 @@ std::string DecodeLine(std::string_view words, Region& region) {
 
   Instruction instruction{Instruction::kOperation};
   size_t arity = 0;
+  const AxisOp* const axis_op = std::find_if(std::begin(kAxisOps), std::end(kAxisOps),
+                                             [&](const AxisOp& op) { return op.name == name; });
   if (name == "input") {
     instruction = {Instruction::kInput, region.inputs++};
   } else if (name == "constant") {
@@ -69,6 +85,11 @@ std::string DecodeLine(std::string_view words, Region& region) {
   } else if (name == "sum_to" || name == "broadcast_like") {
     instruction.kind = name == "sum_to" ? Instruction::kSumTo : Instruction::kBroadcastLike;
     arity = 2;
+  } else if (axis_op != std::end(kAxisOps)) {
+    if (!Parse(Take(words, ' '), instruction.axes, 16)) return "axes are a mask, in hexadecimal";
+    instruction.kind = axis_op->kind;
+    instruction.reduction = axis_op->reduction;
+    arity = 1;
   } else if ((instruction.index = FindOperation(name)) >= 0) {
     arity = Operations<float>(InstructionSet::kBaseline)[instruction.index].arity;
   } else {
@@ -96,9 +117,9 @@ std::string DecodeRegion(std::string_view text, Region& region) {
   if (Take(header, ' ') != "region" || !Parse(header, version)) {
     return "the region does not start with \"region\" and a version";
   }
-  if (version != kRegionVersion) {
-    return "the region has version " + std::to_string(version) + ", and this tf_plugin reads " +
-           std::to_string(kRegionVersion);
+  if (version < 1 || version > kRegionVersion) {
+    return "the region has version " + std::to_string(version) +
+           ", and this tf_plugin reads 1 to " + std::to_string(kRegionVersion);
   }
   for (int64_t number = 2; !text.empty(); ++number) {
     const std::string_view line = Take(text, '\n');

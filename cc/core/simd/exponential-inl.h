@@ -11,6 +11,7 @@
 #include <limits>
 
 #include "cc/core/simd/polynomial-inl.h"
+#include "cc/core/simd/rare-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tf_plugin::HWY_NAMESPACE {
@@ -69,17 +70,24 @@ HWY_INLINE hn::Vec<D> SplitExp(D d, hn::Vec<D> x, hn::Vec<D>& rounded) {
   return hn::MulAdd(Series<InverseFactorial, 2, kDegree>(d, r), hn::Mul(r, r), r);
 }
 
-// The error is at most 2 units in the last place.
-template <class D>
-HWY_INLINE hn::Vec<D> Exp(D d, hn::Vec<D> x) {
-  x = AtMost(AtLeast(x, hn::Set(d, ByType<D>(-105, -746))), hn::Set(d, ByType<D>(89, 710)));
+// e^x / 2^kHalvings. It is finite wherever that quotient is.
+template <int kHalvings, class D>
+HWY_INLINE hn::Vec<D> ScaledExp(D d, hn::Vec<D> x) {
+  x = AtMost(AtLeast(x, hn::Set(d, ByType<D>(-105, -746))), hn::Set(d, ByType<D>(90, 711)));
   hn::Vec<D> rounded;
   const auto fraction = SplitExp(d, x, rounded);
   // In two steps, since 2^k itself may be out of range.
   const auto half = hn::MulAdd(x, hn::Set(d, 0.72), Rounder(d));
   const auto first = PowerOfTwo(d, half);
-  const auto second = PowerOfTwo(d, hn::Add(hn::Sub(rounded, half), Rounder(d)));
+  const auto second =
+      PowerOfTwo(d, hn::Add(hn::Sub(rounded, half), hn::Sub(Rounder(d), hn::Set(d, kHalvings))));
   return hn::Mul(hn::MulAdd(fraction, first, first), second);
+}
+
+// The error is at most 2 units in the last place.
+template <class D>
+HWY_INLINE hn::Vec<D> Exp(D d, hn::Vec<D> x) {
+  return ScaledExp<0>(d, x);
 }
 
 // e^x - 1, for x that is at most 80 in size.
@@ -96,8 +104,7 @@ template <class D>
 HWY_INLINE hn::Vec<D> Expm1(D d, hn::Vec<D> x) {
   const auto limit = hn::Set(d, 40);
   const auto result = hn::CopySign(Expm1OfModerate(d, AtLeast(x, hn::Neg(limit))), x);
-  const auto large = hn::Gt(x, limit);
-  return hn::AllFalse(d, large) ? result : hn::IfThenElse(large, Exp(d, x), result);
+  return ExceptWhere(d, hn::Gt(x, limit), result, [&]() HWY_ATTR { return Exp(d, x); });
 }
 
 // The error is at most 7 units in the last place.
@@ -118,6 +125,28 @@ HWY_INLINE hn::Vec<D> Tanh(D d, hn::Vec<D> x) {
     const auto grown = Expm1OfModerate(d, hn::Add(size, size));
     return hn::CopySignToAbs(hn::Div(grown, hn::Add(grown, hn::Set(d, 2))), x);
   }
+}
+
+struct InverseOddFactorial {
+  static constexpr double Of(int k) { return InverseFactorial::Of(2 * k + 1); }
+};
+
+// The error is at most 3 units in the last place.
+template <class D>
+HWY_INLINE hn::Vec<D> Cosh(D d, hn::Vec<D> x) {
+  const auto half = ScaledExp<1>(d, hn::Abs(x));
+  return hn::Add(half, hn::Div(hn::Set(d, 0.25), half));
+}
+
+// The error is at most 3 units in the last place.
+template <class D>
+HWY_INLINE hn::Vec<D> Sinh(D d, hn::Vec<D> x) {
+  constexpr int kTerms = sizeof(hn::TFromD<D>) == 4 ? 5 : 9;
+  const auto size = hn::Abs(x), square = hn::Mul(x, x), half = ScaledExp<1>(d, size);
+  const auto far = hn::Sub(half, hn::Div(hn::Set(d, 0.25), half));
+  const auto rest = hn::Mul(square, Series<InverseOddFactorial, 1, kTerms>(d, square));
+  return hn::CopySign(
+      hn::IfThenElse(hn::Lt(size, hn::Set(d, 1)), hn::MulAdd(rest, size, size), far), x);
 }
 
 // e^-|x|, with results below the normal numbers perhaps flushed to zero.
