@@ -67,9 +67,9 @@ class RandomWarp(ImageLayer):
         >>> augment = tf_plugin.image.RandomWarp(flip_horizontal=True, seed=0)
         >>> batch = augment({"images": images, "keypoints": np.zeros([8, 1, 2], "float32")})
         >>> np.argmax(batch["images"][:, 0, :, 0], axis=1).tolist()
-        XXX
+        [3, 0, 3, 0, 0, 3, 3, 0]
         >>> batch["keypoints"][:, 0, 0].numpy().astype(int).tolist()
-        XXX
+        [3, 0, 3, 0, 0, 3, 3, 0]
     """
 
     def __init__(
