@@ -10,7 +10,16 @@ import kornia
 import tensorflow as tf
 import torch
 
-from benchmarks import chart, elementwise, gradients, harness, image, optimizers, trees
+from benchmarks import (
+    chart,
+    elementwise,
+    fused_optimizers,
+    gradients,
+    harness,
+    image,
+    optimizers,
+    trees,
+)
 from tf_plugin._cli import main as tf_plugin_main
 
 
@@ -34,7 +43,7 @@ def main() -> int:
     print(f"OpenCV {cv2.__version__}, Kornia {kornia.__version__}, PyTorch {torch.__version__}")
     print("A ratio is the peer's time over ours.\n")
 
-    areas = optimizers, image, gradients, elementwise
+    areas = fused_optimizers, optimizers, image, gradients, elementwise
     builders = {k: v for area in areas for k, v in area.builders(arguments.scale).items()}
     if arguments.sst:
         builders |= trees.builders(arguments.scale, arguments.sst)

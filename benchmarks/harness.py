@@ -24,6 +24,7 @@ class Workload:
 
     ours: Callable[[], object]
     peers: Sequence[Peer]
+    rounds: int | None = None  # The most turns to take, where one takes many seconds.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,6 +54,7 @@ def _seconds_per_call(run: Callable[[], object]) -> float:
 def report(name: str, workload: Workload, rounds: int, with_memory: bool) -> list[Outcome]:
     """Prints a line for each peer."""
     contenders = [workload.ours, *(peer.run for peer in workload.peers)]
+    rounds = min(rounds, workload.rounds or rounds)
     turns = [[_seconds_per_call(run) for run in contenders] for _ in range(rounds)]
     ours, *others = zip(*turns, strict=True)
 

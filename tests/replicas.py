@@ -17,6 +17,7 @@ if __name__ == "__main__":
     image.check_replicas_draw_apart(strategy)
     wrappers.check_fused_metrics_add_up_the_replicas(strategy)
     optimizers.check_replicas_are_identical_and_match_one_device(strategy)
+    optimizers.check_fused_optimizers_match_plain_ones(strategy)
     optimizers.check_variables_on_other_devices_match_one_cpu()
     trees.check_batches_are_shared_out(strategy)
     trees.check_fit_matches_one_device(strategy)

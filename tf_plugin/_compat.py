@@ -22,6 +22,7 @@ PRIVATE_NAMES = {
     "array_data_adapter": "keras.src.trainers.data_adapters.array_data_adapter",
     "array_slicing": "keras.src.trainers.data_adapters.array_slicing",
     "data_adapter_utils": "keras.src.trainers.data_adapters.data_adapter_utils",
+    "keras_tracking": "keras.src.utils.tracking",
     "to_snake_case": "keras.src.utils.naming.to_snake_case",
     "v1_train": "tensorflow.compat.v1.train",
     "AutoTrackable": "tensorflow.python.trackable.autotrackable.AutoTrackable",

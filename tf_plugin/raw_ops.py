@@ -3,6 +3,7 @@
 from tf_plugin._native import ops as _ops
 
 __all__ = [
+    "ApplyFusedUpdate",
     "ApplyPSGLD",
     "ApplySGHMC",
     "ApplySGLD",
@@ -19,6 +20,7 @@ __all__ = [
     "TreeSchedule",
 ]
 
+ApplyFusedUpdate = _ops.ApplyFusedUpdate
 ApplyPSGLD = _ops.ApplyPSGLD
 ApplySGHMC = _ops.ApplySGHMC
 ApplySGLD = _ops.ApplySGLD

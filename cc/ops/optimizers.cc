@@ -3,6 +3,7 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
+#include "tensorflow/core/framework/common_shape_fns.h"
 #include "tensorflow/core/framework/op.h"
 #include "tensorflow/core/framework/shape_inference.h"
 
@@ -72,6 +73,29 @@ void Register(const SamplerDefinition& sampler, bool sparse) {
   attribute({"use_locking", "bool = false", "The variables are locked either way."});
   op.SetShapeFn(SamplerShape).Doc(doc)();
 }
+
+REGISTER_OP("ApplyFusedUpdate")
+    .Input("variables: N * resource")
+    .Input("inputs: T")
+    .Input("seed: int64")
+    .Input("step: int64")
+    .Output("total: double")
+    .Attr("N: int >= 0")
+    .Attr("T: list({half, bfloat16, float, double, bool, int32, int64}) >= 0")
+    // Not a list: eager ops whose lists differ only inside a long string would share one kernel.
+    .Attr("regions: string")
+    .Attr("jobs: string")
+    .SetShapeFn(::tensorflow::shape_inference::ScalarShape)
+    .Doc(R"doc(
+Runs regions that update variables in place, or changes none if any input is bad.
+
+inputs: Gradients, the indices of sparse ones, and what the regions need besides.
+seed: The key of the noise.
+step: How many steps came before this one, which also selects the noise.
+total: The sum of the outputs that the jobs send to it.
+regions: Their texts, one after another.
+jobs: What each region reads and writes, as text with a version.
+)doc");
 
 [[maybe_unused]] const bool kRegistered = [] {
   const SamplerDefinition samplers[] = {

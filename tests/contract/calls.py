@@ -30,6 +30,20 @@ def _sampler(name):
     return {key: value for key, value in known.items() if key in wanted}
 
 
+def _update(columns):
+    """Adds noise and a sparse gradient to one variable, and normalises another."""
+    regions = "region 2\ninput\ninput\ninput\nadd 1 2\nadd 0 3\noutput 4\n"
+    regions += "region 2\ninput\nsquare 0\nreduce_sum 3 1\noutput 2\n"
+    regions += "region 2\ninput\ninput\ninput\ndivide 1 2\nadd 0 3\noutput 4 2\n"
+    job = f"job float32 3 {columns}\n"
+    jobs = f"{job}lazy 1\nrun 0 v0 s1 n4.1 > v0\n{job}run 1 g0 > t0\nrun 2 v1 g0 t0 > v1 +\n"
+    return {
+        "variables": [tf.Variable(ramp(3, columns)) for _ in range(2)],
+        "inputs": [ramp(3, columns), ramp(3, columns), np.int32([2, 0, 2])],
+        **{"seed": 5, "step": 3, "regions": regions, "jobs": "update 1\n" + jobs},
+    }
+
+
 def valid_calls():
     """Keyword arguments by the op's name. Variables stand for their handles."""
     image = {"images": ramp(2, 4, 5, 3), "fill_value": ramp(3), "interpolation": "bilinear"}
@@ -40,7 +54,12 @@ def valid_calls():
     states = dict.fromkeys(["h", "c", "h_gradient", "c_gradient"], ramp(4, 2))
     region = "region 1\ninput\ninput\nadd 0 1\ntanh 2\nsum_to 3 1\nless 3 0\noutput 4 5\n"
     return {
-        **{name: _sampler(name) for name in raw_ops.__all__ if "Apply" in name},
+        **{
+            name: _sampler(name)
+            for name in raw_ops.__all__
+            if "Apply" in name and "Fused" not in name
+        },
+        "ApplyFusedUpdate": _update(2),
         "ProjectiveWarp": {**warp, "output_shape": np.int32([3, 4])},
         "ProjectiveWarpGrad": {**warp, "upstream": ramp(2, 3, 4, 3), "with_respect_to": "images"},
         "Resample": points,
@@ -67,7 +86,9 @@ def large_calls():
     trees |= {"kernel": ramp(units, 4 * units) / 9, "gates": ramp(nodes, 4 * units) / 2}
     trees |= {"recurrent_kernel": ramp(2 * units, 5 * units) / 9}
     for name, arguments in calls.items():
-        if "Apply" in name:
+        if name == "ApplyFusedUpdate":
+            larger = _update(40_000)
+        elif "Apply" in name:
             larger = {key: [tf.Variable(ramp(3, 40_000) ** 2)] for key in _VARIABLES}
             larger["grad"] = [ramp(len(arguments["grad"][0]), 40_000)]
         elif "Tree" in name:

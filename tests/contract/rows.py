@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -136,7 +137,8 @@ def resampler_gradient_row(index):
 
 
 class TwoSteps(tf.Module):
-    def __init__(self, optimizer, weights, indices):
+    def __init__(self, optimizer, weights, indices, first_slot=3):
+        self.first_slot = first_slot
         self.variable = tf.Variable(weights)
         optimizer.build([self.variable])
         self.state = [variable.value for variable in optimizer.variables]
@@ -147,7 +149,8 @@ class TwoSteps(tf.Module):
 
     def __call__(self, weights, first_gradient, second_gradient):
         self.variable.assign(weights)
-        for variable in [self.state[0], *self.state[3:]]:  # So every call gives the same result.
+        # So that every call gives the same result.
+        for variable in [self.state[0], *self.state[self.first_slot :]]:
             variable.assign(tf.zeros_like(variable))
         self.step(first_gradient)
         self.step(second_gradient)
@@ -172,6 +175,19 @@ def sampler_row(sampler, dtype, tolerance, sparse=False, **options):
         expected,
         tolerance,
     )
+
+
+def fused_update_row():
+    weights, *gradients = RNG.uniform(0.1, 1, (3, 299, 301)).astype(np.float32)
+    scale = 0.25 * 3 / np.linalg.norm(np.float64(gradients), axis=(1, 2))
+    velocity = -scale[0] * gradients[0]
+    expected = weights + velocity + (0.5 * velocity - scale[1] * gradients[1])
+
+    def make():
+        optimizer = optimizers.fuse(keras.optimizers.SGD(0.25, 0.5, clipnorm=3.0))
+        return TwoSteps(optimizer, weights, None, first_slot=2)
+
+    return Row("ApplyFusedUpdate", make, (weights, *gradients), expected, 1e-6)
 
 
 def schedule_row():
@@ -255,6 +271,7 @@ ROWS = {
     "psgld_lazy": sampler_row("PSGLD", np.float32, 1e-6, sparse=True, lazy_sparse=True),
     "sgld_lazy": sampler_row("SGLD", np.float64, 3e-7, sparse=True, lazy_sparse=True),
     "sghmc_sparse": sampler_row("SGHMC", np.float32, 1e-6, sparse=True),
+    "fused_update": fused_update_row(),
     "fused": fused_row(gradient=False),
     "fused_gradient": fused_row(gradient=True),
     "tree_schedule": schedule_row(),

@@ -9,11 +9,12 @@ import tensorflow as tf
 
 from tests.graphs import op_types
 from tests.optimizers import models
-from tf_plugin.optimizers import PSGLD, SGHMC, SGLD, PosteriorSamples
+from tests.optimizers.test_fused_rules import Langevin
+from tf_plugin.optimizers import PSGLD, SGHMC, SGLD, Lookahead, PosteriorSamples, Yogi, fuse
 
 SETTINGS = {"learning_rate": 0.02, "data_size": 16, "prior_stddev": 1}
 DENSE, SPARSE = (models.linear_model, models.X), (models.embedding_model, models.TOKENS)
-CASES = [(SGLD, DENSE), (PSGLD, SPARSE), (SGHMC, DENSE)]
+CASES = [(SGLD, DENSE), (PSGLD, SPARSE), (SGHMC, DENSE), (Langevin, SPARSE)]
 STEPS = 3
 
 
@@ -45,6 +46,25 @@ def check_replicas_are_identical_and_match_one_device(strategy):
     np.testing.assert_array_equal(model.get_weights()[0], own[0])
 
 
+def check_fused_optimizers_match_plain_ones(strategy):
+    def adamw():
+        return keras.optimizers.AdamW(0.1, 0.5, clipnorm=1.0, use_ema=True, loss_scale_factor=2.0)
+
+    def scaled():
+        return keras.optimizers.LossScaleOptimizer(keras.optimizers.Lamb(0.1), 4.0)
+
+    for make in (adamw, scaled):
+        with strategy.scope():
+            plain, fused = models.linear_model(make()), models.linear_model(fuse(make()))
+        models.assert_same_weights(models.fit(fused, STEPS), models.fit(plain, STEPS), atol=1e-5)
+        np.testing.assert_array_equal(*fused.weights[0].value.values)
+        assert "over memory: update_step" in fused.optimizer.explain()
+    with strategy.scope():
+        model = models.embedding_model(Lookahead(Yogi(0.1), 2))
+    alone = models.fit(models.embedding_model(Lookahead(Yogi(0.1), 2)), STEPS, x=models.TOKENS)
+    models.assert_same_weights(models.fit(model, STEPS, x=models.TOKENS), alone, atol=1e-5)
+
+
 def worker(folder):
     strategy = tf.distribute.MultiWorkerMirroredStrategy()
     rank = strategy.cluster_resolver.task_id
@@ -66,6 +86,13 @@ def worker(folder):
             run(x[rank::2], models.Y[rank::2])
             samples.observe(model, model.optimizer)
         np.savez(os.path.join(folder, f"{index}-{rank}.npz"), *model.get_weights())
+    with strategy.scope():
+        model = models.linear_model(fuse(keras.optimizers.AdamW(0.1, 0.5)))
+        model.optimizer.build(model.trainable_variables)
+    run = tf.function(lambda x, y: strategy.run(step, (x, y, model)))
+    for _ in range(STEPS):
+        run(models.X[rank::2], models.Y[rank::2])
+    np.savez(os.path.join(folder, f"adamw-{rank}.npz"), *model.get_weights())
 
 
 def check_variables_on_other_devices_match_one_cpu():

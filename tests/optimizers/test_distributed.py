@@ -24,6 +24,11 @@ def test_two_workers_are_identical_and_match_one_device(tmp_path):
 
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(work, range(2)))
+    plain = models.fit(models.linear_model(keras.optimizers.AdamW(0.1, 0.5)), distributed.STEPS)
+    for rank in range(2):
+        with np.load(tmp_path / f"adamw-{rank}.npz") as archive:
+            for actual, expected in zip(archive.values(), plain.get_weights(), strict=True):
+                np.testing.assert_allclose(actual, expected, atol=1e-5)
     for index, (sampler, (make, x)) in enumerate(distributed.CASES):
         keras.utils.set_random_seed(0)
         model = models.fit(make(sampler(**distributed.SETTINGS)), distributed.STEPS, x=x)

@@ -16,7 +16,7 @@ MAY_USE = {
 }
 CORE_MAY_USE = {
     "runtime": [],
-    "optimizers": ["random", "simd"],
+    "optimizers": ["elementwise", "random", "simd"],
     "cuda": ["image", "optimizers", "random"],
 }
 PRIVATE = re.compile(r'(from |import |: ")(tensorflow\.(python|core)|keras\.src)|__internal__')

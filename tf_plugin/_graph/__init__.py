@@ -15,7 +15,15 @@ from tf_plugin._graph.op_view import (
     with_tensors,
 )
 from tf_plugin._graph.order import in_order
-from tf_plugin._graph.rebuild import CALLS, CONTROL_FLOW, Replacement, call_copy, rewrite
+from tf_plugin._graph.rebuild import (
+    CALLS,
+    CONTROL_FLOW,
+    Replacement,
+    call_copy,
+    called_graph,
+    rewrite,
+)
+from tf_plugin._graph.recipes import has_effects, recipe_of
 from tf_plugin._graph.state import (
     autographed,
     exporting,
@@ -38,10 +46,12 @@ __all__ = [
     "attach_gradient",
     "autographed",
     "call_copy",
+    "called_graph",
     "current_interceptor",
     "exporting",
     "forbid_export",
     "forget_kernels",
+    "has_effects",
     "has_own_gradient",
     "in_order",
     "is_called_from",
@@ -52,6 +62,7 @@ __all__ = [
     "needs_gradient",
     "not_intercepting",
     "op_types",
+    "recipe_of",
     "registered_gradient",
     "rewrite",
     "run_unrecorded",

@@ -289,6 +289,11 @@ def _rebuild_callee(
     return _compat.concrete_function.ConcreteFunction.from_func_graph(graph, None, attributes)
 
 
+def called_graph(op: tf.Operation, attribute: str) -> Any:
+    """The graph of the function that an attribute of a call or a branch names."""
+    return _find_function(op.graph, op.get_attr(attribute).name).graph
+
+
 def _find_function(graph: Any, name: str) -> Any:
     while graph is not None:
         if function := graph._get_function(name):

@@ -64,6 +64,10 @@ def _steps(sampler_class: Any, sparse: bool = False) -> Function:
     return run
 
 
+def _fused_lamb(learning_rate: float, **_: Any) -> Any:
+    return optimizers.fuse(keras.optimizers.Lamb(learning_rate, global_clipnorm=1.0))
+
+
 def _tree_lstm() -> Function:
     kernel, recurrent = (keras.initializers.GlorotUniform(seed) for seed in (1, 2))
     layer = trees.ChildSumTreeLSTM(8, kernel_initializer=kernel, recurrent_initializer=recurrent)
@@ -98,6 +102,7 @@ def probes() -> list[Probe]:
         Probe(
             "sparse PSGLD", "SparseApplyPSGLD", lambda: _steps(optimizers.PSGLD, True), gradients
         ),
+        Probe("fused optimizer", "ApplyFusedUpdate", lambda: _steps(_fused_lamb), gradients),
         # A GPU may take its matrix products in TF32, as it does those of any layer.
         Probe("Tree-LSTM", "TreeLSTM", _tree_lstm, [_waves(2, 6, 5), parents], 5e-3),
         Probe("fuse", "FusedElementwise", _fused, [_waves(50, 30), _waves(30)]),

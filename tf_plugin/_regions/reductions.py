@@ -33,8 +33,9 @@ def axes_of(op: tf.Operation) -> int | None:
     return sum(1 << bit for bit in bits) if len(bits) == axes.size else None
 
 
-def translate(op: tf.Operation, x: Value) -> Value:
-    axes = axes_of(op)
+def translate(op: tf.Operation, x: Value, axes: int | None = None) -> Value:
+    """`axes` replaces the op's own."""
+    axes = axes_of(op) if axes is None else axes
     assert axes is not None
     if op.type in SOFTMAXES:
         shifted = x - x("stop_gradient").along("reduce_max", axes)

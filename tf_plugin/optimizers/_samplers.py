@@ -9,11 +9,11 @@ import tensorflow as tf
 
 from tf_plugin import _checks
 from tf_plugin.optimizers import _training
-from tf_plugin.optimizers._base import Sampler
+from tf_plugin.optimizers._native_sampler import NativeSampler
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
-class PSGLD(Sampler):
+class PSGLD(NativeSampler):
     """Preconditioned stochastic gradient Langevin dynamics (Li et al. 2016): RMSprop plus noise.
 
     Use it in place of an optimizer. The weights then do not converge: they wander over the
@@ -82,9 +82,14 @@ class PSGLD(Sampler):
         **keras_optimizer_arguments: Any,
     ) -> None:
         super().__init__(
-            learning_rate, data_size, temperature, prior_stddev, seed, keras_optimizer_arguments
+            learning_rate,
+            data_size=data_size,
+            temperature=temperature,
+            prior_stddev=prior_stddev,
+            lazy_sparse=lazy_sparse,
+            seed=seed,
+            **keras_optimizer_arguments,
         )
-        self.lazy_sparse = _checks.flag("lazy_sparse", lazy_sparse)
         self.rho = _checks.fraction("rho", rho)
         self.epsilon = _checks.positive("epsilon", epsilon)
         self.freeze_after = _checks.optional_integer("freeze_after", freeze_after, least=1)
@@ -103,13 +108,24 @@ class PSGLD(Sampler):
             self._warn_of_state()
 
     @tf.autograph.experimental.do_not_convert
-    def _update_together(self, *arguments: Any) -> None:
-        super()._update_together(*arguments)
+    def _update_natively(self, *arguments: Any) -> None:
+        super()._update_natively(*arguments)
         # Ever more rarely, so that long eager loops pay next to nothing.
         if tf.executing_eagerly() and not tf.distribute.has_strategy():
             count = int(self.iterations.numpy()) + 1
             if count.bit_count() == 1 or count % 1024 == 0:
                 self._warn_of_state()
+
+    def _change(
+        self, rate: tf.Tensor, gradient: tf.Tensor, noise: tf.Tensor, slot: Any
+    ) -> tf.Tensor:
+        kept = tf.where(self.iterations == 0, tf.zeros_like(rate), self.rho)
+        mean_square = kept * slot + (1 - kept) * tf.square(gradient)
+        if self.freeze_after is not None:
+            mean_square = tf.where(self.iterations >= self.freeze_after, slot, mean_square)
+        slot.assign(mean_square)
+        preconditioner = 1 / (self.epsilon + tf.sqrt(mean_square))
+        return tf.sqrt(preconditioner) * noise - rate * preconditioner * gradient
 
     def _warn_of_state(self) -> None:
         for variable in _training.variables_to_train(self):
@@ -126,7 +142,7 @@ class PSGLD(Sampler):
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
-class SGLD(Sampler):
+class SGLD(NativeSampler):
     """Stochastic gradient Langevin dynamics (Welling and Teh 2011): SGD plus noise.
 
     Use it in place of an optimizer. The weights then do not converge: they wander over the
@@ -182,13 +198,23 @@ class SGLD(Sampler):
         **keras_optimizer_arguments: Any,
     ) -> None:
         super().__init__(
-            learning_rate, data_size, temperature, prior_stddev, seed, keras_optimizer_arguments
+            learning_rate,
+            data_size=data_size,
+            temperature=temperature,
+            prior_stddev=prior_stddev,
+            lazy_sparse=lazy_sparse,
+            seed=seed,
+            **keras_optimizer_arguments,
         )
-        self.lazy_sparse = _checks.flag("lazy_sparse", lazy_sparse)
+
+    def _change(
+        self, rate: tf.Tensor, gradient: tf.Tensor, noise: tf.Tensor, slot: Any
+    ) -> tf.Tensor:
+        return noise - rate * gradient
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
-class SGHMC(Sampler):
+class SGHMC(NativeSampler):
     """Stochastic gradient Hamiltonian Monte Carlo (Chen et al. 2014): momentum SGD plus noise.
 
     Use it in place of an optimizer. The weights then do not converge: they wander over the
@@ -245,7 +271,28 @@ class SGHMC(Sampler):
         seed: int | None = None,
         **keras_optimizer_arguments: Any,
     ) -> None:
+        if "lazy_sparse" in keras_optimizer_arguments:
+            self._make_lazy()
         super().__init__(
-            learning_rate, data_size, temperature, prior_stddev, seed, keras_optimizer_arguments
+            learning_rate,
+            data_size=data_size,
+            temperature=temperature,
+            prior_stddev=prior_stddev,
+            seed=seed,
+            **keras_optimizer_arguments,
         )
         self.momentum = _checks.proper_fraction("momentum", momentum)
+
+    @classmethod
+    def _settings(cls) -> tuple[str, ...]:
+        return tuple(name for name in super()._settings() if name != "lazy_sparse")
+
+    def _make_lazy(self) -> None:
+        raise ValueError("SGHMC has no `lazy_sparse`, since its velocity moves every row")
+
+    def _change(
+        self, rate: tf.Tensor, gradient: tf.Tensor, noise: tf.Tensor, slot: Any
+    ) -> tf.Tensor:
+        velocity = self.momentum * slot + (math.sqrt(1 - self.momentum) * noise - rate * gradient)
+        slot.assign(velocity)
+        return velocity

@@ -14,25 +14,46 @@ namespace {
 // The arrays of a block stay in the L2 cache from one pass to the next. It is also the longest
 // run that is summed in one go, which bounds the rounding errors.
 constexpr int64_t kBlockElements = 8192;
+constexpr int64_t kSourcedElements = 3072, kSourcedPiece = 384;
 constexpr int64_t kAheadBytes = 2048;
 // The least work, in additions, that is worth handing to another thread.
 constexpr int64_t kTaskWork = 1'000'000;
 constexpr int64_t kTasksPerThread = 8, kMostPartialResults = 64;
 
+const Source* SourceOf(const Array& array, const Arguments& arguments) {
+  const bool has_one =
+      array.kind == Array::kInput && !arguments.sources.empty() && arguments.sources[array.index];
+  return has_one ? &arguments.sources[array.index] : nullptr;
+}
+
+bool IsBroadcast(const Plan& plan, int array) {
+  return std::any_of(plan.passes.begin(), plan.passes.end(), [&](const Pass& pass) {
+    return pass.size != plan.arrays[array].size &&
+           std::any_of(pass.accesses.begin(), pass.accesses.end(),
+                       [&](const Access& access) { return access.array == array; });
+  });
+}
+
 template <class T>
 class StageRunner {
  public:
   StageRunner(const Executable<T>& executable, const Stage& stage, const std::vector<char*>& memory,
-              const ForeignFunctions& functions)
+              const Arguments& arguments)
       : executable_(executable),
         plan_(executable.plan),
         stage_(stage),
         memory_(memory),
-        functions_(functions) {
-    int64_t widest = 1, block = kBlockElements;
+        functions_(arguments.functions) {
+    for (const int p : stage.passes) {
+      for (const Access& access : plan_.passes[p].accesses) {
+        const Source* source = SourceOf(plan_.arrays[access.array], arguments);
+        if (source && !memory[access.array]) sources_[access.array] = source;
+      }
+    }
+    int64_t widest = 1, block = sources_.empty() ? kBlockElements : kSourcedElements;
     for (const int p : stage.passes) {
       const auto& interpreter = executable.passes[p].interpreter;
-      tiles_.push_back(interpreter ? interpreter->TileSize(functions) : 0);
+      tiles_.push_back(interpreter ? interpreter->TileSize(functions_) : 0);
       if (interpreter) tile_room_ = std::max(tile_room_, interpreter->ScratchSize(tiles_.back()));
       if (interpreter && tiles_.back() < plan_.passes[p].size)
         block = hwy::RoundUpTo(block, tiles_.back());
@@ -41,6 +62,7 @@ class StageRunner {
     }
     block_rows_ = std::clamp<int64_t>(block / widest, 1, stage.rows);
     for (const int p : stage.passes) PlaceArrays(plan_.passes[p]);
+    for (const auto& [array, source] : sources_) PlaceInBlocks(array);
     SharePrefetches(widest * stage.rows);
   }
 
@@ -80,13 +102,17 @@ class StageRunner {
 
   int64_t RowSize(int array) const { return plan_.arrays[array].size / stage_.rows; }
 
+  void PlaceInBlocks(int array) {
+    in_blocks_[array] = block_room_;
+    block_room_ += hwy::RoundUpTo(block_rows_ * RowSize(array), 16);
+  }
+
   void PlaceArrays(const Pass& pass) {
     for (const Access& access : pass.accesses) {
       const Array& array = plan_.arrays[access.array];
       if (access.kind == Access::kRead) continue;
       if (array.in_blocks) {
-        in_blocks_[access.array] = block_room_;
-        block_room_ += hwy::RoundUpTo(block_rows_ * RowSize(access.array), 16);
+        PlaceInBlocks(access.array);
       } else if (access.kind == Access::kReduce && !SplitsByRows(pass, access, stage_.rows)) {
         shared_[access.array] = {partial_room_, access.reduction};
         partial_room_ += hwy::RoundUpTo(array.size, 16);
@@ -100,12 +126,13 @@ class StageRunner {
     for (const int p : stage_.passes) {
       for (const Access& access : plan_.passes[p].accesses) {
         const Array& array = plan_.arrays[access.array];
-        if (large > kBlockElements && array.size == large && !array.in_blocks &&
+        if (large > kBlockElements && array.size == large && memory_[access.array] &&
             !std::count(arrays.begin(), arrays.end(), access.array)) {
           arrays.push_back(access.array);
         }
       }
     }
+    if (!sources_.empty()) streamed_ = arrays;
     auto next = arrays.begin();
     for (const int p : stage_.passes) {
       const bool takes =
@@ -151,6 +178,7 @@ class StageRunner {
     Patch patch(most_accesses_ + kPrefetchStreams);
     for (int64_t block = first_block; block < end_block && !failed_; ++block) {
       const int64_t row = block * block_rows_, end_row = std::min(stage_.rows, row + block_rows_);
+      FillSources(row, end_row, scratch.data());
       for (size_t k = 0; k < stage_.passes.size(); ++k) {
         const Pass& pass = plan_.passes[stage_.passes[k]];
         if (pass.size == 0) continue;
@@ -158,8 +186,8 @@ class StageRunner {
           const Access& access = pass.accesses[a];
           const int array = access.array;
           View& view = views[a] = {memory_[array], 0, BytesOf<T>(plan_.arrays[array].storage)};
-          if (plan_.arrays[array].in_blocks) {
-            view.data = reinterpret_cast<char*>(scratch.data() + in_blocks_.at(array));
+          if (const auto place = in_blocks_.find(array); place != in_blocks_.end()) {
+            view.data = reinterpret_cast<char*>(scratch.data() + place->second);
             view.first = row * RowSize(array);
           }
           if (access.kind != Access::kReduce) continue;
@@ -182,6 +210,24 @@ class StageRunner {
         if (fault.empty()) continue;
         if (!failed_.exchange(true)) failure_ = std::move(fault);
         return;
+      }
+    }
+  }
+
+  // Memory would be idle while a source computes, so the block's arrays are fetched meanwhile.
+  void FillSources(int64_t row, int64_t end_row, T* scratch) const {
+    for (const auto& [array, source] : sources_) {
+      const int64_t first = row * RowSize(array), end = end_row * RowSize(array);
+      for (int64_t piece = first; piece < end; piece += kSourcedPiece) {
+        const int64_t count = std::min(kSourcedPiece, end - piece);
+        for (const int other : streamed_) {
+          if (plan_.arrays[other].size != plan_.arrays[array].size) continue;
+          const int64_t bytes = BytesOf<T>(plan_.arrays[other].storage);
+          for (int64_t at = piece * bytes; at < (piece + count) * bytes; at += 64) {
+            __builtin_prefetch(memory_[other] + at, 0, 2);
+          }
+        }
+        (*source)(piece, count, scratch + in_blocks_.at(array) + (piece - first));
       }
     }
   }
@@ -221,6 +267,8 @@ class StageRunner {
   std::vector<int64_t> tiles_;                // For each of the stage's passes.
   std::map<int, int64_t> in_blocks_;  // Arrays, and where they start in a task's scratch memory.
   std::map<int, Shared> shared_;
+  std::map<int, const Source*> sources_;
+  std::vector<int> streamed_;  // Arrays that are prefetched while the sources work.
   int64_t block_rows_, block_room_ = 0, tile_room_ = 0, partial_room_ = 0;
   size_t most_accesses_ = 0;
   std::atomic<bool> failed_ = false;
@@ -236,7 +284,11 @@ std::string Evaluate(const Executable<T>& executable, const Arguments& arguments
   std::vector<Buffer<T>> temporaries;
   for (const Array& array : executable.plan.arrays) {
     void* data = nullptr;
-    if (array.kind == Array::kInput) {
+    if (const Source* source = SourceOf(array, arguments)) {
+      if (array.size > 0 && IsBroadcast(executable.plan, memory.size())) {
+        (*source)(0, array.size, data = temporaries.emplace_back(array.size).data());
+      }
+    } else if (array.kind == Array::kInput) {
       data = const_cast<void*>(arguments.inputs[array.index]);
     } else if (array.kind == Array::kOutput) {
       data = arguments.outputs[array.index];
@@ -247,7 +299,7 @@ std::string Evaluate(const Executable<T>& executable, const Arguments& arguments
     memory.push_back(static_cast<char*>(data));
   }
   for (const Stage& stage : executable.plan.stages) {
-    std::string fault = StageRunner<T>(executable, stage, memory, arguments.functions).Run(workers);
+    std::string fault = StageRunner<T>(executable, stage, memory, arguments).Run(workers);
     if (!fault.empty()) return fault;
   }
   return "";

@@ -1,26 +1,14 @@
 #include "cc/core/elementwise/region.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cstring>
 #include <iterator>
 
 #include "cc/core/elementwise/operations.h"
+#include "cc/core/runtime/words.h"
 
 namespace tf_plugin {
 namespace {
-
-std::string_view Take(std::string_view& text, char separator) {
-  const std::string_view piece = text.substr(0, text.find(separator));
-  text.remove_prefix(std::min(piece.size() + 1, text.size()));
-  return piece;
-}
-
-template <class Integer>
-bool Parse(std::string_view word, Integer& value, int base = 10) {
-  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), value, base);
-  return error == std::errc() && end == word.data() + word.size();
-}
 
 bool ParseOperands(std::string_view words, size_t below, std::vector<int32_t>& operands) {
   while (!words.empty()) {
@@ -107,11 +95,7 @@ std::string DecodeLine(std::string_view words, Region& region) {
 
 std::string DecodeRegion(std::string_view text, Region& region) {
   region = {};
-  // Errors quote the text, and must be valid strings.
-  if (!std::all_of(text.begin(), text.end(),
-                   [](char c) { return c == '\n' || (c >= ' ' && c <= '~'); })) {
-    return "the region is not printable ASCII";
-  }
+  if (!IsPrintable(text)) return "the region is not printable ASCII";
   std::string_view header = Take(text, '\n');
   int version;
   if (Take(header, ' ') != "region" || !Parse(header, version)) {

@@ -5,12 +5,6 @@
 namespace tf_plugin {
 namespace {
 
-std::string Describe(const Shape& shape) {
-  std::string text;
-  for (const int64_t size : shape) text += (text.empty() ? "" : ",") + std::to_string(size);
-  return "[" + text + "]";
-}
-
 bool BroadcastInto(Shape& shape, const Shape& other) {
   if (other.size() > shape.size()) shape.insert(shape.begin(), other.size() - shape.size(), 1);
   auto size = shape.rbegin();
@@ -22,6 +16,12 @@ bool BroadcastInto(Shape& shape, const Shape& other) {
 }
 
 }  // namespace
+
+std::string ShapeText(const Shape& shape) {
+  std::string text;
+  for (const int64_t size : shape) text += (text.empty() ? "" : ",") + std::to_string(size);
+  return "[" + text + "]";
+}
 
 int64_t SizeOf(const Shape& shape) {
   if (std::count(shape.begin(), shape.end(), 0) > 0) return 0;
@@ -36,7 +36,7 @@ std::string ApplyAxes(const Instruction& instruction, Shape& shape) {
   const bool inserts = instruction.kind == Instruction::kInsertAxes;
   const size_t rank = shape.size() + inserts * __builtin_popcountll(instruction.axes);
   if (rank > 63 || instruction.axes >> rank != 0) {
-    return "an axis is out of range for the shape " + Describe(shape);
+    return "an axis is out of range for the shape " + ShapeText(shape);
   }
   Shape result;
   auto size = shape.begin();
@@ -47,7 +47,7 @@ std::string ApplyAxes(const Instruction& instruction, Shape& shape) {
       result.push_back(1);
       size += !inserts;
     } else if (const int64_t dropped = *size++; dropped != 1 && dropped != -1) {
-      return "only axes of size 1 can be dropped from the shape " + Describe(shape);
+      return "only axes of size 1 can be dropped from the shape " + ShapeText(shape);
     }
   }
   shape = instruction.kind == Instruction::kAxesSize ? Shape() : result;
@@ -63,8 +63,8 @@ std::string FindShapes(const Region& region, const std::vector<Shape>& input_sha
     for (const int32_t operand : instruction.operands) {
       const Shape before = shape;
       if (!BroadcastInto(shape, shapes[operand].result)) {
-        return "Incompatible shapes: " + Describe(before) + " vs. " +
-               Describe(shapes[operand].result);
+        return "Incompatible shapes: " + ShapeText(before) + " vs. " +
+               ShapeText(shapes[operand].result);
       }
     }
     Shape result =
@@ -74,7 +74,7 @@ std::string FindShapes(const Region& region, const std::vector<Shape>& input_sha
     }
     // Reducing an empty axis can leave more elements than there were.
     if (SizeOf(shape) < 0 || SizeOf(result) < 0)
-      return "the shape " + Describe(shape) + " is too large";
+      return "the shape " + ShapeText(shape) + " is too large";
     shapes.push_back({std::move(result), std::move(shape)});
   }
   return "";

@@ -14,6 +14,9 @@ namespace tf_plugin {
 // Returns the number of elements, or -1 if no memory could hold them.
 int64_t SizeOf(const Shape& shape);
 
+// Such as "[2,3]".
+std::string ShapeText(const Shape& shape);
+
 // Applies the axes of a kReduce, kDropAxes, kInsertAxes or kAxesSize to its operand's shape, where
 // -1 is an unknown size. Returns an error message if they do not fit, or else "".
 std::string ApplyAxes(const Instruction& instruction, Shape& shape);

@@ -130,6 +130,32 @@ bool SplitsByRows(const Pass& pass, const Access& access, int64_t rows) {
   return pass.size > 0 && SharedRows(pass, access) % rows == 0;
 }
 
+bool CanOverwrite(const Plan& plan, int input, int output) {
+  bool written = false;
+  for (const Stage& stage : plan.stages) {
+    bool broadcast = false;  // If so, later blocks of the stage read the same elements again.
+    for (const int p : stage.passes) {
+      const Pass& pass = plan.passes[p];
+      const Access* write = nullptr;
+      bool reads = false;
+      for (const Access& access : pass.accesses) {
+        const Array& array = plan.arrays[access.array];
+        if (array.kind == Array::kInput && array.index == input) {
+          reads = true;
+          broadcast |= array.size != pass.size;
+        } else if (array.kind == Array::kOutput && array.index == output &&
+                   access.kind != Access::kRead) {
+          write = &access;
+        }
+      }
+      if (reads && written) return false;
+      if (write && (broadcast || write->kind == Access::kReduce)) return false;
+      written |= write != nullptr;
+    }
+  }
+  return true;
+}
+
 std::vector<int> OverwritableInputs(const Plan& plan) {
   // The last pass that reads each array. An array that is ever broadcast is not overwritten.
   constexpr int kNever = -2;

@@ -14,6 +14,9 @@ void FindStages(Plan& plan);
 // Whether each of `rows` equal parts of the pass has a part of the array to itself.
 bool SplitsByRows(const Pass& pass, const Access& access, int64_t rows);
 
+// Whether the output may share the input's memory, which has the same shape and storage.
+bool CanOverwrite(const Plan& plan, int input, int output);
+
 // For each output, the input whose memory it may share, or -1.
 std::vector<int> OverwritableInputs(const Plan& plan);
 

@@ -12,6 +12,8 @@ namespace tf_plugin {
 
 inline constexpr int64_t kMaxNoiseVariables = int64_t{1} << 23;
 inline constexpr int64_t kMaxNoiseElements = int64_t{4} << kNoiseBlockBits;
+// A variable's further draws in one step count in the step's highest bits.
+inline constexpr int kNoiseDrawShift = 48, kMaxNoiseDraws = 1 << 15;
 
 // Names an endless sequence of independent standard normal numbers, one for each element.
 struct NoiseStream {

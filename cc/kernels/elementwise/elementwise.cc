@@ -1,12 +1,10 @@
-#include <algorithm>
-#include <list>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <type_traits>
 #include <vector>
 
 #include "cc/core/elementwise/evaluate.h"
+#include "cc/core/elementwise/executable_cache.h"
 #include "cc/kernels/common/native_kernel.h"
 #include "cc/kernels/elementwise/backends.h"
 
@@ -42,9 +40,6 @@ class FusedKernel : public NativeKernel {
   }
 
  private:
-  using Ready = std::shared_ptr<const Executable<T>>;
-  using Use = std::pair<std::vector<Shape>, std::vector<Storage>>;  // Of inputs, and of outputs.
-
   static absl::Status FindStorage(std::string_view what, const tf::DataTypeVector& types,
                                   size_t count, std::vector<Storage>& storage) {
     if (types.size() != count) {
@@ -64,25 +59,6 @@ class FusedKernel : public NativeKernel {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<Ready> ExecutableFor(const Use& use) const {
-    std::unique_lock<std::mutex> lock(mutex_);
-    const auto kept = std::find_if(kept_.begin(), kept_.end(),
-                                   [&](const auto& entry) { return entry.first == use; });
-    if (kept != kept_.end()) {
-      kept_.splice(kept_.begin(), kept_, kept);
-      return kept->second;
-    }
-    lock.unlock();
-    const auto made = std::make_shared<Executable<T>>();
-    const std::string fault = made->Prepare(region_, {signature_.inputs, use.second}, use.first,
-                                            instruction_set(), &CodeCache::Shared());
-    if (!fault.empty()) return InvalidArgument(fault);
-    lock.lock();
-    if (!made->awaits_code) kept_.emplace_front(use, made);
-    if (kept_.size() > kMostKeptShapes) kept_.pop_back();
-    return Ready(made);
-  }
-
   absl::Status Run(tf::OpKernelContext* context) const override {
     Arguments arguments;
     for (const Region::Call& call : region_.calls) {
@@ -90,8 +66,9 @@ class FusedKernel : public NativeKernel {
       TF_PLUGIN_RETURN_IF_ERROR(function.status());
       arguments.functions.push_back(*function);
     }
-    Use use{{}, signature_.outputs};
-    auto& [shapes, storage] = use;
+    std::vector<Shape> shapes;
+    Signature used = signature_;
+    std::vector<Storage>& storage = used.outputs;
     for (int i = 0; i < context->num_inputs(); ++i) {
       const auto sizes = context->input(i).shape().dim_sizes();
       shapes.emplace_back(sizes.begin(), sizes.end());
@@ -101,9 +78,10 @@ class FusedKernel : public NativeKernel {
     for (int i = 0; i < context->num_outputs(); ++i) {
       if (!context->output_required(i)) storage[i] = Storage::kUnused;
     }
-    const absl::StatusOr<Ready> ready = ExecutableFor(use);
-    TF_PLUGIN_RETURN_IF_ERROR(ready.status());
-    const Executable<T>& executable = **ready;
+    std::shared_ptr<const Executable<T>> ready;
+    const std::string misfit = cache_.Find(region_, used, shapes, instruction_set(), ready);
+    if (!misfit.empty()) return InvalidArgument(misfit);
+    const Executable<T>& executable = *ready;
     arguments.outputs.resize(context->num_outputs());
     for (int i = 0; i < context->num_outputs(); ++i) {
       if (storage[i] == Storage::kUnused) continue;
@@ -122,8 +100,7 @@ class FusedKernel : public NativeKernel {
 
   Region region_;
   Signature signature_;
-  mutable std::mutex mutex_;
-  mutable std::list<std::pair<Use, Ready>> kept_;  // The one used last comes first.
+  mutable ExecutableCache cache_{kMostKeptShapes};
 };
 
 REGISTER_KERNEL_BUILDER(Name("FusedElementwise").Device(tf::DEVICE_CPU).TypeConstraint<float>("T"),

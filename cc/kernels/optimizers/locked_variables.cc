@@ -10,7 +10,7 @@
 namespace tf_plugin {
 
 absl::Status LockedVariables::Lock(int count) {
-  if (context_->input(0).dtype() != tf::DT_RESOURCE) return absl::OkStatus();
+  if (count == 0 || context_->input(0).dtype() != tf::DT_RESOURCE) return absl::OkStatus();
   variables_.resize(count);
   for (int i = 0; i < count; ++i) {
     const tf::Tensor& handle = context_->input(i);

@@ -36,7 +36,8 @@ def samplers_in(optimizer: Any) -> list[Sampler]:
 
 def only_optimizes(optimizer: Any) -> bool:
     """An optimizer from elsewhere than Keras may well be a sampler."""
-    return all(map(_is_keras, optimizers_in(optimizer)))
+    classes = (getattr(each, "_plain_class", type(each)) for each in optimizers_in(optimizer))
+    return all(x.__module__.startswith(("keras.", "tf_plugin.optimizers._addons")) for x in classes)
 
 
 def identity(model: keras.Model, optimizer: Any) -> dict[str, Any]:
@@ -83,6 +84,7 @@ def seeds(manifest: Manifest) -> set[int]:
 def _describe_optimizer(optimizer: Any) -> dict[str, Any]:
     description: dict[str, Any] = {"optimizer": type(optimizer).__name__}
     if isinstance(optimizer, Sampler):
+        description["lazy_sparse"] = None  # As manifests have it for SGHMC.
         for name in optimizer._settings():
             value = getattr(optimizer, name, None)
             description[name] = type(value).__name__ if isinstance(value, Schedule) else value

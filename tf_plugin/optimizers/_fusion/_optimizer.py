@@ -1,0 +1,370 @@
+"""Stands in for the base class of Keras's optimizers, beneath whatever a subclass overrides."""
+
+import functools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tf_plugin import _graph, _native
+from tf_plugin.optimizers._fusion import _explanation, _gradients, _launch, _python_state, _stages
+from tf_plugin.optimizers._fusion._gradients import Scaled
+from tf_plugin.optimizers._fusion._sharing import value_of
+from tf_plugin.optimizers._fusion._stages import Job, Stage, Work
+from tf_plugin.optimizers._fusion._state import Fusion
+
+MIRRORED = tf.distribute.MirroredStrategy, tf.distribute.MultiWorkerMirroredStrategy
+# A user's version of one of these may need to see what Keras's options have done so far.
+_HOOKS = (
+    "_backend_apply_gradients",
+    "_backend_update_step",
+    "_distributed_tf_update_step",
+    "_all_reduce_sum_gradients",
+    "_clip_gradients",
+    "_apply_weight_decay",
+    "_update_model_variables_moving_average",
+    "_backend_increment_gradient_accumulators",
+    "_backend_reset_gradient_accumulators",
+)
+
+
+class FusedOptimizer(keras.optimizers.Optimizer):
+    """The base of optimizers whose `update_step` is fused."""
+
+    lazy_sparse = False
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        if keras.backend.backend() != "tensorflow":
+            raise RuntimeError(
+                f"{type(self).__name__} needs Keras's TensorFlow backend; got "
+                f"{keras.backend.backend()!r}. Set KERAS_BACKEND=tensorflow."
+            )
+        super().__init__(*arguments, **keywords)
+        self._fusion = Fusion()
+
+    def explain(self) -> str:
+        """Says how each group of variables is updated, and why anything is not fused.
+
+        It describes the latest step that was run or traced. Before the first, it describes a step
+        with dense gradients.
+
+        Returns:
+            A text with a paragraph for each group: its variables, what is fused, and the number of
+            passes over memory.
+        """
+        if not self.built:
+            return f"{type(self).__name__} has no variables yet. Build it, or take a step."
+        steps = list(self._fusion.latest.values())
+        if not steps:
+            variables = self._trainable_variables
+            gradients = [tf.TensorSpec(x.shape, x.dtype) for x in variables]
+            scalars = self._step_scalars(self.learning_rate)
+            scalars |= dict.fromkeys(["loss_scale", "clip_scale"], tf.constant(1.0))
+            jobs = self._jobs(gradients, variables, [_stages.update_step], [])
+            if self._why_options_run_apart() is None:
+                stages = self._stages_of_update(self.loss_scale_factor is not None)
+                jobs = self._jobs(gradients, variables, *stages)
+            steps = [(jobs, self._fusion.rules_of(self, jobs, scalars))]
+        return _explanation.describe(self, steps, self._why_options_run_apart())
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        fusion = vars(self).get("_fusion")
+        frozen = fusion.in_graphs.names if fusion and fusion.in_graphs else ()
+        is_frozen = name in frozen and name not in ("learning_rate", "built")
+        if is_frozen and not _python_state.same(getattr(self, name, value), value):
+            self._warn_of_stale(name)
+        super().__setattr__(name, value)
+
+    def finalize_variable_values(self, var_list: Sequence[Any]) -> None:
+        super().finalize_variable_values(var_list)
+        if self._fusion.in_graphs and (name := self._fusion.in_graphs.first_change()):
+            self._warn_of_stale(name)
+
+    def _warn_of_stale(self, name: str) -> None:
+        self._fusion.warn_once(
+            f"`{name}` has changed since a step of {type(self).__name__} was traced, and that "
+            "trace keeps the old value. Compile the model again, or keep the value in a variable."
+        )
+
+    def apply(self, grads: Any, trainable_variables: Any = None) -> None:
+        grads = list(grads)
+        if trainable_variables is not None:
+            trainable_variables = list(trainable_variables)
+        variables = trainable_variables or self._trainable_variables
+        self._fusion.start_step()
+        if not grads or not variables or not self._traces_its_step():
+            super().apply(grads, trainable_variables)
+            return
+        gradients, checks = self._checked(grads, variables)
+        with tf.control_dependencies(checks):
+            super().apply(gradients, trainable_variables)
+
+    def _checked(self, grads: list[Any], variables: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+        if len(grads) != len(variables):
+            raise ValueError(f"Got {len(grads)} gradients for {len(variables)} variables")
+        checks: list[Any] = []
+        gradients, hides = [], not self._overrides("_backend_apply_gradients")
+        for given, variable in zip(grads, variables, strict=True):
+            if given is not None and not self._overwrite_variable_with_gradient(variable):
+                given = given if isinstance(given, Scaled) else Scaled(given)
+                given = Scaled(_gradients.checked(given.gradient, variable, checks), given.divisor)
+                if _gradients.is_sparse(given.gradient) and _graph.tracing_for_xla():
+                    self._check_rows_first(given.gradient, variable)
+                if not hides:
+                    given = _gradients.densified(given.divided(), tuple(variable.shape))
+            gradients.append(given)
+        return gradients, [] if tf.executing_eagerly() else checks
+
+    def _check_rows_first(self, gradient: tf.IndexedSlices, variable: Any) -> None:
+        """XLA orders work only by its data, so the count of steps is made to wait for the check."""
+        device = value_of(variable).device
+        if _native.use_native(_launch.OP.name, device) and not tf.distribute.has_strategy():
+            zero = _launch.zero_if_rows_exist(gradient, tuple(variable.shape))
+            self._iterations.assign_add(tf.cast(zero, self._iterations.dtype))
+
+    def _overrides(self, name: str) -> bool:
+        """Whether a user's class has a version of its own of the method."""
+        owners = (cls for cls in type(self).__mro__ if name in vars(cls))
+        return any(not cls.__module__.startswith(("keras.", "tf_plugin.")) for cls in owners)
+
+    def _why_options_run_apart(self) -> str | None:
+        if tf.distribute.has_strategy() or self._distribution_strategy.num_replicas_in_sync > 1:
+            return "it runs under a distribution strategy"
+        hook = next(filter(self._overrides, _HOOKS), None)
+        return hook and f"it overrides `{hook}`"
+
+    def _backend_apply_gradients(self, grads: Sequence[Any], trainable_variables: Any) -> None:
+        if not self._traces_its_step():
+            super()._backend_apply_gradients(grads, trainable_variables)
+        elif self._why_options_run_apart():
+            gradients = list(map(self._for_keras, grads, trainable_variables))
+            super()._backend_apply_gradients(gradients, trainable_variables)
+        else:
+            self._apply_with_options(grads, trainable_variables)
+
+    def _for_keras(self, gradient: Any, variable: Any) -> Any:
+        """Keras's clipping and accumulation would mishandle repeated indices."""
+        gradient = gradient.divided() if isinstance(gradient, Scaled) else gradient
+        clips = self.clipnorm or self.global_clipnorm or self.clipvalue
+        if not _gradients.is_sparse(gradient) or not (clips or self.gradient_accumulation_steps):
+            return gradient
+        if self.lazy_sparse and not self.gradient_accumulation_steps:
+            return _gradients.without_repeats(gradient)
+        return _gradients.densified(gradient, tuple(variable.shape))
+
+    def _apply_with_options(self, scaled: Sequence[Scaled], variables: Sequence[Any]) -> None:
+        gradients, divisor = [each.gradient for each in scaled], scaled[0].divisor
+        scalars = {} if divisor is None else {"loss_scale": _scalar(divisor)}
+
+        def update() -> None:
+            stages = self._stages_of_update(divisor is not None)
+            step = functools.partial(self._update, gradients, variables, stages, scalars)
+            self._fusion.pending = step
+            try:  # Through Keras's hook, in which Nadam updates a scalar of its own.
+                self._backend_update_step(gradients, variables, self.learning_rate)
+            finally:
+                self._fusion.pending = None
+
+        def accumulate() -> None:
+            own = [_stages.loss_scaling] * len(scalars) + [_stages.accumulation]
+            self._run(self._jobs(gradients, variables, own, self._averaging()), scalars)
+
+        if steps := self.gradient_accumulation_steps:
+            keras.ops.cond((self._iterations + 1) % steps == 0, update, accumulate)
+        else:
+            update()
+        if self.use_ema and self.ema_overwrite_frequency:
+            due = (self.iterations + 1) % self.ema_overwrite_frequency == 0
+            overwrite = self._overwrite_model_variables_with_average_value
+            keras.ops.cond(due, lambda: overwrite(self._trainable_variables), lambda: None)
+
+    def _averaging(self) -> list[Stage]:
+        return [_stages.moving_average] if self.use_ema else []
+
+    def _stages_of_update(self, is_scaled: bool) -> tuple[list[Stage], list[Stage]]:
+        """Those for variables that have a gradient, and those for all."""
+        accumulates = bool(self.gradient_accumulation_steps)
+        own: list[Stage] = [_stages.loss_scaling] if is_scaled else []
+        own += [_stages.accumulated_mean] * accumulates
+        if (self.clipnorm or 0) > 0 or (self.clipvalue or 0) > 0:
+            own.append(_stages.clipping)
+        elif (self.global_clipnorm or 0) > 0:
+            own.append(_stages.global_clipping)
+        decays = self.weight_decay is not None or hasattr(
+            self, "adam_weight_decay"
+        )  # Muon has two.
+        own += [_stages.weight_decay] * decays + [_stages.update_step]
+        return own, [*[_stages.accumulator_reset] * accumulates, *self._averaging()]
+
+    def _jobs(
+        self,
+        gradients: Sequence[Any],
+        variables: Sequence[Any],
+        own: Sequence[Stage],
+        for_all: Sequence[Stage],
+    ) -> list[Job]:
+        lazy = self.lazy_sparse and not self.gradient_accumulation_steps
+        jobs = []
+        for gradient, variable in zip(gradients, variables, strict=True):
+            is_lazy = lazy and _gradients.is_sparse(gradient)
+            stages = (*own, *([] if is_lazy else for_all))
+            jobs.append(Job(variable, value_of(variable), gradient, stages, is_lazy))
+        if for_all:
+            done = {self._var_key(job.value) for job in jobs if not job.lazy}
+            others = (x for x in self._trainable_variables if self._var_key(x) not in done)
+            jobs += [Job(variable, value_of(variable), None, tuple(for_all)) for variable in others]
+        return jobs
+
+    def _run(self, jobs: list[Job], scalars: Mapping[str, Any]) -> None:
+        # A lazy variable is averaged whole, so it has a second job, which must wait for the first.
+        lazy = {id(job.value) for job in jobs if job.lazy}
+        for waits in (False, True):
+            if batch := [x for x in jobs if waits == (not x.lazy and id(x.value) in lazy)]:
+                self._fusion.run(self, batch, scalars)
+
+    def _run_if(self, due: tf.Tensor, stage: Stage, scalars: Mapping[str, Any]) -> None:
+        """Runs a stage that needs no gradient on all variables. It must itself heed `due`."""
+
+        def run(_: Any, values: Sequence[tf.Variable], own: Mapping[str, Any]) -> None:
+            self._run([Job(value, value, None, (stage,)) for value in values], own)
+
+        values, scalars = [*map(value_of, self._trainable_variables)], {**scalars, "due": due}
+        if not tf.distribute.has_strategy():
+            keras.ops.cond(due, lambda: run(None, values, scalars), lambda: None)
+        else:  # Replicas cannot meet inside a branch.
+            tf.distribute.get_replica_context().merge_call(
+                lambda strategy, own: self._on_each_replica(strategy, run, values, values, own),
+                (scalars,),
+            )
+
+    def _total(
+        self, gradients: Sequence[Any], variables: Any, stages: Sequence[Stage], scalars: Any
+    ) -> tf.Tensor:
+        """The sum of the last stage's totals. The rows that a sparse gradient lacks add nothing."""
+        skips_rows = _stages.accumulated_mean not in stages
+        jobs = [
+            Job(x, value_of(x), g, tuple(stages), skips_rows and _gradients.is_sparse(g))
+            for g, x in zip(gradients, variables, strict=True)
+        ]
+        return self._fusion.run(self, jobs, scalars)
+
+    def _update(
+        self,
+        gradients: Sequence[Any],
+        variables: Sequence[Any],
+        stages: tuple[list[Stage], list[Stage]],
+        scalars: dict[str, Any],
+        learning_rate: Any,
+    ) -> None:
+        own, for_all = stages
+        if _stages.global_clipping in own:
+            before = own[: own.index(_stages.global_clipping)]
+            norm = tf.sqrt(
+                self._total(gradients, variables, [*before, _stages.squared_norm], scalars)
+            )
+            # As in Keras, a norm that is not finite makes every gradient NaN.
+            factor = tf.minimum(self.global_clipnorm / norm, 1) + (norm - norm)
+            scalars = scalars | {"clip_scale": factor}
+        jobs = self._jobs(gradients, variables, own, for_all)
+        self._run(jobs, scalars | self._step_scalars(learning_rate))
+
+    def _backend_update_step(
+        self, grads: Any, trainable_variables: Any, learning_rate: Any
+    ) -> None:
+        if self._fusion.pending:
+            self._fusion.pending(learning_rate)
+        else:
+            super()._backend_update_step(grads, trainable_variables, learning_rate)
+
+    def _all_reduce_sum_gradients(self, grads_and_vars: Any) -> Any:
+        # With nothing to reduce, Keras would still add two ops for each gradient.
+        if tf.distribute.has_strategy():
+            return super()._all_reduce_sum_gradients(grads_and_vars)
+        return grads_and_vars
+
+    # Not _backend_update_step, which holds the all-reduce that keeps replicas in step.
+    def _distributed_tf_update_step(
+        self, distribution: Any, grads_and_vars: Sequence[tuple[Any, Any]], learning_rate: Any
+    ) -> None:
+        gradients, variables = zip(*grads_and_vars, strict=True)
+        self._on_each_replica(
+            distribution, self._update_together, gradients, variables, learning_rate
+        )
+
+    def _on_each_replica(
+        self, distribution: Any, function: Any, gradients: Any, variables: Any, *others: Any
+    ) -> None:
+        if not tf.distribute.has_strategy():
+            function(gradients, variables, *others)
+            return
+        # An op reaches one device. Other strategies may put each variable on a device of its own.
+        together = isinstance(distribution, MIRRORED)
+        for part in [slice(None)] if together else (slice(i, i + 1) for i in range(len(variables))):
+            # `update` hands each replica its own part of every argument.
+            arguments = gradients[part], variables[part], *others
+            distribution.extended.update(
+                variables[part][0], lambda _, *own: function(*own), arguments, group=False
+            )
+
+    @tf.autograph.experimental.do_not_convert
+    def _update_together(self, gradients: Any, variables: Any, learning_rate: Any) -> None:
+        jobs = self._jobs(gradients, variables, [_stages.update_step], [])
+        self._run(jobs, self._step_scalars(learning_rate))
+
+    # What the stages and their traces ask of the optimizer. Samplers override some of these.
+
+    def _traces_its_step(self) -> bool:
+        return True
+
+    def _make_lazy(self) -> None:
+        self.__dict__["lazy_sparse"] = True
+
+    def _step_scalars(self, learning_rate: Any) -> dict[str, tf.Tensor]:
+        return {"learning_rate": _scalar(learning_rate)}
+
+    def _noise_counters(self) -> tuple[Any, Any]:
+        return 0, 0
+
+    def _update_one(self, work: Work) -> None:
+        self.update_step(work.gradient, work.value, work.scalars["learning_rate"])
+
+    def _names_in(self, stages: Iterable[Stage]) -> list[str]:
+        """The attributes that the stages use through methods of this package."""
+        return ["update_step"] if _stages.update_step in stages else []
+
+    def _run_stage(self, stage: Stage, work: Work) -> None:
+        self._fusion.work = work
+        try:
+            stage(self, work)
+        finally:
+            self._fusion.work = None
+
+    def _get_current_learning_rate(self) -> Any:
+        fusion = vars(self).get("_fusion")
+        if fusion and fusion.work and "learning_rate" in fusion.work.scalars:
+            return fusion.work.scalars["learning_rate"]
+        return super()._get_current_learning_rate()
+
+    def _is_sparse(self) -> bool:
+        """In `update_step`, whether the gradient was sparse before it was made dense."""
+        return bool(self._fusion.work and self._fusion.work.touched)
+
+    def _touched_rows(self) -> tf.Tensor | None:
+        """In `update_step`, the mask of the rows that a sparse gradient has."""
+        work = self._fusion.work
+        return work.touched() if work and work.touched else None
+
+    def _is_by_variable(self, value: Any) -> bool:
+        """Whether it is a list with an entry for each variable, or a dictionary with some."""
+        places = vars(self)["_trainable_variables_indices"]
+        if isinstance(value, list | tuple):
+            return len(value) == len(places)
+        if not isinstance(value, dict) or not value:
+            return False
+        return all(key in places or (type(key) is int and 0 <= key < len(places)) for key in value)
+
+
+def _scalar(value: Any) -> tf.Tensor:
+    tensor = tf.convert_to_tensor(value, dtype_hint=keras.config.floatx())
+    return tensor if tensor.shape.rank == 0 else tf.reshape(tensor, [])

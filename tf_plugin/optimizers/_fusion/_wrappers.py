@@ -1,0 +1,98 @@
+"""What fusion adds to Keras's optimizers that hold other optimizers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tf_plugin._text import escaped
+from tf_plugin.optimizers._fusion import _gradients, _stages
+from tf_plugin.optimizers._fusion._optimizer import FusedOptimizer
+
+
+class LossScaling:
+    """Checks all gradients in one op, and leaves the division to the inner optimizer's pass."""
+
+    inner_optimizer: Any
+    dynamic_scale: Any
+    _trainable_variables: list[Any]
+
+    def explain(self) -> str:
+        """As for any fused optimizer."""
+        return self.inner_optimizer.explain()
+
+    def _joins_the_pass(self) -> bool:
+        inner = self.inner_optimizer
+        if not isinstance(inner, FusedOptimizer) or type(inner).apply is not FusedOptimizer.apply:
+            return False
+        return inner._traces_its_step() and not tf.distribute.has_strategy()
+
+    def apply(self, grads: Any, trainable_variables: Any = None) -> None:
+        """As in Keras, but a bad gradient raises before the scale has changed."""
+        grads = list(grads)
+        variables = list(trainable_variables or self._trainable_variables)
+        if len(grads) != len(variables):
+            raise ValueError(f"Got {len(grads)} gradients for {len(variables)} variables")
+        checks: list[Any] = []
+        pairs = zip(grads, variables, strict=True)
+        grads = [g if g is None else _gradients.checked(g, x, checks) for g, x in pairs]
+        vars(self)["_variables_in_step"] = lambda: variables
+        with tf.control_dependencies([] if tf.executing_eagerly() else checks):
+            super().apply(grads, trainable_variables and variables)  # type: ignore[misc]
+
+    def check_finite(self, grads: Sequence[Any]) -> Any:
+        """As in Keras."""
+        variables = vars(self).pop("_variables_in_step", list)()
+        if not self._joins_the_pass() or len(variables) != len(grads):
+            values = [g.values if _gradients.is_sparse(g) else g for g in grads]
+            return super().check_finite(values)  # type: ignore[misc]
+        pairs = [(g, x) for g, x in zip(grads, variables, strict=True) if g is not None]
+        total = self.inner_optimizer._total(
+            [g for g, _ in pairs], [x for _, x in pairs], [_stages.finiteness], {}
+        )
+        return tf.math.is_finite(total)
+
+    def _unscale_grads(self, grads: Sequence[Any], variables: Sequence[Any]) -> list[Any]:
+        results = []
+        for gradient, variable in zip(grads, variables, strict=True):
+            if gradient is not None and not getattr(variable, "overwrite_with_gradient", False):
+                gradient = _gradients.Scaled(gradient, self.dynamic_scale)
+                gradient = gradient if self._joins_the_pass() else gradient.divided()
+            results.append(gradient)
+        return results
+
+
+class Several:
+    """For a `MultiOptimizer`, each of whose optimizers is fused."""
+
+    optimizers: Sequence[Any]
+
+    def explain(self) -> str:
+        """As for any fused optimizer."""
+        return "\n".join(f"{escaped(each.name)}:\n{each.explain()}" for each in self.optimizers)
+
+
+@keras.saving.register_keras_serializable(package="tf_plugin")
+class FusingMap:
+    """Stands for the function with which a `MultiOptimizer` chooses each variable's optimizer."""
+
+    def __init__(self, choose: Any, lazy_sparse: bool) -> None:
+        self._choose, self._lazy_sparse = choose, lazy_sparse
+        self.fused: dict[int, tuple[Any, Any]] = {}  # Each original, and its copy.
+
+    def __call__(self, variable: Any) -> Any:
+        from tf_plugin.optimizers._fusion._fuse import fuse  # It imports this module.
+
+        chosen = self._choose(variable)
+        if id(chosen) not in self.fused:
+            self.fused[id(chosen)] = chosen, fuse(chosen, lazy_sparse=self._lazy_sparse)
+        return self.fused[id(chosen)][1]
+
+    def get_config(self) -> dict[str, Any]:
+        choose = keras.saving.serialize_keras_object(self._choose)
+        return {"choose": choose, "lazy_sparse": self._lazy_sparse}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "FusingMap":
+        return cls(keras.saving.deserialize_keras_object(config["choose"]), config["lazy_sparse"])
