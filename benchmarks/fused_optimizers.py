@@ -125,7 +125,7 @@ def _first_step(scale: int) -> Workload:
     )
 
 
-class _WrittenPSGLD(Sampler):
+class WrittenPSGLD(Sampler):
     def build(self, variables: Any) -> None:
         super().build(variables)
         self.mean_squares = self.add_optimizer_variables(variables, "mean_square")
@@ -141,7 +141,7 @@ class _WrittenPSGLD(Sampler):
 
 def _written_psgld(size: int) -> Workload:
     problem = _Problem([(size,)])
-    samplers = (cls(1e-3, data_size=60_000, seed=0) for cls in (_WrittenPSGLD, PSGLD))
+    samplers = (cls(1e-3, data_size=60_000, seed=0) for cls in (WrittenPSGLD, PSGLD))
     ours, native = _agree(*map(problem.stepping, samplers))
     return Workload(ours, [Peer("ApplyPSGLD", native, 0.8)])
 

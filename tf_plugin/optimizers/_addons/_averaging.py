@@ -74,6 +74,7 @@ class _Wrapper(FusedOptimizer):
         own = f"\nThen, when it is due:\n{super().explain()}" if self._fusion.latest else ""
         return self.inner_optimizer.explain() + own
 
+    @tf.autograph.experimental.do_not_convert
     def apply(self, grads: Any, trainable_variables: Any = None) -> None:
         if not self.built and trainable_variables is not None:
             with keras.name_scope(self.name, caller=self):

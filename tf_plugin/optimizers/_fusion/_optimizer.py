@@ -87,6 +87,7 @@ class FusedOptimizer(keras.optimizers.Optimizer):
             "trace keeps the old value. Compile the model again, or keep the value in a variable."
         )
 
+    @tf.autograph.experimental.do_not_convert
     def apply(self, grads: Any, trainable_variables: Any = None) -> None:
         grads = list(grads)
         if trainable_variables is not None:

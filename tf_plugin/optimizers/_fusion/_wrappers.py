@@ -28,6 +28,7 @@ class LossScaling:
             return False
         return inner._traces_its_step() and not tf.distribute.has_strategy()
 
+    @tf.autograph.experimental.do_not_convert
     def apply(self, grads: Any, trainable_variables: Any = None) -> None:
         """As in Keras, but a bad gradient raises before the scale has changed."""
         grads = list(grads)
