@@ -95,9 +95,9 @@ def test_an_embedding_trains_through_fit_without_a_dense_gradient(lazy):
 
 
 def test_lazy_updates_with_accumulation_are_said_to_be_dense():
-    model = embedding_model(SGLD(**BASE, lazy_sparse=True, gradient_accumulation_steps=2))
     with pytest.warns(UserWarning, match="`lazy_sparse` has no effect"):
-        fit(model, 2, batch_size=8, x=TOKENS)
+        model = embedding_model(SGLD(**BASE, lazy_sparse=True, gradient_accumulation_steps=2))
+    fit(model, 2, batch_size=8, x=TOKENS)
     assert_same_weights(model, fit(embedding_model(SGLD(**BASE)), 2, x=TOKENS), atol=1e-6)
 
 
