@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tf_plugin._demo import figure, scores, training
+from tf_plugin._demo import curve, figure, scores, training
 from tf_plugin._demo.data import DemoError, load_digits, load_mnist
 from tf_plugin._text import escaped
 
@@ -30,12 +30,17 @@ def run(data: Path | None, epochs: int | None, seed: int, output: Path) -> None:
         "RMSprop": training.train_baseline(digits, epochs, seed),
     }
     rotated = figure.rotated_digits(digits)
-    print(f"\n{'':<15}{'test error':>12}{'log loss':>10}{'calibration error':>19}")
+    fitted = curve.fit(seed)
+    print(f"\n{'':<15}  test error  log loss  calibration error  rotated log loss")
     x = np.concatenate([digits.x_test, *rotated.images])
     probabilities = {}
     for name, predict in predictors.items():
         upright, probabilities[name] = np.split(predict(x), [len(digits.x_test)])
         result = scores.score(upright, digits.y_test)
-        print(f"{name:<15}{result.error:12.2%}{result.log_loss:10.4f}{result.calibration:19.2%}")
-    figure.draw(rotated, probabilities, output)
-    print(f"\nWrote {escaped(str(output))}, which shows each model's doubt as digits are rotated.")
+        turned = scores.rotated_log_loss(probabilities[name], rotated.labels)
+        print(
+            f"{name:<15}{result.error:12.2%}{result.log_loss:10.4f}{result.calibration:19.2%}"
+            f"{turned:18.2f}"
+        )
+    figure.draw(rotated, probabilities, fitted, output)
+    print(f"\nWrote {escaped(str(output))}, which shows each model's doubt away from its data.")

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from tf_plugin import _files, image
+from tf_plugin._demo.curve import Curve
 from tf_plugin._demo.data import CLASSES, Array, DemoError, Digits
 
 _DEGREES = np.arange(0, 181, 15)
@@ -37,11 +38,24 @@ def _draw_verdicts(axes: Any, name: str, probabilities: Array) -> None:
         )
 
 
-def draw(rotated: RotatedDigits, probabilities: dict[str, Array], path: Path) -> None:
+def _draw_curve(panel: Any, curve: Curve) -> None:
+    panel.suptitle("An interval should widen away from the data")
+    axes = panel.subplots()
+    axes.fill_between(curve.grid, curve.low, curve.high, alpha=0.25, label="90% interval")
+    axes.plot(curve.grid, curve.mean, label="mean from bayes.sample")
+    axes.plot(curve.grid, curve.truth, ":", color="gray", label="true curve")
+    axes.plot(curve.x, curve.y, ".", color="black", markersize=4, label="data")
+    axes.set(xlabel="x", ylabel="y", xlim=curve.grid[[0, -1]])
+    axes.legend(loc="upper center", fontsize=8, ncols=4)
+
+
+def draw(rotated: RotatedDigits, probabilities: dict[str, Array], curve: Curve, path: Path) -> None:
     shown = int(np.argmax(rotated.labels == _SHOWN_DIGIT))
-    figure = Figure(figsize=(9, 9), layout="constrained")
-    figure.suptitle("A network should grow unsure as a digit is turned")
-    strip, *verdicts, curves = figure.subplots(4, sharex=True, height_ratios=[0.9, 3, 3, 3.5])
+    figure = Figure(figsize=(9, 11), layout="constrained")
+    top, bottom = map(figure.add_subfigure, figure.add_gridspec(2, height_ratios=[3, 1]))
+    _draw_curve(bottom, curve)
+    top.suptitle("A network should grow unsure as a digit is turned")
+    strip, *verdicts, curves = top.subplots(4, sharex=True, height_ratios=[0.9, 3, 3, 3.5])
     half_step = _DEGREES[1] / 2
     strip.imshow(
         np.hstack(list(rotated.images[:, shown, :, :, 0])),

@@ -16,6 +16,12 @@ class Scores(NamedTuple):
     calibration: float  # The mean gap between confidence and accuracy, over ten equal bins.
 
 
+def rotated_log_loss(probabilities: Array, labels: Array) -> float:
+    """`probabilities` has all digits at each angle in turn, and the first angle is upright."""
+    turned = probabilities[len(labels) :]
+    return score(turned, np.resize(labels, len(turned))).log_loss
+
+
 def score(probabilities: Array, labels: Array) -> Scores:
     right = probabilities.argmax(axis=1) == labels
     confidence = probabilities.max(axis=1)

@@ -14,9 +14,9 @@ from tf_plugin._demo.data import CLASSES, Array, Digits
 
 Predictor = Callable[[Array], Array]
 
-_LEARNING_RATE = 3e-3
-# A temperature below 1 is usual with augmentation, which is worth more than `data_size` examples.
-_TEMPERATURE = 0.1
+# `python -m benchmarks.demo_settings` chose these three, on a part of the training digits.
+_SAMPLER_RATE, _BASELINE_RATE = 3e-3, 1e-3
+_TEMPERATURE = 0.01
 _BATCH = 64
 _PREDICT_BATCH = 1024
 _SAMPLES = 20
@@ -94,19 +94,27 @@ def _fit(
     )
 
 
-def sample_posterior(digits: Digits, epochs: int, seed: int) -> Predictor:
+def sample_posterior(
+    digits: Digits,
+    epochs: int,
+    seed: int,
+    rate: float = _SAMPLER_RATE,
+    temperature: float = _TEMPERATURE,
+) -> Predictor:
     model = _network(digits, seed)
     steps = epochs * _steps_per_epoch(digits)
     samples = optimizers.PosteriorSamples(burn_in=steps // 2, thin=max(steps // 2 // _SAMPLES, 1))
     sampler = optimizers.PSGLD(
-        _LEARNING_RATE, data_size=len(digits.y_train), temperature=_TEMPERATURE, prior_stddev=1.0
+        rate, data_size=len(digits.y_train), temperature=temperature, prior_stddev=1.0
     )
     _fit("pSGLD", model, sampler, digits, epochs, samples)
-    print(f"Kept {len(samples)} posterior samples at temperature {_TEMPERATURE}")
+    print(f"Kept {len(samples)} posterior samples at temperature {temperature}")
     return lambda x: samples.predict(x, batch_size=_PREDICT_BATCH).mean
 
 
-def train_baseline(digits: Digits, epochs: int, seed: int) -> Predictor:
+def train_baseline(
+    digits: Digits, epochs: int, seed: int, rate: float = _BASELINE_RATE
+) -> Predictor:
     model = _network(digits, seed)
-    _fit("RMSprop", model, keras.optimizers.RMSprop(_LEARNING_RATE), digits, epochs)
+    _fit("RMSprop", model, keras.optimizers.RMSprop(rate), digits, epochs)
     return lambda x: model.predict(x, batch_size=_PREDICT_BATCH, verbose=0)
