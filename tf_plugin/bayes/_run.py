@@ -8,6 +8,7 @@ import time
 from collections.abc import Sequence
 
 import numpy as np
+import threadpoolctl
 
 from tf_plugin.bayes._chain import Chain, Engine
 from tf_plugin.bayes._directory import Directory
@@ -27,7 +28,11 @@ def run(
     saved = kept = directory.resume(chains, draws) if directory else 0
     progress, saved_at = _Progress(plan, verbose), time.monotonic()
     workers = min(plan.chains, len(os.sched_getaffinity(0)))
-    with concurrent.futures.ThreadPoolExecutor(workers) as pool:
+    # The chains fill the cores. With threads of its own too, NumPy's algebra is ten times slower.
+    with (
+        threadpoolctl.threadpool_limits(1, "blas"),
+        concurrent.futures.ThreadPoolExecutor(workers) as pool,
+    ):
         for end in _stops(engine):
             if end <= chains[0].step:
                 continue
