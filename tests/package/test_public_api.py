@@ -11,6 +11,7 @@ from tf_plugin.gradients import _check, _override, _scoped_model
 # Their constructors are not public.
 ONLY_RETURNED = {
     "BackendError",
+    "ConvergenceWarning",
     "CustomOp",
     "Explanation",
     "Posterior",
