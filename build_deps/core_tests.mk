@@ -9,7 +9,7 @@ TESTS := $(patsubst %.cc,%,$(wildcard tests/cc/*_test.cc))
 .SECONDARY:
 
 test: $(TESTS:%=run/%)
-fuzz: fuzz/brackets fuzz/region
+fuzz: fuzz/brackets fuzz/region fuzz/update
 
 $(OUT)/%.o: %.cc
 	@mkdir -p $(@D)
@@ -19,8 +19,9 @@ $(OUT)/tests/cc/%.bin: $(OUT)/tests/cc/%.o $(call objects_of,cc/core/*/*.cc test
 	$(CXX) $(EXTRA) -pthread $^ -ldl -o $@
 
 $(OUT)/brackets: $(call objects_of,cc/core/trees/brackets.cc cc/core/trees/forest.cc)
-$(OUT)/region: $(call objects_of,cc/core/elementwise/*.cc cc/core/runtime/*.cc cc/core/simd/*.cc)
-$(OUT)/brackets $(OUT)/region: $(OUT)/%: $(OUT)/tests/fuzz/%.o $(OUT)/tests/cc/highway_abort.o
+$(OUT)/region $(OUT)/update: $(call objects_of,$(patsubst %,cc/core/%/*.cc,elementwise runtime simd))
+$(OUT)/update: $(call objects_of,cc/core/optimizers/*.cc cc/core/random/*.cc)
+$(OUT)/brackets $(OUT)/region $(OUT)/update: $(OUT)/%: $(OUT)/tests/fuzz/%.o $(OUT)/tests/cc/highway_abort.o
 	$(CXX) $(EXTRA) -fsanitize=fuzzer $^ -o $@
 
 run/%: $(OUT)/%.bin
