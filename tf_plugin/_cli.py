@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import platform
+import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +16,7 @@ import tensorflow as tf
 import tf_plugin
 from tf_plugin import _info, _native, elementwise
 from tf_plugin._text import escaped
+from tf_plugin.extend import _project
 
 _DEMO_PACKAGES = ("matplotlib", "sklearn")
 
@@ -95,9 +97,22 @@ def _verify(arguments: argparse.Namespace) -> int:
     return 0 if verification.ok else 1
 
 
+def _new(arguments: argparse.Namespace) -> int:
+    try:
+        files = _project.write(arguments.name, arguments.cpp)
+    except (OSError, ValueError) as error:
+        _complain("new", str(error))
+        return 2
+    for path in files:
+        print(escaped(str(path)))
+    place = escaped(shlex.quote(str(arguments.name)))
+    print(f"\nTo build and test it:\n  cd {place}\n  pip install . pytest\n  pytest")
+    return 0
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="tf-plugin", description="Native kernels for TensorFlow.")
-    commands = parser.add_subparsers(required=True, metavar="{info,demo,verify}")
+    commands = parser.add_subparsers(required=True, metavar="{info,demo,verify,new}")
     about_info = "print versions, instruction set, threads, and the form that each op takes"
     info = commands.add_parser("info", help=about_info, description=about_info)
     info.add_argument(
@@ -128,5 +143,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     verify.add_argument("--tolerance", type=float, help="(default: to suit each dtype)")
     verify.set_defaults(run=_verify)
+    about_new = "write a project with one op, its gradient and a test, which pip builds"
+    new = commands.add_parser("new", help=about_new, description=about_new)
+    new.add_argument("name", type=Path, help="the folder to make, which names the project")
+    new.add_argument("--cpp", action="store_true", help="use TensorFlow's C++ API, not plain C")
+    new.set_defaults(run=_new)
     arguments = parser.parse_args(argv)
     return arguments.run(arguments)

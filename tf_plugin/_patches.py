@@ -18,6 +18,27 @@ from tf_plugin import _compat
 
 GEOMETRIC_LAYERS = "Perspective", "Rotation", "Shear", "Translation", "Zoom"
 
+# All of `keras.activations` but `linear`, which runs no op.
+ACTIVATIONS = (
+    *("celu", "elu", "exponential", "gelu", "glu", "hard_shrink", "hard_sigmoid", "hard_silu"),
+    *("hard_tanh", "leaky_relu", "log_sigmoid", "log_softmax", "mish", "relu", "relu6", "selu"),
+    *("sigmoid", "silu", "soft_shrink", "softmax", "softplus", "softsign", "sparse_plus"),
+    *("sparse_sigmoid", "sparsemax", "squareplus", "tanh", "tanh_shrink", "threshold"),
+)
+
+
+def activation_sites(name: str, backend: str) -> list[str]:
+    """The function that computes it, and the operation that a Functional model holds for it."""
+    operation = name.title().replace("_", "")
+    usual = [f"{backend}.nn.{name}", f"keras_nn.{operation}.call"]
+    return {
+        "relu": ["keras_activations.ReLU.static_call", *usual],
+        "mish": ["keras_activations.Mish.static_call"],
+        "tanh": [f"{backend}.numpy.tanh", "keras_numpy.Tanh.call"],
+        "exponential": [f"{backend}.numpy.exp", "keras_numpy.Exp.call"],
+    }.get(name, usual)
+
+
 SITES = {
     "from `import tf_plugin` on": [
         # Keeps the traces for the CPU apart from those for an accelerator, if there is one.
@@ -62,13 +83,14 @@ SITES = {
         "tracing_compilation._create_concrete_function",
         "concrete_function.ConcreteFunction._call_flat",
     ],
-    "while `guided_backprop` runs": [
-        # Activations that are several ops, or that only look like a ReLU.
-        "keras_activations.ReLU.static_call",
+    "while a gradient scope has a rule for an activation, as that of `guided_backprop` does": [
         "keras.layers.PReLU.call",
-        "keras_nn.HardSigmoid.call",
-        "keras_backend.ops.nn.hard_sigmoid",
-        "keras_backend.nn.hard_sigmoid",  # Its place in Keras 3.12.
+        *(
+            site
+            for backend in ("keras_backend.ops", "keras_backend")  # The second is Keras 3.12's.
+            for name in ACTIVATIONS
+            for site in activation_sites(name, backend)
+        ),
     ],
     "between `image.patch_tensorflow()` and `unpatch_tensorflow()`": [
         "tf_ops._gradient_registry._registry[ImageProjectiveTransformV3]",

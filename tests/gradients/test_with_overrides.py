@@ -191,7 +191,7 @@ def test_guided_backprop_drops_negative_gradients_at_every_relu(make):
     np.testing.assert_array_equal(gradient(lambda x: model(x) * upstream, x), stock)
 
 
-@pytest.mark.parametrize("activation", ["hard_sigmoid", "hard_silu", "gelu", "silu"])
+@pytest.mark.parametrize("activation", ["hard_sigmoid", "log_sigmoid", "tanh"])
 def test_guided_backprop_leaves_other_activations_and_says_so(activation):
     model = keras.Sequential([keras.Input([1]), keras.layers.Activation(activation)])
     with pytest.warns(UserWarning, match="found no ReLU"):

@@ -1,4 +1,4 @@
-"""Hands a backend's functions to the kernel.
+"""Hands the C functions of a backend, or of a `c_op`, to the kernels.
 
 The structures mirror cc/kernels/elementwise/backends.cc.
 """
@@ -33,23 +33,44 @@ class Argument(NamedTuple):
     real: float = 0
 
 
-class Function(NamedTuple):
-    pattern: Pattern
-    dtype: tf.DType
+class Call(NamedTuple):
     symbol: str
     address: int
     indirect: bool  # Whether the address holds a pointer to the function.
     returns_status: bool
     arguments: tuple[Argument, ...]
 
+
+class Entry(NamedTuple):
+    """A call, under the key and dtype by which a kernel asks for it."""
+
+    key: str
+    dtype: tf.DType
+    arity: int
+    call: Call
+
+
+class Function(NamedTuple):
+    pattern: Pattern
+    dtype: tf.DType
+    call: Call
+
+    @property
+    def symbol(self) -> str:
+        return self.call.symbol
+
     @property
     def scalars(self) -> set[int]:
         """The variables that are passed by value."""
-        return {x.integer for x in self.arguments if x.kind == Kind.SCALAR_OPERAND}
+        return {x.integer for x in self.call.arguments if x.kind == Kind.SCALAR_OPERAND}
 
     @property
     def key(self) -> str:
         return self.pattern.key(self.scalars)
+
+    @property
+    def entry(self) -> Entry:
+        return Entry(self.key, self.dtype, len(self.pattern.variables), self.call)
 
 
 class _Argument(ctypes.Structure):
@@ -67,31 +88,31 @@ class _Record(ctypes.Structure):
     )
 
 
-def _record(function: Function) -> _Record:
-    count = len(function.arguments)
+def _record(entry: Entry) -> _Record:
+    call, count = entry.call, len(entry.call.arguments)
     return _Record(
-        function.key.encode(),
-        function.symbol.encode(),
-        function.address,
-        function.dtype == tf.float64,
-        function.indirect,
-        function.returns_status,
-        len(function.pattern.variables),
+        entry.key.encode(),
+        call.symbol.encode(),
+        call.address,
+        entry.dtype == tf.float64,
+        call.indirect,
+        call.returns_status,
+        entry.arity,
         count,
-        (_Argument * count)(*(_Argument(*argument) for argument in function.arguments)),
+        (_Argument * count)(*(_Argument(*argument) for argument in call.arguments)),
     )
 
 
 def register(
-    name: str, limits: Sequence[int], lock: int | None, functions: Sequence[Function]
+    name: str, lock: int | None, entries: Sequence[Entry], limits: Sequence[int] = (1, 2**62, 1)
 ) -> None:
     """Registers a backend. Calls of functions that have the same `lock` never overlap."""
-    entry = _native.libraries.kernels.TfPluginRegisterBackend
-    entry.restype = None
-    entry(
+    function = _native.libraries.kernels.TfPluginRegisterBackend
+    function.restype = None
+    function(
         name.encode(),
         (ctypes.c_int64 * 3)(*limits),
         ctypes.c_void_p(lock),
-        (_Record * len(functions))(*map(_record, functions)),
-        ctypes.c_int64(len(functions)),
+        (_Record * len(entries))(*map(_record, entries)),
+        ctypes.c_int64(len(entries)),
     )

@@ -1,7 +1,6 @@
 """Backends: libraries whose C functions compute element-wise ops."""
 
 import ctypes
-import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -11,12 +10,10 @@ import tensorflow as tf
 
 from tf_plugin import _checks
 from tf_plugin._regions import c_functions, c_symbols, patterns
-from tf_plugin._regions.c_functions import Argument, Function, Kind
-
-Library = str | os.PathLike[str] | ctypes.CDLL
+from tf_plugin._regions.c_functions import Argument, Call, Function, Kind
+from tf_plugin._regions.c_symbols import DTYPES, Library
 
 HEADER_VERSION = 1
-_DTYPES = {"float32": tf.float32, "float64": tf.float64}
 _HEADER_DTYPES = {1: tf.float32, 2: tf.float64}
 _HEADER_ARGUMENTS = Argument(Kind.OPERAND_LIST), Argument(Kind.OUT), Argument(Kind.LENGTH)
 
@@ -70,14 +67,10 @@ def include_dir() -> str:
 
 
 def _open(library: Library) -> ctypes.CDLL:
-    if isinstance(library, ctypes.CDLL):
-        return library
-    name = os.fspath(library)
     try:
-        # The linker does not look for a bare name in the working directory.
-        return ctypes.CDLL(os.path.abspath(name) if os.path.exists(name) else name or "?")
+        return c_symbols.open_library(library)
     except OSError as error:
-        raise BackendError(f"Cannot load the library {name!r}: {error}") from None
+        raise BackendError(f"Cannot load the library {str(library)!r}: {error}") from None
 
 
 def _bound(
@@ -163,8 +156,9 @@ class Backend:
             _functions=tuple(functions),
         )
         lock = None if thread_safe else library._handle
+        entries = [function.entry for function in functions]
         c_functions.register(
-            name, (multiple, min(longest or 2**62, 2**62), alignment), lock, functions
+            name, lock, entries, (multiple, min(longest or 2**62, 2**62), alignment)
         )
         _loaded[name] = backend
         return backend
@@ -206,9 +200,8 @@ class Backend:
             if entry.dtype not in _HEADER_DTYPES or not entry.evaluate:
                 raise ValueError("it needs a function, and TFP_FLOAT32 or TFP_FLOAT64")
             dtype, symbol = _HEADER_DTYPES[entry.dtype], _text(entry.symbol) or pattern.text
-            return [
-                Function(pattern, dtype, symbol, entry.evaluate, False, True, _HEADER_ARGUMENTS)
-            ]
+            call = Call(symbol, entry.evaluate, False, True, _HEADER_ARGUMENTS)
+            return [Function(pattern, dtype, call)]
 
         name = _text(described.name)
         entries = described.functions[: described.function_count] if described.functions else []
@@ -270,9 +263,7 @@ class Backend:
 
         def bind(pattern: patterns.Pattern, calls: Any) -> list[Function]:
             return [
-                c_symbols.bind(
-                    opened, pattern, call, _DTYPES[_checks.choice("dtype", key, _DTYPES)]
-                )
+                c_symbols.bind(opened, pattern, call, DTYPES[_checks.choice("dtype", key, DTYPES)])
                 for key, call in (calls if isinstance(calls, Mapping) else {dtype: calls}).items()
             ]
 

@@ -120,6 +120,8 @@ def check(
         skipped[_DIFFERENCES] = "the gradient is a surrogate"
     for op in (op for op in ops if op.shape is not None):
         skipped |= dict.fromkeys(["XLA", "SavedModel"], f"{op.name} runs in NumPy")
+    for op in (op for op in ops if op.host and not op.supports_jit):
+        skipped["XLA"] = f"{op.name} runs only on the host"
 
     def compare(context: str) -> Row:
         if context in skipped:

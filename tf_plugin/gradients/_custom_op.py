@@ -12,8 +12,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_plugin import _graph, _keras
-from tf_plugin.gradients import _links, _numpy, _override, _rules
+from tf_plugin import _graph, _keras, _native
+from tf_plugin._graph.own_rules import trusted
+from tf_plugin._native.host_function import HostFunction
+from tf_plugin.gradients import _links, _numpy, _override
 from tf_plugin.gradients._rules import Rule
 
 _registry: dict[str, "CustomOp"] = {}
@@ -31,9 +33,14 @@ class _Definition:
             for name, parameter in self.signature.parameters.items()
             if parameter.kind == parameter.KEYWORD_ONLY or isinstance(parameter.default, str)
         ]
+        self.host = forward if isinstance(forward, HostFunction) else None
         self.module = getattr(forward, "__module__", None)
         if any(p.kind == p.VAR_KEYWORD for p in self.signature.parameters.values()):
             raise TypeError(f"The forward pass of {name!r} must name its attributes, not take **")
+
+    @property
+    def supports_jit(self) -> bool:
+        return self.shape is None and not (self.host and _native.placement.accelerator_type())
 
 
 _watched: contextvars.ContextVar[list[_Definition] | None] = contextvars.ContextVar(
@@ -171,19 +178,24 @@ class CustomOp:
 
     @tf.autograph.experimental.do_not_convert
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        definition = self._definition
+        if definition.host and not keywords and self._can_skip_recording(arguments):
+            return definition.host(*arguments, **self._bound)
         if any(map(keras.backend.is_keras_tensor, [*arguments, *keywords.values()])):
             return self._call_symbolically(arguments, keywords)
-        definition = self._definition
         call = definition.signature.bind(*arguments, **{**self._bound, **keywords})
         call.apply_defaults()
         attributes = {name: call.arguments[name] for name in definition.attribute_names}
+        if definition.host:
+            call.arguments.update(definition.host.convert(call.arguments))
         inputs = _convert_inputs(call, attributes)
         if (ran := _watched.get()) is not None:
             ran.append(definition)
 
         active = _graph.current_interceptor()
         overridden = active is not None and active.wants(self.name)
-        if definition.rule is None and definition.shape is None and not overridden:
+        in_tensorflow = definition.shape is None and definition.host is None
+        if definition.rule is None and in_tensorflow and not overridden:
             return _graph.autographed(definition.forward)(*call.args, **call.kwargs)
         with _graph.not_intercepting():
             result = self._forward(call, inputs)
@@ -201,10 +213,24 @@ class CustomOp:
             outputs = _links.connect(link, op.outputs, custom=True)
         return tf.nest.pack_sequence_as(result, outputs or op.outputs)
 
+    def _can_skip_recording(self, arguments: tuple[Any, ...]) -> bool:
+        """Whether this is an eager call on tensors, which nothing will differentiate."""
+        definition = self._definition
+        return (
+            len(arguments) + len(definition.attribute_names) == len(definition.signature.parameters)
+            and all(isinstance(argument, tf.Tensor) for argument in arguments)
+            and tf.executing_eagerly()
+            and not _graph.tape_is_recording()
+            and _graph.current_interceptor() is None
+            and _watched.get() is None
+        )
+
     def _forward(self, call: inspect.BoundArguments, inputs: list[tf.Tensor]) -> Any:
         definition = self._definition
 
         def run() -> Any:
+            if definition.host:
+                return definition.host(*call.args, **call.kwargs)
             if definition.shape is not None:
                 result = _numpy.run(self.name, definition.forward, definition.shape, call, inputs)
             else:
@@ -236,7 +262,7 @@ class CustomOpLayer(_keras.CheckedLayer):
     def __init__(self, op: CustomOp, **layer_arguments: Any) -> None:
         super().__init__(**layer_arguments)
         self.op = op
-        self.supports_jit = op._definition.shape is None
+        self.supports_jit = op._definition.supports_jit
 
     def call(self, inputs: Any) -> Any:
         return self.op(*inputs) if isinstance(inputs, list | tuple) else self.op(inputs)
@@ -342,6 +368,6 @@ def _attribute(op_name: str, attributes: dict[str, Any], name: str) -> Any:
     return attributes[name]
 
 
-@_rules.trusted
+@trusted
 def _missing_rule(op: Any, *upstream: Any) -> Any:
     raise LookupError(f"The custom op {op.type!r} has no rule. Give it one with `.gradient`.")

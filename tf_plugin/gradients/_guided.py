@@ -1,26 +1,23 @@
 """Guided backpropagation (Springenberg et al. 2015)."""
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from tf_plugin import _graph
+from tf_plugin._graph.own_rules import trusted
 from tf_plugin.gradients import _override
-from tf_plugin.gradients._custom_op import custom_op
-from tf_plugin.gradients._interception import _activations
-from tf_plugin.gradients._rules import original, trusted
+from tf_plugin.gradients._rules import original
 from tf_plugin.gradients._scoped_function import scoped
 from tf_plugin.gradients._scoped_model import ScopedModel
 
 
 def guided_backprop(model: Any) -> Any:
-    """Wraps a model so that each ReLU passes back only positive gradients.
+    """Wraps a model so that each ReLU, SiLU or GELU passes back only positive gradients.
 
     The gradient of one of the wrapper's outputs with respect to its input is a
-    guided-backpropagation map (Springenberg et al. 2015). A call that meets no ReLU warns.
+    guided-backpropagation map (Springenberg et al. 2015). The relatives of those activations, such
+    as ELU and Mish, are guided too. A call that meets none of them warns.
 
     Args:
         model: A Keras model or layer, or anything else that `with_overrides` takes. In a loaded
@@ -49,49 +46,35 @@ class GuidedModel(ScopedModel):
         super().__init__(original, _GuidedScope, **arguments)
 
 
-@custom_op("tf_plugin>rectified", surrogate=True)
-def _rectified(x: tf.Tensor) -> tf.Tensor:
-    """Marks the output of a ReLU that is made of several ops."""
-    return x
-
-
-@_rectified.gradient
-@trusted
-def _(op: Any, upstream: tf.Tensor) -> tf.Tensor:
-    return upstream
-
-
 @trusted
 def _guided(op: Any, upstream: tf.Tensor) -> tf.Tensor:
     return original(op, tf.nn.relu(upstream))
 
 
-_RULES = dict.fromkeys(["Relu", "Relu6", "LeakyRelu", _rectified.name], _guided)
-
-
-def _as_one_op(finish: Callable[[tf.Tensor], tf.Tensor], stock: Callable[..., Any]) -> Any:
-    @functools.wraps(stock)
-    def activation(*arguments: Any, **keywords: Any) -> tf.Tensor:
-        active = _graph.current_interceptor()
-        if active is None or not active.has_rule(_rectified.name):
-            return stock(*arguments, **keywords)
-        with _graph.not_intercepting():
-            output = stock(*arguments, **keywords)
-        return finish(output)
-
-    return tf.autograph.experimental.do_not_convert(activation)
+_RECTIFIERS = (
+    *("relu", "relu6", "leaky_relu", "elu", "selu", "celu", "silu", "hard_silu", "gelu", "mish"),
+    *("softplus", "squareplus", "sparse_plus"),
+)
+_GUIDED = dict.fromkeys(
+    [
+        *(f"keras.activations.{name}" for name in _RECTIFIERS),
+        "keras.layers.PReLU",
+        # These are for `tf.nn` functions and loaded graphs.
+        *("Relu", "Relu6", "LeakyRelu", "Elu", "Selu"),
+    ],
+    _guided,
+)
+# It holds a `Relu6` op, but is no ReLU.
+_UNCHANGED = {
+    "keras.activations.hard_sigmoid": trusted(lambda op, upstream: original(op, upstream))
+}
 
 
 class _GuidedScope(_override.Scope):
-    _extra_patches = (
-        _activations.activation_patches(
-            functools.partial(_as_one_op, _rectified), functools.partial(_as_one_op, lambda y: y)
-        ),
-    )
-
     def __init__(self) -> None:
-        super().__init__(_RULES, None)
+        super().__init__(_GUIDED | _UNCHANGED, None)
 
     def _complaints(self) -> list[str]:
-        found = any(self.matched.values())
-        return [] if found else ["`guided_backprop` found no ReLU, so gradients are unchanged"]
+        if any(map(self.matched.get, _GUIDED)):
+            return []
+        return ["`guided_backprop` found no ReLU or relative of it, so gradients are unchanged"]

@@ -13,8 +13,9 @@ import tensorflow as tf
 
 from tf_plugin import _graph
 from tf_plugin._graph import Op
+from tf_plugin._graph.own_rules import sum_to_shape, trusted
 from tf_plugin.gradients import _rules
-from tf_plugin.gradients._rules import Rule, original, sum_to_shape, trusted
+from tf_plugin.gradients._rules import Rule, original
 
 _WAITING = "_tf_plugin_link"
 

@@ -12,18 +12,19 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_plugin import _graph, _patches
+from tf_plugin import _graph
 from tf_plugin._graph import Op
+from tf_plugin._graph.hidden import HIDDEN, MATCHED, REACHED
 from tf_plugin.gradients import _links, _rules
-from tf_plugin.gradients._interception import _hooks, _sameness
+from tf_plugin.gradients._interception import _activations, _hooks, _sameness
 from tf_plugin.gradients._rules import Rule
 
 Where = Callable[[Any], Any]
 OpenScope = Callable[[], "Scope"]
 
-custom_op_types: set[str] = set()
+# The op types that stand for several of TensorFlow's ops.
+custom_op_types: set[str] = set(_activations.OP_TYPES)
 _HOLD_FUNCTIONS = _graph.CALLS | _graph.CONTROL_FLOW
-_MATCHED, _REACHED = "matched", "reached"
 
 
 class _ExitThatCannotBeSkipped:
@@ -45,11 +46,11 @@ class _ExitThatCannotBeSkipped:
 class Scope:
     """The context manager that `override` returns."""
 
-    _extra_patches: tuple[_patches.SharedPatches, ...] = ()
     __exit__ = _ExitThatCannotBeSkipped()
 
-    def __init__(self, rules: Mapping[str, Rule], where: Where | None) -> None:
+    def __init__(self, rules: Mapping[Any, Rule], where: Where | None) -> None:
         self._rules, self._where = checked_rules(rules, where), where
+        self._op_types = dict(zip(rules, self._rules, strict=True))
         functions = {"": where, **self._rules}
         self._key = frozenset((name, _sameness.key_of(each)) for name, each in functions.items())
         self._counts: collections.Counter[tuple[str, str]] = collections.Counter()
@@ -59,9 +60,9 @@ class Scope:
         self._entered: dict[int, list[tuple[_hooks.Interception, Any]]] = {}
 
     @property
-    def matched(self) -> dict[str, int]:
-        """For each op type that has a rule, the number of ops that got the rule."""
-        return {op_type: self._counts[_MATCHED, op_type] for op_type in self._rules}
+    def matched(self) -> dict[Any, int]:
+        """For each key of the rules, the number of ops that got its rule."""
+        return {key: self._counts[MATCHED, op_type] for key, op_type in self._op_types.items()}
 
     def __enter__(self) -> "Scope":
         thread = threading.get_ident()
@@ -89,7 +90,7 @@ class Scope:
         """Returns a context that applies the rules, but does not warn of unused ones."""
         outer = _graph.current_interceptor()
         stack = _Stack(*(outer.scopes if isinstance(outer, _Stack) else ()), self)
-        return _hooks.Interception(stack, ended, self._extra_patches)
+        return _hooks.Interception(stack, ended)
 
     def _complaints(self) -> list[str]:
         return [
@@ -99,33 +100,47 @@ class Scope:
         ]
 
     def _problem(self, op_type: str) -> str | None:
-        if self._counts[_REACHED, op_type]:
+        if hidden := self._counts[HIDDEN, op_type]:
+            return (
+                f"has no effect on {hidden} such op{'s' * (hidden > 1)} inside a custom gradient, "
+                f"such as that of SiLU; it matched {self._counts[MATCHED, op_type]} outside. To "
+                "override a whole activation, use it as the key, as in "
+                "`{keras.activations.silu: rule}`. To leave those ops out, use `where`."
+            )
+        if self._counts[REACHED, op_type]:
             return None
-        if self._counts[_MATCHED, op_type]:
+        if self._counts[MATCHED, op_type]:
             return (
                 "has no effect: its result is not a float, and did not reach a `tf.cast` or "
                 "`tf.where` within the scope and the same function."
             )
         if op_type in self._seen:
             return (
-                "matched no op. Such ops ran, but `where` refused them, an inner scope or a custom "
-                "gradient took them, or they had no floating-point input."
+                "matched no op. Such ops ran, but `where` refused them, an inner scope took them, "
+                "or they had no dense floating-point input."
+            )
+        if op_type in _activations.OP_TYPES:
+            return (
+                "matched no op. An activation is seen only where Keras runs it, so not as a "
+                "`tf.nn` function, nor in a loaded SavedModel or a function traced beforehand."
             )
         similar = _closest(op_type, self._seen)
         return "matched no op." + (f" The scope ran {' and '.join(similar)}." if similar else "")
 
 
-def override(rules: Mapping[str, Rule], where: Where | None = None) -> Scope:
+def override(rules: Mapping[Any, Rule], where: Where | None = None) -> Scope:
     """Replaces the gradients of the ops that this thread runs inside a `with` block.
 
     The gradient may be taken later, outside the block. Scopes nest, and the innermost one that
-    picks an op wins. A rule that matched no op causes a warning when the block ends.
+    picks an op wins. When the block ends, it warns of a rule that matched no op, or whose op lay
+    hidden inside a custom gradient.
 
     Args:
         rules: A dict from op types to rules. An op type is a name in `tf.raw_ops`, such as
-            `"Relu"`, or the name of a custom op. A rule is a function `rule(op, *upstream)` that
-            gets the gradient of each output, and returns a gradient or `None` for each of
-            `op.inputs`.
+            `"Relu"`, a custom op or its name, or a Keras activation, such as
+            `keras.activations.silu`, which the rule then sees as one op. A rule is a function
+            `rule(op, *upstream)` that gets the gradient of each output, and returns a gradient or
+            `None` for each of `op.inputs`.
         where: A function `where(op)` that returns whether to override this op. By default, all ops
             of the given types are overridden.
 
@@ -134,7 +149,7 @@ def override(rules: Mapping[str, Rule], where: Where | None = None) -> Scope:
 
     Raises:
         ValueError: If an op type does not exist. The message suggests similar names.
-        TypeError: If `rules` is not a dict from strings to functions.
+        TypeError: If `rules` is not a dict from op types to functions.
 
     Example:
         >>> rules = {"Relu": lambda op, upstream: 10 * upstream}
@@ -172,8 +187,8 @@ class _Stack:
         bare = _graph.with_tensors(op, op.inputs, ())
         asked_for = {index: link for index, link in sources.items() if link.asked_for}
         if scope := self._scope_for(op):
-            scope._counts[_MATCHED, op.type] += 1
-            reached = {(_REACHED, op.type): 1}
+            scope._counts[MATCHED, op.type] += 1
+            reached = {(REACHED, op.type): 1}
             rule = scope._rules[op.type]
             link = _links.Link(bare, rule, sources, True, lambda: scope._counts.update(reached))
         elif asked_for and op.type in _links.BRIDGES:
@@ -211,21 +226,36 @@ class _Stack:
             self.scopes[index]._counts[key] += count
 
 
-def checked_rules(rules: Mapping[str, Rule], where: Where | None) -> dict[str, Rule]:
+def checked_rules(rules: Mapping[Any, Rule], where: Where | None) -> dict[str, Rule]:
     if not isinstance(rules, Mapping):
         raise TypeError(f"`rules` must map op types to rules, as {{'Relu': rule}}; got {rules!r}")
     if not (where is None or callable(where)):
         raise TypeError(f"`where` must be a function of the op, or None; got {where!r}")
-    for op_type, rule in rules.items():
-        if not isinstance(op_type, str):
-            raise TypeError(f"`rules` must name op types, such as 'Relu'; got {op_type!r}")
+    checked = {}
+    for key, rule in rules.items():
+        if (op_type := _op_type_of(key)) in checked:
+            raise ValueError(f"`rules` has two rules for {op_type}")
         if op_type not in custom_op_types and not _graph.is_op_type(op_type):
             similar = _closest(op_type, {*_graph.op_types(), *custom_op_types})
             hint = f" Did you mean {' or '.join(similar)}?" if similar else ""
             raise ValueError(f"There is no op type {op_type!r}.{hint}")
         if not callable(rule):
             raise TypeError(f"The rule for {op_type} must be a function; got {rule!r}")
-    return dict(rules)
+        checked[op_type] = rule
+    return checked
+
+
+def _op_type_of(key: Any) -> str:
+    if isinstance(key, str):
+        return key
+    if activation := _activations.op_type_of(key):
+        return activation
+    if callable(key) and getattr(key, "name", None) in custom_op_types:
+        return key.name
+    raise TypeError(
+        "`rules` must name op types, such as 'Relu', custom ops, or functions of "
+        f"`keras.activations` other than `linear`; got {key!r}"
+    )
 
 
 def _closest(name: str, choices: set[str]) -> list[str]:

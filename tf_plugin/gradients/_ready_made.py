@@ -7,8 +7,8 @@ import keras
 import tensorflow as tf
 
 from tf_plugin import _checks, _keras
+from tf_plugin._graph.own_rules import sum_to_shape, trusted
 from tf_plugin.gradients._custom_op import custom_op
-from tf_plugin.gradients._rules import sum_to_shape, trusted
 
 # Each multiplies the upstream gradient by a surrogate slope at `distance = x - threshold`.
 _SURROGATES: dict[str, Callable[[tf.Tensor, tf.Tensor], tf.Tensor]] = {

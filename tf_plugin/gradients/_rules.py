@@ -2,21 +2,15 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import tensorflow as tf
 
 from tf_plugin import _graph
 from tf_plugin._graph import Op
+from tf_plugin._graph.own_rules import is_trusted
 
 Rule = Callable[..., Any]
-R = TypeVar("R", bound=Rule)
-
-
-def trusted(rule: R) -> R:
-    """Marks one of this package's own rules, whose results need no checks at run time."""
-    rule._tf_plugin_trusted = True  # type: ignore[attr-defined]
-    return rule
 
 
 def describe(rule: Rule) -> str:
@@ -75,26 +69,16 @@ def run(rule: Rule, op: Op, upstream: Sequence[Any], onward: Collection[int] = (
             gradient = None
         elif value.dtype not in (tf.resource, tf.variant):
             problem = f"{culprit} must give input {index} a gradient of the input's shape"
-            gradient = _like(value, gradient, problem, hasattr(rule, "_tf_plugin_trusted"))
+            gradient = _like(value, gradient, problem, is_trusted(rule))
         checked.append(gradient)
     return checked
-
-
-def sum_to_shape(gradient: tf.Tensor, value: tf.Tensor) -> tf.Tensor:
-    """Undoes the broadcasting of `value`."""
-    if value.shape.rank == 0:
-        return tf.reduce_sum(gradient)
-    if value.shape.is_fully_defined() and value.shape == gradient.shape:
-        return gradient
-    axes = tf.raw_ops.BroadcastGradientArgs(s0=tf.shape(value), s1=tf.shape(gradient)).r0
-    return tf.reshape(tf.reduce_sum(gradient, axes), tf.shape(value))
 
 
 def _as_list(gradients: Any) -> list[Any]:
     return list(gradients) if isinstance(gradients, list | tuple) else [gradients]
 
 
-def _like(value: tf.Tensor, gradient: Any, problem: str, is_trusted: bool) -> Any:
+def _like(value: tf.Tensor, gradient: Any, problem: str, trusted: bool) -> Any:
     dtype = value.dtype.base_dtype if _graph.is_differentiable(value) else None
     if isinstance(gradient, tf.IndexedSlices):
         shape = tf.TensorShape([None]).concatenate(gradient.values.shape[1:])
@@ -106,7 +90,7 @@ def _like(value: tf.Tensor, gradient: Any, problem: str, is_trusted: bool) -> An
     gradient = gradient if dtype is None else tf.cast(gradient, dtype)
     known = shape.is_fully_defined() and value.shape.is_fully_defined()
     # A check is not exported, because it would make every rule read the op's inputs.
-    if known or is_trusted or _graph.exporting() or isinstance(gradient, tf.IndexedSlices):
+    if known or trusted or _graph.exporting() or isinstance(gradient, tf.IndexedSlices):
         return gradient
     if _graph.tracing_for_xla():  # XLA cannot raise at run time, but Pack compares the shapes.
         name = re.sub(r"\W+", "_", problem)

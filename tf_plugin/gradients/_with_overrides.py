@@ -13,7 +13,7 @@ from tf_plugin.gradients._scoped_function import scoped
 from tf_plugin.gradients._scoped_model import OverriddenModel
 
 
-def with_overrides(fn_or_model: Any, rules: Mapping[str, Rule], where: Where | None = None) -> Any:
+def with_overrides(fn_or_model: Any, rules: Mapping[Any, Rule], where: Where | None = None) -> Any:
     """Wraps a function or model so that it always runs under `override(rules, where)`.
 
     The wrapper shares the original's variables and leaves the original unchanged. It can be
@@ -22,8 +22,9 @@ def with_overrides(fn_or_model: Any, rules: Mapping[str, Rule], where: Where | N
     Args:
         fn_or_model: A Keras model or layer, a function, a `tf.function`, a concrete function, a
             `tf.Module` or a loaded SavedModel.
-        rules: A dict from op types to gradient rules, as for `override`. To save the wrapper in a
-            `.keras` file, decorate each rule with `keras.saving.register_keras_serializable()`.
+        rules: A dict from op types or Keras activations to gradient rules, as for `override`. To
+            save the wrapper in a `.keras` file, decorate each rule with
+            `keras.saving.register_keras_serializable()`.
         where: A function `where(op)` that picks the ops to override, as for `override`.
 
     Returns:

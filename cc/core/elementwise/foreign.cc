@@ -21,8 +21,8 @@ using Word = intptr_t;
 using AnyFunction = int (*)(Word, Word, Word, Word, Word, Word, Word, Word, double, double, double,
                             double, double, double, double, double);
 
-template <class T>
-int Invoke(const ForeignFunction& function, const T* const* operands, T* out, int64_t size) {
+template <class T, class Operand = T>
+int Invoke(const ForeignFunction& function, const Operand* const* operands, T* out, int64_t size) {
   Word words[kMostForeignArguments] = {}, *word = words;
   double reals[kMostForeignArguments] = {}, *real = reals;
   const auto pass_real = [&](T value) { std::memcpy(real++, &value, sizeof(T)); };
@@ -32,7 +32,7 @@ int Invoke(const ForeignFunction& function, const T* const* operands, T* out, in
         *word++ = reinterpret_cast<Word>(operands[argument.integer]);
         break;
       case ForeignArgument::kScalarOperand:
-        pass_real(operands[argument.integer][0]);
+        pass_real(*static_cast<const T*>(operands[argument.integer]));
         break;
       case ForeignArgument::kOperandList:
         *word++ = reinterpret_cast<Word>(operands);
@@ -96,13 +96,21 @@ int CallForeign(const ForeignFunction& function, const T* const* operands, T* ou
     const int64_t whole = std::min(size - done, max_length) / multiple * multiple;
     const int64_t count = whole > 0 ? whole : size - done;
     const bool fits = whole > 0 && address_bits % alignment == 0;
-    const int status = (fits ? Invoke<T> : InvokeOnCopies<T>)(function, pieces, out + done, count);
+    const int status = fits ? Invoke(function, pieces, out + done, count)
+                            : InvokeOnCopies(function, pieces, out + done, count);
     if (status != 0) return status;
     done += count;
   }
   return 0;
 }
 
+template <class T>
+int CallForeignOnce(const ForeignFunction& function, const void* const* operands) {
+  return Invoke<T, void>(function, operands, nullptr, 0);
+}
+
+template int CallForeignOnce<float>(const ForeignFunction&, const void* const*);
+template int CallForeignOnce<double>(const ForeignFunction&, const void* const*);
 template int CallForeign(const ForeignFunction&, const float* const*, float*, int64_t);
 template int CallForeign(const ForeignFunction&, const double* const*, double*, int64_t);
 

@@ -41,6 +41,10 @@ struct ForeignFunction {
 template <class T>
 int CallForeign(const ForeignFunction& function, const T* const* operands, T* out, int64_t size);
 
+// Calls a function whose operands are not arrays of T, and which has no `out` or length.
+template <class T>
+int CallForeignOnce(const ForeignFunction& function, const void* const* operands);
+
 }  // namespace tf_plugin
 
 #endif  // TF_PLUGIN_CC_CORE_ELEMENTWISE_FOREIGN_H_

@@ -26,23 +26,31 @@ Registry& TheRegistry() {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<const ForeignFunction>> FindFunction(const Region::Call& call,
-                                                                    bool is_double) {
+std::optional<std::shared_ptr<const ForeignFunction>> FindRegistered(const std::string& backend,
+                                                                     const std::string& key,
+                                                                     bool is_double) {
   Registry& registry = TheRegistry();
   const std::lock_guard<std::mutex> lock(registry.mutex);
-  const auto backend = registry.backends.find(call.backend);
-  if (backend == registry.backends.end()) {
+  const auto functions = registry.backends.find(backend);
+  if (functions == registry.backends.end()) return std::nullopt;
+  const auto function = functions->second.find({key, is_double});
+  return function == functions->second.end() ? nullptr : function->second;
+}
+
+absl::StatusOr<std::shared_ptr<const ForeignFunction>> FindFunction(const Region::Call& call,
+                                                                    bool is_double) {
+  const auto function = FindRegistered(call.backend, call.pattern, is_double);
+  if (!function.has_value()) {
     return absl::FailedPreconditionError(absl::StrCat(
         "This model needs the element-wise backend '", call.backend,
         "', which is not loaded. First make it with Backend.load or Backend.from_symbols"));
   }
-  const auto function = backend->second.find({call.pattern, is_double});
-  if (function == backend->second.end() || function->second->arity != call.arity) {
+  if (*function == nullptr || (*function)->arity != call.arity) {
     return absl::FailedPreconditionError(
         absl::StrCat("The backend '", call.backend, "' has no ", is_double ? "float64" : "float32",
                      " function for ", call.pattern, " with ", call.arity, " operands"));
   }
-  return function->second;
+  return *function;
 }
 
 // tf_plugin/_regions/c_functions.py mirrors this structure. Python checks its contents beforehand.

@@ -1,22 +1,130 @@
-"""Finds Keras's activations where they are more than one op, or only look like a ReLU."""
+"""Shows an interceptor each of Keras's activations as one op, however it expands."""
 
-from collections.abc import Callable
+import contextvars
+import functools
+import inspect
+import types
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tf_plugin import _compat
-from tf_plugin._patches import SharedPatches
+import keras
+import tensorflow as tf
 
-Wrapper = Callable[[Callable[..., Any]], Callable[..., Any]]
+from tf_plugin import _compat, _graph, _patches
+from tf_plugin._graph.own_rules import trusted
+
+Function = Callable[..., Any]
+
+PRELU = "keras.layers.PReLU"
+_PREFIX = "keras.activations."
+OP_TYPES = frozenset({PRELU, *(_PREFIX + name for name in _patches.ACTIVATIONS)})
+_NOT_DENSE = keras.KerasTensor, tf.RaggedTensor, tf.SparseTensor, tf.IndexedSlices
+
+# Some activations are made of others, which do not count.
+_inside = contextvars.ContextVar("inside_an_activation", default=False)
 
 
-def activation_patches(wrap_rectifier: Wrapper, wrap_other: Wrapper) -> SharedPatches:
-    def replacements() -> dict[str, Any]:
-        backend = "keras_backend.ops" if hasattr(_compat.keras_backend, "ops") else "keras_backend"
-        return {
-            "keras_activations.ReLU.static_call": lambda stock: staticmethod(wrap_rectifier(stock)),
-            "keras.layers.PReLU.call": wrap_rectifier,
-            "keras_nn.HardSigmoid.call": wrap_other,
-            f"{backend}.nn.hard_sigmoid": wrap_other,
+def op_type_of(key: Any) -> str | None:
+    """Returns the op type that stands for an activation function, or for the PReLU class."""
+    if key is keras.layers.PReLU:
+        return PRELU
+    name = getattr(key, "__name__", "")
+    known = name in _patches.ACTIVATIONS and key is getattr(keras.activations, name, None)
+    return _PREFIX + name if known else None
+
+
+def _run(
+    op_type: str, function: Function, inputs: Sequence[Any], attributes: Mapping[str, Any]
+) -> Any:
+    active = _graph.current_interceptor()
+    if active is None or _inside.get():
+        return function(*inputs)
+    token = _inside.set(True)
+    try:
+        if active.wants(op_type) and not isinstance(inputs[0], _NOT_DENSE):
+            tensors = [tf.convert_to_tensor(keras.ops.convert_to_tensor(x)) for x in inputs]
+            if outputs := active.on_op(_as_one_op(op_type, function, tensors, attributes)):
+                return outputs[0]
+        return function(*inputs)
+    finally:
+        _inside.reset(token)
+
+
+def _as_one_op(
+    op_type: str, function: Function, inputs: list[tf.Tensor], attributes: Mapping[str, Any]
+) -> _graph.Op:
+    def get_attr(name: str) -> Any:
+        if name not in attributes:
+            raise ValueError(f"{op_type} has no attribute {name!r}; it has {list(attributes)}")
+        return attributes[name]
+
+    @trusted
+    def true_gradient(op: Any, upstream: tf.Tensor) -> list[tf.Tensor]:
+        # The copies belong to the graph of the backward pass, which in a loop is another graph.
+        copies = [tf.raw_ops.Identity(input=x) for x in op.inputs]
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(copies)
+            output = function(*copies)
+        return tape.gradient(output, copies, upstream)
+
+    with _graph.not_intercepting():
+        output, _ = _graph.run_unrecorded(lambda: tf.raw_ops.Identity(input=function(*inputs)))
+    name = _graph.scoped_name(op_type.rpartition(".")[2])
+    op = _graph.Op(op_type, name, inputs, [output], get_attr)
+    op._own_rule = true_gradient  # type: ignore[attr-defined]
+    return op
+
+
+@functools.cache
+def _options_of(name: str) -> list[inspect.Parameter]:
+    return list(inspect.signature(getattr(keras.activations, name)).parameters.values())[1:]
+
+
+def _for_function(name: str, stock: Function) -> Function:
+    @functools.wraps(stock)
+    def activation(x: Any, *rest: Any, **keywords: Any) -> Any:
+        given = {each.name: value for each, value in zip(_options_of(name), rest, strict=False)}
+        attributes = {each.name: each.default for each in _options_of(name)} | given | keywords
+        return _run(_PREFIX + name, lambda x: stock(x, *rest, **keywords), [x], attributes)
+
+    return activation
+
+
+def _for_static_method(name: str, stock: Function) -> Any:
+    return staticmethod(_for_function(name, stock))
+
+
+def _for_operation(name: str, stock: Function) -> Function:
+    @functools.wraps(stock)
+    def call(self: Any, x: Any) -> Any:
+        attributes = {
+            each.name: getattr(self, each.name, each.default) for each in _options_of(name)
         }
+        return _run(_PREFIX + name, functools.partial(stock, self), [x], attributes)
 
-    return SharedPatches(replacements)
+    return call
+
+
+def _for_prelu(stock: Function) -> Function:
+    def with_slopes(x: tf.Tensor, alpha: tf.Tensor) -> tf.Tensor:
+        return stock(types.SimpleNamespace(alpha=alpha), x)
+
+    @functools.wraps(stock)
+    def call(self: Any, inputs: Any) -> Any:
+        return _run(PRELU, with_slopes, [inputs, self.alpha], {})
+
+    return call
+
+
+def _replacements() -> dict[str, _patches.Replace]:
+    backend = "keras_backend.ops" if hasattr(_compat.keras_backend, "ops") else "keras_backend"
+    wrappers = {"static_call": _for_static_method, "call": _for_operation}
+    replacements: dict[str, _patches.Replace] = {
+        site: functools.partial(wrappers.get(site.rpartition(".")[2], _for_function), name)
+        for name in _patches.ACTIVATIONS
+        for site in _patches.activation_sites(name, backend)
+    }
+    return {**replacements, f"{PRELU}.call": _for_prelu}
+
+
+PATCHES = _patches.SharedPatches(_replacements)

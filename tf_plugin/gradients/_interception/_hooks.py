@@ -7,17 +7,17 @@ untouched. They go where TensorFlow looks a name up on every call.
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import tensorflow as tf
 
 from tf_plugin import _compat
-from tf_plugin._graph import interceptor, rebuild
+from tf_plugin._graph import hidden, interceptor, rebuild
 from tf_plugin._graph.interceptor import Interceptor
 from tf_plugin._graph.op_view import Op, eager_op, graph_op, with_tensors
 from tf_plugin._patches import Overlay, SharedPatches
-from tf_plugin.gradients._interception import _trace_limit
+from tf_plugin.gradients._interception import _activations, _trace_limit
 
 ConcreteFunction: TypeAlias = tf.types.experimental.ConcreteFunction
 
@@ -26,16 +26,13 @@ _RECORDED = "_tf_plugin_recorded"
 
 
 class Interception(interceptor.Period):
-    """A period with an interceptor, in which the hooks, and any other `patches`, are in place."""
+    """A period with an interceptor, in which the hooks that it needs are in place."""
 
-    def __init__(
-        self,
-        active: Interceptor,
-        ended: list[Any] | None = None,
-        patches: Sequence[SharedPatches] = (),
-    ) -> None:
+    def __init__(self, active: Interceptor, ended: list[Any] | None = None) -> None:
         super().__init__(active, ended)
-        self._patches = _hooks, *patches
+        self._patches = [_hooks]
+        if any(map(active.has_rule, _activations.OP_TYPES)):
+            self._patches.append(_activations.PATCHES)
 
     def __enter__(self) -> None:
         try:
@@ -155,9 +152,8 @@ def _custom_gradient(active: Interceptor, stock: Function, f: Function, *rest: A
     def forward(*arguments: Any, **keywords: Any) -> Any:
         before = active.tally()
         result, gradient = f(*arguments, **keywords)
-        # The custom gradient wins, so take back the matches of the ops inside it.
         if not recomputes:
-            active.credit({key: -count for key, count in (active.tally() - before).items()})
+            hidden.count_as_hidden(active, before)
             return result, gradient
 
         def recompute(*upstream: Any, **variables: Any) -> Any:

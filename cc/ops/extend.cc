@@ -1,0 +1,57 @@
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+#include "tensorflow/core/framework/common_shape_fns.h"
+#include "tensorflow/core/framework/op.h"
+#include "tensorflow/core/framework/shape_inference.h"
+
+namespace tf_plugin {
+namespace {
+
+using ::tensorflow::shape_inference::BroadcastBinaryOpOutputShapeFnHelper;
+using ::tensorflow::shape_inference::InferenceContext;
+using ::tensorflow::shape_inference::ShapeHandle;
+
+absl::Status CFunctionShapes(InferenceContext* c) {
+  int shapes;
+  absl::Status status = c->GetAttr("N", &shapes);
+  if (!status.ok()) return status;
+  if (c->num_outputs() != (shapes == 0 ? 1 : shapes)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("there are ", shapes, " shapes for ", c->num_outputs(), " outputs"));
+  }
+  ShapeHandle shape = c->Scalar();
+  for (int i = 0; status.ok() && i < (shapes == 0 ? c->num_inputs() : shapes); ++i) {
+    status = shapes == 0 ? BroadcastBinaryOpOutputShapeFnHelper(c, shape, c->input(i), true, &shape)
+                         : c->MakeShapeFromShapeTensor(c->num_inputs() - shapes + i, &shape);
+    if (status.ok()) c->set_output(shapes == 0 ? 0 : i, shape);
+  }
+  return status;
+}
+
+REGISTER_OP("CFunction")
+    .Input("inputs: Tin")
+    .Input("scalars: Tscalars")
+    .Input("shapes: N * int32")
+    .Output("outputs: Tout")
+    .Attr("T: {float, double}")
+    .Attr("Tin: list(type) >= 0")
+    .Attr("Tscalars: list({float, double, int64}) >= 0")
+    .Attr("N: int >= 0")
+    .Attr("Tout: list(type)")
+    .Attr("op_name: string")
+    .Attr("function: string")
+    .Attr("defined_in: string")
+    .SetShapeFn(CFunctionShapes)
+    .Doc(R"doc(
+Calls one of the C functions that tf_plugin.extend.c_op has registered in this process.
+
+scalars: These are passed by value. Each is of type T or int64.
+shapes: The shape of each output, for a function of DLPack tensors. With none, the function is
+  element-wise: its inputs broadcast, and they and its one output are of type T.
+op_name: The name that c_op was given.
+function: Which of the op's functions to call, with the kinds of its arguments.
+defined_in: The Python module that defines the op. It is used only in error messages.
+)doc");
+
+}  // namespace
+}  // namespace tf_plugin

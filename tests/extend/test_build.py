@@ -1,0 +1,152 @@
+"""The compiler and the cache, which `c_op` and `load` share."""
+
+import ctypes
+import subprocess
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tests.extend.test_load import written
+from tf_plugin.extend import BuildError, _build, c_op, include_dir, load
+
+FILL = "void f(const float* x, float* out, long n) { while (n--) out[n] = VALUE; }"
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("TF_PLUGIN_CACHE", str(tmp_path / "the cache"))
+
+
+@pytest.fixture
+def compilations(monkeypatch):
+    commands, run = [], _build._run
+
+    def counting(task, *command):
+        commands.extend([command] * ("-c" in command))
+        return run(task, *command)
+
+    monkeypatch.setattr(_build, "_run", counting)
+    return commands
+
+
+def value_of(source, **options):
+    return float(c_op("tests>value", source, "f(x, out, n)", **options)(0.0))
+
+
+def test_the_cache_follows_sources_headers_and_flags(tmp_path, compilations):
+    first, second = tmp_path / "first #1", tmp_path / "$econd; `folder`"
+    first.mkdir()
+    source = written(tmp_path / "my op.c", f'#include "outer.h"\n{FILL}')
+    written(second / "outer.h", "#include <the value.h>")
+
+    def run(*flags):
+        compilations.clear()
+        return value_of(source, include_dirs=[first, second], flags=flags), len(compilations)
+
+    written(second / "the value.h", "#define VALUE 1")
+    assert [run(), run()] == [(1, 1), (1, 0)]
+    written(second / "the value.h", "#define VALUE 2")
+    assert [run(), run()] == [(2, 1), (2, 0)]
+    written(first / "the value.h", "#define VALUE 3")  # It hides the other.
+    assert [run(), run()] == [(3, 1), (3, 0)]
+    written(source, FILL)
+    assert [run("-DVALUE=4"), run("-DVALUE=5"), run("-DVALUE=4")] == [(4, 1), (5, 1), (4, 0)]
+
+
+def test_the_cache_follows_tensorflows_version(tmp_path, compilations, monkeypatch):
+    source = written(tmp_path / "empty.cc", "")
+    monkeypatch.setattr("tf_plugin.extend._load._op_names", lambda *_: [])
+    for version, count in [("2.98.0", 1), ("2.98.0", 1), ("2.99.0", 2)]:
+        monkeypatch.setattr(tf.version, "VERSION", version)
+        load(source)
+        assert len(compilations) == count
+
+
+def test_a_source_that_is_saved_during_the_build_is_built_again(tmp_path, monkeypatch):
+    source, run = written(tmp_path / "a.c", FILL.replace("VALUE", "1")), _build._run
+
+    def editing(task, *command):
+        output = run(task, *command)
+        if "-c" in command:
+            written(source, FILL.replace("VALUE", "2"))
+        return output
+
+    with monkeypatch.context() as patch:
+        patch.setattr(_build, "_run", editing)
+        assert value_of(source) == 1
+    assert value_of(source) == 2
+
+
+def test_the_cache_follows_a_linked_object(tmp_path):
+    source = written(tmp_path / "a.c", f"float value(void);\n{FILL}")
+    for value in (1, 2):
+        other = written(tmp_path / "b.c", f"float value(void) {{ return {value}; }}")
+        subprocess.run(["cc", "-fPIC", "-c", other, "-o", tmp_path / "b.o"], check=True)
+        assert value_of(source, flags=["-DVALUE=value()", tmp_path / "b.o"]) == value
+
+
+def test_c_and_cpp_together_and_as_windows_saves_them(tmp_path):
+    (tmp_path / "a.c").write_bytes(b"\xef\xbb\xbf/* \xe9 */\r\nfloat one(void) { return 1; }\r\n")
+    text = """#include <stdexcept>
+    extern "C" float one();
+    extern "C" void f(const float* x, float* out, long) {
+      if (*x < 0) throw std::domain_error("negative");
+      *out = one();
+    }"""
+    sources = [tmp_path / "a.c", written(tmp_path / "b.cpp", text)]
+    op = c_op("tests>value", sources, "f(x, out, n)", flags=["-std=c++20"])
+    assert op(0.0) == 1
+    with pytest.raises(tf.errors.InternalError, match="threw an exception: negative"):
+        op(-1.0)
+
+
+def test_a_library_needs_no_compiler(tmp_path, monkeypatch):
+    source = written(tmp_path / "a.c", f"#include <dlpack/dlpack.h>\n{FILL}")
+    options = (
+        "-std=c99",
+        "-pedantic",
+        "-Werror",
+        "-shared",
+        "-fPIC",
+        "-DVALUE=6",
+        "-I",
+        include_dir(),
+    )
+    subprocess.run(["cc", *options, source, "-o", tmp_path / "libf.so"], check=True)
+    monkeypatch.setenv("CC", "absent")
+    monkeypatch.chdir(tmp_path)
+    np.testing.assert_array_equal([value_of(x) for x in ("libf.so", ctypes.CDLL("./libf.so"))], 6)
+
+
+@pytest.mark.parametrize(
+    ("make", "suffix", "variable"), [(value_of, "c", "CC"), (load, "cc", "CXX")]
+)
+def test_what_stops_a_build_is_named(make, suffix, variable, tmp_path, monkeypatch):
+    source = tmp_path / f"a.{suffix}"
+    with pytest.raises(FileNotFoundError, match="no source file"):
+        make(source)
+    written(source, "\nint broken = nowhere;")
+    with pytest.raises(BuildError, match=rf"a\.{suffix}:2:.*nowhere"):
+        make(source)
+    with pytest.raises(FileNotFoundError, match="not a folder"):
+        make(source, include_dirs=[tmp_path / "absent"])
+    with pytest.raises(BuildError, match=r"(?s)Cannot link.*absent"):
+        make(written(source, ""), flags=["-labsent"])
+    with pytest.raises(TypeError, match="`flags` must be a list of strings"):
+        make(source, flags=[3])
+    with monkeypatch.context() as patch:
+        patch.setenv("TF_PLUGIN_CACHE", str(source / "cache"))
+        with pytest.raises(BuildError, match="Set TF_PLUGIN_CACHE"):
+            make(source)
+    monkeypatch.setenv(variable, "no-such-compiler")
+    with pytest.raises(BuildError, match=f"no C.* compiler 'no-such-compiler'.*{variable}"):
+        make(source)
+
+
+def test_an_undefined_symbol_or_a_missing_library_is_named(tmp_path):
+    source = written(tmp_path / "a.c", f"float absent(void);\n{FILL}")
+    with pytest.raises(BuildError, match="undefined symbol: absent"):
+        value_of(source, flags=["-DVALUE=absent()"])
+    with pytest.raises(BuildError, match=r"libabsent\.so"):
+        value_of("libabsent.so")

@@ -1,0 +1,76 @@
+"""Only one source here includes TensorFlow's headers, since each takes many seconds."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import tensorflow as tf
+
+from tests.processes import ROOT
+from tf_plugin.extend import BuildError, load
+
+pytestmark = pytest.mark.slow
+
+OLD_STYLE = Path(__file__).with_name("old_style.cc")
+
+
+def written(path, text):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+def factor(folder, value):
+    return written(folder / f"factor {value}.c", f"float Factor(void) {{ return {value}; }}")
+
+
+@pytest.fixture(scope="module")
+def ops(tmp_path_factory):
+    return load([OLD_STYLE, factor(tmp_path_factory.mktemp("sources"), 3)])
+
+
+def test_a_source_for_an_older_release_runs(ops):
+    assert ops.old_scale([1.0, 2.0]).numpy().tolist() == [3, 6]
+    assert tf.function(ops.old_scale).get_concrete_function(tf.TensorSpec([5])).output_shapes == [5]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="x has rank 0"):
+        ops.old_scale(1.0)
+
+
+def test_the_same_code_gives_the_same_module(ops, tmp_path):
+    assert load([OLD_STYLE, factor(tmp_path, 3)]) is ops
+
+
+def test_a_registered_name_is_refused_and_the_first_op_still_runs(ops, tmp_path):
+    with pytest.raises(BuildError, match=r"OldScale of .* is already registered"):
+        load([OLD_STYLE, factor(tmp_path, 4)])
+    assert tf.function(ops.old_scale)([1.0]).numpy().tolist() == [3]
+
+
+def test_an_undefined_symbol_is_named(tmp_path):
+    source = written(tmp_path / "a.cc", "namespace n { int absent(int); } int x = n::absent(1);")
+    with pytest.raises(BuildError, match=r"undefined symbol: n::absent\(int\)"):
+        load(source)
+
+
+def test_a_library_that_aborts_as_it_loads_does_not_end_the_process(tmp_path):
+    source = written(tmp_path / "a.cc", "#include <cstdlib>\nint x = (std::abort(), 0);")
+    with pytest.raises(BuildError, match="signal 6"):
+        load(source)
+
+
+def test_two_processes_build_at_once_with_spaces_in_every_path(tmp_path):
+    folder = tmp_path / "my $ops; here"
+    written(folder / "the header.h", "#define VALUE 1")
+    source = written(tmp_path / "a b.cc", '#include "the header.h"\nint value = VALUE;')
+    log, compiler = tmp_path / "log", tmp_path / "slow compiler"
+    text = f'#!/bin/sh\ncase "$*" in *" -o "*) echo ran >>"{log}"; sleep 1;; esac\n'
+    written(compiler, f'{text}exec {shutil.which("c++")} "$@"').chmod(0o755)
+    script = "import sys, tf_plugin; tf_plugin.extend.load(sys.argv[1], include_dirs=sys.argv[2:])"
+    environment = {**os.environ, "CXX": str(compiler), "TF_PLUGIN_CACHE": str(folder / "a cache")}
+    command = [sys.executable, "-c", script, source, folder]
+    processes = [subprocess.Popen(command, env=environment, cwd=ROOT) for _ in range(2)]
+    assert [process.wait(600) for process in processes] == [0, 0]
+    assert log.read_text().split() == ["ran"] * 2  # It compiled once, and linked once.

@@ -1,0 +1,156 @@
+"""Makes a custom op of plain C functions."""
+
+import ctypes
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from tf_plugin import _checks, gradients
+from tf_plugin._regions import c_functions, c_symbols
+from tf_plugin.extend import _build, _prototypes
+from tf_plugin.extend._build import AnyPath, BuildError
+from tf_plugin.extend._calls import Call, Interface
+from tf_plugin.extend._passes import Passes
+
+Calls = str | Mapping[str, str]
+
+# Without `errno`, the compiler may put square roots and the like in vector loops.
+_FLAGS = "-O3", "-march=native", "-fno-math-errno"
+# The user's functions call each other, even if the C library has one of the same name.
+_LIBRARIES = "-lm", "-Wl,-Bsymbolic"
+
+
+def c_op(
+    name: str,
+    source_or_library: AnyPath | Iterable[AnyPath] | ctypes.CDLL,
+    forward: Calls,
+    backward: Calls | Mapping[str, Calls] | None = None,
+    shape: Callable[..., Any] | None = None,
+    *,
+    attributes: Mapping[str, float] | None = None,
+    dtype: str = "float32",
+    thread_safe: bool = False,
+    surrogate: bool = False,
+    include_dirs: Iterable[AnyPath] = (),
+    flags: Iterable[str] = (),
+) -> gradients.CustomOp:
+    """Makes an op of a plain C function and its backward pass, with no TensorFlow header.
+
+    The op has all that a `custom_op` has, and no Python runs when a graph calls it. It works under
+    XLA and `vectorized_map`, and in a SavedModel. It always runs on the host. docs/extending.md
+    has a tutorial, and says how calls are spelled.
+
+    Args:
+        name: A name of the form `"my_project>snake"`. Saved models find the op by this name.
+        source_or_library: A C or C++ source file or a list of them, which are compiled and cached.
+            Or a shared library: a path, a name for the dynamic linker, or a `ctypes.CDLL`.
+        forward: The C call, such as `"f(x, *scale, out, n)"`, or a dict with a call for
+            `"float32"` and one for `"float64"`. `out` is the result, and `n` its length. Other
+            names are the op's inputs, in order, and `*` passes a scalar by value. `int` before a
+            call means that a result other than 0 is a failure.
+        backward: The call that writes an input's gradient to `out`, such as
+            `"df(x, upstream, out, n)"`. It may also pass `output`, the result of `forward`. If
+            the op has several float arrays as inputs, give a dict with a call for each of them.
+        shape: For an op that is not element-wise, a function from the shapes of the inputs, and
+            the attributes, to the output's shape or `tf.TensorSpec`. The C functions then get
+            each array as a `DLTensor*`, and no `n`.
+        attributes: A dict from names to default values. Each is a keyword argument of the op, and
+            a call passes it by value, as an integer or a real number according to its default.
+        dtype: The dtype of the calls that do not name one: `"float32"` or `"float64"`.
+        thread_safe: Whether calls may overlap. If so, threads share an element-wise op's work.
+        surrogate: Whether `backward` differs from the true derivative on purpose.
+        include_dirs: Folders to search for the sources' headers.
+        flags: More arguments for the compiler and the linker, one in each string.
+
+    Returns:
+        A `gradients.CustomOp`.
+
+    Raises:
+        BuildError: If there is no compiler, a source does not compile, or the library cannot be
+            loaded.
+        FileNotFoundError: If a source or a folder does not exist.
+        ValueError: If a call is invalid, does not fit its function's definition or names a missing
+            symbol, or if another module has defined `name`.
+
+    Example:
+        >>> _ = open("cube.c", "w").write('''
+        ... void f(const float* x, float* out, long n) { while (n--) out[n] = x[n] * x[n] * x[n]; }
+        ... void df(const float* x, const float* upstream, float* out, long n) {
+        ...   while (n--) out[n] = 3 * x[n] * x[n] * upstream[n];
+        ... }''')
+        >>> cube = tf_plugin.extend.c_op(
+        ...     "docs>cube", "cube.c", "f(x, out, n)", "df(x, upstream, out, n)"
+        ... )
+        >>> x = tf.Variable([1.0, 2.0])
+        >>> with tf.GradientTape() as tape:
+        ...     y = cube(x)
+        >>> y.numpy().tolist(), tape.gradient(y, x).numpy().tolist()
+        ([1.0, 8.0], [3.0, 12.0])
+    """
+    define = gradients.custom_op(name, surrogate=_checks.flag("surrogate", surrogate))
+    thread_safe = _checks.flag("thread_safe", thread_safe)
+    if not (shape is None or callable(shape)):
+        raise TypeError(f"`shape` must be a function of the inputs' shapes; got {shape!r}")
+    if not isinstance(attributes := attributes or {}, Mapping):
+        raise TypeError(f"`attributes` must be a dict from names to defaults; got {attributes!r}")
+    try:
+        interface = Interface(forward, backward, dtype, attributes, elementwise=shape is None)
+        library, source = _open(source_or_library, include_dirs, flags)
+        entries = [_entry(call, library, source, shape is None) for call in interface.calls]
+    except ValueError as error:
+        raise ValueError(f"The custom op {name!r}: {error}") from None
+    module = sys._getframe(1).f_globals.get("__name__", "__main__")
+    passes = Passes(name, module, interface, shape, attributes)
+    op = define(passes)
+    if interface.backward:
+        op.gradient(passes.rule)
+    c_functions.register(name, None if thread_safe else library._handle, entries)
+    return op
+
+
+def _open(given: Any, include_dirs: Any, flags: Any) -> tuple[ctypes.CDLL, str | None]:
+    """Returns the library, and its preprocessed source if there is one."""
+    options = _build.as_list("include_dirs", include_dirs), _build.as_list("flags", flags)
+    paths = [] if isinstance(given, ctypes.CDLL) else _build.as_list("source_or_library", given)
+    if len(paths) == 1 and "\n" in paths[0]:
+        raise ValueError("`source_or_library` is a path, so write the code to a file first")
+    is_library = isinstance(given, ctypes.CDLL) or (
+        len(paths) == 1 and not paths[0].endswith(_build.SOURCE_SUFFIXES)
+    )
+    if is_library:
+        if any(options):
+            raise ValueError("`include_dirs` and `flags` are for sources, not for a library")
+        library, source, origin = paths[0] if paths else given, None, repr(str(given))
+    else:
+        own_flags = [*_FLAGS, f"-idirafter{_build.include_dir()}"]
+        build = _build.Build(paths, *options, own_flags, _LIBRARIES)
+        library, source, origin = build.library(), build.preprocessed(), f"of {', '.join(paths)}"
+    try:
+        return c_symbols.open_library(library), source
+    except OSError as error:
+        raise BuildError(f"Cannot load the library {origin}: {error}") from None
+
+
+def _defines(library: ctypes.CDLL, symbol: str) -> bool:
+    """The dynamic linker would also offer a function of that name from the C library."""
+
+    def address(where: ctypes.CDLL) -> int | None:
+        return ctypes.cast(getattr(where, symbol, 0), ctypes.c_void_p).value
+
+    return address(library) not in (None, address(ctypes.CDLL("libm.so.6")))
+
+
+def _entry(
+    call: Call, library: ctypes.CDLL, source: str | None, elementwise: bool
+) -> c_functions.Entry:
+    if source is not None:
+        if not _defines(library, call.symbol):
+            raise ValueError(
+                f"its sources export no function {call.symbol!r}. The function must not be "
+                '`static`, and in C++ it must be `extern "C"`.'
+            )
+        call = _prototypes.checked(call, source, elementwise)
+    arguments = call.arguments(elementwise)
+    bound = c_symbols.look_up(library, call.symbol, call.result == "int", arguments)
+    arity = len(call.arrays) + len(call.scalars) + (0 if elementwise else len(call.outs))
+    return c_functions.Entry(call.key, call.dtype, arity, bound)

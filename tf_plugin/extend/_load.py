@@ -1,0 +1,116 @@
+"""Compiles and loads ops that are written against TensorFlow's C++ API."""
+
+import json
+import subprocess
+import sys
+import threading
+from collections.abc import Iterable
+from pathlib import Path
+from types import ModuleType
+
+import tensorflow as tf
+
+from tf_plugin import _graph, _native
+from tf_plugin.extend import _build, _old_sources
+from tf_plugin.extend._build import AnyPath, BuildError
+
+_loaded: dict[Path, ModuleType] = {}
+_lock = threading.Lock()
+
+
+def load(
+    sources: AnyPath | Iterable[AnyPath],
+    *,
+    include_dirs: Iterable[AnyPath] = (),
+    flags: Iterable[str] = (),
+) -> ModuleType:
+    """Compiles sources that use `REGISTER_OP` for the installed TensorFlow, and loads their ops.
+
+    The library is cached. It is built again when a source, a header, a flag, the compiler or
+    TensorFlow changes. Sources may include Eigen as `third_party/eigen3/...` and may return
+    `Status::OK()`, as those for older releases do.
+
+    Args:
+        sources: The path of a C++ or C source file, or a list of them.
+        include_dirs: Folders to search for headers.
+        flags: More arguments for the compiler and the linker, one in each string.
+
+    Returns:
+        What `tf.load_op_library` returns: a module with a function for each op. The same sources
+        give the same module again.
+
+    Raises:
+        BuildError: If there is no compiler, a source does not compile, a symbol is undefined, an
+            op's definition is invalid, or an op's name is already registered.
+        FileNotFoundError: If a source or a folder does not exist.
+
+    Example:
+        >>> ops = tf_plugin.extend.load(["zero_out.cc"])  # doctest: +SKIP
+        >>> ops.zero_out([5, 4, 3]).numpy().tolist()  # doctest: +SKIP
+        [5, 0, 0]
+    """
+    include = Path(tf.sysconfig.get_include())
+    framework = Path(tf.sysconfig.get_lib(), "libtensorflow_framework.so.2")
+    # The size tells `tensorflow` from `tensorflow-cpu`.
+    version = f"{tf.version.VERSION} {tf.version.GIT_VERSION} {framework.stat().st_size}"
+    folders = str(_old_sources.headers_for(include, version)), str(include)
+    abi = [flag for flag in tf.sysconfig.get_compile_flags() if flag.startswith("-D")]
+    build = _build.Build(
+        _build.as_list("sources", sources),
+        _build.as_list("include_dirs", include_dirs),
+        _build.as_list("flags", flags),
+        # TensorFlow is built with NDEBUG, which changes the layout of some of its types.
+        own_flags=["-O2", "-DNDEBUG", *abi, *(f"-isystem{folder}" for folder in folders)],
+        libraries=[
+            # The `tensorflow` wheel exports parts of libstdc++, so the real one comes first.
+            *("-Wl,--no-as-needed,-lstdc++", _build.stand_in_for(framework.name)),
+            # For `flags` that name another of TensorFlow's libraries.
+            *(f"-L{framework.parent}", "-Xlinker", f"-rpath={framework.parent}"),
+        ],
+        fixed_folders=tuple(f"{folder}/" for folder in folders),
+        version=version,
+    )
+    library, origin = build.library(), ", ".join(build.sources)
+    with _lock:
+        if library not in _loaded:
+            _refuse_clashes(_op_names(library, framework, origin), origin)
+            try:
+                _loaded[library] = tf.load_op_library(str(library))
+            except tf.errors.OpError as error:
+                raise BuildError(f"Cannot load the library of {origin}: {error.message}") from None
+        return _loaded[library]
+
+
+def _op_names(library: Path, framework: Path, origin: str) -> list[str]:
+    """Finds them by a trial in another process, where a bad library does no harm."""
+    listing = library.with_suffix(".ops")
+    if not listing.exists():
+        with _build.workshop(listing.name) as scratch:
+            script, plugin = Path(__file__).with_name("_trial.py"), _native.libraries.kernels._name
+            arguments = framework, plugin, library, scratch / "names"
+            trial = subprocess.run(
+                [sys.executable, "-I", script, *arguments],
+                capture_output=True,
+                text=True,
+                errors="replace",
+            )
+            if not (scratch / "names").exists():
+                cause = trial.stderr.strip()[-2000:]
+                if trial.returncode < 0:
+                    cause = f"it ended a trial process with signal {-trial.returncode}.\n{cause}"
+                elif "undefined symbol" in cause:
+                    cause += ". Add the source that defines it, or name its library in `flags`."
+                raise BuildError(f"Cannot load the library of {origin}: {cause}")
+            (scratch / "names").replace(listing)
+    return json.loads(listing.read_text())
+
+
+def _refuse_clashes(names: list[str], origin: str) -> None:
+    """TensorFlow would keep the old op and add the new kernels, after which neither would run."""
+    if twice := sorted({name for name in names if names.count(name) > 1}):
+        raise BuildError(f"The op {', '.join(twice)} is registered twice in {origin}")
+    if taken := sorted(filter(_graph.is_op_type, names)):
+        raise BuildError(
+            f"The op {', '.join(taken)} of {origin} is already registered. TensorFlow cannot "
+            "replace an op, so rename it, or restart Python if you have edited its source."
+        )

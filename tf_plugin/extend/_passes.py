@@ -1,0 +1,157 @@
+"""The forward pass and the rule of a `c_op`."""
+
+import inspect
+import numbers
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tf_plugin._graph.own_rules import sum_to_shape, trusted
+from tf_plugin._native.host_function import HostFunction
+from tf_plugin.extend import _native_op, _shapes
+from tf_plugin.extend._calls import Call, Interface, Variable
+
+# The dtypes that each dtype of a C function holds exactly.
+_HOLDS = {
+    tf.float32: {tf.float32, tf.float16, tf.bfloat16},
+    tf.float64: {tf.float64, tf.float32, tf.float16, tf.bfloat16},
+}
+
+
+class Passes(HostFunction):
+    def __init__(
+        self,
+        name: str,
+        module: str,
+        interface: Interface,
+        shape: Callable[..., Any] | None,
+        defaults: Mapping[str, Any],
+    ) -> None:
+        self._name, self._interface, self._shape = name, interface, shape
+        self._defaults = dict(defaults)
+        self._inputs = list(interface.inputs.values())
+        # The first input that names no dtype decides that of the function and of the result.
+        self._lead = next((i for i, x in enumerate(self._inputs) if x.dtype is None), None)
+        self._narrowest = min(interface.forward, key=lambda dtype: dtype.size)
+        parameter = inspect.Parameter
+        self.__signature__ = inspect.Signature(
+            [parameter(each, parameter.POSITIONAL_OR_KEYWORD) for each in interface.inputs]
+            + [parameter(k, parameter.KEYWORD_ONLY, default=v) for k, v in defaults.items()]
+        )
+        self.__module__, self.__name__ = module, name.rpartition(">")[2]
+        self.__doc__ = f"Calls the C function `{interface.forward[self._narrowest].text}`."
+
+    def convert(self, arguments: Mapping[str, Any]) -> dict[str, tf.Tensor]:
+        own = (arguments[each.name] for each in self._inputs if each.dtype is None)
+        first = next((value.dtype for value in own if hasattr(value, "dtype")), None)
+        wide = first == "float64" and tf.float64 in self._interface.forward
+        hint = tf.float64 if wide else self._narrowest
+        return {
+            name: tf.convert_to_tensor(arguments[name], dtype_hint=dtype or hint)
+            for name, _, dtype in self._inputs
+            if arguments[name] is not None
+        }
+
+    def __call__(self, *inputs: tf.Tensor, **attributes: Any) -> Any:
+        attributes = self._defaults | attributes
+        if len(attributes) > len(self._defaults):  # An input is bound, and also given.
+            self.__signature__.bind(*inputs, **attributes)
+        dtype, values = self._prepare(inputs, attributes)
+        call = self._interface.forward[dtype]
+        own = dtype if self._lead is None else inputs[self._lead].dtype
+        if self._shape is None:
+            (output,) = self._run(call, values, [], [dtype])
+            return output if own is dtype else tf.cast(output, own)
+        declared = _shapes.outputs_of(self._name, self._shape, inputs, attributes, len(call.outs))
+        plain = inputs[0].dtype if self._lead is None else dtype
+        dtypes = [each.dtype or plain for each in declared]
+        results = []
+        for output, each in zip(
+            self._run(call, values, [each.sizes for each in declared], dtypes),
+            declared,
+            strict=True,
+        ):
+            output.set_shape(each.static)
+            cast = each.dtype is None and own is not dtype
+            results.append(tf.cast(output, own) if cast else output)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    @trusted
+    def rule(self, op: Any, *upstream: Any) -> list[tf.Tensor | None]:
+        attributes = {name: op.get_attr(name) for name in self._defaults}
+        dtype, values = self._prepare(op.inputs, attributes)
+        for index, (output, given) in enumerate(zip(op.outputs, upstream, strict=True)):
+            # A backward function sees every float in its own dtype.
+            seen = dtype if output.dtype.is_floating else output.dtype
+            values[f"output{index}"] = tf.cast(output, seen)
+            values[f"upstream{index}"] = (
+                tf.zeros_like(output, dtype) if given is None else tf.cast(given, seen)
+            )
+        return [self._gradient(each, dtype, values) for each in self._inputs]
+
+    def _gradient(self, of: Variable, dtype: tf.DType, values: dict[str, Any]) -> tf.Tensor | None:
+        if of.name not in self._interface.backward:
+            return None
+        call, value = self._interface.backward[of.name][dtype], values[of.name]
+        if self._shape is not None:
+            known = value.shape.is_fully_defined()
+            sizes = value.shape.as_list() if known else tf.shape(value, tf.int32)
+            (gradient,) = self._run(call, values, [sizes], [value.dtype])
+            gradient.set_shape(value.shape)
+            return gradient
+        (gradient,) = self._run(call, values, [], [dtype])
+        broadcasts = of.by_value or len(self._interface.forward[dtype].arrays) > 1
+        return sum_to_shape(gradient, value) if broadcasts else gradient
+
+    def _prepare(
+        self, inputs: Sequence[tf.Tensor], attributes: Mapping[str, Any]
+    ) -> tuple[tf.DType, dict[str, Any]]:
+        """Chooses the function's dtype, and gives each variable as the kernel takes it."""
+        dtype = self._narrowest
+        if self._lead is not None and inputs[self._lead].dtype in self._interface.forward:
+            dtype = inputs[self._lead].dtype
+        values = {name: self._attribute(name, value, dtype) for name, value in attributes.items()}
+        for variable, value in zip(self._inputs, inputs, strict=True):
+            wanted = variable.dtype or dtype
+            if value.dtype is not wanted and value.dtype != wanted:
+                if variable.dtype is not None or value.dtype not in _HOLDS[dtype]:
+                    raise TypeError(
+                        f"The custom op {self._name!r} takes `{variable.name}` as {wanted.name}; "
+                        f"got {value.dtype.name}"
+                    )
+                value = tf.cast(value, wanted)
+            if variable.by_value:
+                if value.shape.rank:
+                    raise ValueError(
+                        f"The custom op {self._name!r} takes `{variable.name}` by value, so it "
+                        f"must be a scalar; got shape {value.shape}"
+                    )
+                value = value if variable.is_real else tf.cast(value, tf.int64)
+            values[variable.name] = value
+        return dtype, values
+
+    def _attribute(self, name: str, value: Any, dtype: tf.DType) -> tf.Tensor:
+        is_real = self._interface.attributes[name].is_real
+        kind: Any = numbers.Real if is_real else numbers.Integral | np.bool_
+        if not isinstance(value, kind):
+            raise TypeError(
+                f"The attribute `{name}` of {self._name!r} must be "
+                f"{'a number' if is_real else 'an integer, as its default is'}; got {value!r}"
+            )
+        return tf.constant(float(value), dtype) if is_real else tf.constant(int(value), tf.int64)
+
+    def _run(
+        self, call: Call, values: dict[str, Any], shapes: list[Any], dtypes: list[tf.DType]
+    ) -> list[tf.Tensor]:
+        return _native_op.run(
+            [values[each.name] for each in call.arrays],
+            [values[each.name] for each in call.scalars],
+            [tf.convert_to_tensor(sizes, tf.int32) for sizes in shapes],
+            T=call.dtype,
+            Tout=dtypes,
+            op_name=self._name,
+            function=call.key,
+            defined_in=self.__module__,
+        )
