@@ -8,9 +8,9 @@ from tf_plugin.extend import c_op
 
 SOURCE = Path(__file__).with_name("functions.c")
 
-cube = c_op("tests>cube", SOURCE, "cube(x, out, n)", "cube_dx(x, upstream, out, n)")
+cube = c_op("in_c>cube", SOURCE, "cube(x, out, n)", "cube_dx(x, upstream, out, n)")
 grow = c_op(
-    "tests>grow",
+    "in_c>grow",
     SOURCE,
     {"float32": "grow(x, out, n)", "float64": "grow64(x, out, n)"},
     {
@@ -20,14 +20,14 @@ grow = c_op(
     thread_safe=True,
 )
 product = c_op(
-    "tests>product",
+    "in_c>product",
     SOURCE,
     "product(a, b, out, n)",
     {"a": "product(b, upstream, out, n)", "b": "product(a, upstream, out, n)"},
     thread_safe=True,
 )
 term = c_op(
-    "tests>term",
+    "in_c>term",
     SOURCE,
     "term(n, shift, out, power, x, *scale)",
     {
@@ -36,16 +36,16 @@ term = c_op(
     },
     attributes={"power": 2, "shift": 0.0},
 )
-root = c_op("tests>root", SOURCE, "int root(x, out, n)", thread_safe=True)
+root = c_op("in_c>root", SOURCE, "int root(x, out, n)", thread_safe=True)
 take = c_op(
-    "tests>take",
+    "in_c>take",
     SOURCE,
     "int take(x, int32 index, out0, out1)",
     "take_dx(index, upstream0, out)",
     shape=lambda x, index: ([index[0], x[1]], tf.TensorSpec(x[:1], tf.int64)),
 )
 repeat = c_op(
-    "tests>repeat",
+    "in_c>repeat",
     SOURCE,
     "repeat(x, times, out)",
     "repeat_dx(upstream, times, out)",

@@ -31,7 +31,7 @@ def compilations(monkeypatch):
 
 
 def value_of(source, **options):
-    return float(c_op("tests>value", source, "f(x, out, n)", **options)(0.0))
+    return float(c_op("in_c>value", source, "f(x, out, n)", **options)(0.0))
 
 
 def test_the_cache_follows_sources_headers_and_flags(tmp_path, compilations):
@@ -95,7 +95,7 @@ def test_c_and_cpp_together_and_as_windows_saves_them(tmp_path):
       *out = one();
     }"""
     sources = [tmp_path / "a.c", written(tmp_path / "b.cpp", text)]
-    op = c_op("tests>value", sources, "f(x, out, n)", flags=["-std=c++20"])
+    op = c_op("in_c>value", sources, "f(x, out, n)", flags=["-std=c++20"])
     assert op(0.0) == 1
     with pytest.raises(tf.errors.InternalError, match="threw an exception: negative"):
         op(-1.0)

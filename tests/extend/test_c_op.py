@@ -75,11 +75,11 @@ def test_jacobians_and_forward_mode():
 
 
 def test_a_missing_derivative_is_an_error_and_a_rule_in_python_supplies_it():
-    with pytest.raises(LookupError, match=r"'tests>cube' has no gradient"):
+    with pytest.raises(LookupError, match=r"'in_c>cube' has no gradient"):
         gradient(lambda x: gradient(cube, x), X)
-    with pytest.raises(LookupError, match="'tests>root' has no rule"):
+    with pytest.raises(LookupError, match="'in_c>root' has no rule"):
         gradient(root, X**2)
-    twice = c_op("tests>twice", SOURCE, "cube(x, out, n)")
+    twice = c_op("in_c>twice", SOURCE, "cube(x, out, n)")
     twice.gradient(lambda op, upstream: 3 * op.inputs[0] ** 2 * upstream)
     np.testing.assert_allclose(gradient(lambda x: gradient(twice, x), X), 6 * X)
 
@@ -144,7 +144,7 @@ def test_dtypes():
 )
 def test_a_tensor_is_described_as_dlpack_says(dtype, code, bits):
     spec = tf.TensorSpec([10], tf.int64)
-    describe = c_op("tests>describe", SOURCE, f"describe({dtype} x, out)", shape=lambda x: spec)
+    describe = c_op("in_c>describe", SOURCE, f"describe({dtype} x, out)", shape=lambda x: spec)
     assert describe(np.ones((2, 5), dtype)).numpy().tolist() == [1, 2, code, bits, 1, 0, 2, 5, 5, 1]
 
 
@@ -159,7 +159,7 @@ def test_a_tensor_is_described_as_dlpack_says(dtype, code, bits):
     ],
 )
 def test_a_shape_function_computes_with_unknown_sizes(shape):
-    flat = c_op("tests>flat", SOURCE, "repeat(x, 2, out)", shape=shape)
+    flat = c_op("in_c>flat", SOURCE, "repeat(x, 2, out)", shape=shape)
     traced = with_unknown_sizes(flat, X)
     for x in (X, X[:1], X[:1].repeat(5, 0)):
         for function in (flat, traced):
@@ -177,7 +177,7 @@ def test_a_shape_function_computes_with_unknown_sizes(shape):
     ],
 )
 def test_a_shape_that_cannot_be_computed_is_refused(shape, error, message):
-    op = c_op("tests>flat", SOURCE, "repeat(x, 2, out)", shape=shape)
+    op = c_op("in_c>flat", SOURCE, "repeat(x, 2, out)", shape=shape)
     with pytest.raises(error, match=message):
         with_unknown_sizes(op, X)(X)
 
@@ -189,7 +189,7 @@ def test_a_status_becomes_an_error(jit_compile):
 
     x = np.ones(300_000, np.float32)
     x[-5] = -1
-    with pytest.raises(tf.errors.InternalError, match=r"root of the op 'tests>root' .* status 33"):
+    with pytest.raises(tf.errors.InternalError, match=r"root of the op 'in_c>root' .* status 33"):
         run(root, x)
     with pytest.raises(tf.errors.InternalError, match=r"take of .* status 7"):
         run(take, X, ROWS + 1)
@@ -216,7 +216,7 @@ def test_xla_for_another_device_says_what_to_do(as_off_the_cpu):
 
 def test_calls_overlap_only_if_declared_safe():
     x = tf.zeros(20_000)
-    careful = c_op("tests>crowd", SOURCE, "crowd(x, out, n)")
+    careful = c_op("in_c>crowd", SOURCE, "crowd(x, out, n)")
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         assert np.max(list(pool.map(careful, [x] * 4))) == 1
 
@@ -227,7 +227,7 @@ def test_threads_share_the_work_if_declared_safe():
 import tensorflow as tf
 tf.config.threading.set_intra_op_parallelism_threads(3)
 from tests.extend.ops import SOURCE, c_op
-safe = c_op("tests>crowd", SOURCE, "crowd(x, out, n)", thread_safe=True)
+safe = c_op("in_c>crowd", SOURCE, "crowd(x, out, n)", thread_safe=True)
 assert tf.reduce_max(safe(tf.zeros(200_000))) > 1
 """
     run_python("-c", script)
@@ -290,16 +290,16 @@ for model in (served.serve, keras.saving.load_model("{tmp_path}/model.keras")):
 
 
 def test_a_graph_refuses_an_op_that_is_defined_again_with_other_arguments():
-    traced = tf.function(c_op("tests>changing", SOURCE, "cube(x, out, n)"))
+    traced = tf.function(c_op("in_c>changing", SOURCE, "cube(x, out, n)"))
     traced(X)
-    c_op("tests>changing", SOURCE, "product(a, b, out, n)")
+    c_op("in_c>changing", SOURCE, "product(a, b, out, n)")
     with pytest.raises(tf.errors.FailedPreconditionError, match="defined again"):
         traced(X)
 
 
 def test_a_name_that_another_module_has_is_refused_and_keeps_its_functions():
     with pytest.raises(ValueError, match=r"already defined in tests\.extend\.ops"):
-        c_op("tests>cube", SOURCE, "grow(x, out, n)")
+        c_op("in_c>cube", SOURCE, "grow(x, out, n)")
     assert cube(2.0) == 8
 
 
@@ -336,10 +336,10 @@ def test_a_name_that_another_module_has_is_refused_and_keeps_its_functions():
     ],
 )
 def test_a_bad_call_is_refused(calls, options, message):
-    with pytest.raises(ValueError, match=f"The custom op 'tests>bad': .*{message}"):
-        c_op("tests>bad", SOURCE, *calls, **options)
+    with pytest.raises(ValueError, match=f"The custom op 'in_c>bad': .*{message}"):
+        c_op("in_c>bad", SOURCE, *calls, **options)
 
 
 def test_a_status_is_noticed_even_if_the_call_does_not_say_int():
     with pytest.raises(tf.errors.InternalError, match="status 33"):
-        c_op("tests>unsaid", SOURCE, "root(x, out, n)")(-1.0)
+        c_op("in_c>unsaid", SOURCE, "root(x, out, n)")(-1.0)

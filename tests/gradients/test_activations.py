@@ -92,6 +92,23 @@ def test_it_is_the_same_in_every_context():
     assert [row.verdict for row in check(function, X, surrogate=True).rows[:5]] == ["ok"] * 5
 
 
+def test_forward_mode_and_second_derivatives():
+    x, function = tf.constant(X), with_overrides(activations.silu, {activations.silu: tripled})
+    with tf.autodiff.ForwardAccumulator(x, 2 * x) as accumulator:
+        y = function(x)
+    np.testing.assert_allclose(accumulator.jvp(y), 6 * X * SILU_SLOPE, rtol=1e-5)
+    sigmoid = special.expit(X)
+    curvature = sigmoid * (1 - sigmoid) * (2 + X * (1 - 2 * sigmoid))
+    np.testing.assert_allclose(gradient(lambda x: gradient(function, x), x), 3 * curvature, 1e-4)
+
+
+def test_an_exported_rule_loads_quietly(caplog):
+    x, function = tf.constant(X[0]), with_overrides(activations.silu, {activations.silu: tripled})
+    loaded = contexts.reloaded(function, x)
+    np.testing.assert_allclose(gradient(loaded.f, x), 3 * SILU_SLOPE[0], rtol=1e-5)
+    assert "custom gradient" not in caplog.text
+
+
 def test_where_picks_layers_and_the_others_keep_the_rules_of_their_ops():
     layers = [keras.layers.Activation("relu", name=name) for name in ("first", "second")]
     outer = override({"Relu": lambda op, upstream: 5 * original(op, upstream)})

@@ -4,6 +4,7 @@ import functools
 import gc
 import math
 import sys
+import threading
 import types
 import weakref
 
@@ -138,8 +139,12 @@ def test_an_interrupt_at_any_point_leaves_the_rules_off(kind):
     stock = [getattr(*_patches.locate(site)) for site in _hooks.HOOKS]
     at = 1
     while run_with_an_interrupt(functions[kind], at):
-        at += 1
+        at += 1 + at // 600  # The same few lines patch each of many activations.
     assert at > 50
+    other = threading.Thread(target=functions[kind], daemon=True)
+    other.start()
+    other.join(30)
+    assert not other.is_alive()
     with scope:
         assert relu_gradient() == [10, 10]
     scope = None

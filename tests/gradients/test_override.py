@@ -306,7 +306,7 @@ def test_bad_arguments(arguments, message):
     [
         ("Add", lambda x: x + 1, "matched no op. The scope ran 'AddV2'"),
         ("Greater", lambda x: tf.boolean_mask(x, x > 0), "has no effect"),
-        ("Sigmoid", tf.nn.silu, "custom gradient took them"),
+        ("Sigmoid", tf.nn.silu, "inside a custom gradient"),
     ],
 )
 def test_a_rule_without_effect_warns(op_type, function, message, run):

@@ -20,6 +20,11 @@ _HOLDS = {
 }
 
 
+def _as(tensor: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+    """Even a `tf.cast` that does nothing takes longer than a small op."""
+    return tensor if tensor.dtype is dtype else tf.cast(tensor, dtype)
+
+
 class Passes(HostFunction):
     def __init__(
         self,
@@ -63,7 +68,7 @@ class Passes(HostFunction):
         own = dtype if self._lead is None else inputs[self._lead].dtype
         if self._shape is None:
             (output,) = self._run(call, values, [], [dtype])
-            return output if own is dtype else tf.cast(output, own)
+            return _as(output, own)
         declared = _shapes.outputs_of(self._name, self._shape, inputs, attributes, len(call.outs))
         plain = inputs[0].dtype if self._lead is None else dtype
         dtypes = [each.dtype or plain for each in declared]
@@ -74,8 +79,7 @@ class Passes(HostFunction):
             strict=True,
         ):
             output.set_shape(each.static)
-            cast = each.dtype is None and own is not dtype
-            results.append(tf.cast(output, own) if cast else output)
+            results.append(output if each.dtype or self._lead is None else _as(output, own))
         return results[0] if len(results) == 1 else tuple(results)
 
     @trusted
@@ -85,9 +89,9 @@ class Passes(HostFunction):
         for index, (output, given) in enumerate(zip(op.outputs, upstream, strict=True)):
             # A backward function sees every float in its own dtype.
             seen = dtype if output.dtype.is_floating else output.dtype
-            values[f"output{index}"] = tf.cast(output, seen)
+            values[f"output{index}"] = _as(output, seen)
             values[f"upstream{index}"] = (
-                tf.zeros_like(output, dtype) if given is None else tf.cast(given, seen)
+                tf.zeros_like(output, dtype) if given is None else _as(given, seen)
             )
         return [self._gradient(each, dtype, values) for each in self._inputs]
 
@@ -128,7 +132,7 @@ class Passes(HostFunction):
                         f"The custom op {self._name!r} takes `{variable.name}` by value, so it "
                         f"must be a scalar; got shape {value.shape}"
                     )
-                value = value if variable.is_real else tf.cast(value, tf.int64)
+                value = value if variable.is_real else _as(value, tf.int64)
             values[variable.name] = value
         return dtype, values
 

@@ -87,7 +87,7 @@ def _like(value: tf.Tensor, gradient: Any, problem: str, trusted: bool) -> Any:
         shape = gradient.shape
     if not shape.is_compatible_with(value.shape):
         raise ValueError(f"{problem}, {value.shape}; it returned {shape}")
-    gradient = gradient if dtype is None else tf.cast(gradient, dtype)
+    gradient = gradient if dtype is None or gradient.dtype is dtype else tf.cast(gradient, dtype)
     known = shape.is_fully_defined() and value.shape.is_fully_defined()
     # A check is not exported, because it would make every rule read the op's inputs.
     if known or trusted or _graph.exporting() or isinstance(gradient, tf.IndexedSlices):

@@ -1,9 +1,9 @@
 #include "cc/kernels/elementwise/backends.h"
 
+#include <array>
 #include <map>
 #include <mutex>
 #include <string>
-#include <utility>
 
 #include "absl/strings/str_cat.h"
 
@@ -11,8 +11,8 @@ namespace tf_plugin {
 namespace {
 
 struct Registry {
-  // Functions are keyed by their pattern, and by whether they are for float64.
-  using Functions = std::map<std::pair<std::string, bool>, std::shared_ptr<const ForeignFunction>>;
+  // Functions are keyed by whether they are for float64, and then by their pattern.
+  using Functions = std::array<std::map<std::string, std::shared_ptr<const ForeignFunction>>, 2>;
   std::mutex mutex;
   std::map<std::string, Functions> backends;
   // There is one lock for each library, because two backends may bind the same library.
@@ -33,8 +33,8 @@ std::optional<std::shared_ptr<const ForeignFunction>> FindRegistered(const std::
   const std::lock_guard<std::mutex> lock(registry.mutex);
   const auto functions = registry.backends.find(backend);
   if (functions == registry.backends.end()) return std::nullopt;
-  const auto function = functions->second.find({key, is_double});
-  return function == functions->second.end() ? nullptr : function->second;
+  const auto function = functions->second[is_double].find(key);
+  return function == functions->second[is_double].end() ? nullptr : function->second;
 }
 
 absl::StatusOr<std::shared_ptr<const ForeignFunction>> FindFunction(const Region::Call& call,
@@ -71,7 +71,7 @@ extern "C" __attribute__((visibility("default"))) void TfPluginRegisterBackend(
   if (library != nullptr && !library_lock) library_lock = std::make_shared<std::mutex>();
   Registry::Functions& functions = registry.backends[name] = {};
   for (const FunctionRecord* r = records; r < records + count; ++r) {
-    functions[{r->pattern, r->is_double != 0}] = std::make_shared<ForeignFunction>(
+    functions[r->is_double != 0][r->pattern] = std::make_shared<ForeignFunction>(
         ForeignFunction{name,
                         r->symbol,
                         r->address,

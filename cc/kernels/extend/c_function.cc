@@ -1,45 +1,20 @@
 // Runs a user's C function, which Python has registered as a backend with the op's name.
 #include <algorithm>
-#include <chrono>
 #include <cstring>
-#include <exception>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <type_traits>
 #include <vector>
 
-#include "cc/core/elementwise/broadcast.h"
 #include "cc/kernels/common/native_kernel.h"
 #include "cc/kernels/elementwise/backends.h"
 #include "cc/kernels/extend/dlpack_tensor.h"
+#include "cc/kernels/extend/elements.h"
+#include "cc/kernels/extend/status.h"
 
 namespace tf_plugin {
 namespace {
-
-// The elements in one call. It is fixed, so that results do not depend on the number of threads.
-constexpr int64_t kTile = 2048;
-constexpr double kCyclesPerNanosecond = 3;
-
-Shape ShapeOf(const tf::Tensor& tensor) {
-  const auto sizes = tensor.shape().dim_sizes();
-  return {sizes.begin(), sizes.end()};
-}
-
-template <class Call>
-absl::Status Checked(const ForeignFunction& function, const Call& call) {
-  std::string fault;
-  try {
-    const int status = call();
-    if (status == 0) return absl::OkStatus();
-    fault = absl::StrCat("failed with status ", status);
-  } catch (const std::exception& error) {
-    fault = absl::StrCat("threw an exception: ", error.what());
-  }
-  return absl::InternalError(
-      absl::StrCat(function.symbol, " of the op '", function.backend, "' ", fault));
-}
 
 template <class T>
 class CFunctionKernel : public NativeKernel {
@@ -85,14 +60,18 @@ class CFunctionKernel : public NativeKernel {
           absl::StrCat("The custom op '", op_name_, "' has been defined again, without the ",
                        DtypeName(kType), " function that this graph calls: ", function_));
     }
-    ForeignFunction function = **found;
-    TF_PLUGIN_RETURN_IF_ERROR(BindScalars(context, function));
+    std::optional<ForeignFunction> bound;
+    TF_PLUGIN_RETURN_IF_ERROR(BindScalars(context, **found, bound));
+    const ForeignFunction& function = bound ? *bound : **found;
     return shapes_ == 0 ? RunOnElements(context, function) : RunOnTensors(context, function);
   }
 
-  // Turns each argument that is passed by value into a literal.
-  absl::Status BindScalars(tf::OpKernelContext* context, ForeignFunction& function) const {
-    for (ForeignArgument& argument : function.arguments) {
+  // If any argument is passed by value, makes a copy of the function in which it is a literal.
+  absl::Status BindScalars(tf::OpKernelContext* context, const ForeignFunction& function,
+                           std::optional<ForeignFunction>& bound) const {
+    if (scalars_ > 0) bound.emplace(function).arity = inputs_;
+    for (size_t i = 0; i < function.arguments.size(); ++i) {
+      const ForeignArgument& argument = function.arguments[i];
       const int64_t index = argument.integer;
       const bool by_value = argument.kind == ForeignArgument::kScalarOperand;
       if (!by_value && argument.kind != ForeignArgument::kOperand) continue;
@@ -102,11 +81,11 @@ class CFunctionKernel : public NativeKernel {
       if (!by_value) continue;
       const tf::Tensor& value = context->input(index);
       TF_PLUGIN_RETURN_IF_ERROR(CheckShape(value, "an input that is passed by value", {}));
-      argument = value.dtype() == kType
-                     ? ForeignArgument{ForeignArgument::kReal, 0, value.scalar<T>()()}
-                     : ForeignArgument{ForeignArgument::kInteger, value.scalar<int64_t>()(), 0};
+      bound->arguments[i] =
+          value.dtype() == kType
+              ? ForeignArgument{ForeignArgument::kReal, 0, value.scalar<T>()()}
+              : ForeignArgument{ForeignArgument::kInteger, value.scalar<int64_t>()(), 0};
     }
-    function.arity = inputs_;
     return absl::OkStatus();
   }
 
@@ -117,7 +96,7 @@ class CFunctionKernel : public NativeKernel {
       const tf::Tensor& sizes = context->input(inputs_ + scalars_ + i);
       if (sizes.dims() != 1) return InvalidArgument("an output's shape must be a vector");
       const int32_t* const first = sizes.flat<int32_t>().data();
-      const Shape shape(first, first + sizes.NumElements());
+      const std::vector<int64_t> shape(first, first + sizes.NumElements());
       if (std::any_of(shape.begin(), shape.end(), [](int64_t size) { return size < 0; })) {
         return InvalidArgument("the op '", op_name_, "' would have an output of shape [",
                                sizes.SummarizeValue(16), "]");
@@ -132,86 +111,10 @@ class CFunctionKernel : public NativeKernel {
     return Checked(function, [&] { return CallForeignOnce<T>(function, pointers.data()); });
   }
 
-  absl::StatusOr<Shape> BroadcastShape(tf::OpKernelContext* context) const {
-    Shape shape;
-    for (int i = 0; i < inputs_; ++i) {
-      const Shape own = ShapeOf(context->input(i));
-      if (own.size() > shape.size()) shape.insert(shape.begin(), own.size() - shape.size(), 1);
-      for (size_t back = 1; back <= own.size(); ++back) {
-        int64_t& size = shape[shape.size() - back];
-        const int64_t other = own[own.size() - back];
-        if (size != other && size != 1 && other != 1) {
-          return InvalidArgument("the inputs of the op '", op_name_, "' do not broadcast: input ",
-                                 i, " has shape ", context->input(i).shape().DebugString(),
-                                 ", where an earlier one has a size of ", size);
-        }
-        if (size == 1) size = other;
-      }
-    }
-    return shape;
-  }
-
   absl::Status RunOnElements(tf::OpKernelContext* context, const ForeignFunction& function) const {
-    const absl::StatusOr<Shape> shape = BroadcastShape(context);
-    TF_PLUGIN_RETURN_IF_ERROR(shape.status());
     tf::Tensor* output;
-    TF_PLUGIN_RETURN_IF_ERROR(AllocateOutput(context, 0, *shape, &output));
-    const int64_t size = output->NumElements(), tiles = (size + kTile - 1) / kTile;
-    if (size == 0) return absl::OkStatus();
-
-    std::mutex mutex;
-    absl::Status status;
-    const auto work = [&](int64_t begin, int64_t end) {
-      const absl::Status own = Checked(function, [&] {
-        return CallOnRange(context, function, *shape, begin * kTile, std::min(end * kTile, size),
-                           static_cast<T*>(output->data()));
-      });
-      const std::lock_guard<std::mutex> lock(mutex);
-      status.Update(own);
-    };
-    if (function.lock != nullptr || tiles == 1) {
-      work(0, tiles);
-      return status;
-    }
-    // Nothing says what the function costs, so the first tile is timed.
-    const auto start = std::chrono::steady_clock::now();
-    work(0, 1);
-    const std::chrono::duration<double, std::nano> cost = std::chrono::steady_clock::now() - start;
-    if (!status.ok()) return status;
-    ParallelFor(context, tiles - 1, cost.count() * kCyclesPerNanosecond,
-                [&](int64_t begin, int64_t end) { work(begin + 1, end + 1); });
-    return status;
-  }
-
-  int CallOnRange(tf::OpKernelContext* context, const ForeignFunction& function, const Shape& shape,
-                  int64_t begin, int64_t end, T* out) const {
-    const int64_t size = tf::TensorShape(shape).num_elements();
-    Broadcast broadcasts[kMostOperands];
-    std::vector<T> copies[kMostOperands];  // A tile of each input that is broadcast.
-    for (int k = 0; k < inputs_; ++k) {
-      if (context->input(k).NumElements() == size) continue;
-      broadcasts[k] = Broadcast(ShapeOf(context->input(k)), shape);
-      copies[k].resize(std::min(kTile, size));
-    }
-    for (int64_t first = begin; first < end; first += kTile) {
-      const int64_t count = std::min(kTile, end - first);
-      const T* operands[kMostOperands];
-      for (int k = 0; k < inputs_; ++k) {
-        const T* const input = static_cast<const T*>(context->input(k).data());
-        T* const copy = copies[k].data();
-        operands[k] = copies[k].empty() ? input + first : copy;
-        if (copies[k].empty() || (first > begin && kTile % broadcasts[k].period() == 0)) continue;
-        broadcasts[k].ForEachRun(first, count, [&](int64_t index, int64_t done, int64_t length) {
-          if (broadcasts[k].moves()) {
-            std::copy_n(input + index, length, copy + done);
-          } else {
-            std::fill_n(copy + done, length, input[index]);
-          }
-        });
-      }
-      if (const int status = CallForeign(function, operands, out + first, count)) return status;
-    }
-    return 0;
+    TF_PLUGIN_RETURN_IF_ERROR(BroadcastOutput(context, op_name_, inputs_, &output));
+    return CallOnElements<T>(context, function, inputs_, *output);
   }
 
   std::string op_name_, function_, defined_in_;

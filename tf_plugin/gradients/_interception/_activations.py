@@ -62,9 +62,13 @@ def _as_one_op(
     def true_gradient(op: Any, upstream: tf.Tensor) -> list[tf.Tensor]:
         # The copies belong to the graph of the backward pass, which in a loop is another graph.
         copies = [tf.raw_ops.Identity(input=x) for x in op.inputs]
-        with tf.GradientTape(watch_accessed_variables=False) as tape:
+        # Forward mode calls rules to transpose them, and meanwhile keeps new tapes from recording.
+        with _compat.forwardprop_util.push_forwardprop_state(), tf.GradientTape() as tape:
             tape.watch(copies)
             output = function(*copies)
+        if _graph.exporting() and tf.is_symbolic_tensor(output) and output.op.type == "IdentityN":
+            # Loading would warn that SiLU's own gradient is missing here, where nothing needs it.
+            output.op._clear_attr("_gradient_op_type")
         return tape.gradient(output, copies, upstream)
 
     with _graph.not_intercepting():

@@ -1,0 +1,138 @@
+#include "cc/kernels/extend/elements.h"
+
+#include <algorithm>
+#include <chrono>
+#include <mutex>
+#include <vector>
+
+#include "cc/core/elementwise/broadcast.h"
+#include "cc/core/elementwise/region.h"
+#include "cc/kernels/extend/status.h"
+
+namespace tf_plugin {
+namespace {
+
+// The elements in one call. It is fixed, so that results do not depend on the number of threads.
+constexpr int64_t kTile = 2048;
+constexpr double kCyclesPerNanosecond = 3;
+
+Shape ShapeOf(const tf::Tensor& tensor) {
+  const auto sizes = tensor.shape().dim_sizes();
+  return {sizes.begin(), sizes.end()};
+}
+
+template <class T>
+void Expand(const Broadcast& broadcast, const T* input, int64_t first, int64_t count, T* tile) {
+  if (broadcast.HasShortRows()) {
+    broadcast.ForEachElement(first, count,
+                             [=](int64_t index, int64_t done) { tile[done] = input[index]; });
+    return;
+  }
+  broadcast.ForEachRun(first, count, [&](int64_t index, int64_t done, int64_t length) {
+    if (broadcast.moves()) {
+      std::copy_n(input + index, length, tile + done);
+    } else {
+      std::fill_n(tile + done, length, input[index]);
+    }
+  });
+}
+
+template <class T>
+int CallOnTiles(tf::OpKernelContext* context, const ForeignFunction& function, int inputs,
+                const tf::Tensor& output, int64_t first_tile, int64_t end_tile) {
+  struct Expanded {
+    int input;
+    Broadcast broadcast;
+    std::vector<T> tile;
+  };
+  const int64_t size = output.NumElements(), begin = first_tile * kTile;
+  const T* data[kMostOperands];
+  std::vector<Expanded> expanded;
+  for (int k = 0; k < inputs; ++k) {
+    const tf::Tensor& input = context->input(k);
+    data[k] = static_cast<const T*>(input.data());
+    if (input.NumElements() == size) continue;
+    expanded.push_back(
+        {k, Broadcast(ShapeOf(input), ShapeOf(output)), std::vector<T>(std::min(kTile, size))});
+  }
+  T* const out = static_cast<T*>(output.data());
+  alignas(64) T overwritten[kTile];  // The function is promised that `out` overlaps no input.
+  for (int64_t first = begin; first < std::min(end_tile * kTile, size); first += kTile) {
+    const int64_t count = std::min(kTile, size - first);
+    const T* operands[kMostOperands];
+    for (int k = 0; k < inputs; ++k) {
+      if (data[k] == out) std::copy_n(out + first, count, overwritten);
+      const bool is_whole = context->input(k).NumElements() == size;
+      operands[k] = data[k] == out ? overwritten : data[k] + is_whole * first;
+    }
+    for (auto& [k, broadcast, tile] : expanded) {
+      const bool repeats = first > begin && kTile % broadcast.period() == 0;
+      if (!repeats) Expand(broadcast, data[k], first, count, tile.data());
+      operands[k] = tile.data();
+    }
+    if (const int status = CallForeign(function, operands, out + first, count)) return status;
+  }
+  return 0;
+}
+
+}  // namespace
+
+absl::Status BroadcastOutput(tf::OpKernelContext* context, std::string_view op_name, int inputs,
+                             tf::Tensor** output) {
+  absl::InlinedVector<int64_t, 4> shape;
+  for (int k = 0; k < inputs; ++k) {
+    const auto own = context->input(k).shape().dim_sizes();
+    if (own.size() > shape.size()) shape.insert(shape.begin(), own.size() - shape.size(), 1);
+    for (size_t back = 1; back <= own.size(); ++back) {
+      int64_t& size = shape[shape.size() - back];
+      const int64_t other = own[own.size() - back];
+      if (size != other && size != 1 && other != 1) {
+        return InvalidArgument("the inputs of the op '", op_name, "' do not broadcast: input ", k,
+                               " has shape ", context->input(k).shape().DebugString(),
+                               ", where an earlier one has a size of ", size);
+      }
+      if (size == 1) size = other;
+    }
+  }
+  for (int k = 0; k < inputs; ++k) {
+    const tf::TensorShape& own = context->input(k).shape();
+    if (own.dim_sizes() == shape &&
+        context->forward_input_to_output_with_shape(k, 0, own, output)) {
+      return absl::OkStatus();
+    }
+  }
+  return AllocateOutput(context, 0, shape, output);
+}
+
+template <class T>
+absl::Status CallOnElements(tf::OpKernelContext* context, const ForeignFunction& function,
+                            int inputs, tf::Tensor& output) {
+  const int64_t tiles = (output.NumElements() + kTile - 1) / kTile;
+  if (tiles == 0) return absl::OkStatus();
+  const auto call = [&](int64_t begin, int64_t end) {
+    return Checked(function,
+                   [&] { return CallOnTiles<T>(context, function, inputs, output, begin, end); });
+  };
+  if (function.lock != nullptr || tiles == 1) return call(0, tiles);
+
+  // Nothing says what the function costs, so the first tile is timed.
+  const auto start = std::chrono::steady_clock::now();
+  absl::Status status = call(0, 1);
+  const std::chrono::duration<double, std::nano> cost = std::chrono::steady_clock::now() - start;
+  if (!status.ok()) return status;
+  std::mutex mutex;
+  ParallelFor(context, tiles - 1, cost.count() * kCyclesPerNanosecond,
+              [&](int64_t begin, int64_t end) {
+                const absl::Status own = call(begin + 1, end + 1);
+                const std::lock_guard<std::mutex> lock(mutex);
+                status.Update(own);
+              });
+  return status;
+}
+
+template absl::Status CallOnElements<float>(tf::OpKernelContext*, const ForeignFunction&, int,
+                                            tf::Tensor&);
+template absl::Status CallOnElements<double>(tf::OpKernelContext*, const ForeignFunction&, int,
+                                             tf::Tensor&);
+
+}  // namespace tf_plugin

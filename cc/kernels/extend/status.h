@@ -1,0 +1,31 @@
+// Turns the failure of a user's C function into TensorFlow's error.
+#ifndef TF_PLUGIN_CC_KERNELS_EXTEND_STATUS_H_
+#define TF_PLUGIN_CC_KERNELS_EXTEND_STATUS_H_
+
+#include <exception>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+#include "cc/core/elementwise/foreign.h"
+
+namespace tf_plugin {
+
+// `call()` returns the function's status.
+template <class Call>
+absl::Status Checked(const ForeignFunction& function, const Call& call) {
+  std::string fault;
+  try {
+    const int status = call();
+    if (status == 0) return absl::OkStatus();
+    fault = absl::StrCat("failed with status ", status);
+  } catch (const std::exception& error) {
+    fault = absl::StrCat("threw an exception: ", error.what());
+  }
+  return absl::InternalError(
+      absl::StrCat(function.symbol, " of the op '", function.backend, "' ", fault));
+}
+
+}  // namespace tf_plugin
+
+#endif  // TF_PLUGIN_CC_KERNELS_EXTEND_STATUS_H_
