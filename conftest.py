@@ -1,8 +1,13 @@
 """Gives the examples in docstrings the names that every user has, and a folder to write in."""
 
+import os
+from pathlib import Path
 from typing import Any
 
 import pytest
+
+# What the tests compile stays out of the user's own cache.
+os.environ.setdefault("TF_PLUGIN_CACHE", str(Path(__file__).with_name("build") / "cache"))
 
 
 @pytest.fixture(autouse=True)

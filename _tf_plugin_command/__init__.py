@@ -24,7 +24,7 @@ def _import_tensorflow_quietly() -> None:
 
 def main() -> int:
     # `info` keeps TensorFlow's messages, because they say why a GPU was not found.
-    if sys.argv[1:2] == ["demo"] and "TF_CPP_MIN_LOG_LEVEL" not in os.environ:
+    if sys.argv[1:2] in (["demo"], ["new"]) and "TF_CPP_MIN_LOG_LEVEL" not in os.environ:
         _import_tensorflow_quietly()
     from tf_plugin import _cli
 

@@ -13,6 +13,7 @@ import torch
 from benchmarks import (
     chart,
     elementwise,
+    extend,
     fused_optimizers,
     gradients,
     harness,
@@ -43,7 +44,7 @@ def main() -> int:
     print(f"OpenCV {cv2.__version__}, Kornia {kornia.__version__}, PyTorch {torch.__version__}")
     print("A ratio is the peer's time over ours.\n")
 
-    areas = fused_optimizers, optimizers, image, gradients, elementwise
+    areas = fused_optimizers, optimizers, image, gradients, elementwise, extend
     builders = {k: v for area in areas for k, v in area.builders(arguments.scale).items()}
     if arguments.sst:
         builders |= trees.builders(arguments.scale, arguments.sst)

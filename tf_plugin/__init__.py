@@ -5,9 +5,18 @@ Importing the package registers its ops and Keras objects, so saved models that 
 
 from importlib import metadata as _metadata
 
-from tf_plugin import elementwise, gradients, image, optimizers, raw_ops, trees
+from tf_plugin import elementwise, extend, gradients, image, optimizers, raw_ops, trees
 from tf_plugin._native import portable
 
-__all__ = ["elementwise", "gradients", "image", "optimizers", "portable", "raw_ops", "trees"]
+__all__ = [
+    "elementwise",
+    "extend",
+    "gradients",
+    "image",
+    "optimizers",
+    "portable",
+    "raw_ops",
+    "trees",
+]
 # A build's full version also names its TensorFlow, as in 0.1.0+tf2.22.
 __version__ = _metadata.version("tf_plugin").partition("+")[0]

@@ -5,6 +5,7 @@ import inspect
 import numpy as np
 import tensorflow as tf
 
+from tests.extend import ops as c_ops
 from tf_plugin import raw_ops
 
 _VARIABLES = "var", "mean_square", "velocity"
@@ -67,6 +68,11 @@ def valid_calls():
         "TreeSchedule": {"parents": lstm["parents"]},
         "TreeLSTM": lstm,
         "TreeLSTMGrad": {**lstm, **states, "gates": ramp(4, 8)},
+        "CFunction": {
+            **{"inputs": [ramp(2, 3), ramp(3)], "scalars": [], "shapes": []},
+            **{"T": tf.float32, "Tout": [tf.float32], "function": "forward(x0, x1) -> elements"},
+            **{"op_name": c_ops.product.name, "defined_in": c_ops.__name__},
+        },
         "FusedElementwise": {
             "inputs": [ramp(2, 3), ramp(3)],
             "T": tf.float32,

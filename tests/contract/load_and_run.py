@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import tensorflow as tf
 
+import tests.extend.ops  # noqa: F401
 from tf_plugin import _native
 
 if __name__ == "__main__":

@@ -7,11 +7,13 @@ import tensorflow as tf
 
 import tf_plugin
 from tests.contract.rows import ROWS
-from tests.contract.test_contract import every_row, traced
+from tests.contract.test_contract import traced
 from tests.cuda.emulator import emulator
 from tests.devices import stand_in
 from tests.graphs import op_types
 
+ON_DEVICES = {name: row for name, row in ROWS.items() if not row.only_on_the_host}
+every_row = pytest.mark.parametrize("row", ON_DEVICES.values(), ids=ON_DEVICES)
 WITH_CUDA_KERNEL = {
     *("ProjectiveWarp", "ProjectiveWarpGrad", "Resample", "ResampleGrad"),
     *("ApplySGLD", "ApplyPSGLD", "ApplySGHMC"),
@@ -50,3 +52,14 @@ def test_tf_data_keeps_the_native_op(name):
     graph = tf.compat.v1.GraphDef.FromString(dataset._as_serialized_graph().numpy())
     assert row.op in {node.op for called in graph.library.function for node in called.node_def}
     row.check(next(iter(dataset)))
+
+
+@pytest.mark.parametrize("scope", [False, True])
+def test_a_c_function_runs_on_the_host_and_refuses_xla(scope):
+    row = ROWS["c_function"]
+    with tf.device(stand_in.DEVICE) if scope else contextlib.nullcontext():
+        for function in (row.make(), traced(row)):
+            row.check(function(*map(tf.identity, row.inputs)))
+        with pytest.raises(ValueError, match="use `jit_compile=False`"):
+            traced(row, jit_compile=True).get_concrete_function()
+    assert not row.make().layer().supports_jit

@@ -7,6 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tests.extend import ops as c_ops
 from tests.image import reference as image_reference
 from tests.optimizers import reference as sampler_reference
 from tests.trees import reference as tree_reference
@@ -30,6 +31,11 @@ class Row:
     def stateful(self):
         """Updating a variable cannot be vectorised or compiled later."""
         return DECLARED[self.op].portable is None
+
+    @property
+    def only_on_the_host(self):
+        """A user's C function has no portable form."""
+        return self.op == "CFunction"
 
     @property
     def loops(self):
@@ -247,6 +253,11 @@ def fused_row(gradient):
     return Row("FusedElementwise", make, (x, bias, scale), expected, 1e-10, xla_fuses=True)
 
 
+def c_function_row():
+    a, b = np.random.default_rng(1).normal(size=(2, 400, 300)).astype(np.float32)
+    return Row("CFunction", lambda: c_ops.product, (a, b[0]), a * b[0], 0)
+
+
 # XLA fuses multiplications with additions, which moves a coordinate by a float32 step or two.
 ROWS = {
     "transform_bilinear_float32": warp_row("bilinear", "constant", np.float32, 3, 0.01),
@@ -274,6 +285,7 @@ ROWS = {
     "fused_update": fused_update_row(),
     "fused": fused_row(gradient=False),
     "fused_gradient": fused_row(gradient=True),
+    "c_function": c_function_row(),
     "tree_schedule": schedule_row(),
     "child_sum_tree_lstm": tree_lstm_row("child_sum", [8] * 20),
     "nary_tree_lstm_gradient": tree_lstm_row("nary", [8] * 20, gradient=True),

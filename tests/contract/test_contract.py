@@ -12,6 +12,7 @@ from tf_plugin._native import DECLARED, libraries
 
 every_row = pytest.mark.parametrize("row", ROWS.values(), ids=ROWS)
 STATELESS = {name: row for name, row in ROWS.items() if not row.stateful}
+PORTABLE = {name: row for name, row in STATELESS.items() if not row.only_on_the_host}
 LOOPING = {name: row for name, row in STATELESS.items() if row.loops}
 VECTORIZED = {name: row for name, row in STATELESS.items() if not row.loops}
 
@@ -19,6 +20,13 @@ VECTORIZED = {name: row for name, row in STATELESS.items() if not row.loops}
 def traced(row, function=None, **options):
     function = function or row.make()
     return tf.function(lambda *x: function(*x), input_signature=row.signature(), **options)
+
+
+@pytest.fixture
+def form(form, row):
+    if form == "portable" and row.only_on_the_host:
+        pytest.skip("it has no portable form")
+    return form
 
 
 def test_every_op_has_a_row():
@@ -55,7 +63,7 @@ def test_the_portable_form_of_a_step_compiles(name):
         assert row.op not in op_types(function)
 
 
-@pytest.mark.parametrize("row", STATELESS.values(), ids=STATELESS)
+@pytest.mark.parametrize("row", PORTABLE.values(), ids=PORTABLE)
 def test_a_graph_traced_without_xla_compiles_for_any_device(row, as_off_the_cpu):
     graph = traced(row).get_concrete_function()
     compiled = tf.function(lambda *x: graph(*x), jit_compile=True)

@@ -66,7 +66,7 @@ def test_two_processes_build_at_once_with_spaces_in_every_path(tmp_path):
     written(folder / "the header.h", "#define VALUE 1")
     source = written(tmp_path / "a b.cc", '#include "the header.h"\nint value = VALUE;')
     log, compiler = tmp_path / "log", tmp_path / "slow compiler"
-    text = f'#!/bin/sh\ncase "$*" in *" -o "*) echo ran >>"{log}"; sleep 1;; esac\n'
+    text = f'#!/bin/sh\ncase "$*" in *.o\\ *|*" -c "*) echo ran >>"{log}"; sleep 1;; esac\n'
     written(compiler, f'{text}exec {shutil.which("c++")} "$@"').chmod(0o755)
     script = "import sys, tf_plugin; tf_plugin.extend.load(sys.argv[1], include_dirs=sys.argv[2:])"
     environment = {**os.environ, "CXX": str(compiler), "TF_PLUGIN_CACHE": str(folder / "a cache")}

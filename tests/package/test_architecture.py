@@ -6,7 +6,7 @@ import re
 from tests.processes import ROOT
 
 PACKAGE = ROOT / "tf_plugin"
-AREAS = {"elementwise", "gradients", "image", "optimizers", "trees"}
+AREAS = {"elementwise", "extend", "gradients", "image", "optimizers", "trees"}
 HELPERS = {"_checks", "_compat", "_files", "_patches", "_text"}
 # Each shared package may use the helpers and the packages before it.
 SHARED = ["_graph", "_keras", "_native", "_regions"]

@@ -9,7 +9,15 @@ from tf_plugin.elementwise import _explanation, _fused_function, _fused_keras, _
 from tf_plugin.gradients import _check, _override, _scoped_model
 
 # Their constructors are not public.
-ONLY_RETURNED = {"BackendError", "CustomOp", "Explanation", "Report", "Stream", "Verification"}
+ONLY_RETURNED = {
+    "BackendError",
+    "BuildError",
+    "CustomOp",
+    "Explanation",
+    "Report",
+    "Stream",
+    "Verification",
+}
 UNNAMED_RESULTS = {
     "scope of override": _override.Scope,
     "model of with_overrides": _scoped_model.OverriddenModel,

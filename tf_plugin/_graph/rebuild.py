@@ -1,5 +1,6 @@
 """Copies a traced function op by op, to replace some ops or to show them to an interceptor."""
 
+import functools
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import tensorflow as tf
 
 from tf_plugin import _compat
-from tf_plugin._graph import interceptor, markers
+from tf_plugin._graph import hidden, interceptor, markers
 from tf_plugin._graph.op_view import (
     GRADIENT_ATTRIBUTE,
     Op,
@@ -167,11 +168,18 @@ class _Copier:
         self._nodes[node.name] = copied
         self._tensors.update(zip((x.name for x in node.outputs), outputs, strict=True))
 
+    @functools.cached_property
+    def _hidden(self) -> set[tf.Operation]:
+        return hidden.hidden_ops(self._source)
+
     def _intercept(self, node: tf.Operation, op: Op) -> list[tf.Tensor] | None:
         active = interceptor.current()
         if active is None or _is_backward(node) or not active.wants(op.type):
             return None
+        before = active.tally()
         outputs = active.on_op(op)
+        if active.has_rule(op.type) and node in self._hidden:
+            hidden.count_as_hidden(active, before)
         if outputs is not None:
             self._intercepted.add(node.name)
         return outputs
@@ -257,7 +265,8 @@ class _Copier:
             return stock(node, *map(given.get, range(len(node.outputs))))
 
         specs = [tf.TensorSpec.from_tensor(node.outputs[i], f"upstream_{i}") for i in carriers]
-        traced = tf.function(of_carriers, autograph=False).get_concrete_function(*specs)
+        with interceptor.suspended():  # The ops of a backward pass are not the user's.
+            traced = tf.function(of_carriers, autograph=False).get_concrete_function(*specs)
         captures = traced.captured_inputs
         held = {
             i: self._in_source(x)

@@ -28,6 +28,8 @@ def describe_forms() -> str:
     for op_type in raw_ops.__all__:
         if device == "CPU":
             forms = _CPU_KERNEL, _PORTABLE if op_type == "FusedElementwise" else _CPU_KERNEL
+        elif op_type == "CFunction":
+            forms = _CPU_KERNEL, "refused"
         elif _native.DECLARED[op_type].on_the_host:
             forms = _CPU_KERNEL, _PORTABLE
         else:

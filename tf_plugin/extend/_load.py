@@ -1,6 +1,7 @@
 """Compiles and loads ops that are written against TensorFlow's C++ API."""
 
 import json
+import os
 import subprocess
 import sys
 import threading
@@ -13,6 +14,9 @@ import tensorflow as tf
 from tf_plugin import _graph, _native
 from tf_plugin.extend import _build, _old_sources
 from tf_plugin.extend._build import AnyPath, BuildError
+
+# The second holds what TensorFlow's own kernels share, such as transposing.
+_LIBRARIES = "libtensorflow_framework.so.2", "libtensorflow_cc.so.2"
 
 _loaded: dict[Path, ModuleType] = {}
 _lock = threading.Lock()
@@ -50,7 +54,7 @@ def load(
         [5, 0, 0]
     """
     include = Path(tf.sysconfig.get_include())
-    framework = Path(tf.sysconfig.get_lib(), "libtensorflow_framework.so.2")
+    framework = Path(tf.sysconfig.get_lib(), _LIBRARIES[0])
     # The size tells `tensorflow` from `tensorflow-cpu`.
     version = f"{tf.version.VERSION} {tf.version.GIT_VERSION} {framework.stat().st_size}"
     folders = str(_old_sources.headers_for(include, version)), str(include)
@@ -63,9 +67,9 @@ def load(
         own_flags=["-O2", "-DNDEBUG", *abi, *(f"-isystem{folder}" for folder in folders)],
         libraries=[
             # The `tensorflow` wheel exports parts of libstdc++, so the real one comes first.
-            *("-Wl,--no-as-needed,-lstdc++", _build.stand_in_for(framework.name)),
-            # For `flags` that name another of TensorFlow's libraries.
-            *(f"-L{framework.parent}", "-Xlinker", f"-rpath={framework.parent}"),
+            "-Wl,--no-as-needed,-lstdc++",
+            *map(_build.stand_in_for, _LIBRARIES),
+            *("-Xlinker", f"-rpath={framework.parent}"),
         ],
         fixed_folders=tuple(f"{folder}/" for folder in folders),
         version=version,
@@ -90,6 +94,8 @@ def _op_names(library: Path, framework: Path, origin: str) -> list[str]:
             arguments = framework, plugin, library, scratch / "names"
             trial = subprocess.run(
                 [sys.executable, "-I", script, *arguments],
+                # Otherwise oneDNN announces itself, in the midst of any error.
+                env={**os.environ, "TF_ENABLE_ONEDNN_OPTS": "0"},
                 capture_output=True,
                 text=True,
                 errors="replace",
