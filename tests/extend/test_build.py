@@ -86,6 +86,23 @@ def test_the_cache_follows_a_linked_object(tmp_path):
         assert value_of(source, flags=["-DVALUE=value()", tmp_path / "b.o"]) == value
 
 
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [
+        ("a", ["-Lmy, libs", "-la"]),
+        ("b", ["-L", "my, libs", "-l", "b"]),
+        ("d", ["my, libs/libd.so"]),
+    ],
+)
+def test_a_linked_library_is_found_when_the_op_is_loaded(name, flags, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    other = written(tmp_path / "my, libs/value.c", "float value(void) { return 7; }")
+    options = "-shared", f"-Wl,-soname,lib{name}.so", "-o", other.with_name(f"lib{name}.so")
+    subprocess.run(["cc", "-fPIC", other, *options], check=True)
+    source = written(tmp_path / "a.c", f"float value(void);\n{FILL}")
+    assert value_of(source, flags=["-DVALUE=value()", *flags]) == 7
+
+
 def test_c_and_cpp_together_and_as_windows_saves_them(tmp_path):
     (tmp_path / "a.c").write_bytes(b"\xef\xbb\xbf/* \xe9 */\r\nfloat one(void) { return 1; }\r\n")
     text = """#include <stdexcept>
@@ -135,6 +152,8 @@ def test_what_stops_a_build_is_named(make, suffix, variable, tmp_path, monkeypat
         make(written(source, ""), flags=["-labsent"])
     with pytest.raises(TypeError, match="`flags` must be a list of strings"):
         make(source, flags=[3])
+    with pytest.raises(TypeError, match="one argument in each string"):
+        make(source, flags="-DA=1 -DB=2")
     with monkeypatch.context() as patch:
         patch.setenv("TF_PLUGIN_CACHE", str(source / "cache"))
         with pytest.raises(BuildError, match="Set TF_PLUGIN_CACHE"):

@@ -203,6 +203,8 @@ def test_bad_inputs():
         term(X, X[0])
     with pytest.raises(TypeError, match=r"`power` .* must be an integer"):
         term(X, 1.0, power=2.5)
+    with pytest.raises(TypeError, match="`x` as a dense tensor; got a RaggedTensor"):
+        cube(tf.ragged.constant([[1.0], []]))
     with pytest.raises(TypeError, match="multiple values"):
         term.bind(scale=2.0)(tf.constant(X), tf.constant(1.0))
     with pytest.raises(ValueError, match="cannot be made portable"), tf_plugin.portable():

@@ -134,6 +134,11 @@ def stand_in_for(library: str) -> Path:
     return path
 
 
+def search_at_run_time(folder: AnyPath) -> list[str]:
+    """The linker's flags for it. `-Wl,` would split a path at its commas."""
+    return ["-Xlinker", f"-rpath={folder}"]
+
+
 def as_list(name: str, value: Any) -> list[str]:
     """One path or flag, or several."""
     several = isinstance(value, Iterable) and not isinstance(value, str)
@@ -141,6 +146,16 @@ def as_list(name: str, value: Any) -> list[str]:
     if not all(isinstance(each, str | os.PathLike) for each in values):
         raise TypeError(f"`{name}` must be a list of strings or paths; got {value!r:.200}")
     return [os.fspath(each) for each in values]
+
+
+def as_flags(value: Any) -> list[str]:
+    """Joins `-L` and `-l` to their values, so that each has one spelling."""
+    if isinstance(value, str) and len(words := value.split()) > 1:
+        raise TypeError(f"`flags` must be a list with one argument in each string, such as {words}")
+    flags: list[str] = []
+    for flag in as_list("flags", value):
+        flags.append(flags.pop() + flag if flags[-1:] in (["-L"], ["-l"]) else flag)
+    return flags
 
 
 @dataclasses.dataclass
@@ -178,7 +193,9 @@ class Build:
         with concurrent.futures.ThreadPoolExecutor(jobs) as pool:
             objects = list(pool.map(self._object, self.sources))
         linker = _compiler(all(source.endswith(".c") for source in self.sources))
-        options = [*self.flags, *self.libraries]
+        # A shared library that the linker finds must also be found when the result is loaded.
+        found_in = [x for folder in self._library_folders() for x in search_at_run_time(folder)]
+        options = [*self.flags, *self.libraries, *found_in]
         inputs = [*map(_contents, objects), *map(_contents, self._archives())]
         key = digest(linker, options, inputs, self._setting())
         library = cache_folder() / f"{key}.so"
@@ -210,9 +227,14 @@ class Build:
         folder = os.getcwd() if self.flags else None
         return [self.version, folder, *map(os.environ.get, _SEARCH_VARIABLES)]
 
+    def _library_folders(self) -> list[str]:
+        named = [flag[2:] for flag in self.flags if flag.startswith("-L")]
+        files = [x for x in self.flags if re.fullmatch(r"[^-].*\.so[.\d]*", x)]
+        return list(map(os.path.abspath, [*named, *map(os.path.dirname, files)]))
+
     def _archives(self) -> list[str]:
         """The files that the flags would have the linker copy code from."""
-        folders = [flag[2:] for flag in self.flags if flag.startswith("-L")]
+        folders = self._library_folders()
         named = [f"{x}/lib{flag[2:]}.a" for flag in self.flags if flag[:2] == "-l" for x in folders]
         return [*named, *(flag for flag in self.flags if flag.endswith((".a", ".o")))]
 

@@ -110,7 +110,7 @@ def c_op(
 
 def _open(given: Any, include_dirs: Any, flags: Any) -> tuple[ctypes.CDLL, str | None]:
     """Returns the library, and its preprocessed source if there is one."""
-    options = _build.as_list("include_dirs", include_dirs), _build.as_list("flags", flags)
+    options = _build.as_list("include_dirs", include_dirs), _build.as_flags(flags)
     paths = [] if isinstance(given, ctypes.CDLL) else _build.as_list("source_or_library", given)
     if len(paths) == 1 and "\n" in paths[0]:
         raise ValueError("`source_or_library` is a path, so write the code to a file first")

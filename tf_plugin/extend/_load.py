@@ -54,7 +54,7 @@ def load(
         [5, 0, 0]
     """
     include = Path(tf.sysconfig.get_include())
-    framework = Path(tf.sysconfig.get_lib(), _LIBRARIES[0])
+    framework, _ = tensorflow = [Path(tf.sysconfig.get_lib(), name) for name in _LIBRARIES]
     # The size tells `tensorflow` from `tensorflow-cpu`.
     version = f"{tf.version.VERSION} {tf.version.GIT_VERSION} {framework.stat().st_size}"
     folders = str(_old_sources.headers_for(include, version)), str(include)
@@ -62,14 +62,14 @@ def load(
     build = _build.Build(
         _build.as_list("sources", sources),
         _build.as_list("include_dirs", include_dirs),
-        _build.as_list("flags", flags),
+        _build.as_flags(flags),
         # TensorFlow is built with NDEBUG, which changes the layout of some of its types.
         own_flags=["-O2", "-DNDEBUG", *abi, *(f"-isystem{folder}" for folder in folders)],
         libraries=[
             # The `tensorflow` wheel exports parts of libstdc++, so the real one comes first.
             "-Wl,--no-as-needed,-lstdc++",
             *map(_build.stand_in_for, _LIBRARIES),
-            *("-Xlinker", f"-rpath={framework.parent}"),
+            *_build.search_at_run_time(framework.parent),
         ],
         fixed_folders=tuple(f"{folder}/" for folder in folders),
         version=version,
@@ -77,7 +77,7 @@ def load(
     library, origin = build.library(), ", ".join(build.sources)
     with _lock:
         if library not in _loaded:
-            _refuse_clashes(_op_names(library, framework, origin), origin)
+            _refuse_clashes(_op_names(library, tensorflow, origin), origin)
             try:
                 _loaded[library] = tf.load_op_library(str(library))
             except tf.errors.OpError as error:
@@ -85,13 +85,13 @@ def load(
         return _loaded[library]
 
 
-def _op_names(library: Path, framework: Path, origin: str) -> list[str]:
+def _op_names(library: Path, tensorflow: list[Path], origin: str) -> list[str]:
     """Finds them by a trial in another process, where a bad library does no harm."""
     listing = library.with_suffix(".ops")
     if not listing.exists():
         with _build.workshop(listing.name) as scratch:
             script, plugin = Path(__file__).with_name("_trial.py"), _native.libraries.kernels._name
-            arguments = framework, plugin, library, scratch / "names"
+            arguments = library, scratch / "names", plugin, *tensorflow
             trial = subprocess.run(
                 [sys.executable, "-I", script, *arguments],
                 # Otherwise oneDNN announces itself, in the midst of any error.

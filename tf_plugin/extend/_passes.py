@@ -49,6 +49,12 @@ class Passes(HostFunction):
         self.__doc__ = f"Calls the C function `{interface.forward[self._narrowest].text}`."
 
     def convert(self, arguments: Mapping[str, Any]) -> dict[str, tf.Tensor]:
+        for name, value in arguments.items():
+            if isinstance(value, tf.RaggedTensor | tf.SparseTensor):
+                raise TypeError(
+                    f"The custom op {self._name!r} takes `{name}` as a dense tensor; got a "
+                    f"{type(value).__name__}. Call it on the tensor's values."
+                )
         own = (arguments[each.name] for each in self._inputs if each.dtype is None)
         first = next((value.dtype for value in own if hasattr(value, "dtype")), None)
         wide = first == "float64" and tf.float64 in self._interface.forward

@@ -1,4 +1,4 @@
-"""Usage: _trial.py FRAMEWORK PLUGIN LIBRARY RESULT. Writes what loading LIBRARY registers.
+"""Usage: _trial.py LIBRARY RESULT PLUGIN TENSORFLOW... Writes what loading LIBRARY registers.
 
 This runs as a script in a process of its own, which imports neither TensorFlow nor tf_plugin.
 """
@@ -16,8 +16,9 @@ def _demangled(match: re.Match[str]) -> str:
     return (demangle(match[0].encode(), None, None, None) or match[0].encode()).decode()
 
 
-def main(framework: str, plugin: str, library: str, result: str) -> None:
-    ctypes.CDLL(framework)
+def main(library: str, result: str, plugin: str, *tensorflow: str) -> None:
+    for path in tensorflow:  # These come first, or their ops would count as the library's.
+        ctypes.CDLL(path)
     list_ops = ctypes.CDLL(plugin).TfPluginListOps
     list_ops.restype = ctypes.c_char_p
     names: list[str] = []
