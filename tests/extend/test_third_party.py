@@ -4,7 +4,7 @@
 """
 
 import os
-import tarfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,13 +16,10 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def ops(tmp_path_factory):
-    if not (sdist := os.environ.get("SPARSE_CONV_SDIST")):
-        pytest.skip("it takes minutes to compile, so only `make third-party-test` runs it")
-    folder = tmp_path_factory.mktemp("sparse conv")
-    with tarfile.open(sdist) as archive:
-        archive.extractall(folder, filter="data")
-    return load(sorted(path for path in folder.glob("*/*.cc") if not path.match("*.cu.cc")))
+def ops():
+    if not (folder := os.environ.get("SPARSE_CONV_SOURCES")):
+        pytest.skip("it takes a minute to compile, so only `make third-party-test` runs it")
+    return load(sorted(path for path in Path(folder).glob("*.cc") if not path.match("*.cu.cc")))
 
 
 @pytest.mark.parametrize("axes", [2, 3])
@@ -37,11 +34,13 @@ def test_values_and_gradients_are_those_of_a_dense_convolution(ops, axes):
     with tf.GradientTape() as tape:
         tape.watch([features, kernel])
         dense = tf.scatter_nd(points, features, (*grid, 2))
-        value = tf.gather_nd(tf.nn.convolution(dense[None], kernel, padding="SAME")[0], points)
+        convolve = tf.nn.conv2d if axes == 2 else tf.nn.conv3d
+        value = tf.gather_nd(convolve(dense[None], kernel, [1] * (axes + 2), "SAME")[0], points)
     expected = value, *tape.gradient(value, [features, kernel], upstream)
 
     def sparse():
-        name, inputs = f"submanifold_sparse_conv{axes}d", ([points], [14], features[None], kernel)
+        name = f"submanifold_sparse_conv{axes}d"
+        inputs = points[None], [14], features[None], kernel
         return (
             getattr(ops, name)(*inputs)[0],
             getattr(ops, f"{name}_backprop_input")(*inputs, upstream[None])[0],
