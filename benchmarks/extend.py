@@ -17,7 +17,6 @@ from benchmarks.harness import Builders, Peer, Workload
 from tf_plugin import extend
 
 _EXAMPLES = Path(__file__).parents[1] / "examples"
-_LEVEL = 0.9  # Within the noise of a shared machine.
 _SOFTSIGN = """
 #include <math.h>
 void f(const float* x, float* out, long n) {
@@ -71,7 +70,7 @@ def _call(make: Callable[[], tuple[Op, Op]], way: str, rows: int) -> Workload:
     x = tf.constant(np.random.default_rng(0).normal(size=(rows, 1000)), tf.float32)
     ours, stock = (functools.partial(_WAYS[way](op), x) for op in make())
     np.testing.assert_allclose(ours(), stock(), rtol=1e-4, atol=1e-4)
-    return Workload(ours, [Peer("the stock op", stock, _LEVEL)])
+    return Workload(ours, [Peer("the stock op", stock, 1)])
 
 
 def builders(scale: int) -> Builders:

@@ -40,6 +40,7 @@ class Passes(HostFunction):
         # The first input that names no dtype decides that of the function and of the result.
         self._lead = next((i for i, x in enumerate(self._inputs) if x.dtype is None), None)
         self._narrowest = min(interface.forward, key=lambda dtype: dtype.size)
+        self._is_plain = not (shape or defaults or any(x.by_value for x in self._inputs))
         parameter = inspect.Parameter
         self.__signature__ = inspect.Signature(
             [parameter(each, parameter.POSITIONAL_OR_KEYWORD) for each in interface.inputs]
@@ -66,6 +67,11 @@ class Passes(HostFunction):
         }
 
     def __call__(self, *inputs: tf.Tensor, **attributes: Any) -> Any:
+        if self._is_plain and not attributes:  # Preparing would take as long as a small op.
+            dtype = inputs[0].dtype
+            call = self._interface.forward.get(dtype)
+            if call and all(each.dtype is dtype for each in inputs):
+                return self._launch(call, inputs, [], [], [dtype])[0]
         attributes = self._defaults | attributes
         if len(attributes) > len(self._defaults):  # An input is bound, and also given.
             self.__signature__.bind(*inputs, **attributes)
@@ -155,10 +161,18 @@ class Passes(HostFunction):
     def _run(
         self, call: Call, values: dict[str, Any], shapes: list[Any], dtypes: list[tf.DType]
     ) -> list[tf.Tensor]:
+        arrays = [values[each.name] for each in call.arrays]
+        scalars = [values[each.name] for each in call.scalars]
+        shapes = [tf.convert_to_tensor(sizes, tf.int32) for sizes in shapes]
+        return self._launch(call, arrays, scalars, shapes, dtypes)
+
+    def _launch(
+        self, call: Call, arrays: Any, scalars: Any, shapes: Any, dtypes: list[tf.DType]
+    ) -> list[tf.Tensor]:
         return _native_op.run(
-            [values[each.name] for each in call.arrays],
-            [values[each.name] for each in call.scalars],
-            [tf.convert_to_tensor(sizes, tf.int32) for sizes in shapes],
+            arrays,
+            scalars,
+            shapes,
             T=call.dtype,
             Tout=dtypes,
             op_name=self._name,

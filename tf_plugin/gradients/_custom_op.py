@@ -211,7 +211,11 @@ class CustomOp:
         if outputs is None:
             link = _links.Link(_graph.with_tensors(op, inputs, ()), rule, {}, True)
             outputs = _links.connect(link, op.outputs, custom=True)
-        return tf.nest.pack_sequence_as(result, outputs or op.outputs)
+        outputs = outputs or op.outputs
+        # Packing takes longer than a small op.
+        if isinstance(result, tf.Tensor):
+            return outputs[0]
+        return tf.nest.pack_sequence_as(result, outputs)
 
     def _can_skip_recording(self, arguments: tuple[Any, ...]) -> bool:
         """Whether this is an eager call on tensors, which nothing will differentiate."""
