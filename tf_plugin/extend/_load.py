@@ -91,7 +91,7 @@ def _op_names(library: Path, tensorflow: list[Path], origin: str) -> list[str]:
     if not listing.exists():
         with _build.workshop(listing.name) as scratch:
             script, plugin = Path(__file__).with_name("_trial.py"), _native.libraries.kernels._name
-            arguments = library, scratch / "names", plugin, *tensorflow
+            arguments = [library, scratch / "names", Path(plugin), *tensorflow]
             trial = subprocess.run(
                 [sys.executable, "-I", script, *arguments],
                 # Otherwise oneDNN announces itself, in the midst of any error.
