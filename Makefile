@@ -13,7 +13,7 @@ CC_FILES := $(shell find cc examples tests tf_plugin -name '*.cc' -o -name '*.[c
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard build_deps/*.py build_deps/*.bzl) \
 	$(shell find cc)
 
-.PHONY: install demo test test-slow lint format bench parity bazel-test core-test sanitize fuzz arm-test dist-check clean
+.PHONY: install demo test test-slow lint format bench parity third-party-test bazel-test core-test sanitize fuzz arm-test dist-check clean
 
 install: $(VENV)/.installed
 
@@ -79,6 +79,13 @@ bench: install $(VENV)/.peers
 
 parity: install $(ADDONS_VENV)/.installed
 	ADDONS_PYTHON=$(abspath $(ADDONS_VENV))/bin/python $(BIN)/python -m pytest tests/parity $(ARGS)
+
+SPARSE_CONV := build/tensorflow-sparse-conv-ops-0.0.4
+
+third-party-test: install
+	$(BIN)/python -m pip download --quiet --no-deps --dest build tensorflow-sparse-conv-ops==0.0.4
+	tar -xf $(SPARSE_CONV).tar.gz -C build
+	SPARSE_CONV_SOURCES=$(SPARSE_CONV) $(BIN)/python -m pytest tests/extend/test_third_party.py
 
 bazel-test: $(VENV)/.tools
 	PYTHON_BIN_PATH="$(abspath $(BIN))/python" build_deps/bazel.sh test //...

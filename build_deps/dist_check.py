@@ -1,4 +1,4 @@
-"""Installs the package into new environments outside the checkout, and runs its demo in each."""
+"""Installs the package into new environments outside the checkout, and tries it in each."""
 
 import argparse
 import json
@@ -18,6 +18,7 @@ SHIPPED = (
     "_native/libtf_plugin_ops.so",
     "_native/libtf_plugin_xla.so",
     "elementwise/include/tf_plugin_backend.h",
+    "extend/include/dlpack/dlpack.h",
     "py.typed",
 )
 
@@ -41,9 +42,8 @@ COMBINATIONS = [
 def run(*command: object, cwd: Path) -> str:
     words = list(map(str, command))
     path = f"{Path(words[0]).parent}{os.pathsep}{os.environ['PATH']}"
-    done = subprocess.run(
-        words, cwd=cwd, env={**os.environ, "PATH": path}, capture_output=True, text=True
-    )
+    environment = {**os.environ, "PATH": path, "TF_PLUGIN_CACHE": str(cwd / "cache")}
+    done = subprocess.run(words, cwd=cwd, env=environment, capture_output=True, text=True)
     if done.returncode != 0:
         sys.exit(f"Failed: {' '.join(words)}\n{done.stdout}{done.stderr}")
     return done.stdout
@@ -97,6 +97,16 @@ def new_environment(base: str, folder: Path) -> Path:
     return folder / "env/bin/python"
 
 
+def check_own_ops(python: Path, folder: Path) -> None:
+    """`load` and `new` need files that are not modules, and that a wheel could leave out."""
+    script = "import sys, tf_plugin; print(tf_plugin.extend.load(sys.argv[1]).zero_out([5, 4]))"
+    if "[5. 0.]" not in run(python, "-c", script, ROOT / "examples/zero_out.cc", cwd=folder):
+        sys.exit("The op of zero_out.cc gave a wrong result")
+    run(python.with_name("tf-plugin"), "new", "my-ops", cwd=folder)
+    run(python, "-m", "pip", "install", ".", "pytest", cwd=folder / "my-ops")
+    run(python, "-m", "pytest", cwd=folder / "my-ops")
+
+
 def check_installed(python: Path, folder: Path, expected: str | None = None) -> None:
     listed = json.loads(run(python, "-m", "pip", "list", "--format=json", cwd=folder))
     names = [(entry["name"].replace("_", "-"), entry["version"]) for entry in listed]
@@ -113,6 +123,7 @@ def check_installed(python: Path, folder: Path, expected: str | None = None) -> 
     run(python.with_name("tf-plugin"), "demo", "--epochs=3", cwd=folder)
     if not (folder / "uncertainty.png").stat().st_size:
         sys.exit("The demo drew nothing")
+    check_own_ops(python, folder)
     print(f"  ok with {found[0]} on {run(python, '-V', cwd=folder).strip()}", flush=True)
 
 

@@ -36,6 +36,13 @@ def test_keras_file(folder):
     check(folder, "keras state", np.concatenate([np.ravel(v) for v in model.optimizer.variables]))
 
 
+def test_own_ops(folder):
+    if not (path := folder / "own_ops.keras").exists():
+        pytest.skip("that release had no `extend`")
+    skip_if_from_a_later_keras(path)
+    check(folder, "own ops", write.value_and_slope(keras.saving.load_model(path)))
+
+
 def test_chains_carry_on_from_a_checkpoint(folder):
     models = write.chains()
     write.checkpoint_of(models).read(folder / "checkpoint").assert_existing_objects_matched()

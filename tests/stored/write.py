@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from tests.contract.calls import call, ramp, valid_calls, variables_of
+from tests.extend import ops as c_ops
 from tf_plugin import elementwise, gradients, image, optimizers, trees
 
 INPUTS = [
@@ -41,6 +42,26 @@ def model_of_every_layer():
     model = keras.Model([words, parents, pictures], outputs)
     model.compile(optimizers.PSGLD(0.01, data_size=2, prior_stddev=1.0, seed=1), "mse")
     return model
+
+
+@keras.saving.register_keras_serializable("stored")
+def doubled(op, upstream):
+    return 2 * gradients.original(op, upstream)
+
+
+def model_of_own_ops():
+    inputs = keras.Input((2,))
+    h = keras.layers.Dense(3, "silu")(keras.layers.Dense(3, c_ops.cube)(inputs))
+    outputs = c_ops.repeat(c_ops.term.layer(scale=0.5, power=3)(h), times=3)
+    return gradients.with_overrides(keras.Model(inputs, outputs), {keras.activations.silu: doubled})
+
+
+def value_and_slope(model):
+    x = tf.constant(LINE)
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = model(x)
+    return np.concatenate([y, tape.gradient(y, x)], 1)
 
 
 def line(sampler=None):
@@ -85,6 +106,10 @@ def main(folder):
     samples = optimizers.PosteriorSamples(burn_in=0, thin=1, directory=folder / "posterior")
     models[0].fit(LINE, LINE[:, :1], epochs=2, callbacks=[samples], verbose=0)
     expected["posterior"] = samples.predict(LINE).mean
+
+    model = model_of_own_ops()
+    model.save(folder / "own_ops.keras")
+    expected["own ops"] = value_and_slope(model)
 
     root, calls = tf.Module(), valid_calls()
     root.state = [variable for arguments in calls.values() for variable in variables_of(arguments)]
