@@ -5,12 +5,13 @@ Importing the package registers its ops and Keras objects, so saved models that 
 
 from importlib import metadata as _metadata
 
-from tf_plugin import bayes, elementwise, gradients, image, optimizers, raw_ops, trees
+from tf_plugin import bayes, elementwise, extend, gradients, image, optimizers, raw_ops, trees
 from tf_plugin._native import portable
 
 __all__ = [
     "bayes",
     "elementwise",
+    "extend",
     "gradients",
     "image",
     "optimizers",

@@ -4,6 +4,7 @@ A site is a dotted path from a name in `_compat`, `tf` or `keras`. It may end in
 reach every thread, so each one acts as the stock value does on whatever is not the package's.
 """
 
+import contextlib
 import functools
 import re
 import threading
@@ -17,6 +18,27 @@ import tensorflow as tf
 from tf_plugin import _compat
 
 GEOMETRIC_LAYERS = "Perspective", "Rotation", "Shear", "Translation", "Zoom"
+
+# All of `keras.activations` but `linear`, which runs no op.
+ACTIVATIONS = (
+    *("celu", "elu", "exponential", "gelu", "glu", "hard_shrink", "hard_sigmoid", "hard_silu"),
+    *("hard_tanh", "leaky_relu", "log_sigmoid", "log_softmax", "mish", "relu", "relu6", "selu"),
+    *("sigmoid", "silu", "soft_shrink", "softmax", "softplus", "softsign", "sparse_plus"),
+    *("sparse_sigmoid", "sparsemax", "squareplus", "tanh", "tanh_shrink", "threshold"),
+)
+
+
+def activation_sites(name: str, backend: str) -> list[str]:
+    """The function that computes it, and the operation that a Functional model holds for it."""
+    operation = name.title().replace("_", "")
+    usual = [f"{backend}.nn.{name}", f"keras_nn.{operation}.call"]
+    return {
+        "relu": ["keras_activations.ReLU.static_call", *usual],
+        "mish": ["keras_activations.Mish.static_call"],
+        "tanh": [f"{backend}.numpy.tanh", "keras_numpy.Tanh.call"],
+        "exponential": [f"{backend}.numpy.exp", "keras_numpy.Exp.call"],
+    }.get(name, usual)
+
 
 SITES = {
     "from `import tf_plugin` on": [
@@ -62,13 +84,14 @@ SITES = {
         "tracing_compilation._create_concrete_function",
         "concrete_function.ConcreteFunction._call_flat",
     ],
-    "while `guided_backprop` runs": [
-        # Activations that are several ops, or that only look like a ReLU.
-        "keras_activations.ReLU.static_call",
+    "while a gradient scope has a rule for an activation, as that of `guided_backprop` does": [
         "keras.layers.PReLU.call",
-        "keras_nn.HardSigmoid.call",
-        "keras_backend.ops.nn.hard_sigmoid",
-        "keras_backend.nn.hard_sigmoid",  # Its place in Keras 3.12.
+        *(
+            site
+            for backend in ("keras_backend.ops", "keras_backend")  # The second is Keras 3.12's.
+            for name in ACTIVATIONS
+            for site in activation_sites(name, backend)
+        ),
     ],
     "between `image.patch_tensorflow()` and `unpatch_tensorflow()`": [
         "tf_ops._gradient_registry._registry[ImageProjectiveTransformV3]",
@@ -153,25 +176,39 @@ class SharedPatches:
         self._complete = False
 
     def hold(self, holder: Any) -> None:
-        with self._lock:
-            self._holders.add(holder)
-            if self._complete:
-                return
-            # They are made again each time, since another library may have patched a site since.
-            self._patches = self._patches or [Patch(*x) for x in self._replacements().items()]
-            for patch in self._patches:
-                patch.apply()
-            self._complete = True
+        self._locked(self._hold, holder)
 
     def release(self, holder: Any) -> None:
-        with self._lock:
-            self._holders.discard(holder)
-            if self._holders:
-                return
-            self._complete = False
-            for patch in self._patches:
-                patch.undo()
-            self._patches = []
+        self._locked(self._release, holder)
+
+    def _locked(self, work: Callable[[Any], None], holder: Any) -> None:
+        try:
+            with self._lock:
+                work(holder)
+        except KeyboardInterrupt:
+            # It may have struck just before the lock was freed, and other threads would hang.
+            with contextlib.suppress(RuntimeError):
+                self._lock.release()
+            raise
+
+    def _hold(self, holder: Any) -> None:
+        self._holders.add(holder)
+        if self._complete:
+            return
+        # They are made again each time, since another library may have patched a site since.
+        self._patches = self._patches or [Patch(*x) for x in self._replacements().items()]
+        for patch in self._patches:
+            patch.apply()
+        self._complete = True
+
+    def _release(self, holder: Any) -> None:
+        self._holders.discard(holder)
+        if self._holders:
+            return
+        self._complete = False
+        for patch in self._patches:
+            patch.undo()
+        self._patches = []
 
 
 class Overlay:

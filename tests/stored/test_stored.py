@@ -11,7 +11,7 @@ import tensorflow as tf
 from packaging.version import Version
 
 from tests.stored import write
-from tf_plugin import optimizers, raw_ops
+from tf_plugin import bayes, optimizers, raw_ops
 
 FOLDERS = sorted(path.parent for path in Path(__file__).parent.glob("*/expected.npz"))
 assert FOLDERS
@@ -34,6 +34,31 @@ def test_keras_file(folder):
     model = keras.saving.load_model(folder / "model.keras")
     check(folder, "keras", model(write.INPUTS))
     check(folder, "keras state", np.concatenate([np.ravel(v) for v in model.optimizer.variables]))
+
+
+def since_added(path):
+    if not path.exists() and path.parent != FOLDERS[-1]:
+        pytest.skip("that release could not write it")
+    return path
+
+
+def test_a_fused_optimizer_carries_on(folder):
+    path = since_added(folder / "fused.keras")
+    skip_if_from_a_later_keras(path)
+    model = keras.saving.load_model(path)
+    check(folder, "fused", write.after_a_step(model, write.LINE, write.LINE[:, :1]))
+    assert "pass over memory" in model.optimizer.explain()
+
+
+def test_a_run_of_bayes(folder):
+    posterior = bayes.Posterior.load(since_added(folder / "bayes"), write.line())
+    check(folder, "bayes", posterior.predict(write.LINE))
+
+
+def test_own_ops(folder):
+    path = since_added(folder / "own_ops.keras")
+    skip_if_from_a_later_keras(path)
+    check(folder, "own ops", write.value_and_slope(keras.saving.load_model(path)))
 
 
 def test_chains_carry_on_from_a_checkpoint(folder):

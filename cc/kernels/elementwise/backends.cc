@@ -1,9 +1,9 @@
 #include "cc/kernels/elementwise/backends.h"
 
+#include <array>
 #include <map>
 #include <mutex>
 #include <string>
-#include <utility>
 
 #include "absl/strings/str_cat.h"
 
@@ -11,8 +11,8 @@ namespace tf_plugin {
 namespace {
 
 struct Registry {
-  // Functions are keyed by their pattern, and by whether they are for float64.
-  using Functions = std::map<std::pair<std::string, bool>, std::shared_ptr<const ForeignFunction>>;
+  // Functions are keyed by whether they are for float64, and then by their pattern.
+  using Functions = std::array<std::map<std::string, std::shared_ptr<const ForeignFunction>>, 2>;
   std::mutex mutex;
   std::map<std::string, Functions> backends;
   // There is one lock for each library, because two backends may bind the same library.
@@ -26,23 +26,31 @@ Registry& TheRegistry() {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<const ForeignFunction>> FindFunction(const Region::Call& call,
-                                                                    bool is_double) {
+std::optional<std::shared_ptr<const ForeignFunction>> FindRegistered(const std::string& backend,
+                                                                     const std::string& key,
+                                                                     bool is_double) {
   Registry& registry = TheRegistry();
   const std::lock_guard<std::mutex> lock(registry.mutex);
-  const auto backend = registry.backends.find(call.backend);
-  if (backend == registry.backends.end()) {
+  const auto functions = registry.backends.find(backend);
+  if (functions == registry.backends.end()) return std::nullopt;
+  const auto function = functions->second[is_double].find(key);
+  return function == functions->second[is_double].end() ? nullptr : function->second;
+}
+
+absl::StatusOr<std::shared_ptr<const ForeignFunction>> FindFunction(const Region::Call& call,
+                                                                    bool is_double) {
+  const auto function = FindRegistered(call.backend, call.pattern, is_double);
+  if (!function.has_value()) {
     return absl::FailedPreconditionError(absl::StrCat(
         "This model needs the element-wise backend '", call.backend,
         "', which is not loaded. First make it with Backend.load or Backend.from_symbols"));
   }
-  const auto function = backend->second.find({call.pattern, is_double});
-  if (function == backend->second.end() || function->second->arity != call.arity) {
+  if (*function == nullptr || (*function)->arity != call.arity) {
     return absl::FailedPreconditionError(
         absl::StrCat("The backend '", call.backend, "' has no ", is_double ? "float64" : "float32",
                      " function for ", call.pattern, " with ", call.arity, " operands"));
   }
-  return function->second;
+  return *function;
 }
 
 // tf_plugin/_regions/c_functions.py mirrors this structure. Python checks its contents beforehand.
@@ -63,7 +71,7 @@ extern "C" __attribute__((visibility("default"))) void TfPluginRegisterBackend(
   if (library != nullptr && !library_lock) library_lock = std::make_shared<std::mutex>();
   Registry::Functions& functions = registry.backends[name] = {};
   for (const FunctionRecord* r = records; r < records + count; ++r) {
-    functions[{r->pattern, r->is_double != 0}] = std::make_shared<ForeignFunction>(
+    functions[r->is_double != 0][r->pattern] = std::make_shared<ForeignFunction>(
         ForeignFunction{name,
                         r->symbol,
                         r->address,
