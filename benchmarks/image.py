@@ -1,6 +1,7 @@
 """Warps and their gradients."""
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,13 +9,21 @@ import cv2
 import kornia
 import numpy as np
 import numpy.typing as npt
+import PIL.Image
 import tensorflow as tf
 import torch
 
 import tf_plugin
+from benchmarks import image_pipelines
 from benchmarks.harness import Builders, Peer, Workload
 
 Array = npt.NDArray[Any]
+
+_OPENCV_FILTERS = {
+    "nearest": cv2.INTER_NEAREST,
+    "bilinear": cv2.INTER_LINEAR,
+    "bicubic": cv2.INTER_CUBIC,
+}
 
 
 def _images(shape: tuple[int, ...], dtype: str) -> Array:
@@ -36,7 +45,7 @@ def _transforms(kind: str, batch: int, side: int) -> Array:
 def _opencv(images: Array, transforms: Array, interpolation: str) -> functools.partial[Array]:
     matrices = tf_plugin.image.flat_transforms_to_matrices(transforms).numpy().astype(np.float64)
     flags = cv2.WARP_INVERSE_MAP
-    flags |= cv2.INTER_LINEAR if interpolation == "bilinear" else cv2.INTER_NEAREST
+    flags |= _OPENCV_FILTERS[interpolation]
     affine = not transforms[:, 6:].any()
     warp = cv2.warpAffine if affine else cv2.warpPerspective
 
@@ -84,6 +93,59 @@ def _warp(
     return Workload(
         functools.partial(ours, *tensors),
         [Peer(name, run, targets.get(name)) for name, run in peers.items()],
+    )
+
+
+def _bicubic_rotation(shape: tuple[int, ...], dtype: str) -> Workload:
+    images, transforms = _images(shape, dtype), _transforms("rotation", *shape[:2])
+    ours = tf.function(lambda x, t: tf_plugin.image.transform(x, t, "bicubic", round_integers=True))
+    # OpenCV's cubic is a little sharper than Catmull-Rom, so they agree only on smooth images.
+    smooth = np.stack([cv2.GaussianBlur(image, (0, 0), 3) for image in images])
+    inside = tf_plugin.image.transform(np.ones(shape, np.float32), transforms, "bicubic") == 1
+    results = ours(smooth, transforms).numpy(), _opencv(smooth, transforms, "bicubic")()
+    _check_agreement("OpenCV", *(result[inside] for result in results))
+    return Workload(
+        functools.partial(ours, tf.constant(images), tf.constant(transforms)),
+        [Peer("OpenCV", _opencv(images, transforms, "bicubic"), 1.25)],
+    )
+
+
+def _antialiased_resize(shape: tuple[int, ...], side: int) -> Workload:
+    images = _images(shape, "uint8")
+    across, down = shape[2] / side, shape[1] / side
+    shrink = [across, 0, (across - 1) / 2, 0, down, (down - 1) / 2, 0, 0]
+    options: dict[str, Any] = {"output_shape": [side, side], "round_integers": True}
+    ours = tf.function(
+        lambda x: tf_plugin.image.transform(x, shrink, "bilinear", antialias=True, **options)
+    )
+    stock = tf.function(lambda x: tf.image.resize(x, [side, side], antialias=True))
+    tensor, pictures = tf.constant(images), [PIL.Image.fromarray(image) for image in images]
+    peers: dict[str, Callable[[], Any]] = {
+        "tf.image.resize": functools.partial(stock, tensor),
+        "Pillow": lambda: [x.resize((side, side), PIL.Image.Resampling.BILINEAR) for x in pictures],
+    }
+    inside = np.s_[:, 1:-1, 1:-1]
+    for name, run in peers.items():
+        _check_agreement(name, ours(tensor).numpy()[inside], np.asarray(run())[inside])
+    return Workload(functools.partial(ours, tensor), [Peer(*peer) for peer in peers.items()])
+
+
+def _eager_rotation(shape: tuple[int, ...], dtype: str) -> Workload:
+    image = _images(shape, dtype)
+    tensor, (height, width, _) = tf.constant(image), shape
+    angles = np.random.default_rng(1).uniform(-0.5, 0.5, 1000).tolist()
+
+    def ours(angle: float) -> tf.Tensor:
+        return tf_plugin.image.rotate(tensor, angle, "bilinear")
+
+    def with_opencv(angle: float) -> Array:
+        matrix = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), np.degrees(angle), 1)
+        return cv2.warpAffine(image, matrix, (width, height))
+
+    _check_agreement("OpenCV", ours(0.3).numpy(), with_opencv(0.3))
+    own, theirs = itertools.cycle(angles), itertools.cycle(angles)
+    return Workload(
+        lambda: ours(next(own)), [Peer("OpenCV", lambda: with_opencv(next(theirs)), 0.5)]
     )
 
 
@@ -160,7 +222,24 @@ def builders(scale: int) -> Builders:
         for row in rows
     }
     size = f"{'x'.join(map(str, rgb))} float32"
+    for dtype in ("uint8", "float32"):
+        forward[f"rotation, bicubic, {'x'.join(map(str, rgb))} {dtype}"] = functools.partial(
+            _bicubic_rotation, rgb, dtype
+        )
+        forward[f"eager rotate, bilinear, 224x224x3 {dtype}"] = functools.partial(
+            _eager_rotation, rgb[1:], dtype
+        )
+    photos = 32 * scale, 375, 500, 3
     return forward | {
+        f"antialiased resize to 224, {'x'.join(map(str, photos))} uint8": functools.partial(
+            _antialiased_resize, photos, 224
+        ),
+        "RandomWarp image by image in tf.data, 224x224x3 uint8": functools.partial(
+            image_pipelines.rotation, 256 * scale
+        ),
+        "detection pipeline in tf.data, 375x500 photos to 224": functools.partial(
+            image_pipelines.detection, 128 * scale
+        ),
         f"rotation and gradients to image and transform, {size}": functools.partial(
             _rotation_and_gradients, rgb
         ),

@@ -54,6 +54,21 @@ absl::Status GradientShape(InferenceContext* c) {
   return absl::OkStatus();
 }
 
+absl::Status RandomTransformsShape(InferenceContext* c) {
+  ShapeHandle sizes;
+  if (absl::Status status = c->WithRank(c->input(1), 2, &sizes); !status.ok()) return status;
+  c->set_output(0, c->Matrix(c->Dim(sizes, 0), 8));
+  return absl::OkStatus();
+}
+
+absl::Status WarpBoxesShape(InferenceContext* c) {
+  ShapeHandle boxes;
+  if (absl::Status status = c->WithRank(c->input(0), 3, &boxes); !status.ok()) return status;
+  c->set_output(0, boxes);
+  c->set_output(1, c->Matrix(c->Dim(boxes, 0), c->Dim(boxes, 1)));
+  return absl::OkStatus();
+}
+
 REGISTER_OP("ProjectiveWarp")
     .Input("images: T")
     .Input("transforms: float")
@@ -64,6 +79,7 @@ REGISTER_OP("ProjectiveWarp")
     .Attr(kInterpolation)
     .Attr(kFillMode)
     .Attr("round_integers: bool = false")
+    .Attr("antialias: bool = false")
     .SetShapeFn(ProjectiveWarpShape)
     .Doc(R"doc(
 Resamples each image through a projective transform.
@@ -74,6 +90,7 @@ output_shape: The output's height and width.
 fill_value: A scalar, [channels] or [batch, channels].
 warped: [batch, output height, output width, channels].
 round_integers: Whether integer results round, with halves away from zero, or truncate.
+antialias: Whether the filter widens where the warp shrinks.
 )doc");
 
 REGISTER_OP("Resample")
@@ -104,12 +121,14 @@ REGISTER_OP("ProjectiveWarpGrad")
     .Attr(kWithRespectTo)
     .Attr(kInterpolation)
     .Attr(kFillMode)
+    .Attr("antialias: bool = false")
     .SetShapeFn(GradientShape)
     .Doc(R"doc(
 One gradient of ProjectiveWarp, so that those nobody uses are never computed.
 
 upstream: The gradient of the warp's output.
 gradient: For each image on its own: like `images`, [batch, 8] or [batch, channels].
+antialias: As for ProjectiveWarp. The gradient must then be that of the images.
 )doc");
 
 REGISTER_OP("ResampleGrad")
@@ -128,6 +147,52 @@ One gradient of Resample.
 
 upstream: The gradient of the samples.
 gradient: For each image on its own: like `images`, like `coordinates` or [batch, channels].
+)doc");
+
+REGISTER_OP("RandomTransforms")
+    .Input("seed: int64")
+    .Input("sizes: int32")
+    .Input("output_size: int32")
+    .Input("ranges: float")
+    .Output("transforms: float")
+    .SetShapeFn(RandomTransformsShape)
+    .Doc(R"doc(
+Draws a crop, tilt, flip, shear, rotation, zoom and shift for each image, as one transform.
+
+seed: [2]. The same inputs give the same transforms.
+sizes: [batch, 2], the height and width of each image.
+output_size: The height and width that each crop is resized to.
+ranges: [8, 2]. The lowest and highest rotation, shift, zoom, shear and perspective; the chances of
+  a horizontal and a vertical flip; and the lowest and highest area and ratio of the crop. A ratio
+  of zero stands for the image's own.
+transforms: [batch, 8], for ProjectiveWarp.
+)doc");
+
+REGISTER_OP("WarpBoxes")
+    .Input("boxes: T")
+    .Input("transforms: float")
+    .Input("sizes: int32")
+    .Input("output_size: int32")
+    .Input("min_visibility: float")
+    .Output("moved: T")
+    .Output("visible: bool")
+    .Attr("T: {float, double}")
+    .Attr(
+        "box_format: {'xyxy', 'yxyx', 'xywh', 'center_xywh', 'center_yxhw', 'rel_xyxy', "
+        "'rel_yxyx', 'rel_xywh', 'rel_center_xywh'}")
+    .Attr("erase: bool = false")
+    .SetShapeFn(WarpBoxesShape)
+    .Doc(R"doc(
+Moves boxes with their images, and clips them to the output.
+
+boxes: [batch, count, 4]. Those with no area are padding, and stay as they are.
+transforms: [batch, 8], as for ProjectiveWarp.
+sizes: [batch, 2], the height and width of each image.
+output_size: The height and width of the warped images.
+min_visibility: The least fraction of a moved box that must lie within the output.
+visible: [batch, count]. Whether each box is visible enough, which padding is not.
+box_format: That of `boxes` and `moved`, as Keras names it.
+erase: Whether a box that is not visible enough becomes zeros.
 )doc");
 
 }  // namespace

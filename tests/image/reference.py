@@ -66,6 +66,34 @@ def warp(
     return sample(images, u, v, interpolation, fill_mode, fill)
 
 
+def antialiased(images, transforms, interpolation, fill_mode, output_shape, fill):
+    """A weighted mean over a padded copy. The stretch comes from differences of coordinates."""
+    margin, step = 200, 1e-20
+    modes = {"nearest": "edge", "reflect": "symmetric", "mirror": "reflect"}
+    options = {"constant_values": fill} if fill_mode == "constant" else {}
+    padding = [(0, 0), (margin, margin), (margin, margin), (0, 0)]
+    padded = np.pad(np.float64(images), padding, modes.get(fill_mode, fill_mode), **options)
+
+    def taps(position, stretch):
+        stretch = max(stretch, 1)
+        pixels = np.arange(int(position - 2 * stretch) - 1, int(position + 2 * stretch) + 2)
+        d = abs(pixels - position) / stretch
+        cubic = np.where(d < 1, (1.5 * d - 2.5) * d**2 + 1, ((2.5 - 0.5 * d) * d - 4) * d + 2)
+        weights = cubic * (d < 2) if interpolation == "bicubic" else np.maximum(1 - d, 0)
+        return pixels + margin, weights / weights.sum()
+
+    result = np.zeros((len(images), *output_shape, images.shape[3]))
+    for i, y, x in np.ndindex(result.shape[:3]):
+        # An imaginary step gives a derivative with no rounding.
+        points = np.array([[x + step * 1j, x], [y, y + step * 1j], [1, 1]])
+        u, v, k = np.append(np.float64(transforms[i]), 1).reshape(3, 3) @ points
+        (rows, down), (columns, across) = (
+            taps(z[0].real, np.hypot(*z.imag / step)) for z in (v / k, u / k)
+        )
+        result[i, y, x] = np.einsum("r,c,rcn", down, across, padded[i][np.ix_(rows, columns)])
+    return result
+
+
 def finite_differences(function, point, step=1e-7):
     """The right-hand gradient of a scalar function."""
     point, gradient = np.float64(point), np.zeros(np.shape(point))

@@ -34,13 +34,13 @@ def assert_same_draws(shifts):
 
 
 def test_calls_in_turn_follow_the_seed_however_they_run():
-    layer, seeds = warp(), keras.random.SeedGenerator(3)
+    layer = warp()
 
     def twice():
-        return [shift_of(layer), shift_of(layer)], [shift_from(seeds), shift_from(seeds)]
+        return [shift_of(layer), shift_of(layer)]
 
-    for call in (twice, tf.function(twice), tf.function(twice, jit_compile=True), twice):
-        np.testing.assert_allclose(*call(), atol=1e-6)
+    calls = twice, tf.function(twice), tf.function(twice, jit_compile=True), twice
+    np.testing.assert_allclose(np.concatenate([call() for call in calls]), expected(8), atol=1e-6)
 
 
 def test_a_parallel_map_repeats_no_draw():

@@ -19,6 +19,7 @@ IMAGE_DTYPES = (
     *(tf.bool, tf.uint8, tf.int8, tf.uint16, tf.int16, tf.int32, tf.int64),
     *(tf.float16, tf.bfloat16, tf.float32, tf.float64),
 )
+_IMAGE_DTYPE_SET = frozenset(IMAGE_DTYPES)
 MAX_SIDE = 2**24
 
 
@@ -31,13 +32,17 @@ class Sampling(NamedTuple):
     interpolation: str
     fill_mode: str
     round_integers: bool = False
+    antialias: bool = False
 
 
-def as_sampling(interpolation: Any, fill_mode: Any, round_integers: Any = False) -> Sampling:
+def as_sampling(
+    interpolation: Any, fill_mode: Any, round_integers: Any = False, antialias: Any = False
+) -> Sampling:
     return Sampling(
         choice("interpolation", interpolation, INTERPOLATIONS),
         choice("fill_mode", fill_mode, FILL_MODES),
         _checks.flag("round_integers", round_integers),
+        _checks.flag("antialias", antialias),
     )
 
 
@@ -62,6 +67,8 @@ def with_get_concrete_function(function: Function) -> Function:
 
 def holds_tensors(value: Any) -> bool:
     """False for plain numbers and arrays, which no gradient can flow to."""
+    if isinstance(value, int | float | np.ndarray | np.generic):
+        return False
     return any(tf.is_tensor(x) or hasattr(x, "trainable") for x in tf.nest.flatten(value))
 
 
@@ -99,8 +106,30 @@ def plain_numbers(name: str, value: Any) -> Any:
     return tuple(array.tolist()) if array.ndim else array.item()
 
 
+def as_tensor(value: Any, name: str) -> tf.Tensor:
+    if isinstance(value, tf.Tensor) and tf.executing_eagerly() and not tf.is_symbolic_tensor(value):
+        return value
+    return tf.convert_to_tensor(value, name=name)
+
+
 def as_float32(value: Any, name: str) -> tf.Tensor:
-    return tf.cast(tf.convert_to_tensor(value, dtype_hint=tf.float32, name=name), tf.float32)
+    value = tf.convert_to_tensor(value, dtype_hint=tf.float32, name=name)
+    return value if value.dtype == tf.float32 else tf.cast(value, tf.float32)
+
+
+def untracked_array(value: Any) -> Any:
+    """The value in float32 NumPy if the call is eager and no gradient can flow to it, else None.
+
+    A few numbers are worked on far sooner there than by eager ops.
+    """
+    if not tf.executing_eagerly():
+        return None
+    if holds_tensors(value):
+        if _graph.tape_is_recording() or not isinstance(value, tf.Tensor):
+            return None
+        value = value.numpy()
+    array = np.asarray(value)
+    return array.astype(np.float32) if array.dtype.kind in "iuf" else None
 
 
 def as_floating(value: Any, name: str) -> tf.Tensor:
@@ -147,8 +176,8 @@ def check_one_for_each_image(rows: tf.Tensor, name: str, images: tf.Tensor) -> N
 
 def as_image_batch(images: Any) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
     """Returns the images with rank 4, and a function that gives a result their first rank."""
-    images = tf.convert_to_tensor(images, name="images")
-    if images.dtype not in IMAGE_DTYPES:
+    images = as_tensor(images, "images")
+    if images.dtype not in _IMAGE_DTYPE_SET:
         names = ", ".join(dtype.name for dtype in IMAGE_DTYPES)
         raise TypeError(f"`images` must be one of {names}; got {images.dtype.name}")
     expected = "`images` must be [height, width], with optional channels and then batch"
@@ -163,25 +192,35 @@ def as_image_batch(images: Any) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Ten
     if not 2 <= rank <= 4:
         raise ValueError(f"{expected}; got shape {images.shape}")
     added = {2: [0, 3], 3: [0], 4: []}[rank]
+    # Raw ops, since the checks of their wrappers cost as much as warping a small image.
     for axis in added:
-        images = tf.expand_dims(images, axis)
-    if any(side is not None and side > MAX_SIDE for side in images.shape[1:3]):
+        images = tf.raw_ops.ExpandDims(input=images, axis=axis)
+    _, height, width, _ = images.shape.as_list()
+    if max(height or 0, width or 0) > MAX_SIDE:
         raise invalid_argument(
             f"`images` must have a height and width of at most {MAX_SIDE}; got {images.shape[1:3]}"
         )
-    return images, lambda result: tf.squeeze(result, added) if added else result
+    return images, lambda result: tf.raw_ops.Squeeze(input=result, axis=added) if added else result
 
 
 def dimensions(tensor: tf.Tensor) -> list[Any]:
     """Each dimension as an int where it is known, else as a tensor."""
-    if tensor.shape.is_fully_defined():
-        return tensor.shape.as_list()
+    known = tensor.shape.as_list()
+    if None not in known:
+        return known
     dynamic = tf.shape(tensor)
-    return [dynamic[axis] if size is None else size for axis, size in enumerate(tensor.shape)]
+    return [dynamic[axis] if size is None else size for axis, size in enumerate(known)]
+
+
+@functools.lru_cache(maxsize=256)
+def _eager_size(height: int, width: int) -> tf.Tensor:
+    return tf.constant([height, width], tf.int32)
 
 
 def as_output_shape(output_shape: Any, images: tf.Tensor) -> tf.Tensor:
     if output_shape is None:
+        if tf.executing_eagerly():
+            return _eager_size(*images.shape.as_list()[1:3])
         return tf.convert_to_tensor(dimensions(images)[1:3], tf.int32)
     size = tf.convert_to_tensor(output_shape, dtype_hint=tf.int64, name="output_shape")
     if not size.dtype.is_integer:
@@ -197,3 +236,13 @@ def as_output_shape(output_shape: Any, images: tf.Tensor) -> tf.Tensor:
     if known.min() < 1 or known.max() > MAX_SIDE:
         raise invalid_argument(f"{message} {known.tolist()}")
     return tf.constant(known, tf.int32)
+
+
+def as_output_size(output_size: Any) -> tuple[int, int] | None:
+    """A layer's (height, width), which its config can hold."""
+    if output_size is None:
+        return None
+    size = np.asarray(output_size)
+    if size.shape != (2,) or size.dtype.kind not in "iu" or size.min() < 1:
+        raise ValueError(f"`output_size` must be two positive integers; got {output_size!r}")
+    return tuple(size.tolist())

@@ -8,6 +8,7 @@ import tensorflow as tf
 from tf_plugin.image import _arguments
 from tf_plugin.image._arguments import as_floating, with_shape
 from tf_plugin.image._matrices import flat_transforms_to_matrices, matrices_to_flat_transforms
+from tf_plugin.image._symbolic import takes_keras_tensors
 
 # The smallest eigenvalue of the normalised fit, against the largest, below which it is refused.
 _DEGENERATE = 1e-12
@@ -25,6 +26,7 @@ def _inverse(matrices: tf.Tensor) -> tf.Tensor:
     return tf.reshape(tf.stack(adjugate, axis=1) / determinant[:, None], [-1, 3, 3])
 
 
+@takes_keras_tensors
 def invert_transforms(transforms: Any, name: str | None = None) -> tf.Tensor:
     """Computes the transforms that undo the given ones.
 
@@ -81,6 +83,7 @@ def _unbatched(result: tf.Tensor, single: bool) -> tf.Tensor:
     return result[0] if single and result.shape[0] == 1 else result
 
 
+@takes_keras_tensors
 def transform_points(points: Any, transforms: Any, name: str | None = None) -> tf.Tensor:
     """Finds where points of an image land when `transform` warps that image.
 
@@ -110,6 +113,7 @@ def transform_points(points: Any, transforms: Any, name: str | None = None) -> t
         return _unbatched(_land(batch, _forward_matrices(transforms, batch))[0], single)
 
 
+@takes_keras_tensors
 def transform_boxes(boxes: Any, transforms: Any, name: str | None = None) -> tf.Tensor:
     """Finds the upright boxes that enclose an image's boxes after `transform` warps it.
 
@@ -161,6 +165,7 @@ def _normalised(points: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     return (points - mean) / spread[:, None, None], flat_transforms_to_matrices(undo)
 
 
+@takes_keras_tensors
 def transforms_from_points(source: Any, destination: Any, name: str | None = None) -> tf.Tensor:
     """Fits the projective transforms (homographies) that move points to their destinations.
 

@@ -31,6 +31,7 @@ def first(gradient_op: _native.NativeOp, op: Any, upstream: tf.Tensor) -> list[t
     images, fill, upstream = (tf.cast(x, wide) for x in (inputs[0], inputs[-1], upstream))
     # The stock op spells its attributes in capitals.
     options = {name: op.get_attr(name).decode().lower() for name in ("interpolation", "fill_mode")}
+    options["antialias"] = op.type == "ProjectiveWarp" and op.get_attr("antialias")
     for index, target in zip((0, 1, len(inputs) - 1), _forms.TARGETS, strict=True):
         if _graph.needs_gradient(op, index):
             each = gradient_op(

@@ -4,22 +4,31 @@ A flat transform `[t0, ..., t7]` is a 3x3 matrix, row by row, whose last entry i
 output pixel's (x, y), column first, to the input point that the pixel shows.
 """
 
+import ctypes
 import functools
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tf_plugin.image import _arguments
+from tf_plugin.image._symbolic import takes_keras_tensors
 
 # An angle is a quarter turn if it is within a few float32 roundings of one.
 _ANGLE_ROUNDING = 2.0**-22
 # Huge angles are coarser than that, and would all count.
 _MOST_ROUNDING = 1e-4
 
+# TensorFlow takes these from the C library for a lone angle. NumPy's differ in the last bit.
+_COSF, _SINF = (
+    ctypes.CFUNCTYPE(ctypes.c_float, ctypes.c_float)((name, ctypes.CDLL(None)))
+    for name in ("cosf", "sinf")
+)
+
 
 def affine(*entries: Any) -> tf.Tensor:
-    """Flat transforms from the six upper entries: numbers, or float32 vectors of one length."""
+    """Flat transforms from the six upper entries: numbers, or float vectors of one length."""
     zero = tf.zeros_like(next(entry for entry in entries if tf.is_tensor(entry)))
     return tf.stack([e if tf.is_tensor(e) else zero + e for e in (*entries, zero, zero)], axis=1)
 
@@ -33,6 +42,13 @@ def pivoted(transforms: tf.Tensor, output_point: tf.Tensor, input_point: tf.Tens
     return affine(t0 + zero, t1 + zero, t2, t3 + zero, t4 + zero, t5)
 
 
+def resizing(sizes: tf.Tensor, output_size: tf.Tensor) -> tf.Tensor:
+    """The transforms that stretch images of `[batch, 2]` heights and widths to `output_size`."""
+    ratios = tf.cast(sizes, tf.float32) / tf.maximum(tf.cast(output_size, tf.float32), 1)
+    down, across = tf.unstack(ratios, 2, axis=1)
+    return affine(across, 0, (across - 1) / 2, 0, down, (down - 1) / 2)
+
+
 def _cosine_and_sine(angles: tf.Tensor) -> list[tf.Tensor]:
     """Exact at quarter turns. No float32 is pi/2, and a cosine of -4e-8 would blend pixels."""
     cos, sin = tf.cos(angles), tf.sin(angles)
@@ -42,6 +58,44 @@ def _cosine_and_sine(angles: tf.Tensor) -> list[tf.Tensor]:
     return tf.unstack(both + tf.stop_gradient(correction), 2)
 
 
+def _rotation_entries(cos: Any, sin: Any, height: Any, width: Any) -> tuple[Any, ...]:
+    """The six upper entries, from float32 tensors or NumPy values."""
+    one, two = np.float32(1), np.float32(2)  # NumPy 1 would widen a scalar beside a plain number.
+    right, bottom = width - one, height - one
+    x_offset = (right - (cos * right - sin * bottom)) / two
+    y_offset = (bottom - (sin * right + cos * bottom)) / two
+    return cos, -sin, x_offset, sin, cos, y_offset
+
+
+def _rotations_in_numpy(angles: Any, height: int, width: int) -> tf.Tensor:
+    """With the bits that TensorFlow's ops give."""
+    sides = np.float32(height), np.float32(width)
+    if angles.ndim == 0:
+        cos, sin = _COSF(angles.item()), _SINF(angles.item())
+        if abs(cos * sin) > 2 * _MOST_ROUNDING:  # So no quarter turn.
+            entries = _rotation_entries(np.float32(cos), np.float32(sin), *sides)
+            return tf.constant(np.array([(*entries, 0, 0)], np.float32))
+    given = tf.constant(angles.ravel())
+    cosines, sines = tf.cos(given).numpy(), tf.sin(given).numpy()
+    if (abs(cosines * sines) < _MOST_ROUNDING).any():
+        cosines, sines = (x.numpy() for x in _cosine_and_sine(given))
+    rows = np.zeros((angles.size, 8), np.float32)
+    rows.T[:6] = _rotation_entries(cosines, sines, *sides)
+    return tf.constant(rows)
+
+
+def rotations(angles: Any, height: Any, width: Any) -> tf.Tensor:
+    known = _arguments.untracked_array(angles)
+    if known is not None and known.ndim <= 1 and isinstance(height, int) and isinstance(width, int):
+        return _rotations_in_numpy(known, height, width)
+    angles = _arguments.as_rows(_arguments.as_float32(angles, "angles"), "angles", [])
+    height = _arguments.as_float32(height, "image_height")
+    width = _arguments.as_float32(width, "image_width")
+    cos, sin = _cosine_and_sine(angles)
+    return affine(*_rotation_entries(cos, sin, height, width))
+
+
+@takes_keras_tensors
 def angles_to_projective_transforms(
     angles: Any, image_height: Any, image_width: Any, name: str | None = None
 ) -> tf.Tensor:
@@ -65,15 +119,10 @@ def angles_to_projective_transforms(
         [[2, 4], [1, 3]]
     """
     with tf.name_scope(name or "angles_to_projective_transforms"):
-        angles = _arguments.as_rows(_arguments.as_float32(angles, "angles"), "angles", [])
-        right = _arguments.as_float32(image_width, "image_width") - 1
-        bottom = _arguments.as_float32(image_height, "image_height") - 1
-        cos, sin = _cosine_and_sine(angles)
-        x_offset = (right - (cos * right - sin * bottom)) / 2
-        y_offset = (bottom - (sin * right + cos * bottom)) / 2
-        return affine(cos, -sin, x_offset, sin, cos, y_offset)
+        return rotations(angles, image_height, image_width)
 
 
+@takes_keras_tensors
 def translations_to_projective_transforms(translations: Any, name: str | None = None) -> tf.Tensor:
     """Builds the transforms that move images right by dx pixels and down by dy pixels.
 
@@ -94,11 +143,17 @@ def translations_to_projective_transforms(translations: Any, name: str | None = 
         [[1.0, 0.0, -3.0, 0.0, 1.0, -4.0, 0.0, 0.0]]
     """
     with tf.name_scope(name or "translations_to_projective_transforms"):
+        known = _arguments.untracked_array(translations)
+        if known is not None and known.ndim in (1, 2) and known.shape[-1] == 2:
+            rows = np.tile(np.eye(3, dtype=np.float32).flat[:8], (known.size // 2, 1))
+            rows[:, [2, 5]] = -known
+            return tf.constant(rows)
         offsets = _arguments.as_float32(translations, "translations")
         dx, dy = tf.unstack(_arguments.as_rows(offsets, "translations", [2], TypeError), axis=1)
         return affine(1, 0, -dx, 0, 1, -dy)
 
 
+@takes_keras_tensors
 def flat_transforms_to_matrices(transforms: Any, name: str | None = None) -> tf.Tensor:
     """Converts transforms of eight numbers to 3x3 matrices.
 
@@ -128,6 +183,7 @@ def flat_transforms_to_matrices(transforms: Any, name: str | None = None) -> tf.
         return tf.reshape(tf.concat([rows, tf.ones_like(rows[:, :1])], axis=1), [-1, 3, 3])
 
 
+@takes_keras_tensors
 def matrices_to_flat_transforms(transform_matrices: Any, name: str | None = None) -> tf.Tensor:
     """Converts 3x3 matrices to the transforms of eight numbers that `transform` takes.
 
@@ -160,6 +216,7 @@ def _product(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
     return tf.reduce_sum(a[..., None] * b[:, None], axis=2)
 
 
+@takes_keras_tensors
 def compose_transforms(transforms: Sequence[Any], name: str | None = None) -> tf.Tensor:
     """Combines several transforms into one, so that an image is resampled only once.
 

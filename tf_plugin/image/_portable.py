@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_plugin import _native
-from tf_plugin.image import _axis, _shift
+from tf_plugin.image import _antialias, _axis, _shift
 from tf_plugin.image._arguments import Sampling, dimensions
 
 
@@ -34,8 +34,12 @@ def warp(
     numerators = (t[0] * x + t[1] * y) + t[2], (t[3] * x + t[4] * y) + t[5]
     defined = _axis.is_finite(numerators[0] / k) & _axis.is_finite(numerators[1] / k)
     # Divided again without the undefined pixels, which would make the gradient NaN.
-    u, v = (tf.where(defined, n, 0.0) / tf.where(defined, k, 1.0) for n in numerators)
-    return _sample(images, u, v, defined, fill, sampling)
+    k = tf.where(defined, k, 1.0)
+    u, v = (tf.where(defined, n, 0.0) / k for n in numerators)
+    stretches = None
+    if sampling.antialias:
+        stretches = _antialias.stretch(v, t[3:5], t[6:], k), _antialias.stretch(u, t[:2], t[6:], k)
+    return _sample(images, u, v, defined, fill, sampling, stretches)
 
 
 def resample(
@@ -59,8 +63,12 @@ def _sample(
     defined: tf.Tensor,
     fill: tf.Tensor,
     sampling: Sampling,
+    stretches: tuple[tf.Tensor, tf.Tensor] | None = None,
 ) -> tf.Tensor:
-    """Reads each image at columns `u` and rows `v`, both `[batch, rows, columns]`."""
+    """Reads each image at columns `u` and rows `v`, both `[batch, rows, columns]`.
+
+    `stretches` widen the filter down and across.
+    """
     dtype, wide, mode = images.dtype, _axis.wide_dtype(images.dtype), sampling.fill_mode
     batch, height, width, channels = dimensions(images)
     known = isinstance(height, int) and isinstance(width, int)
@@ -96,6 +104,20 @@ def _sample(
         ]
         return indices, (tf.cast(position, wide) - tf.cast(whole, wide))[..., None]
 
+    def antialiased(plain: tf.Tensor) -> tf.Tensor:
+        if stretches is None:
+            return plain
+        values = tf.cast(flat, wide), tf.cast(fill, wide)
+        blended = _antialias.blend(*values, (height, width), (v, u), stretches, sampling)
+        widened = defined & (tf.maximum(*stretches) > 1)
+        if dtype == tf.int64:  # As below, flat regions keep values that float64 would round.
+            widened = widened[..., None] & tf.not_equal(blended, tf.cast(plain, wide))
+        else:
+            widened = widened[..., None]
+        carrier = _axis.carrier_dtype(dtype)
+        pixels = tf.cast(_axis.to_pixels(blended, dtype, sampling), carrier)
+        return tf.cast(tf.where(widened, pixels, tf.cast(plain, carrier)), dtype)
+
     if sampling.interpolation == "nearest":
         picked = read(
             _axis.nearest_index(v, height, mode, index_dtype),
@@ -103,7 +125,7 @@ def _sample(
         )
         if dtype.is_floating:  # Makes the positions' gradient zero, as the native one is, not None.
             picked = tf.where(False, tf.cast(u + v, wide)[..., None], picked)
-        return tf.cast(picked, dtype)
+        return antialiased(tf.cast(picked, dtype))
 
     (rows, down), (columns, across) = neighbours(v, height), neighbours(u, width)
     pixels = [[read(row, column) for column in columns] for row in rows]
@@ -111,8 +133,8 @@ def _sample(
     blended = _axis.blend(lines, down)
     result = _axis.to_pixels(blended, dtype, sampling)
     if dtype != tf.int64:
-        return result
+        return antialiased(result)
     # Beyond 2^53 float64 rounds, which must not change whole pixels and flat regions.
     start = _axis.STEPS[sampling.interpolation].index(0)
     anchor = pixels[start][start]
-    return tf.where(tf.equal(blended, tf.cast(anchor, wide)), anchor, result)
+    return antialiased(tf.where(tf.equal(blended, tf.cast(anchor, wide)), anchor, result))

@@ -1,63 +1,86 @@
 """The augmentation layer."""
 
-import warnings
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
-from tf_plugin import _checks
-from tf_plugin.image import _arguments, _geometry, _matrices, _seeds
+from tf_plugin import _checks, _keras
+from tf_plugin.image import _arguments, _boxes, _geometry, _keys, _matrices, _ops, _seeds
+from tf_plugin.image._entries import Items, Pictures
+from tf_plugin.image._keys import IMAGES, KERAS_BOXES, KERAS_LABELS, MASKS, POINTS, Path
 from tf_plugin.image._layer import ImageLayer
 from tf_plugin.image._transform import transform
 
-_LOOK_ALIKES = {
-    "mask": "masks",
-    "segmentation_masks": "masks",
-    "bboxes": "boxes",
-    "bounding_boxes": "boxes",
-}
+Amount = float | Sequence[float]
+
+_CONFIG = (
+    *("output_size", "crop_area", "crop_ratio", "rotation", "shift", "zoom", "shear"),
+    *("perspective", "flip_horizontal", "flip_vertical", "interpolation", "antialias", "fill_mode"),
+    *("fill_value", "mask_fill_value", "bounding_box_format", "min_visibility", "seed"),
+)
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
 class RandomWarp(ImageLayer):
-    """Flips, rotates, shifts, zooms, shears and tilts each image at random, in one resampling.
+    """Crops, flips, rotates, shifts, zooms, shears and tilts images at random, in one resampling.
 
     Call the layer on images of shape `[batch, height, width, channels]`, or on one image without
-    the batch axis. To warp labels with their images, call it on a dict with "images" and any of:
+    the batch axis. With `output_size`, a batch may also be ragged or a list. To warp labels with
+    their images, call it on a dict with "images" and any of:
 
-    - "masks", with or without a channel axis. They are sampled with nearest interpolation.
-    - "boxes", `[batch, count, 4]`, as (left, top, right, bottom) at pixel edges. They are clipped
-      to the image. Boxes with no area count as padding, and stay as they are.
+    - "segmentation_masks" or "masks", with or without a channel axis. They are sampled with
+      nearest interpolation.
+    - "bounding_boxes", Keras's dict of "boxes", `[batch, count, 4]`, and "labels",
+      `[batch, count]`. Boxes are clipped to the image, and one that is not visible enough gets the
+      label -1. Boxes with no area count as padding: they stay as they are, with the label -1.
+    - "boxes", `[batch, count, 4]`, without labels. One that is not visible enough loses its area.
     - "keypoints", `[batch, count, 2 or more]`. The first two columns are (x, y), with (0, 0) at
       the centre of the top left pixel. Further columns stay as they are.
 
-    The result has the structure and shapes of the input, and other entries of a dict pass through.
-    With `training=False`, as in `evaluate` and `predict`, the layer returns its input unchanged.
-    Each amount is drawn uniformly between minus and plus the limit given here.
+    Boxes, labels and keypoints may be ragged. The result has the structure of the input, and other
+    entries of a dict pass through. With `training=False`, as in `evaluate` and `predict`, the
+    layer only resizes the whole image to `output_size`, if there is one.
+
+    `rotation`, `shift`, `zoom` and `shear` are drawn uniformly from a `(low, high)` range. One
+    number x stands for `(-x, x)`. They act on the resized crop, about its centre.
 
     Args:
-        rotation: The largest angle, in radians.
-        shift: The largest move, as a fraction of the width and of the height.
-        zoom: The size changes by a factor from `1 - zoom` to `1 + zoom`. Less than 1.
-        shear: The largest slope along each axis. Less than 1.
+        output_size: The `(height, width)` of the result. The default is that of the input.
+        crop_area: The `(low, high)` fraction of the image's area that the crop covers, or one
+            fraction. The default is all of it.
+        crop_ratio: The `(low, high)` ratio of the crop's width to its height, drawn uniformly in
+            its logarithm, or one ratio. The default is the image's own. If ten draws in a row do
+            not fit in the image, the crop is taken from the middle.
+        rotation: The counter-clockwise angle, in radians.
+        shift: The move right and down, as a fraction of the width and of the height.
+        zoom: The size changes by the factor `1 + zoom`, so `(-0.5, 1)` is from half to double.
+        shear: The slope along each axis, between -1 and 1.
         perspective: The largest fraction by which the scale at an edge differs from the scale at
             the centre. Less than 0.5.
         flip_horizontal: Whether to mirror each image left to right, with probability 1/2.
         flip_vertical: Whether to mirror each image top to bottom, with probability 1/2.
         interpolation: "nearest", "bilinear" or "bicubic", for the images. Integers are rounded.
+        antialias: Whether to average fine detail where images shrink, as `transform` does.
         fill_mode: What lies beyond the edge of the images and masks: "constant", "nearest",
             "reflect", "mirror" or "wrap". `transform` describes each mode.
         fill_value: The constant beyond the edge of the images: a number, or one for each channel.
         mask_fill_value: The constant beyond the edge of the masks.
+        bounding_box_format: The format of all boxes, in and out: "xyxy", "yxyx", "xywh",
+            "center_xywh" or "center_yxhw" in pixels, or "rel_xyxy", "rel_yxyx", "rel_xywh" or
+            "rel_center_xywh" in fractions of the image. Boxes are measured at pixel edges.
+        min_visibility: The least fraction of a moved box that must lie within the result. A box
+            that is wholly outside never counts as visible.
         seed: An integer that makes the sequence of draws repeatable.
         data_format: "channels_last" or "channels_first". The default is
             `keras.config.image_data_format()`.
         **layer_arguments: Arguments of `keras.layers.Layer`, such as `name`.
 
     Raises:
-        ValueError: If a limit is negative or too large, or an option is unknown.
+        ValueError: If an amount is out of range, or an option is unknown.
 
     Example:
         A keypoint follows the bright pixel that it marks, whether or not its image is flipped.
@@ -75,150 +98,247 @@ class RandomWarp(ImageLayer):
     def __init__(
         self,
         *,
-        rotation: float = 0.0,
-        shift: float = 0.0,
-        zoom: float = 0.0,
-        shear: float = 0.0,
+        output_size: Sequence[int] | None = None,
+        crop_area: Amount | None = None,
+        crop_ratio: Amount | None = None,
+        rotation: Amount = 0.0,
+        shift: Amount = 0.0,
+        zoom: Amount = 0.0,
+        shear: Amount = 0.0,
         perspective: float = 0.0,
         flip_horizontal: bool = False,
         flip_vertical: bool = False,
         interpolation: str = "bilinear",
+        antialias: bool = False,
         fill_mode: str = "constant",
         fill_value: Any = 0.0,
         mask_fill_value: Any = 0,
+        bounding_box_format: str = "xyxy",
+        min_visibility: float = 0.0,
         seed: int | None = None,
         data_format: str | None = None,
         **layer_arguments: Any,
     ) -> None:
         super().__init__(data_format, **layer_arguments)
-        self.rotation = _checks.not_negative("rotation", rotation)
-        self.shift = _checks.not_negative("shift", shift)
+        self.output_size = _arguments.as_output_size(output_size)
+        self.crop_area = _crop_range("crop_area", crop_area, "in (0, 1]", lambda x: 0 < x <= 1)
+        self.crop_ratio = _crop_range("crop_ratio", crop_ratio, "positive", lambda x: x > 0)
+        self.rotation = _range("rotation", rotation) or _checks.not_negative("rotation", rotation)
+        self.shift = _range("shift", shift) or _checks.not_negative("shift", shift)
         # Beyond these limits an image could collapse or cross the horizon.
-        self.zoom = _checks.proper_fraction("zoom", zoom)
-        self.shear = _checks.proper_fraction("shear", shear)
+        zooms = _range("zoom", zoom, "above -1", lambda x: x > -1)
+        self.zoom = zooms or _checks.proper_fraction("zoom", zoom)
+        shears = _range("shear", shear, "between -1 and 1", lambda x: abs(x) < 1)
+        self.shear = shears or _checks.proper_fraction("shear", shear)
         self.perspective = _checks.real(
             "perspective", perspective, "at least 0 and less than 0.5", lambda x: 0 <= x < 0.5
         )
         self.flip_horizontal = _checks.flag("flip_horizontal", flip_horizontal)
         self.flip_vertical = _checks.flag("flip_vertical", flip_vertical)
-        sampling = _arguments.as_sampling(interpolation, fill_mode)
-        self.interpolation, self.fill_mode = sampling.interpolation, sampling.fill_mode
+        sampling = _arguments.as_sampling(interpolation, fill_mode, antialias=antialias)
+        self.interpolation, self.fill_mode, _, self.antialias = sampling
         self.fill_value = _arguments.plain_numbers("fill_value", fill_value)
         self.mask_fill_value = _arguments.plain_numbers("mask_fill_value", mask_fill_value)
+        self.bounding_box_format = _arguments.choice(
+            "bounding_box_format", bounding_box_format, _boxes.FORMATS
+        )
+        self.min_visibility = _checks.fraction("min_visibility", min_visibility)
         self.seed = _checks.seed(seed)
         self._generator = _seeds.AtomicSeedGenerator(self.seed and self.seed % 2**31)
 
-    def call(self, inputs: Any, training: bool = True) -> Any:
-        if isinstance(inputs, list | tuple):
+    @tf.autograph.experimental.do_not_convert
+    def __call__(self, inputs: Any, *arguments: Any, **keywords: Any) -> Any:
+        _keras.check_environment(self, inputs)
+        # Keras refuses plain numbers among tensors.
+        if isinstance(inputs, Mapping):
+            inputs = _keys.from_lists(inputs)
+        if isinstance(seed := keywords.get("seed"), list | tuple):
+            keywords["seed"] = keras.ops.stack([_seeds.as_int64(part) for part in seed])
+        return super().__call__(inputs, *arguments, **keywords)
+
+    def call(
+        self, inputs: Any, training: bool = True, seed: Any = None, return_transforms: bool = False
+    ) -> Any:
+        """Warps images, or a dict of images and their labels.
+
+        Args:
+            inputs: Images or a dict, as the class describes.
+            training: Whether to draw at random.
+            seed: An integer or a pair of them, such as an element's index, that alone decides the
+                draws of this call. The default is the next in the layer's own sequence.
+            return_transforms: Whether to return the transforms too.
+
+        Returns:
+            The warped inputs. With `return_transforms`, a tuple of those and their transforms as
+            `transform` takes them: `[batch, 8]`, or `[8]` for one image without a batch axis.
+
+        Raises:
+            ValueError: If an entry does not match the images in rank, count or size. Where only
+                running a graph can show that, it raises `tf.errors.InvalidArgumentError`.
+        """
+        result = self._as_dict(inputs)
+        transforms = None
+        if training or self.output_size or return_transforms:
+            found = _keys.known_entries(result)
+            _keys.warn_of_look_alikes(result, found)
+            single = _keys.check_ranks(found)
+            batch = {path: _keys.with_batch_axis(x) if single else x for path, x in found.items()}
+            warped, transforms = self._warp(batch, training, seed)
+            if single:
+                warped = {path: _keys.without_batch_axis(x) for path, x in warped.items()}
+                transforms = _keys.without_batch_axis(transforms)
+            result = _keys.with_entries(result, warped)
+        result = result if isinstance(inputs, Mapping) else result["images"]
+        return (result, transforms) if return_transforms else result
+
+    def _as_dict(self, inputs: Any) -> Mapping[str, Any]:
+        if isinstance(inputs, tuple) or (isinstance(inputs, list) and not self.output_size):
             raise TypeError(f"RandomWarp takes images or a dict; got a {type(inputs).__name__}")
         if not isinstance(inputs, Mapping):
-            return self.call({"images": inputs}, training)["images"]
+            return {"images": inputs}
         if "images" not in inputs:
             raise ValueError(f"A dict of inputs must have 'images'; got {list(inputs)}")
-        if not training:
-            return inputs
-        for key, known in _LOOK_ALIKES.items():
-            if key in inputs and known not in inputs:
-                warnings.warn(
-                    f"RandomWarp leaves {key!r} as it is; it warps {known!r}", stacklevel=2
-                )
-        rank = inputs["images"].shape.rank
-        if rank not in (3, 4):
-            raise ValueError(f"`images` must have rank 3 or 4; got shape {inputs['images'].shape}")
-        keys = [key for key in ("images", "masks", "boxes", "keypoints") if key in inputs]
-        warped = self._warp({key: inputs[key][None] if rank == 3 else inputs[key] for key in keys})
-        return {**inputs, **{key: warped[key][0] if rank == 3 else warped[key] for key in keys}}
+        return inputs
 
-    def _warp(self, batch: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        images = self._to_channels_last(batch["images"])
-        count, height, width, _ = _arguments.dimensions(images)
-        size = tf.cast([width, height], tf.float32)
-        transforms = self._draw(count, size)
-        warped = transform(
-            images,
-            transforms,
-            self.interpolation,
-            self.fill_mode,
+    def _warp(
+        self, batch: dict[Path, Any], training: bool, seed: Any
+    ) -> tuple[dict[Path, Any], tf.Tensor]:
+        images = Pictures(batch[IMAGES], "images", self._channels_first)
+        if not (self.output_size or images.uniform):
+            raise ValueError("`images` that are ragged or differ in size need an `output_size`")
+        size = tf.constant(self.output_size) if self.output_size else images.size
+        if training:
+            seed = self._generator.next() if seed is None else _seeds.as_pair(seed)
+            transforms = _ops.RANDOM_TRANSFORMS(seed, images.sizes, size, self._ranges())
+        else:
+            transforms = _matrices.resizing(images.sizes, size)
+            if not self.output_size:
+                return {}, transforms
+
+        # A view that stays within the image shows no fill, though a filter may reach past the edge.
+        leaves = np.any([*np.ravel(self._limits()), self.perspective]) and training
+        warp = functools.partial(
+            transform,
+            fill_mode=self.fill_mode if leaves else "nearest",
+            output_shape=self.output_size,
+        )
+        warp_images = functools.partial(
+            warp,
+            interpolation=self.interpolation,
             fill_value=self.fill_value,
             round_integers=True,
+            antialias=self.antialias,
         )
-        result = {"images": self._from_channels_last(warped)}
-        if "masks" in batch:
-            result["masks"] = self._warp_masks(batch["masks"], images, transforms)
-        if "boxes" in batch:
-            boxes = _listed(batch["boxes"], "boxes", images, 4)
-            moved = _geometry.transform_boxes(boxes, transforms)
-            clipped = tf.clip_by_value(moved, 0, tf.cast(tf.tile(size, [2]), moved.dtype))
-            real = tf.reduce_all(boxes[..., 2:] > boxes[..., :2], axis=-1, keepdims=True)
-            result["boxes"] = tf.where(real, clipped, boxes)
-        if "keypoints" in batch:
-            points = _listed(batch["keypoints"], "keypoints", images, None)
-            moved = _geometry.transform_points(points[..., :2], transforms)
-            result["keypoints"] = tf.concat([moved, points[..., 2:]], axis=-1)
+        warp_masks = functools.partial(warp, fill_value=self.mask_fill_value)
+        result = {IMAGES: images.warped(warp_images, transforms, self.output_size)}
+        for path in filter(batch.__contains__, MASKS):
+            masks = Pictures(batch[path], _keys.name(path), self._channels_first)
+            masks.must_match(images)
+            mask_size = self.output_size or (None, None)
+            result[path] = masks.warped(warp_masks, transforms, mask_size)
+        for path in filter(batch.__contains__, POINTS):
+            result |= self._move(path, batch, images, transforms, size, training)
+        return result, transforms
+
+    def _move(
+        self,
+        path: Path,
+        batch: dict[Path, Any],
+        images: Pictures,
+        transforms: tf.Tensor,
+        size: tf.Tensor,
+        training: bool,
+    ) -> dict[Path, Any]:
+        are_boxes = path[-1] == "boxes"
+        items = Items(batch[path], _keys.name(path), 4 if are_boxes else None, images)
+        transforms = items.for_each_group(transforms)
+        if not are_boxes:
+            points, rest = items.values[..., :2], items.values[..., 2:]
+            moved = _geometry.transform_points(points, transforms)
+            return {path: items.replaced(tf.concat([moved, rest], axis=-1))}
+        least = self.min_visibility if training else 0.0
+        labelled = path == KERAS_BOXES
+        moved, visible = _ops.WARP_BOXES(
+            items.values,
+            transforms,
+            items.for_each_group(images.sizes),
+            size,
+            tf.constant(least, tf.float32),
+            box_format=self.bounding_box_format,
+            erase=least > 0 and not labelled,
+        )
+        result = {path: items.replaced(moved)}
+        if labelled:
+            labels = batch[KERAS_LABELS]
+            result[KERAS_LABELS] = items.relabelled(labels, _keys.name(KERAS_LABELS), visible)
         return result
 
-    def _warp_masks(self, masks: tf.Tensor, images: tf.Tensor, transforms: tf.Tensor) -> tf.Tensor:
-        flat = masks.shape.rank == 3
-        count, *size, _ = images.shape
-        channels = [] if flat else [None]
-        shape = [count, *channels, *size] if self._channels_first else [count, *size, *channels]
-        masks = _arguments.with_shape(masks, "masks", shape, "like the images'", ValueError)
-        masks = masks[..., None] if flat else self._to_channels_last(masks)
-        masks = transform(
-            masks, transforms, "nearest", self.fill_mode, fill_value=self.mask_fill_value
-        )
-        return masks[..., 0] if flat else self._from_channels_last(masks)
+    def _limits(self) -> list[Sequence[float]]:
+        amounts = self.rotation, self.shift, self.zoom, self.shear
+        return [x if isinstance(x, Sequence) else (-x, x) for x in amounts]
 
-    def _draw(self, count: Any, size: tf.Tensor) -> tf.Tensor:
-        draws = keras.random.uniform((10, count), -1, 1, "float32", seed=self._generator)
-        angle, zoom, shear_x, shear_y, flip_x, flip_y, tilt_x, tilt_y, shift_x, shift_y = (
-            tf.unstack(draws, 10)
-        )
-        zero = tf.zeros_like(angle)
-        middle, scale = (size - 1) / 2, 1 / (1 + self.zoom * zoom)
-        cos, sin = tf.cos(self.rotation * angle), tf.sin(self.rotation * angle)
-        sign_x = tf.where(self.flip_horizontal & (flip_x < 0), -1.0, 1.0)
-        sign_y = tf.where(self.flip_vertical & (flip_y < 0), -1.0, 1.0)
-        # Relative to the half sides, so that no part of the image meets the horizon.
-        tilts = [self.perspective * tilt_x * 2 / size[0], self.perspective * tilt_y * 2 / size[1]]
-        # In the order that the image undergoes them, about its centre.
-        steps = [
-            _matrices.affine(1, 0, zero + middle[0], 0, 1, middle[1] + zero),
-            tf.stack([zero + 1, zero, zero, zero, zero + 1, zero, *tilts], axis=1),
-            _matrices.affine(sign_x, 0, 0, 0, sign_y, 0),
-            _matrices.affine(1, self.shear * shear_x, 0, self.shear * shear_y, 1, 0),
-            _matrices.affine(scale * cos, -scale * sin, 0, scale * sin, scale * cos, 0),
-            _matrices.affine(
-                1,
-                0,
-                self.shift * size[0] * shift_x - middle[0],
-                0,
-                1,
-                self.shift * size[1] * shift_y - middle[1],
-            ),
-        ]
-        return _matrices.compose_transforms(steps)
+    def _ranges(self) -> tf.Tensor:
+        tilt = -self.perspective, self.perspective
+        flips = self.flip_horizontal / 2, self.flip_vertical / 2
+        crop = self.crop_area or (1, 1), self.crop_ratio or (0, 0)
+        return tf.constant(np.array([*self._limits(), tilt, flips, *crop], np.float32))
+
+    def _resized(self, shape: Sequence[Any], batched: bool) -> tuple[Any, ...]:
+        if self.output_size is None:
+            return tuple(shape)
+        first = batched + (self._channels_first and len(shape) - batched == 3)
+        return (*shape[:first], *self.output_size, *shape[first + 2 :])
 
     def compute_output_shape(self, input_shape: Any) -> Any:
-        return input_shape
+        if not isinstance(input_shape, Mapping):
+            return self._resized(input_shape, len(input_shape) == 4)
+        batched = len(input_shape["images"]) == 4
+        pictures = (key for (key,) in (IMAGES, *MASKS) if key in input_shape)
+        return {**input_shape, **{x: self._resized(input_shape[x], batched) for x in pictures}}
 
-    def compute_output_spec(self, inputs: Any, training: bool = True) -> Any:
-        def spec(path: tuple[Any, ...], value: Any) -> keras.KerasTensor:
-            moved = path in (("boxes",), ("keypoints",)) and value.dtype != "float64"
-            return keras.KerasTensor(value.shape, "float32" if moved else value.dtype)
+    def compute_output_spec(
+        self, inputs: Any, training: bool = True, seed: Any = None, return_transforms: bool = False
+    ) -> Any:
+        def like(value: Any, shape: Any = None, dtype: str | None = None) -> keras.KerasTensor:
+            ragged = shape is None and getattr(value, "ragged", False)
+            return keras.KerasTensor(shape or value.shape, dtype or value.dtype, ragged=ragged)
 
-        specs = [spec(path, value) for path, value in keras.tree.flatten_with_path(inputs)]
-        return keras.tree.pack_sequence_as(inputs, specs)
+        result = keras.tree.map_structure(like, self._as_dict(inputs))
+        found = _keys.known_entries(result)
+        batched = not _keys.check_ranks(found)
+        specs = {}
+        for path, value in found.items():
+            if path in POINTS:
+                specs[path] = like(value, dtype=None if value.dtype == "float64" else "float32")
+            elif path != KERAS_LABELS:
+                specs[path] = like(value, self._resized(value.shape, batched))
+        result = _keys.with_entries(result, specs)
+        result = result if isinstance(inputs, Mapping) else result["images"]
+        transforms = keras.KerasTensor((*found[IMAGES].shape[:batched], 8), "float32")
+        return (result, transforms) if return_transforms else result
 
     def get_config(self) -> dict[str, Any]:
-        names = ["rotation", "shift", "zoom", "shear", "perspective", "flip_horizontal"]
-        names += ["flip_vertical", "interpolation", "fill_mode", "fill_value", "mask_fill_value"]
-        names += ["seed"]
-        return {**super().get_config(), **{name: getattr(self, name) for name in names}}
+        return {**super().get_config(), **{name: getattr(self, name) for name in _CONFIG}}
 
 
-def _listed(value: tf.Tensor, name: str, images: tf.Tensor, entries: int | None) -> tf.Tensor:
-    shape, expected = [images.shape[0], None, entries], f"[batch, count, {entries or '2 or more'}]"
-    return _arguments.with_shape(
-        _arguments.as_floating(value, name), name, shape, expected, ValueError
-    )
+def _range(
+    name: str,
+    value: Any,
+    requirement: str = "real",
+    valid: Callable[[float], bool] = lambda _: True,
+) -> tuple[float, float] | None:
+    """None if `value` is not a sequence."""
+    if np.ndim(value) == 0:
+        return None
+    if len(value) != 2:
+        raise ValueError(f"`{name}` must be a number or (low, high); got {value!r}")
+    low, high = (_checks.real(name, limit, requirement, valid) for limit in value)
+    if low > high:
+        raise ValueError(f"`{name}` must be (low, high), in that order; got {value!r}")
+    return low, high
+
+
+def _crop_range(name: str, value: Any, *requirement: Any) -> tuple[float, float] | None:
+    if value is None:
+        return None
+    return _range(name, value if np.ndim(value) else (value, value), *requirement)

@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from tf_plugin.image import _arguments, _ops
 from tf_plugin.image._arguments import dimensions, with_shape
+from tf_plugin.image._symbolic import takes_keras_tensors
 
 _BATCH = "[batch, height, width, channels]"
 
@@ -33,6 +34,7 @@ def _sample(images: tf.Tensor, xy: tf.Tensor, fill_mode: str) -> tf.Tensor:
 
 
 @_arguments.with_get_concrete_function
+@takes_keras_tensors
 def resampler(data: Any, warp: Any, name: str | None = None) -> tf.Tensor:
     """Samples images bilinearly at listed (x, y) points, with zeros beyond the edge.
 
@@ -75,6 +77,7 @@ def resampler(data: Any, warp: Any, name: str | None = None) -> tf.Tensor:
 
 
 @_arguments.with_get_concrete_function
+@takes_keras_tensors
 def interpolate_bilinear(
     grid: Any, query_points: Any, indexing: str = "ij", name: str | None = None
 ) -> tf.Tensor:
@@ -115,6 +118,7 @@ def interpolate_bilinear(
 
 
 @_arguments.with_get_concrete_function
+@takes_keras_tensors
 def dense_image_warp(image: Any, flow: Any, name: str | None = None) -> tf.Tensor:
     """Warps images by a flow, which gives each pixel an offset of its own.
 

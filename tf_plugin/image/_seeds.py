@@ -1,4 +1,4 @@
-"""A Keras seed generator that threads can share."""
+"""Seeds: those of one call, and a Keras generator that threads can share."""
 
 from typing import Any
 
@@ -6,11 +6,27 @@ import keras
 import tensorflow as tf
 
 from tf_plugin import _compat, _keras
+from tf_plugin.image._arguments import with_shape
 
 # RngReadAndSkip adds this to a state's first word.
 _STRIDE = 256
 # Sets the replicas' seeds far from those that users give to neighbouring layers.
 _BETWEEN_REPLICAS = 1_327_217_885
+
+
+def as_int64(seed: Any) -> Any:
+    if not isinstance(seed, keras.KerasTensor):
+        seed = tf.convert_to_tensor(seed, dtype_hint=tf.int64)
+    if not keras.backend.is_int_dtype(seed.dtype):
+        raise TypeError(f"`seed` must hold integers; got {tf.as_dtype(seed.dtype).name}")
+    return keras.ops.cast(seed, "int64")
+
+
+def as_pair(seed: Any) -> tf.Tensor:
+    seed = as_int64(seed)
+    if seed.shape.rank == 0:
+        return tf.stack([seed, tf.constant(0, tf.int64)])
+    return with_shape(seed, "seed", [2], "[] or [2], for the whole call", ValueError)
 
 
 class _State(keras.Variable):

@@ -59,15 +59,8 @@ class SpatialTransformer(ImageLayer):
         **layer_arguments: Any,
     ) -> None:
         super().__init__(data_format, **layer_arguments)
-        if output_size is not None:
-            size = np.asarray(output_size)
-            if size.shape != (2,) or size.dtype.kind not in "iu" or size.min() < 1:
-                raise ValueError(
-                    f"`output_size` must be two positive integers; got {output_size!r}"
-                )
-            output_size = tuple(size.tolist())
         sampling = _arguments.as_sampling(interpolation, fill_mode)
-        self.output_size = output_size
+        self.output_size = _arguments.as_output_size(output_size)
         self.interpolation, self.fill_mode = sampling.interpolation, sampling.fill_mode
         self.fill_value = _arguments.plain_numbers("fill_value", fill_value)
 

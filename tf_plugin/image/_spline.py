@@ -8,6 +8,7 @@ import tensorflow as tf
 from tf_plugin.image import _arguments
 from tf_plugin.image._arguments import checked_finite, dimensions, with_shape
 from tf_plugin.image._resample import dense_image_warp, pixel_grid
+from tf_plugin.image._symbolic import takes_keras_tensors
 
 # Keeps the logarithm and the root's gradient finite at a control point.
 _LEAST_SQUARED_DISTANCE = 1e-10
@@ -30,6 +31,7 @@ def _with_ones(points: tf.Tensor) -> tf.Tensor:
     return tf.concat([points, tf.ones_like(points[..., :1])], axis=-1)
 
 
+@takes_keras_tensors
 def interpolate_spline(
     train_points: Any,
     train_values: Any,
@@ -113,6 +115,7 @@ def _boundary_points(height: Any, width: Any, segments: int) -> tf.Tensor:
     return tf.constant(unit, tf.float64) * (tf.cast([height, width], tf.float64) - 1)
 
 
+@takes_keras_tensors
 def sparse_image_warp(
     image: Any,
     source_control_point_locations: Any,

@@ -8,9 +8,11 @@ import tensorflow as tf
 
 from tf_plugin import _checks, _graph
 from tf_plugin.image import _arguments, _matrices, _shift
+from tf_plugin.image._symbolic import takes_keras_tensors
 from tf_plugin.image._warp import Warp
 
 
+@takes_keras_tensors
 def transform(
     images: Any,
     transforms: Any,
@@ -21,6 +23,7 @@ def transform(
     fill_value: Any = 0.0,
     *,
     round_integers: bool = False,
+    antialias: bool = False,
 ) -> tf.Tensor:
     """Warps images by projective transforms.
 
@@ -46,6 +49,8 @@ def transform(
         fill_value: The value beyond the edge for the "constant" mode: a scalar, or one value for
             each channel. It must be within the range of the images' dtype.
         round_integers: Whether to round integer results. By default they truncate towards zero.
+        antialias: Whether to widen the filter where the warp shrinks the image, so that fine
+            detail is averaged. "nearest" then averages over a box.
 
     Returns:
         The warped images, with the rank and dtype of `images`.
@@ -65,7 +70,7 @@ def transform(
         array([[15., 25., 15.]], dtype=float32)
     """
     with tf.name_scope(name or "transform"):
-        warp = Warp(images, interpolation, fill_mode, fill_value, round_integers)
+        warp = Warp(images, interpolation, fill_mode, fill_value, round_integers, antialias)
         rows = _arguments.as_rows(
             _arguments.as_float32(transforms, "transforms"), "transforms", [8]
         )
@@ -73,6 +78,7 @@ def transform(
         return warp.run(warp.one_for_each_image(rows, "transforms"), warp.size(output_shape), shift)
 
 
+@takes_keras_tensors
 def rotate(
     images: Any,
     angles: Any,
@@ -84,6 +90,7 @@ def rotate(
     expand: bool = False,
     center: Any = None,
     round_integers: bool = False,
+    antialias: bool = False,
 ) -> tf.Tensor:
     """Rotates images counter-clockwise.
 
@@ -108,6 +115,7 @@ def rotate(
         center: The point to rotate about, as `[x, y]` or `[batch, 2]`. x is the column, y is the
             row, and (0, 0) is the centre of the top left pixel. The default is the image's centre.
         round_integers: Whether to round integer results. By default they truncate towards zero.
+        antialias: As in `transform`. A rotation does not shrink, so the result is the same.
 
     Returns:
         The rotated images, with the rank and dtype of `images`. They keep their height and width
@@ -128,10 +136,12 @@ def rotate(
                [1, 4]], dtype=int32)
     """
     with tf.name_scope(name or "rotate"):
-        warp = Warp(images, interpolation, fill_mode, fill_value, round_integers)
+        warp = Warp(images, interpolation, fill_mode, fill_value, round_integers, antialias)
         _, height, width, _ = _arguments.dimensions(warp.batch)
-        rows = _matrices.angles_to_projective_transforms(angles, height, width)
-        rows, size = warp.one_for_each_image(rows, "angles"), warp.size()
+        rows = _matrices.rotations(angles, height, width)
+        size = warp.size()
+        if not isinstance(angles, float):
+            rows = warp.one_for_each_image(rows, "angles")
         if _checks.flag("expand", expand):
             input_middle, size = _middle(size), _expanded_size(angles, height, width)
             rows = _matrices.pivoted(rows, _middle(size), input_middle)
@@ -142,6 +152,7 @@ def rotate(
 
 
 @_arguments.with_get_concrete_function
+@takes_keras_tensors
 def translate(
     images: Any,
     translations: Any,
@@ -195,6 +206,7 @@ def translate(
         return warp.run(warp.one_for_each_image(rows, "translations"), warp.size(), shift)
 
 
+@takes_keras_tensors
 def translate_xy(image: Any, translate_to: Any, replace: Any) -> tf.Tensor:
     """Moves an image right and down, with nearest interpolation and a constant fill.
 
@@ -217,6 +229,7 @@ def translate_xy(image: Any, translate_to: Any, replace: Any) -> tf.Tensor:
     return translate(image, translate_to, fill_value=replace)
 
 
+@takes_keras_tensors
 def shear_x(image: Any, level: Any, replace: Any) -> tf.Tensor:
     """Shears an image horizontally, with nearest interpolation and a constant fill.
 
@@ -240,6 +253,7 @@ def shear_x(image: Any, level: Any, replace: Any) -> tf.Tensor:
     return transform(image, _matrices.affine(1, _levels(level), 0, 0, 1, 0), fill_value=replace)
 
 
+@takes_keras_tensors
 def shear_y(image: Any, level: Any, replace: Any) -> tf.Tensor:
     """Shears an image vertically, with nearest interpolation and a constant fill.
 

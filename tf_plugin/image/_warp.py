@@ -13,10 +13,16 @@ class Warp:
     """The arguments that all warps share, checked once. `batch` holds the images with rank 4."""
 
     def __init__(
-        self, images: Any, interpolation: Any, fill_mode: Any, fill_value: Any, round_integers: Any
+        self,
+        images: Any,
+        interpolation: Any,
+        fill_mode: Any,
+        fill_value: Any,
+        round_integers: Any,
+        antialias: Any = False,
     ) -> None:
         self.batch, self._restore_rank = _arguments.as_image_batch(images)
-        self._sampling = _arguments.as_sampling(interpolation, fill_mode, round_integers)
+        self._sampling = _arguments.as_sampling(interpolation, fill_mode, round_integers, antialias)
         self._fill = as_fill(fill_value, self.batch)
 
     def one_for_each_image(self, rows: tf.Tensor, name: str) -> tf.Tensor:

@@ -13,6 +13,7 @@
 #include <cstring>
 
 #include "cc/core/image/blend-inl.h"
+#include "cc/core/image/cubic-inl.h"
 #include "cc/core/image/pixel-inl.h"
 #include "cc/core/image/plan-inl.h"
 
@@ -43,11 +44,19 @@ class Interpolator {
     for (int64_t i = 0; i < fill_run_pixels_; ++i) {
       std::copy_n(image.fill, channels, fill_run_ + i * channels);
     }
-    if (interpolation == Interpolation::kBicubic || image.size() == 0 || !CanPlan(image)) return;
+    if (image.size() == 0 || !CanPlan(image)) return;
     while (2 * prefetch_step_ * channels * sizeof(T) <= kCacheLine) prefetch_step_ *= 2;
+    const bool cubic = interpolation == Interpolation::kBicubic;
+    const int64_t reach = cubic ? CubicReach(channels) : BlendReach(channels);
     geometry_ = {image.height, image.width, channels, image.row_stride(),
-                 std::max<int64_t>(0, image.size() - BlendReach(channels) + 1)};
-    if (interpolation == Interpolation::kNearest) {
+                 std::max<int64_t>(0, image.size() - reach + 1)};
+    if (cubic) {
+      reader_ = CubicBlenderFor<T>(channels);
+      if (reader_ == nullptr) return;
+      planner_ =
+          image.fill_mode == FillMode::kConstant ? PlanCubicSpan<true> : PlanCubicSpan<false>;
+      edge_blender_ = CubicEdgeBlenderFor<T>(channels);
+    } else if (interpolation == Interpolation::kNearest) {
       constexpr SpanReader<T> kCopiers[] = {CopyNearest<T, 0>, CopyNearest<T, 1>, CopyNearest<T, 2>,
                                             CopyNearest<T, 3>, CopyNearest<T, 4>};
       planner_ = PlannerFor<Interpolation::kNearest>(image.fill_mode);
@@ -92,6 +101,8 @@ class Interpolator {
         }
       }
       FillRuns(plan.filled, out);
+      if (left != 0 && edge_blender_ != nullptr)
+        left = edge_blender_(image_, reader_, at, left, out);
     }
     for (; left != 0; left &= left - 1) {
       const int i = First(left);
@@ -137,8 +148,9 @@ class Interpolator {
   SourceImage<T> image_;
   Interpolation interpolation_;
   PlanGeometry geometry_ = {};
-  SpanPlanner planner_ = nullptr;  // Stays null for bicubic, and for very large images.
+  SpanPlanner planner_ = nullptr;  // Stays null where there is no vector code.
   SpanReader<T> reader_ = nullptr;
+  EdgeBlender<T> edge_blender_ = nullptr;
   int64_t lookahead_ = 0;
   int prefetch_step_ = 1, prefetch_phase_ = 0;
   int64_t fill_run_pixels_;

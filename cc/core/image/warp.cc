@@ -10,6 +10,7 @@
 #define HWY_TARGET_INCLUDE "cc/core/image/warp.cc"
 #include "hwy/foreach_target.h"
 
+#include "cc/core/image/antialias-inl.h"
 #include "cc/core/image/interpolator-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -64,6 +65,15 @@ void ShiftRow(const Interpolator<T>& interpolator, const PositionRow& row, T* ou
 template <class T>
 void WarpImage(const Warp& warp, int64_t index, int64_t first_row, int64_t end_row) {
   const SourceImage<T> image = warp.batch.Image<T>(index);
+  if (warp.antialias && image.size() > 0 &&
+      MayShrink(PositionRow(warp.positions, index, 0).transform())) {
+    Antialiaser<T> antialiaser(image, warp.batch.interpolation);
+    for (int64_t number = first_row; number < end_row; ++number) {
+      const PositionRow row(warp.positions, index, number);
+      antialiaser.SampleRow(row, static_cast<T*>(warp.output) + row.first_point() * image.channels);
+    }
+    return;
+  }
   Interpolator<T> interpolator(image, warp.batch.interpolation);
   for (int64_t number = first_row; number < end_row; ++number) {
     const PositionRow row(warp.positions, index, number);

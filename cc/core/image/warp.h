@@ -13,7 +13,8 @@ namespace tf_plugin {
 struct Warp {
   SourceBatch batch;
   Positions positions;
-  void* output;  // [batch, points, channels], of the images' type.
+  void* output;            // [batch, points, channels], of the images' type.
+  bool antialias = false;  // For projected positions only.
 };
 
 // Writes the rows of positions [begin, end), counted through the whole batch.

@@ -11,7 +11,9 @@
 #define HWY_TARGET_INCLUDE "cc/core/image/warp_gradient.cc"
 #include "hwy/foreach_target.h"
 
+#include "cc/core/image/antialias-inl.h"
 #include "cc/core/image/axis.h"
+#include "cc/core/image/cubic_gradient-inl.h"
 #include "cc/core/image/interior_gradient-inl.h"
 #include "cc/core/image/positions-inl.h"
 
@@ -31,6 +33,7 @@ class Differentiator {
         last_row_(image_.height - 1) {
     if constexpr (kIsFloat) {
       if (InteriorGradient::Suits(image_, interpolation_)) interior_.emplace(image_);
+      if (CubicGradient::Suits(image_, interpolation_)) cubic_.emplace(image_);
     }
   }
 
@@ -42,6 +45,8 @@ class Differentiator {
                   if constexpr (kIsFloat) {
                     if (interior_)
                       done = interior_->Scatter(at, count, g, begin, end, Lookahead(row), out);
+                    if (cubic_)
+                      done = cubic_->Scatter(at, count, g, begin, end, Lookahead(row), out);
                   }
                   ForEachOther(done, count, [&](int i) HWY_ATTR {
                     if (!ShowsOnlyFill(at.x[i], at.y[i]))
@@ -59,6 +64,7 @@ class Differentiator {
       uint64_t done = 0;
       if constexpr (kIsFloat) {
         if (interior_) done = interior_->Slopes(at, count, g, Lookahead(row), slopes);
+        if (cubic_) done = cubic_->Slopes(at, count, g, Lookahead(row), slopes);
       }
       ForEachOther(done, count, [&](int i) HWY_ATTR {
         slopes.x[i] = slopes.y[i] = 0;
@@ -174,6 +180,7 @@ class Differentiator {
   const Real* upstream_;
   const Real last_column_, last_row_;
   std::optional<InteriorGradient> interior_;
+  std::optional<CubicGradient> cubic_;
 };
 
 // Calls `use(differentiator, Real())`.
@@ -243,8 +250,14 @@ void ImageGradientRows(const WarpGradient& warp, int64_t index, int64_t begin, i
                        void* out) {
   const int64_t stride = warp.batch.width * warp.batch.channels;
   WithDifferentiator(warp, index, [&](const auto& differentiator, auto real) HWY_ATTR {
-    auto* image = static_cast<decltype(real)*>(out) + index * warp.batch.height * stride;
+    using Real = decltype(real);
+    auto* image = static_cast<Real*>(out) + index * warp.batch.height * stride;
     std::fill(image + begin * stride, image + end * stride, real);
+    if (warp.antialias && MayShrink(PositionRow(warp.positions, index, 0).transform())) {
+      return ScatterAntialiased(warp.batch.Image<Real>(index), warp.batch.interpolation,
+                                warp.positions, index, static_cast<const Real*>(warp.upstream),
+                                begin, end, image);
+    }
     for (int64_t row = 0; row < warp.positions.rows(); ++row) {
       differentiator.Scatter(PositionRow(warp.positions, index, row), begin, end, image);
     }

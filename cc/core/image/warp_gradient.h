@@ -14,7 +14,8 @@ namespace tf_plugin {
 struct WarpGradient {
   SourceBatch batch;
   Positions positions;
-  const void* upstream;  // [batch, points, channels], of the images' type.
+  const void* upstream;    // [batch, points, channels], of the images' type.
+  bool antialias = false;  // Only for ImageGradientRows, with projected positions.
 };
 
 // Writes rows [begin, end) of image `index` in `out`, which is shaped like the images. Each call

@@ -61,6 +61,14 @@ absl::Status SamplingKernel::ReadAttributes(tf::OpKernelConstruction* context) {
   if (context->HasAttr("round_integers")) {
     TF_PLUGIN_RETURN_IF_ERROR(context->GetAttr("round_integers", &round_integers_));
   }
+  if (context->HasAttr("antialias")) {
+    TF_PLUGIN_RETURN_IF_ERROR(context->GetAttr("antialias", &antialias_));
+  }
+  if (antialias_ && on_gpu()) {
+    return absl::UnimplementedError(
+        "The CUDA kernels do not antialias. Trace the function for the GPU, so that stock ops are "
+        "used.");
+  }
   TF_PLUGIN_RETURN_IF_ERROR(
       ReadChoice(context, "interpolation", {"nearest", "bilinear", "bicubic"}, &interpolation_));
   return ReadChoice(context, "fill_mode", {"constant", "nearest", "reflect", "wrap", "mirror"},
@@ -141,7 +149,7 @@ absl::Status SamplingKernel::Sample(tf::OpKernelContext* context, const Problem&
       cuda::Sample(gpu, stream, problem.ForGpu(), output->data());
     });
   }
-  const Warp warp = {problem.source, problem.positions, output->data()};
+  const Warp warp = {problem.source, problem.positions, output->data(), antialias_};
   ParallelFor(context, problem.rows(), problem.cycles_per_row(),
               [&](int64_t begin, int64_t end) { WarpRows(warp, begin, end, instruction_set()); });
   return absl::OkStatus();

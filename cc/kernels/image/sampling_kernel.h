@@ -40,6 +40,8 @@ class SamplingKernel : public NativeKernel {
   absl::Status Sample(tf::OpKernelContext* context, const Problem& problem) const;
   absl::Status WarpProjectively(tf::OpKernelContext* context, const tf::Tensor& fill) const;
 
+  bool antialias() const { return antialias_; }
+
  private:
   absl::Status ReadAttributes(tf::OpKernelConstruction* context);
   absl::Status ReadSource(tf::OpKernelContext* context, const tf::Tensor& fill,
@@ -49,6 +51,7 @@ class SamplingKernel : public NativeKernel {
   Interpolation interpolation_;
   FillMode fill_mode_;
   bool round_integers_ = false;
+  bool antialias_ = false;
 };
 
 }  // namespace tf_plugin

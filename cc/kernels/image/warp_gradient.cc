@@ -16,6 +16,8 @@ class GradientKernel : public SamplingKernel {
  public:
   explicit GradientKernel(tf::OpKernelConstruction* context) : SamplingKernel(context) {
     OP_REQUIRES_OK(context, context->GetAttr("with_respect_to", &target_));
+    OP_REQUIRES(context, !antialias() || target_ == "images",
+                absl::UnimplementedError("With antialias, with_respect_to must be images"));
   }
 
  private:
@@ -53,7 +55,8 @@ class GradientKernel : public SamplingKernel {
       return absl::OkStatus();
     }
 
-    const WarpGradient warp = {problem.source, problem.positions, context->input(3).data()};
+    const WarpGradient warp = {problem.source, problem.positions, context->input(3).data(),
+                               antialias()};
     if (target_ == "fill_value") return SumShares(context, problem, warp, FillGradientRows, output);
     if (target_ == "images") {
       Scatter(context, problem, warp, output);

@@ -1,0 +1,82 @@
+"""The portable form of `RandomTransforms`. cc/core/image/random_transform.cc has the same steps."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from tf_plugin.image import _matrices
+from tf_plugin.image._arguments import dimensions
+
+_CROP_ATTEMPTS = 10
+
+
+def _uniforms(seed: tf.Tensor, shape: list[Any]) -> tf.Tensor:
+    # From raw bits, which XLA does not change.
+    bits = tf.random.stateless_uniform(shape, seed, None, None, tf.int32, alg="philox")
+    return tf.cast(tf.cast(bits, tf.int64) % 2**23, tf.float64) * 2.0**-23
+
+
+def _between(limits: Any, uniform: tf.Tensor) -> tf.Tensor:
+    return limits[0] + (limits[1] - limits[0]) * uniform
+
+
+def _crop(
+    areas: tf.Tensor, ratios: tf.Tensor, own_ratio: tf.Tensor, uniforms: tf.Tensor
+) -> list[tf.Tensor]:
+    """The width and height as fractions of the image's, and its place in the room that is left."""
+    zero = tf.zeros_like(own_ratio)
+    low, high = (
+        tf.where(tf.equal(ratios[0], 0), zero, tf.math.log(ratios[i]) - tf.math.log(own_ratio))
+        for i in range(2)
+    )
+    stretch = tf.exp(tf.minimum(tf.maximum(low, 0), high) / 2)
+    side = tf.minimum(tf.sqrt(areas[1]), tf.minimum(stretch, 1 / stretch))
+    centred = tf.stack([side * stretch, side / stretch, zero + 0.5, zero + 0.5])
+
+    side = tf.sqrt(_between(areas, uniforms[2::2]))
+    stretch = tf.exp(_between((low, high), uniforms[3::2]) / 2)
+    widths, heights = side * stretch, side / stretch
+    fits = tf.cast((widths <= 1) & (heights <= 1), tf.float64)
+    first = fits * tf.cast(tf.equal(tf.cumsum(fits), 1), tf.float64)
+    drawn = [*(tf.reduce_sum(first * x, 0) for x in (widths, heights)), uniforms[0], uniforms[1]]
+    return tf.unstack(tf.where(tf.reduce_sum(first, 0) > 0, tf.stack(drawn), centred), 4)
+
+
+def random_transforms(
+    seed: tf.Tensor, sizes: tf.Tensor, output_size: tf.Tensor, ranges: tf.Tensor
+) -> tf.Tensor:
+    uniforms = _uniforms(seed, [12 + 2 * _CROP_ATTEMPTS, dimensions(sizes)[0]])
+    angle, size, shear_x, shear_y, flip_x, flip_y, tilt_x, tilt_y, shift_x, shift_y = tf.unstack(
+        uniforms[:10], 10
+    )
+    rotation, shift, zoom, shear, tilt, flips, areas, ratios = tf.unstack(
+        tf.cast(ranges, tf.float64), 8
+    )
+    input_height, input_width = tf.unstack(tf.maximum(tf.cast(sizes, tf.float64), 1), 2, axis=1)
+    height, width = tf.unstack(tf.maximum(tf.cast(output_size, tf.float64), 1), 2)
+
+    across, down, left, top = _crop(areas, ratios, input_width / input_height, uniforms[10:])
+    middle_x = input_width * ((1 - across) * left + across / 2) - 0.5
+    middle_y = input_height * ((1 - down) * top + down / 2) - 0.5
+    tilts = [_between(tilt, tilt_x) * 2 / width, _between(tilt, tilt_y) * 2 / height]
+    sign_x, sign_y = (
+        1 - 2 * tf.cast(flip < flips[i], tf.float64) for i, flip in enumerate((flip_x, flip_y))
+    )
+    angle, size = _between(rotation, angle), 1 + _between(zoom, size)
+    cos, sin = tf.cos(angle) / size, tf.sin(angle) / size
+    x, y = (
+        -side * _between(shift, 1 - uniform) - (side - 1) / 2
+        for side, uniform in ((width, shift_x), (height, shift_y))
+    )
+    zero, affine = tf.zeros_like(angle), _matrices.affine
+    steps = [
+        affine(
+            across * input_width / width, 0, middle_x, 0, down * input_height / height, middle_y
+        ),
+        tf.stack([zero + 1, zero, zero, zero, zero + 1, zero, *tilts], axis=1),
+        affine(sign_x, 0, 0, 0, sign_y, 0),
+        affine(1, _between(shear, shear_x), 0, _between(shear, shear_y), 1, 0),
+        affine(cos, -sin, 0, sin, cos, 0),
+        affine(1, 0, x, 0, 1, y),
+    ]
+    return tf.cast(_matrices.compose_transforms(steps), tf.float32)

@@ -1,0 +1,198 @@
+"""The entries of a batch as `RandomWarp` meets them: dense, ragged or in lists."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tf_plugin import _graph
+from tf_plugin.image import _arguments
+from tf_plugin.image._arguments import dimensions
+
+
+def rank_of(value: Any, name: str) -> int:
+    if isinstance(value, list | tuple):
+        ranks = {rank_of(item, name) for item in value}
+        if len(ranks) != 1:
+            raise ValueError(f"`{name}` must all have the same rank; got {sorted(ranks)}")
+        return 1 + ranks.pop()
+    if tf.TensorShape(value.shape).rank is None:
+        raise ValueError(
+            f"`{name}` must have a known rank. After `tf.io.decode_image`, pass "
+            "`expand_animations=False` to it; otherwise use `tf.ensure_shape`."
+        )
+    return len(value.shape)
+
+
+def require_equal(actual: Any, expected: Any, message: str) -> list[tf.Operation]:
+    """Compares integers now if they are known, and otherwise returns a check to depend on."""
+    actual, expected = (tf.convert_to_tensor(x, tf.int32) for x in (actual, expected))
+    known = [tf.get_static_value(x) for x in (actual, expected)]
+    if known[0] is not None and known[1] is not None:
+        if not np.array_equal(*known):
+            raise ValueError(f"{message}: {known[1].tolist()}; got {known[0].tolist()}")
+        return []
+    equal = tf.raw_ops.Equal(x=actual, y=expected, incompatible_shape_error=False)
+    if actual.shape != expected.shape or not actual.shape.is_fully_defined():
+        equal &= tf.equal(tf.size(actual), tf.size(expected))  # Or one row would match many.
+    equal = tf.reduce_all(equal)
+    if _graph.tracing_for_xla():
+        # Compiled code cannot raise, but the compiler knows all sizes, and names a wrong shape.
+        empty = tf.zeros([1 - tf.cast(equal, tf.int32)])
+        return [tf.ensure_shape(empty, [0], name="_".join(re.findall(r"\w+", message))).op]
+    return [tf.debugging.Assert(equal, [f"{message}:", expected, "got", actual], summarize=16)]
+
+
+class Pictures:
+    """A batch of images or masks, with or without a channel axis. They may differ in size."""
+
+    def __init__(self, value: Any, name: str, channels_first: bool) -> None:
+        self._value, self._name = value, name
+        self._flat = rank_of(value, name) == 3
+        self._channels_first = channels_first and not self._flat
+        self.uniform = isinstance(value, tf.Tensor)
+        self._checks: list[tf.Operation] = []
+        first = int(self._channels_first)
+        if self.uniform:
+            count, *shape = dimensions(value)
+            self.count, self.size = count, tf.convert_to_tensor(shape[first : first + 2], tf.int32)
+            self.sizes = _repeated(self.size, count)
+            return
+        if isinstance(value, tf.RaggedTensor):
+            self._shapes, self._bounds = self._measure_ragged()
+        else:
+            self._shapes = tf.stack([tf.shape(picture) for picture in value])
+        self.count, self.sizes = dimensions(self._shapes)[0], self._shapes[:, first : first + 2]
+
+    def _measure_ragged(self) -> tuple[tf.Tensor, tf.Tensor]:
+        """Each picture's shape, and where it starts among the flat values."""
+        bounds = tf.range(self._value.nrows() + 1)
+        sides = []
+        for splits in self._value.nested_row_splits:
+            rows, bounds = bounds[1:] - bounds[:-1], tf.gather(splits, bounds)
+            sides.append((bounds[1:] - bounds[:-1]) // tf.maximum(rows, 1))
+            uneven = tf.math.count_nonzero(tf.repeat(sides[-1], rows) - (splits[1:] - splits[:-1]))
+            self._checks += require_equal(
+                tf.cast(uneven, tf.int32), 0, f"`{self._name}` must be rectangles, with uneven rows"
+            )
+        inner = dimensions(self._value.flat_values)[1:]
+        sides += [tf.zeros_like(sides[0]) + tf.cast(side, sides[0].dtype) for side in inner]
+        return tf.cast(tf.stack(sides, axis=1), tf.int32), bounds
+
+    def must_match(self, images: "Pictures") -> None:
+        message = f"`{self._name}` must have the count, height and width of the images"
+        both_uniform = self.uniform and images.uniform
+        own, theirs = (
+            tf.concat([[x.count], x.size], 0) if both_uniform else x.sizes for x in (self, images)
+        )
+        self._checks += require_equal(own, theirs, message)
+
+    def warped(
+        self, warp: Callable[[tf.Tensor, tf.Tensor], tf.Tensor], transforms: tf.Tensor, size: Any
+    ) -> tf.Tensor:
+        """One dense batch. `warp` takes a batch with its channels last, and its transforms."""
+
+        def run(batch: tf.Tensor, transforms: tf.Tensor) -> tf.Tensor:
+            if self._flat:
+                return tf.squeeze(warp(tf.expand_dims(batch, 3), transforms), 3)
+            if self._channels_first:
+                warped = warp(tf.transpose(batch, [0, 2, 3, 1]), transforms)
+                return tf.transpose(warped, [0, 3, 1, 2])
+            return warp(batch, transforms)
+
+        def run_one(picture: tf.Tensor, i: Any) -> tf.Tensor:
+            return tf.squeeze(run(tf.expand_dims(picture, 0), tf.gather(transforms, [i])), 0)
+
+        def run_ragged(i: tf.Tensor) -> tf.Tensor:
+            values = self._value.flat_values[self._bounds[i] : self._bounds[i + 1]]
+            picture = tf.reshape(values, self._shapes[i])
+            return run_one(tf.ensure_shape(picture, self._value.shape[1:]), i)
+
+        with tf.control_dependencies(self._checks):
+            if self.uniform:
+                return run(self._value, transforms)
+            if not isinstance(self._value, tf.RaggedTensor):
+                return tf.stack([run_one(picture, i) for i, picture in enumerate(self._value)])
+            if self._flat:
+                shape = list(size)
+            elif self._channels_first:
+                shape = [self._value.shape[1], *size]
+            else:
+                shape = [*size, self._value.shape[3]]
+            spec = tf.TensorSpec(shape, self._value.dtype)
+            return tf.map_fn(
+                run_ragged, tf.range(self.count), fn_output_signature=spec, parallel_iterations=10
+            )
+
+
+def _repeated(size: tf.Tensor, count: Any) -> tf.Tensor:
+    row = tf.expand_dims(size, 0)
+    return row if isinstance(count, int) and count == 1 else tf.tile(row, [count, 1])
+
+
+class Items:
+    """Each image's boxes or keypoints, padded or ragged.
+
+    `values` is `[groups, count, entries]`. A group is an image, or one item of a ragged batch.
+    """
+
+    def __init__(self, value: Any, name: str, entries: int | None, images: Pictures) -> None:
+        self._value, self._name = value, name
+        self._ragged = isinstance(value, tf.RaggedTensor)
+        last = value.shape[-1]
+        if last is not None and (last < 2 if entries is None else last != entries):
+            raise ValueError(
+                f"`{name}` must have {entries or '2 or more'} numbers each; got shape {value.shape}"
+            )
+        count = tf.cast(value.nrows(), tf.int32) if self._ragged else dimensions(value)[0]
+        checks = require_equal(count, images.count, f"`{name}` must have a row for each image")
+        if self._ragged:
+            value = value.values
+            if isinstance(value, tf.RaggedTensor):
+                lengths = tf.cast(value.row_lengths(), tf.int32)
+                width = entries or tf.maximum(tf.reduce_max(lengths), 2)
+                message = f"`{name}` must have {entries or 'equally many'} numbers each"
+                checks += require_equal(lengths, tf.zeros_like(lengths) + width, message)
+                with tf.control_dependencies(checks):
+                    value = tf.reshape(value.flat_values, [-1, width])
+            value = tf.expand_dims(value, 1)
+        with tf.control_dependencies(checks):
+            value = _arguments.as_floating(tf.identity(value) if checks else value, name)
+        expected = f"[batch, count, {entries}]"
+        self.values = _arguments.with_shape(value, name, [None, None, entries], expected)
+        self._checks = checks
+
+    def for_each_group(self, for_each_image: tf.Tensor) -> tf.Tensor:
+        with tf.control_dependencies(self._checks):
+            if self._ragged:
+                return tf.gather(for_each_image, self._value.value_rowids())
+            return tf.identity(for_each_image) if self._checks else for_each_image
+
+    def replaced(self, values: tf.Tensor) -> Any:
+        """`values` in the layout that the entry came in."""
+        if not self._ragged:
+            return values
+        inner = self._value.flat_values.shape[1:]
+        flat = tf.squeeze(values, 1) if inner.rank else tf.reshape(values, [-1])
+        return self._value.with_flat_values(flat)
+
+    def relabelled(self, labels: Any, name: str, kept: tf.Tensor) -> Any:
+        """`labels`, one for each item, with -1 where `kept` is false."""
+        if not (labels.dtype.is_floating or labels.dtype.is_integer) or labels.dtype.is_unsigned:
+            raise TypeError(f"`{name}` must be able to hold -1; got {labels.dtype.name}")
+        if isinstance(labels, tf.RaggedTensor) != self._ragged:
+            raise ValueError(f"`{name}` and `{self._name}` must both be ragged, or neither")
+        message = f"`{name}` must have one label for each box"
+        if self._ragged:
+            own, theirs = (tf.cast(x.row_lengths(), tf.int32) for x in (labels, self._value))
+            checks, values, kept = require_equal(own, theirs, message), labels.values, kept[:, 0]
+        else:
+            shapes = dimensions(labels)[:2], dimensions(self._value)[:2]
+            checks, values = require_equal(*shapes, message), labels
+        if values.shape.rank > kept.shape.rank:
+            kept = tf.expand_dims(kept, -1)
+        with tf.control_dependencies(checks):
+            values = tf.where(kept, values, tf.constant(-1, labels.dtype))
+        return labels.with_values(values) if self._ragged else values

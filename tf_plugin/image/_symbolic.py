@@ -1,0 +1,66 @@
+"""Lets the public functions take a `keras.Input`, and what is computed from one."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, cast
+
+import keras
+import tensorflow as tf
+
+from tf_plugin.image._arguments import Function
+
+_FUNCTIONS: dict[str, Callable[..., Any]] = {}
+
+
+@keras.saving.register_keras_serializable(package="tf_plugin")
+class ImageFunction(keras.Operation):
+    """A call of one of those functions within a Keras model. Keras saves the call's arguments."""
+
+    def __init__(self, function: str, name: str | None = None) -> None:
+        super().__init__(name)
+        self.function = function
+        self._run = _FUNCTIONS[function]
+
+    def call(self, *arguments: Any, **keywords: Any) -> Any:
+        return self._run(*arguments, **keywords)
+
+    def compute_output_spec(self, *arguments: Any, **keywords: Any) -> Any:
+        def stand_in(value: Any) -> Any:
+            if isinstance(value, tf.Variable | keras.Variable):
+                raise TypeError(
+                    f"`{self.function}` got a variable beside a Keras tensor, and the model would "
+                    "neither train nor save it. Call it in a layer that owns the variable."
+                )
+            if isinstance(value, keras.KerasTensor):
+                return tf.compat.v1.placeholder(value.dtype, value.shape)
+            return value
+
+        def trace() -> Any:
+            positional, named = keras.tree.map_structure(stand_in, (arguments, keywords))
+            return self._run(*positional, **named)
+
+        outputs = tf.function(trace, autograph=False).get_concrete_function().structured_outputs
+        return keras.tree.map_structure(
+            lambda output: keras.KerasTensor(output.shape.as_list(), output.dtype.name), outputs
+        )
+
+    def get_config(self) -> dict[str, Any]:
+        return {"function": self.function, "name": self.name}
+
+
+def _is_symbolic(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_is_symbolic, value))
+    return isinstance(value, keras.KerasTensor)
+
+
+def takes_keras_tensors(function: Function) -> Function:
+    _FUNCTIONS[function.__name__] = function
+
+    @functools.wraps(function)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        if _is_symbolic((*arguments, *keywords.values())):
+            return ImageFunction(function.__name__)(*arguments, **keywords)
+        return function(*arguments, **keywords)
+
+    return cast(Function, call)
