@@ -18,11 +18,6 @@ def rank_of(value: Any, name: str) -> int:
         if len(ranks) != 1:
             raise ValueError(f"`{name}` must all have the same rank; got {sorted(ranks)}")
         return 1 + ranks.pop()
-    if tf.TensorShape(value.shape).rank is None:
-        raise ValueError(
-            f"`{name}` must have a known rank. After `tf.io.decode_image`, pass "
-            "`expand_animations=False` to it; otherwise use `tf.ensure_shape`."
-        )
     return len(value.shape)
 
 

@@ -46,19 +46,27 @@ def from_lists(inputs: Mapping[str, Any]) -> dict[str, Any]:
             )
             result[key] = tf.stack(pictures) if alike else pictures
         elif key in ("boxes", "keypoints"):
-            result[key] = _stacked(value)
+            result[key] = _stacked(value, [4 if key == "boxes" else 2])
         elif key == "bounding_boxes" and _is_keras_boxes(value):
-            result[key] = {**value, **{part: _stacked(value[part]) for part in ("boxes", "labels")}}
+            parts = {
+                "boxes": _stacked(value["boxes"], [4]),
+                "labels": _stacked(value["labels"], []),
+            }
+            result[key] = {**value, **parts}
     return result
 
 
-def _stacked(rows: Any) -> Any:
+def _stacked(rows: Any, item_shape: list[int]) -> Any:
     if not isinstance(rows, list | tuple):
         return rows
     if _arguments.holds_tensors(rows):
         return tf.ragged.stack(list(rows))
     alike = len({len(row) if hasattr(row, "__len__") else None for row in rows}) <= 1
-    return tf.convert_to_tensor(rows) if alike else tf.ragged.constant(rows)
+    if not alike:
+        return tf.ragged.constant(rows)
+    dense = tf.convert_to_tensor(rows)
+    # An empty list does not show the shape of its items.
+    return tf.zeros([*dense.shape, *item_shape], dense.dtype) if dense.shape[-1] == 0 else dense
 
 
 def _is_keras_masks(value: Any) -> bool:
