@@ -77,6 +77,20 @@ def test_what_does_not_shrink_or_is_flat_is_left_as_it_was(form, interpolation):
         assert (resized(flat, (7, 6), interpolation, fill_mode="reflect") == flat.max()).all()
 
 
+@pytest.mark.kernel
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_few_channels_give_the_bits_of_many(channels, dtype):
+    images = RNG.integers(0, 256, (2, 70, 160, 5)).astype(dtype)
+    if dtype == np.float32:
+        images[:, 20, 30] = np.nan
+    few, many = (
+        image.transform(x, TILTED, "bicubic", "reflect", (20, 70), antialias=True)
+        for x in (images[..., :channels], images)
+    )
+    np.testing.assert_array_equal(few, many[..., :channels])
+
+
 def test_the_horizon_and_empty_images_are_survived():
     horizon = [1, 0, 0, 0, 1, 0, 0, -0.25]
     ones = np.ones((1, 8, 8, 1), np.float32)

@@ -118,6 +118,12 @@ def test_boxes_that_leave_the_frame_lose_their_labels(least, labels, form):
     assert result["labels"] == 7
 
 
+@pytest.mark.parametrize(("batch", "empty"), [((), []), ((2,), [[], []])])
+def test_photos_without_objects_may_have_empty_lists(batch, empty):
+    inputs = {"images": np.zeros((*batch, 4, 4, 1)), **keras_boxes(empty, empty)}
+    assert image.RandomWarp()(inputs)["bounding_boxes"]["boxes"].shape == (*batch, 0, 4)
+
+
 def test_boxes_have_a_gradient():
     boxes = tf.constant([[2.0, 2, 4, 4]])
     with tf.GradientTape() as tape:

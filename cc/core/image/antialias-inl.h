@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 #include <type_traits>
 #include <vector>
 
@@ -19,8 +20,8 @@ HWY_BEFORE_NAMESPACE();
 namespace tf_plugin::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
-// Blends down each column and then across. Both sum changes from the middle tap, so that a flat
-// region keeps its value.
+// Blends down each column and then across. Both sum changes from the first tap, so that a flat
+// region keeps its value. Every way of blending gives the same bits.
 template <class T>
 class Antialiaser {
   using Real = Wide<T>;
@@ -31,11 +32,120 @@ class Antialiaser {
       : image_(image), footprints_(image, interpolation) {}
 
   void SampleRow(const PositionRow& row, T* out) {
-    const SourceImage<T> image = image_;  // A copy cannot alias the stores below.
-    const int64_t channels = image.channels, size = row.length() * channels;
-    const int64_t lookahead = row.Lookahead(image.row_stride(), channels);
+    if constexpr (std::is_same_v<T, uint8_t> || std::is_same_v<T, float>) {
+      switch (CanPlan(image_) ? image_.channels : 0) {
+        case 1:
+          return SampleByPixel<1>(row, out);
+        case 2:
+          return SampleByPixel<2>(row, out);
+        case 3:
+          return SampleByPixel<3>(row, out);
+        case 4:
+          return SampleByPixel<4>(row, out);
+      }
+    }
+    SampleByChannel(row, out);
+  }
+
+ private:
+  static constexpr bool kHasVectors = !std::is_same_v<T, int32_t> && !std::is_same_v<T, int64_t>;
+
+  // Pixels in the lanes.
+  template <int kChannels>
+  void SampleByPixel(const PositionRow& row, T* out) {
+    const int64_t lookahead = row.Lookahead(image_.row_stride(), kChannels);
     footprints_.ForEach(
         row,
+        [&](int64_t first, int count, const SpanCoordinates<float>& at) HWY_ATTR {
+          HWY_ALIGN T blended[4 * kSpan];
+          uint64_t done = 0;
+          for (int i = 0; i < count; i += kFloatLanes) {
+            done |= BlendVector<kChannels>(at, i, lookahead, blended + i * kChannels) << i;
+          }
+          std::memcpy(out + first * kChannels, blended, count * kChannels * sizeof(T));
+          return done;
+        },
+        [&](int64_t x, const Footprint<Real>& down, const Footprint<Real>& across)
+            HWY_ATTR { BlendAnywhere<kChannels>(down, across, out + x * kChannels); },
+        [&](int64_t x) HWY_ATTR { std::copy_n(image_.fill, kChannels, out + x * kChannels); });
+  }
+
+  // Returns the set of lanes whose taps are all within the image, and whose result is finite.
+  template <int kChannels>
+  HWY_INLINE uint64_t BlendVector(const SpanCoordinates<float>& at, int i, int64_t lookahead,
+                                  T* out) const {
+    const Floats d;
+    const Offsets di;
+    const AxisFootprints<float>&rows = footprints_.rows, &columns = footprints_.columns;
+    const int height = rows.MostTaps(i), width = columns.MostTaps(i);
+    const int64_t stride = image_.row_stride();
+    const int64_t last = image_.size() - (height - 1) * stride - (width - 1) / 4 * 4 * kChannels -
+                         CubicReach(kChannels);
+    if (last < 0) return 0;
+    const auto x = columns.FirstTaps(i), y = rows.FirstTaps(i);
+    auto regular = hn::And(hn::Le(x, hn::Set(d, image_.width - width)),
+                           hn::Le(y, hn::Set(d, image_.height - height)));
+    regular = hn::And(regular, hn::Ge(hn::Min(x, y), hn::Zero(d)));
+    regular = hn::And(regular, hn::IsFinite(hn::Add(hn::Load(d, at.x + i), hn::Load(d, at.y + i))));
+    const auto corner = hn::Add(hn::Mul(hn::ConvertTo(di, y), hn::Set(di, stride)),
+                                hn::Mul(hn::ConvertTo(di, x), hn::Set(di, kChannels)));
+    regular = hn::And(regular, hn::RebindMask(d, hn::Le(corner, hn::Set(di, last))));
+    if (hn::AllFalse(d, regular)) return 0;
+    HWY_ALIGN int32_t offsets[kFloatLanes];
+    hn::Store(hn::IfThenElseZero(hn::RebindMask(di, regular), corner), di, offsets);
+    for (int j = 0; j < kFloatLanes; j += 2) PrefetchAt(image_.pixels, offsets[j] + lookahead);
+
+    hn::Vec<Floats> first[kChannels], values[kChannels];
+    for (int c = 0; c < kChannels; ++c) first[c] = values[c] = hn::Zero(d);
+    // Takes taken columns from `left` on.
+    const auto add_columns = [&](int left, auto taken) HWY_ATTR {
+      const T* pixels = image_.pixels + left * kChannels;
+      hn::Vec<Floats> top[4 * kChannels], change[4 * kChannels];
+      const NeighbourRow<T, kChannels> top_row(pixels, offsets);
+      HWY_UNROLL(16)
+      for (int e = 0; e < taken() * kChannels; ++e) {
+        top[e] = top_row.At(e / kChannels, e % kChannels);
+        change[e] = hn::Zero(d);
+      }
+      for (int r = 1; r < height; ++r) {
+        const NeighbourRow<T, kChannels> row(pixels + r * stride, offsets);
+        const auto weight = rows.Weights(i, r);
+        HWY_UNROLL(16)
+        for (int e = 0; e < taken() * kChannels; ++e) {
+          const auto value = row.At(e / kChannels, e % kChannels);
+          change[e] = hn::Add(change[e], hn::Mul(weight, hn::Sub(value, top[e])));
+        }
+      }
+      HWY_UNROLL(16)
+      for (int e = 0; e < taken() * kChannels; ++e) {
+        const int j = left + e / kChannels, c = e % kChannels;
+        if (j >= width) break;
+        const auto column = hn::Add(top[e], change[e]);
+        if (j == 0) first[c] = column;
+        values[c] = hn::Add(values[c], hn::Mul(columns.Weights(i, j), hn::Sub(column, first[c])));
+      }
+    };
+    for (int left = 0; left < width; left += 4) {
+      if (width - left > 2) {
+        add_columns(left, std::integral_constant<int, 4>());
+      } else {
+        add_columns(left, std::integral_constant<int, 2>());
+      }
+    }
+    for (int c = 0; c < kChannels; ++c) {
+      values[c] = RoundAndSaturate<T>(d, hn::Add(first[c], values[c]), image_.rounding_bias);
+      if constexpr (std::is_same_v<T, float>) regular = hn::And(regular, hn::IsFinite(values[c]));
+    }
+    StorePixels(values, out);
+    return hn::BitsFromMask(d, regular);
+  }
+
+  // One pixel at a time, with the elements of a row of taps in the lanes.
+  void SampleByChannel(const PositionRow& row, T* out) {
+    const SourceImage<T> image = image_;  // A copy cannot alias the stores below.
+    const int64_t channels = image.channels, size = row.length() * channels;
+    footprints_.ForEach(
+        row, [](int64_t, int, const auto&) { return uint64_t{0}; },
         [&](int64_t x, const Footprint<Real>& down, const Footprint<Real>& across) HWY_ATTR {
           if constexpr (kHasVectors) {
             const int64_t corner = (down.first * image.width + across.first) * channels;
@@ -43,18 +153,14 @@ class Antialiaser {
             if (HWY_LIKELY(down.Within(image.height) && across.Within(image.width) &&
                            corner + (down.count - 1) * image.row_stride() + length + kFloatLanes <=
                                image.size())) {
-              PrefetchAt(image.pixels, corner + lookahead);
               BlendDown(image.pixels + corner, image.row_stride(), length, down);
               return BlendAcross(across, channels, size - x * channels, out + x * channels);
             }
           }
-          BlendAnywhere(down, across, out + x * channels);
+          BlendAnywhere<1>(down, across, out + x * channels);
         },
         [&](int64_t x) HWY_ATTR { std::copy_n(image.fill, channels, out + x * channels); });
   }
-
- private:
-  static constexpr bool kHasVectors = !std::is_same_v<T, int32_t> && !std::is_same_v<T, int64_t>;
 
   // Blends `length` elements of each row into `line_`.
   HWY_INLINE void BlendDown(const T* corner, int64_t row_stride, int64_t length,
@@ -64,13 +170,13 @@ class Antialiaser {
       line_.resize(length + kFloatLanes);
     }
     for (int64_t i = 0; i < length; i += hn::Lanes(d)) {
-      const auto middle = LoadWide(d, corner + down.count / 2 * row_stride + i);
+      const auto first = LoadWide(d, corner + i);
       auto change = hn::Zero(d);
-      for (int r = 0; r < down.count; ++r) {
+      for (int r = 1; r < down.count; ++r) {
         const auto value = LoadWide(d, corner + r * row_stride + i);
-        change = hn::Add(change, hn::Mul(hn::Set(d, down.weight(r)), hn::Sub(value, middle)));
+        change = hn::Add(change, hn::Mul(hn::Set(d, down.weight(r)), hn::Sub(value, first)));
       }
-      hn::StoreU(hn::Add(middle, change), d, line_.data() + i);
+      hn::StoreU(hn::Add(first, change), d, line_.data() + i);
     }
   }
 
@@ -81,13 +187,13 @@ class Antialiaser {
     const int64_t lanes = hn::Lanes(d);
     for (int64_t c = 0; c < channels; c += lanes) {
       const Real* line = line_.data() + c;
-      const auto middle = hn::LoadU(d, line + across.count / 2 * channels);
+      const auto first = hn::LoadU(d, line);
       auto change = hn::Zero(d);
       for (int j = 0; j < across.count; ++j) {
         const auto value = hn::LoadU(d, line + j * channels);
-        change = hn::Add(change, hn::Mul(hn::Set(d, across.weight(j)), hn::Sub(value, middle)));
+        change = hn::Add(change, hn::Mul(hn::Set(d, across.weight(j)), hn::Sub(value, first)));
       }
-      const auto value = RoundAndSaturate<T>(d, hn::Add(middle, change), image_.rounding_bias);
+      const auto value = RoundAndSaturate<T>(d, hn::Add(first, change), image_.rounding_bias);
       if (HWY_LIKELY(room - c >= lanes)) {
         StoreNarrow(value, d, out + c);
       } else {
@@ -96,28 +202,34 @@ class Antialiaser {
     }
   }
 
-  // The same sums, for taps that lie across an edge.
+  // The same sums, for taps that may lie across an edge. Channels are taken kGroup at a time.
+  template <int kGroup>
   HWY_NOINLINE void BlendAnywhere(const Footprint<Real>& down, const Footprint<Real>& across,
                                   T* out) {
+    const SourceImage<T> image = image_;
     const int64_t* rows = footprints_.rows.Indices(down);
     const int64_t* columns = footprints_.columns.Indices(across);
-    const int64_t middle_row = rows[down.count / 2], middle_column = columns[across.count / 2];
-    for (int64_t c = 0; c < image_.channels; ++c) {
-      const auto blend_down = [&](int64_t column) HWY_ATTR {
-        const Real middle = Widen(image_.Pixel(middle_row, column)[c]);
-        Real change = 0;
-        for (int r = 0; r < down.count; ++r) {
-          change += down.weight(r) * (Widen(image_.Pixel(rows[r], column)[c]) - middle);
-        }
-        return middle + change;
-      };
-      const Real middle = blend_down(middle_column);
-      Real change = 0;
+    for (int64_t start = 0; start < image.channels; start += kGroup) {
+      Real first[kGroup] = {}, sum[kGroup] = {};
       for (int j = 0; j < across.count; ++j) {
-        if (j != across.count / 2) change += across.weight(j) * (blend_down(columns[j]) - middle);
+        const T* top = image.Pixel(rows[0], columns[j]) + start;
+        Real change[kGroup] = {};
+        for (int r = 1; r < down.count; ++r) {
+          const T* pixel = image.Pixel(rows[r], columns[j]) + start;
+          for (int c = 0; c < kGroup; ++c) {
+            change[c] += down.weight(r) * (Widen(pixel[c]) - Widen(top[c]));
+          }
+        }
+        for (int c = 0; c < kGroup; ++c) {
+          const Real column = Widen(top[c]) + change[c];
+          if (j == 0) first[c] = column;
+          sum[c] += across.weight(j) * (column - first[c]);
+        }
       }
-      out[c] = ToPixel(middle + change, image_.Pixel(middle_row, middle_column)[c],
-                       image_.rounding_bias);
+      const T* anchor = image.Pixel(rows[0], columns[0]) + start;
+      for (int c = 0; c < kGroup; ++c) {
+        out[start + c] = ToPixel(first[c] + sum[c], anchor[c], image.rounding_bias);
+      }
     }
   }
 
@@ -161,7 +273,8 @@ void ScatterAntialiased(const SourceImage<Real>& image, Interpolation interpolat
         }
       }
     };
-    footprints.ForEach(row, scatter, [](int64_t) {});
+    const auto take_none = [](int64_t, int, const auto&) { return uint64_t{0}; };
+    footprints.ForEach(row, take_none, scatter, [](int64_t) {});
   }
 }
 

@@ -149,6 +149,27 @@ HWY_INLINE hn::Vec<D> RoundAndSaturate(D d, hn::Vec<D> value, float rounding_bia
   }
 }
 
+// Stores a vector of pixels, given a vector for each channel. May write 4 * kFloatLanes elements.
+template <class T, int kChannels>
+HWY_INLINE void StorePixels(const hn::Vec<Floats> (&values)[kChannels], T* to) {
+  [[maybe_unused]] const Floats d;
+  if constexpr (std::is_same_v<T, uint8_t>) {
+    auto words = hn::Zero(Offsets());
+    for (int c = kChannels - 1; c >= 0; --c) {
+      words = hn::Or(hn::ShiftLeft<8>(words), hn::ConvertInRangeTo(Offsets(), values[c]));
+    }
+    StorePacked<kChannels>(words, to);
+  } else if constexpr (kChannels == 1) {
+    hn::StoreU(values[0], d, to);
+  } else if constexpr (kChannels == 2) {
+    hn::StoreInterleaved2(values[0], values[1], d, to);
+  } else if constexpr (kChannels == 3) {
+    hn::StoreInterleaved3(values[0], values[1], values[2], d, to);
+  } else {
+    hn::StoreInterleaved4(values[0], values[1], values[2], values[3], d, to);
+  }
+}
+
 // Pixels in the lanes, for uint8 and float32 with up to four channels.
 template <class T, int kChannels>
 bool BlendCubicByPixel(const SourceImage<T>& image, const SpanPlan& plan, int begin, int end,
@@ -174,22 +195,7 @@ bool BlendCubicByPixel(const SourceImage<T>& image, const SpanPlan& plan, int be
           d, down.Blend(lines[0][c], lines[1][c], lines[2][c], lines[3][c]), image.rounding_bias);
       if constexpr (std::is_same_v<T, float>) sum = hn::Add(sum, values[c]);
     }
-    T* to = blended + i * kChannels;
-    if constexpr (std::is_same_v<T, uint8_t>) {
-      auto words = hn::Zero(Offsets());
-      for (int c = kChannels - 1; c >= 0; --c) {
-        words = hn::Or(hn::ShiftLeft<8>(words), hn::ConvertInRangeTo(Offsets(), values[c]));
-      }
-      StorePacked<kChannels>(words, to);
-    } else if constexpr (kChannels == 1) {
-      hn::StoreU(values[0], d, to);
-    } else if constexpr (kChannels == 2) {
-      hn::StoreInterleaved2(values[0], values[1], d, to);
-    } else if constexpr (kChannels == 3) {
-      hn::StoreInterleaved3(values[0], values[1], values[2], d, to);
-    } else {
-      hn::StoreInterleaved4(values[0], values[1], values[2], values[3], d, to);
-    }
+    StorePixels(values, blended + i * kChannels);
   }
   std::memcpy(out + begin * kChannels, blended + begin * kChannels,
               (end - begin) * kChannels * sizeof(T));

@@ -88,6 +88,7 @@ class AxisFootprints {
       hn::Store(AsIntegers(di, taps), di, count_ + i);
 
       const size_t most = hn::ReduceMax(d, taps);
+      most_[i / kFloatLanes] = most;
       if (weights_.size() < most * kSpan) weights_.resize(most * kSpan);
       Real* weights = weights_.data() + i;
       const auto inverse = hn::Div(one, stretch);
@@ -116,6 +117,17 @@ class AxisFootprints {
                        : std::clamp(whole, -kFar, size_ + kFar);
     }
     return {static_cast<int64_t>(whole) + low_[i], count_[i], weights_.data() + i};
+  }
+
+  // For a vector of float pixels from `i`: the first taps, and the most taps that any pixel has.
+  // Each pixel's weights are zero from its own count up to that.
+  HWY_INLINE hn::Vec<Floats> FirstTaps(int i) const {
+    return hn::Add(hn::Load(Floats(), whole_ + i),
+                   hn::ConvertTo(Floats(), hn::Load(Offsets(), low_ + i)));
+  }
+  HWY_INLINE int MostTaps(int i) const { return most_[i / kFloatLanes]; }
+  HWY_INLINE hn::Vec<Floats> Weights(int i, int tap) const {
+    return hn::LoadU(Floats(), weights_.data() + tap * kSpan + i);
   }
 
   // The pixel of each tap, or kFillIndex. It lasts until the next call.
@@ -165,6 +177,7 @@ class AxisFootprints {
   HWY_ALIGN Real whole_[kSpan];
   HWY_ALIGN int32_t low_[kSpan];
   HWY_ALIGN int32_t count_[kSpan];
+  int most_[kSpan / kFloatLanes];
   std::vector<Real> weights_;  // [tap, pixel of the span]
   std::vector<int64_t> indices_;
 };
@@ -180,16 +193,20 @@ struct Footprints {
         constant_fill(image.fill_mode == FillMode::kConstant) {}
 
   // Calls `visit(x, rows, columns)` for each pixel of a projected row in turn, or `fill(x)` if it
-  // shows nothing but the fill.
-  template <class Visit, class Fill>
-  HWY_INLINE void ForEach(const PositionRow& row, const Visit& visit, const Fill& fill) {
+  // shows nothing but the fill. Before each span, `take(first, count, at)` may deal with some of
+  // its pixels, and returns that set.
+  template <class Take, class Visit, class Fill>
+  HWY_INLINE void ForEach(const PositionRow& row, const Take& take, const Visit& visit,
+                          const Fill& fill) {
     SpanCoordinates<float> at;
     for (int64_t first = 0; first < row.length(); first += kSpan) {
       const int count = static_cast<int>(std::min<int64_t>(kSpan, row.length() - first));
       row.Load(first, count, at);
       columns.Plan(row, row.transform(), first, count, at.x);
       rows.Plan(row, row.transform() + 3, first, count, at.y);
-      for (int i = 0; i < count; ++i) {
+      uint64_t left = ~take(first, count, at) & (~uint64_t{0} >> (kSpan - count));
+      for (; left != 0; left &= left - 1) {
+        const int i = hwy::Num0BitsBelowLS1Bit_Nonzero64(left);
         const Footprint<Real> down = rows[i], across = columns[i];
         if (!std::isfinite(at.x[i]) || !std::isfinite(at.y[i]) ||
             (constant_fill && (down.Misses(height) || across.Misses(width)))) {
