@@ -124,6 +124,16 @@ def test_photos_without_objects_may_have_empty_lists(batch, empty):
     assert image.RandomWarp()(inputs)["bounding_boxes"]["boxes"].shape == (*batch, 0, 4)
 
 
+def test_python_values_pass_through():
+    example = scene(0) | {"file": "a.jpg", "meta": {"id": 3}}
+    example["bounding_boxes"]["names"] = ["cat"]
+    layer = image.RandomWarp(**OPTIONS)
+    for result in layer(example), layer(example, return_transforms=True)[0]:
+        assert result["images"].shape == (40, 56, 3)
+        assert (result["file"], result["meta"]) == ("a.jpg", {"id": 3})
+        assert result["bounding_boxes"]["names"] == ["cat"]
+
+
 def test_boxes_have_a_gradient():
     boxes = tf.constant([[2.0, 2, 4, 4]])
     with tf.GradientTape() as tape:
@@ -134,8 +144,9 @@ def test_boxes_have_a_gradient():
     np.testing.assert_allclose(tape.gradient(moved["boxes"], boxes), [[2, 3, 2, 3]], rtol=1e-6)
 
 
-def draws(count=2000, size=(30, 40), **options):
+def draws(count=1000, size=(30, 40), **options):
     images = np.zeros((count, *size, 1), np.uint8)
+    options["interpolation"] = "nearest"  # The quickest.
     return image.RandomWarp(seed=0, **options)(images, return_transforms=True)[1].numpy().T
 
 
@@ -300,6 +311,18 @@ def test_xla_checks_sizes_that_the_trace_did_not_know():
         ("need an `output_size`", lambda: image.RandomWarp()(in_lists())),
         ("`seed` must have shape", lambda: image.RandomWarp()(scene(0), seed=[1, 2, 3])),
         ("`seed` must hold integers", lambda: image.RandomWarp()(scene(0), seed=0.5)),
+        ("`seed` must hold integers", lambda: image.RandomWarp()(scene(0), seed=2**64)),
+        ("`output_size` must be at most", lambda: image.RandomWarp(output_size=(2**31, 1))),
+        (
+            "`images` must all have the first one's number of channels",
+            lambda: image.RandomWarp(output_size=(2, 2))([tf.ones([3, 3, 3]), tf.ones([4, 3, 1])]),
+        ),
+        (
+            "`masks` must have a known rank. Pass `expand_animations",
+            lambda: tf.data.Dataset.from_tensors("").map(
+                lambda png: image.RandomWarp()(scene(0) | {"masks": tf.io.decode_image(png)})
+            ),
+        ),
         (
             "must be rectangles",
             lambda: image.RandomWarp(output_size=(2, 2))(
@@ -321,6 +344,7 @@ def test_bad_arguments_are_named(message, call):
     "entry",
     [
         {"bounding_boxes": tf.ones([1, 4])},
+        {"bboxes": [[1, 1, 1, 1]]},
         {"bounding_boxes": {"boxes": tf.ones([1, 4]), "classes": tf.ones([1])}},
         {"segmentation_masks": {"things": tf.ones([4, 4])}},
     ],

@@ -245,4 +245,6 @@ def as_output_size(output_size: Any) -> tuple[int, int] | None:
     size = np.asarray(output_size)
     if size.shape != (2,) or size.dtype.kind not in "iu" or size.min() < 1:
         raise ValueError(f"`output_size` must be two positive integers; got {output_size!r}")
+    if size.max() > MAX_SIDE:
+        raise ValueError(f"`output_size` must be at most {MAX_SIDE}; got {output_size!r}")
     return tuple(size.tolist())

@@ -60,6 +60,10 @@ class Pictures:
         else:
             self._shapes = tf.stack([tf.shape(picture) for picture in value])
         self.count, self.sizes = dimensions(self._shapes)[0], self._shapes[:, first : first + 2]
+        if not self._flat:
+            channels = self._shapes[:, 0 if first else 2]
+            message = f"`{name}` must all have the first one's number of channels"
+            self._checks += require_equal(channels, tf.tile(channels[:1], [self.count]), message)
 
     def _measure_ragged(self) -> tuple[tf.Tensor, tf.Tensor]:
         """Each picture's shape, and where it starts among the flat values."""
@@ -117,9 +121,7 @@ class Pictures:
             else:
                 shape = [*size, self._value.shape[3]]
             spec = tf.TensorSpec(shape, self._value.dtype)
-            return tf.map_fn(
-                run_ragged, tf.range(self.count), fn_output_signature=spec, parallel_iterations=10
-            )
+            return tf.map_fn(run_ragged, tf.range(self.count), fn_output_signature=spec)
 
 
 def _repeated(size: tf.Tensor, count: Any) -> tf.Tensor:

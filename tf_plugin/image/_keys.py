@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from tf_plugin.image import _arguments
@@ -69,9 +68,34 @@ def _stacked(rows: Any, item_shape: list[int]) -> Any:
     return tf.zeros([*dense.shape, *item_shape], dense.dtype) if dense.shape[-1] == 0 else dense
 
 
+def _is_plain(value: Any) -> bool:
+    return not all(hasattr(x, "shape") or x is None for x in keras.tree.flatten(value))
+
+
+def plain_entries(inputs: Mapping[str, Any]) -> dict[Path, Any]:
+    """Those that pass through and hold Python values, such as a file's name."""
+    if isinstance(inputs.get("images"), keras.KerasTensor):
+        return {}  # A model cannot hold them, which Keras will say.
+    entries: dict[Path, Any] = {(key,): value for key, value in inputs.items()}
+    if _is_keras_boxes(inputs.get("bounding_boxes")):
+        boxes = entries.pop(("bounding_boxes",))
+        entries |= {("bounding_boxes", key): value for key, value in boxes.items()}
+    moved = known_entries(inputs)
+    return {path: x for path, x in entries.items() if path not in moved and _is_plain(x)}
+
+
+def require_known_ranks(inputs: Mapping[str, Any]) -> None:
+    for key, value in inputs.items():
+        if isinstance(value, tf.Tensor) and value.shape.rank is None:
+            raise ValueError(
+                f"`{key}` must have a known rank. Pass `expand_animations=False` to "
+                "`tf.io.decode_image`, or use `tf.ensure_shape`."
+            )
+
+
 def _is_keras_masks(value: Any) -> bool:
     """Not, for example, a dict of masks or the names of their files."""
-    if value is None or isinstance(value, Mapping):
+    if value is None or isinstance(value, Mapping) or _is_plain(value):
         return False
     return all(x.dtype != "string" for x in keras.tree.flatten(value))
 

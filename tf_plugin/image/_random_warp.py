@@ -149,12 +149,21 @@ class RandomWarp(ImageLayer):
     @tf.autograph.experimental.do_not_convert
     def __call__(self, inputs: Any, *arguments: Any, **keywords: Any) -> Any:
         _keras.check_environment(self, inputs)
-        # Keras refuses plain numbers among tensors.
+        # Keras refuses plain numbers and strings among tensors.
+        plain: dict[Path, Any] = {}
         if isinstance(inputs, Mapping):
             inputs = _keys.from_lists(inputs)
+            plain = _keys.plain_entries(inputs)
+            inputs = _keys.with_entries(inputs, dict.fromkeys(plain))
         if isinstance(seed := keywords.get("seed"), list | tuple):
             keywords["seed"] = keras.ops.stack([_seeds.as_int64(part) for part in seed])
-        return super().__call__(inputs, *arguments, **keywords)
+        _keys.require_known_ranks(inputs if isinstance(inputs, Mapping) else {"images": inputs})
+        result = super().__call__(inputs, *arguments, **keywords)
+        if not plain:
+            return result
+        if isinstance(result, tuple):
+            return _keys.with_entries(result[0], plain), result[1]
+        return _keys.with_entries(result, plain)
 
     def call(
         self, inputs: Any, training: bool = True, seed: Any = None, return_transforms: bool = False

@@ -3,10 +3,11 @@
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from tf_plugin import _compat, _keras
-from tf_plugin.image._arguments import with_shape
+from tf_plugin.image._arguments import holds_tensors, with_shape
 
 # RngReadAndSkip adds this to a state's first word.
 _STRIDE = 256
@@ -15,8 +16,10 @@ _BETWEEN_REPLICAS = 1_327_217_885
 
 
 def as_int64(seed: Any) -> Any:
-    if not isinstance(seed, keras.KerasTensor):
-        seed = tf.convert_to_tensor(seed, dtype_hint=tf.int64)
+    if not (isinstance(seed, keras.KerasTensor) or holds_tensors(seed)):
+        if np.asarray(seed).dtype.kind not in "iu":
+            raise TypeError(f"`seed` must hold integers of at most 64 bits; got {seed!r}")
+        return tf.constant(np.asarray(seed).astype(np.int64))
     if not keras.backend.is_int_dtype(seed.dtype):
         raise TypeError(f"`seed` must hold integers; got {tf.as_dtype(seed.dtype).name}")
     return keras.ops.cast(seed, "int64")
