@@ -24,6 +24,22 @@ def test_rotations_have_the_bits_of_tensorflows_ops():
         np.testing.assert_array_equal(rotations(float(angle)), by_tensorflow_ops(angle))
 
 
+@pytest.mark.parametrize("shape", [(5, 6), (5, 6, 3), (2, 5, 6, 3)])
+@pytest.mark.parametrize("as_given", [np.asarray, tf.constant])
+def test_eager_warps_equal_traced_ones(shape, as_given):
+    def warps(x):
+        shrink = as_given(np.float32([[2, 0.1, 0, 0, 2, 0, 0, 0]]))
+        return (
+            image.rotate(x, 0.3, "BICUBIC", fill_value=7, round_integers=True),
+            image.translate(x, [1.5, -2], "bilinear", "wrap"),
+            image.transform(x, shrink, "bilinear", output_shape=(2, 4), antialias=True),
+        )
+
+    pixels = as_given(np.random.default_rng(0).integers(0, 256, shape, np.uint8))
+    for eager, traced in zip(warps(pixels), tf.function(warps)(pixels), strict=True):
+        np.testing.assert_array_equal(eager, traced, strict=True)
+
+
 def test_a_watched_angle_or_offset_keeps_its_gradient():
     ramp = tf.constant(np.mgrid[:9, :9][1], tf.float32)
     angle, offset = tf.constant(0.0), tf.constant([0.5, 0])

@@ -19,7 +19,7 @@ IMAGE_DTYPES = (
     *(tf.bool, tf.uint8, tf.int8, tf.uint16, tf.int16, tf.int32, tf.int64),
     *(tf.float16, tf.bfloat16, tf.float32, tf.float64),
 )
-_IMAGE_DTYPE_SET = frozenset(IMAGE_DTYPES)
+ADDED_AXES = {2: [0, 3], 3: [0], 4: []}  # Those that give images of each rank the rank 4.
 MAX_SIDE = 2**24
 
 
@@ -106,12 +106,6 @@ def plain_numbers(name: str, value: Any) -> Any:
     return tuple(array.tolist()) if array.ndim else array.item()
 
 
-def as_tensor(value: Any, name: str) -> tf.Tensor:
-    if isinstance(value, tf.Tensor) and tf.executing_eagerly() and not tf.is_symbolic_tensor(value):
-        return value
-    return tf.convert_to_tensor(value, name=name)
-
-
 def as_float32(value: Any, name: str) -> tf.Tensor:
     value = tf.convert_to_tensor(value, dtype_hint=tf.float32, name=name)
     return value if value.dtype == tf.float32 else tf.cast(value, tf.float32)
@@ -176,8 +170,8 @@ def check_one_for_each_image(rows: tf.Tensor, name: str, images: tf.Tensor) -> N
 
 def as_image_batch(images: Any) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
     """Returns the images with rank 4, and a function that gives a result their first rank."""
-    images = as_tensor(images, "images")
-    if images.dtype not in _IMAGE_DTYPE_SET:
+    images = tf.convert_to_tensor(images, name="images")
+    if images.dtype not in IMAGE_DTYPES:
         names = ", ".join(dtype.name for dtype in IMAGE_DTYPES)
         raise TypeError(f"`images` must be one of {names}; got {images.dtype.name}")
     expected = "`images` must be [height, width], with optional channels and then batch"
@@ -191,16 +185,15 @@ def as_image_batch(images: Any) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Ten
         return batch, lambda result: tf.reshape(result, tf.shape(result)[before : 4 - after])
     if not 2 <= rank <= 4:
         raise ValueError(f"{expected}; got shape {images.shape}")
-    added = {2: [0, 3], 3: [0], 4: []}[rank]
-    # Raw ops, since the checks of their wrappers cost as much as warping a small image.
+    added = ADDED_AXES[rank]
     for axis in added:
-        images = tf.raw_ops.ExpandDims(input=images, axis=axis)
+        images = tf.expand_dims(images, axis)
     _, height, width, _ = images.shape.as_list()
     if max(height or 0, width or 0) > MAX_SIDE:
         raise invalid_argument(
             f"`images` must have a height and width of at most {MAX_SIDE}; got {images.shape[1:3]}"
         )
-    return images, lambda result: tf.raw_ops.Squeeze(input=result, axis=added) if added else result
+    return images, lambda result: tf.squeeze(result, added) if added else result
 
 
 def dimensions(tensor: tf.Tensor) -> list[Any]:
@@ -212,15 +205,8 @@ def dimensions(tensor: tf.Tensor) -> list[Any]:
     return [dynamic[axis] if size is None else size for axis, size in enumerate(known)]
 
 
-@functools.lru_cache(maxsize=256)
-def _eager_size(height: int, width: int) -> tf.Tensor:
-    return tf.constant([height, width], tf.int32)
-
-
 def as_output_shape(output_shape: Any, images: tf.Tensor) -> tf.Tensor:
     if output_shape is None:
-        if tf.executing_eagerly():
-            return _eager_size(*images.shape.as_list()[1:3])
         return tf.convert_to_tensor(dimensions(images)[1:3], tf.int32)
     size = tf.convert_to_tensor(output_shape, dtype_hint=tf.int64, name="output_shape")
     if not size.dtype.is_integer:

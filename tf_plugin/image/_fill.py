@@ -1,6 +1,5 @@
 """Converts a fill value to the images' dtype, refusing one that would wrap around."""
 
-import functools
 import math
 from typing import Any
 
@@ -13,12 +12,14 @@ from tf_plugin.image._arguments import checked_at_run_time, dimensions, holds_te
 def as_fill(fill_value: Any, images: tf.Tensor) -> tf.Tensor:
     """The fill in the images' dtype: a scalar, or a value for each channel."""
     dtype = images.dtype
-    if isinstance(fill_value, int | float) and tf.executing_eagerly():
-        return _eager_constant(fill_value, dtype, str(fill_value))
     if holds_tensors(fill_value):
         fill = cast_fill(tf.convert_to_tensor(fill_value, name="fill_value"), dtype)
     else:
-        fill = _constant(fill_value, dtype)
+        values = np.asarray(fill_value)
+        if values.dtype.kind in "OSUc":
+            raise TypeError(f"`fill_value` must be a real number; got {fill_value!r}")
+        _check_range(values, dtype)
+        fill = tf.constant(values.astype(dtype.as_numpy_dtype))
     if fill.shape.rank is None:
         fill = tf.broadcast_to(fill, dimensions(images)[3:], name="fill_value_for_each_channel")
     if fill.shape.as_list() == [1]:
@@ -29,20 +30,6 @@ def as_fill(fill_value: Any, images: tf.Tensor) -> tf.Tensor:
             f"{images.shape[3]} channels; got shape {fill.shape}"
         )
     return fill
-
-
-def _constant(fill_value: Any, dtype: tf.DType) -> tf.Tensor:
-    values = np.asarray(fill_value)
-    if values.dtype.kind in "OSUc":
-        raise TypeError(f"`fill_value` must be a real number; got {fill_value!r}")
-    _check_range(values, dtype)
-    return tf.constant(values.astype(dtype.as_numpy_dtype))
-
-
-@functools.lru_cache(maxsize=256)
-def _eager_constant(fill_value: float, dtype: tf.DType, spelling: str) -> tf.Tensor:
-    """`spelling` keeps the two zeros apart."""
-    return _constant(fill_value, dtype)
 
 
 def _limits(dtype: tf.DType) -> tuple[float, float]:

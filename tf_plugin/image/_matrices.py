@@ -67,27 +67,39 @@ def _rotation_entries(cos: Any, sin: Any, height: Any, width: Any) -> tuple[Any,
     return cos, -sin, x_offset, sin, cos, y_offset
 
 
-def _rotations_in_numpy(angles: Any, height: int, width: int) -> tf.Tensor:
-    """With the bits that TensorFlow's ops give."""
+def rotations_in_numpy(angles: Any, height: Any, width: Any) -> Any:
+    """With the bits that TensorFlow's ops give, or None if the call needs those."""
+    angles = _arguments.untracked_array(angles)
+    if angles is None or angles.ndim > 1 or not type(height) is type(width) is int:
+        return None
     sides = np.float32(height), np.float32(width)
     if angles.ndim == 0:
         cos, sin = _COSF(angles.item()), _SINF(angles.item())
         if abs(cos * sin) > 2 * _MOST_ROUNDING:  # So no quarter turn.
             entries = _rotation_entries(np.float32(cos), np.float32(sin), *sides)
-            return tf.constant(np.array([(*entries, 0, 0)], np.float32))
+            return np.array([(*entries, 0, 0)], np.float32)
     given = tf.constant(angles.ravel())
     cosines, sines = tf.cos(given).numpy(), tf.sin(given).numpy()
     if (abs(cosines * sines) < _MOST_ROUNDING).any():
         cosines, sines = (x.numpy() for x in _cosine_and_sine(given))
     rows = np.zeros((angles.size, 8), np.float32)
     rows.T[:6] = _rotation_entries(cosines, sines, *sides)
-    return tf.constant(rows)
+    return rows
+
+
+def translations_in_numpy(translations: Any) -> Any:
+    """None if the call needs TensorFlow's ops."""
+    known = _arguments.untracked_array(translations)
+    if known is None or known.ndim not in (1, 2) or known.shape[-1] != 2:
+        return None
+    rows = np.zeros((known.size // 2, 8), np.float32)
+    rows[:, 0:5:4], rows[:, 2:6:3] = 1, -known
+    return rows
 
 
 def rotations(angles: Any, height: Any, width: Any) -> tf.Tensor:
-    known = _arguments.untracked_array(angles)
-    if known is not None and known.ndim <= 1 and isinstance(height, int) and isinstance(width, int):
-        return _rotations_in_numpy(known, height, width)
+    if (known := rotations_in_numpy(angles, height, width)) is not None:
+        return tf.constant(known)
     angles = _arguments.as_rows(_arguments.as_float32(angles, "angles"), "angles", [])
     height = _arguments.as_float32(height, "image_height")
     width = _arguments.as_float32(width, "image_width")
@@ -143,11 +155,8 @@ def translations_to_projective_transforms(translations: Any, name: str | None = 
         [[1.0, 0.0, -3.0, 0.0, 1.0, -4.0, 0.0, 0.0]]
     """
     with tf.name_scope(name or "translations_to_projective_transforms"):
-        known = _arguments.untracked_array(translations)
-        if known is not None and known.ndim in (1, 2) and known.shape[-1] == 2:
-            rows = np.tile(np.eye(3, dtype=np.float32).flat[:8], (known.size // 2, 1))
-            rows[:, [2, 5]] = -known
-            return tf.constant(rows)
+        if (known := translations_in_numpy(translations)) is not None:
+            return tf.constant(known)
         offsets = _arguments.as_float32(translations, "translations")
         dx, dy = tf.unstack(_arguments.as_rows(offsets, "translations", [2], TypeError), axis=1)
         return affine(1, 0, -dx, 0, 1, -dy)

@@ -1,5 +1,6 @@
 """The public warps."""
 
+import functools
 import math
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_plugin import _checks, _graph
-from tf_plugin.image import _arguments, _matrices, _shift
+from tf_plugin.image import _arguments, _eager, _matrices, _shift
 from tf_plugin.image._symbolic import takes_keras_tensors
 from tf_plugin.image._warp import Warp
 
@@ -69,6 +70,10 @@ def transform(
         >>> tf_plugin.image.transform([[10.0, 20.0, 30.0]], half_a_pixel, "bilinear").numpy()
         array([[15., 25., 15.]], dtype=float32)
     """
+    options = fill_value, interpolation, fill_mode, round_integers, antialias
+    quick = _eager.warp(images, lambda *_: _eager.as_rows(transforms), output_shape, *options)
+    if quick is not None:
+        return quick
     with tf.name_scope(name or "transform"):
         warp = Warp(images, interpolation, fill_mode, fill_value, round_integers, antialias)
         rows = _arguments.as_rows(
@@ -135,13 +140,16 @@ def rotate(
                [2, 5],
                [1, 4]], dtype=int32)
     """
+    if expand is False and center is None:
+        options = fill_value, interpolation, fill_mode, round_integers, antialias
+        rows_for = functools.partial(_matrices.rotations_in_numpy, angles)
+        if (quick := _eager.warp(images, rows_for, None, *options)) is not None:
+            return quick
     with tf.name_scope(name or "rotate"):
         warp = Warp(images, interpolation, fill_mode, fill_value, round_integers, antialias)
         _, height, width, _ = _arguments.dimensions(warp.batch)
-        rows = _matrices.rotations(angles, height, width)
+        rows = warp.one_for_each_image(_matrices.rotations(angles, height, width), "angles")
         size = warp.size()
-        if not isinstance(angles, float):
-            rows = warp.one_for_each_image(rows, "angles")
         if _checks.flag("expand", expand):
             input_middle, size = _middle(size), _expanded_size(angles, height, width)
             rows = _matrices.pivoted(rows, _middle(size), input_middle)
@@ -199,6 +207,12 @@ def translate(
         >>> tf_plugin.image.translate([[1, 2, 3]], [1, 0], fill_mode="wrap").numpy().tolist()
         [[3, 1, 2]]
     """
+    options = fill_value, interpolation, fill_mode, round_integers
+    quick = _eager.warp(
+        images, lambda *_: _matrices.translations_in_numpy(translations), None, *options
+    )
+    if quick is not None:
+        return quick
     with tf.name_scope(name or "translate"):
         warp = Warp(images, interpolation, fill_mode, fill_value, round_integers)
         rows = _matrices.translations_to_projective_transforms(translations)
