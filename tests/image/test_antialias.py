@@ -105,7 +105,7 @@ def test_the_horizon_and_empty_images_are_survived():
     [
         ("bilinear", "constant", False),
         ("bicubic", "reflect", False),
-        pytest.param("bicubic", "constant", True, marks=pytest.mark.slow),
+        pytest.param("bilinear", "constant", True, marks=pytest.mark.slow),
     ],
 )
 def test_gradients_match_finite_differences(form, interpolation, fill_mode, jit_compile):

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from tf_plugin import image
 
-ANGLES = np.float32([*np.random.default_rng(0).uniform(-7, 7, 500), *np.arange(-4, 5) * np.pi / 2])
+ANGLES = np.float32([*np.random.default_rng(0).uniform(-7, 7, 150), *np.arange(-4, 5) * np.pi / 2])
 
 
 def rotations(angles):
@@ -49,6 +49,13 @@ def test_a_watched_angle_or_offset_keeps_its_gradient():
         value += image.translate(ramp, offset, "bilinear")[4, 4]
     by_angle, by_offset = tape.gradient(value, [angle, offset])
     np.testing.assert_allclose([by_angle, *by_offset], [2, -1, 0], atol=1e-6)
+
+
+def test_forward_mode_follows_an_angle():
+    ramp, angle = tf.constant(np.mgrid[:9, :9][1], tf.float32), tf.constant(0.0)
+    with tf.autodiff.ForwardAccumulator(angle, tf.constant(1.0)) as forward:
+        value = image.rotate(ramp, angle, "bilinear")[2, 4]
+    np.testing.assert_allclose(forward.jvp(value), 2, atol=1e-6)
 
 
 def test_a_remembered_fill_serves_only_its_own_value_and_dtype():

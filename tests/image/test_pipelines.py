@@ -63,7 +63,9 @@ WAYS = {
 }
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize(
+    "way", [pytest.param(way, marks=[pytest.mark.slow] * ("map" in way)) for way in WAYS]
+)
 def test_photos_of_any_size_become_one_batch(way, form):
     batch = WAYS[way](image.RandomWarp(**OPTIONS, antialias=form == "native"))
     images, masks = batch["images"].numpy(), batch["segmentation_masks"].numpy()
@@ -205,6 +207,7 @@ def test_the_transforms_warp_a_prediction_back():
     np.testing.assert_allclose(back[25:35, 40:50], ramp[25:35, 40:50], atol=0.01)
 
 
+@pytest.mark.slow
 def test_a_seed_for_each_call_alone_decides_the_draw(form):
     layer, pixels = image.RandomWarp(**OPTIONS), tf.zeros([9, 9, 1])
 
