@@ -10,7 +10,6 @@ __all__ = [
     "FusedElementwise",
     "ProjectiveWarp",
     "ProjectiveWarpGrad",
-    "RandomTransforms",
     "Resample",
     "ResampleGrad",
     "SparseApplyPSGLD",
@@ -19,7 +18,6 @@ __all__ = [
     "TreeLSTM",
     "TreeLSTMGrad",
     "TreeSchedule",
-    "WarpBoxes",
 ]
 
 ApplyFusedUpdate = _ops.ApplyFusedUpdate
@@ -29,7 +27,6 @@ ApplySGLD = _ops.ApplySGLD
 FusedElementwise = _ops.FusedElementwise
 ProjectiveWarp = _ops.ProjectiveWarp
 ProjectiveWarpGrad = _ops.ProjectiveWarpGrad
-RandomTransforms = _ops.RandomTransforms
 Resample = _ops.Resample
 ResampleGrad = _ops.ResampleGrad
 SparseApplyPSGLD = _ops.SparseApplyPSGLD
@@ -38,4 +35,3 @@ SparseApplySGLD = _ops.SparseApplySGLD
 TreeLSTM = _ops.TreeLSTM
 TreeLSTMGrad = _ops.TreeLSTMGrad
 TreeSchedule = _ops.TreeSchedule
-WarpBoxes = _ops.WarpBoxes
