@@ -10,6 +10,7 @@ __all__ = [
     "FusedElementwise",
     "ProjectiveWarp",
     "ProjectiveWarpGrad",
+    "RandomTransforms",
     "Resample",
     "ResampleGrad",
     "SparseApplyPSGLD",
@@ -18,6 +19,7 @@ __all__ = [
     "TreeLSTM",
     "TreeLSTMGrad",
     "TreeSchedule",
+    "WarpBoxes",
 ]
 
 ApplyFusedUpdate = _ops.ApplyFusedUpdate
@@ -27,6 +29,7 @@ ApplySGLD = _ops.ApplySGLD
 FusedElementwise = _ops.FusedElementwise
 ProjectiveWarp = _ops.ProjectiveWarp
 ProjectiveWarpGrad = _ops.ProjectiveWarpGrad
+RandomTransforms = _ops.RandomTransforms
 Resample = _ops.Resample
 ResampleGrad = _ops.ResampleGrad
 SparseApplyPSGLD = _ops.SparseApplyPSGLD
@@ -35,3 +38,4 @@ SparseApplySGLD = _ops.SparseApplySGLD
 TreeLSTM = _ops.TreeLSTM
 TreeLSTMGrad = _ops.TreeLSTMGrad
 TreeSchedule = _ops.TreeSchedule
+WarpBoxes = _ops.WarpBoxes

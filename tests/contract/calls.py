@@ -49,6 +49,8 @@ def valid_calls():
     image = {"images": ramp(2, 4, 5, 3), "fill_value": ramp(3), "interpolation": "bilinear"}
     warp = {**image, "transforms": np.float32([[0.9, 0.1, 0.3, -0.2, 1.1, 0.4, 0.01, 0]])}
     points = {**image, "coordinates": 2 + 3 * ramp(2, 6, 2)}
+    sizes = {"sizes": np.int32([[4, 5]]), "output_size": np.int32([3, 4])}
+    boxes = {"boxes": np.float32([[[0, 1, 3, 4]]]), "min_visibility": 0.5, "box_format": "xyxy"}
     lstm = {"x": ramp(4, 3), "parents": np.int32([2, 2, -1, 0]), "cell": "nary"}
     lstm |= {"kernel": ramp(3, 8), "recurrent_kernel": ramp(4, 10), "bias": ramp(8)}
     states = dict.fromkeys(["h", "c", "h_gradient", "c_gradient"], ramp(4, 2))
@@ -62,6 +64,8 @@ def valid_calls():
         "ApplyFusedUpdate": _update(2),
         "ProjectiveWarp": {**warp, "output_shape": np.int32([3, 4])},
         "ProjectiveWarpGrad": {**warp, "upstream": ramp(2, 3, 4, 3), "with_respect_to": "images"},
+        "RandomTransforms": {**sizes, "seed": np.int64([1, 2]), "ranges": ramp(8, 2) ** 2},
+        "WarpBoxes": {**sizes, **boxes, "transforms": warp["transforms"]},
         "Resample": points,
         "ResampleGrad": {**points, "upstream": ramp(2, 6, 3), "with_respect_to": "positions"},
         "TreeSchedule": {"parents": lstm["parents"]},

@@ -12,6 +12,7 @@ from tests.optimizers import reference as sampler_reference
 from tests.trees import reference as tree_reference
 from tf_plugin import elementwise, image, optimizers, trees
 from tf_plugin._native import DECLARED
+from tf_plugin.image import _ops as image_ops
 from tf_plugin.trees._layers._lstm import Cell, lstm
 
 RNG = np.random.default_rng(0)
@@ -25,6 +26,7 @@ class Row:
     expected: np.ndarray  # From outside the package. Masked values are not compared.
     tolerance: float
     xla_fuses: bool = False  # Whether XLA takes the portable form even on the CPU.
+    has_own_loop: bool = False  # Whether the portable form loops, even for one example.
 
     @property
     def stateful(self):
@@ -134,6 +136,42 @@ def resampler_gradient_row(index):
         index,
         1e-4,
     )
+
+
+def antialias_row():
+    images = np.random.default_rng(1).random((2, 40, 50, 3), np.float32)
+    transforms = np.float32(
+        [[2.1, 0.7, -6, -0.6, 1.7, 2, 0.01, 0], [0.5, 0.1, 3, 0, 3.3, -9, 0, 0]]
+    )
+    return Row(
+        "ProjectiveWarp",
+        lambda: lambda x, t: image.transform(x, t, "bilinear", "wrap", (20, 24), antialias=True),
+        (images, transforms),
+        image_reference.antialiased(images, transforms, "bilinear", "wrap", (20, 24), 0),
+        1e-4,
+        has_own_loop=True,
+    )
+
+
+def random_transforms_row():
+    """A shift alone, by the numbers that TensorFlow draws from the seed."""
+    seed, ranges = np.int64([3, 2**40]), np.zeros((8, 2), np.float32)
+    ranges[1], ranges[6] = (-0.5, 0.5), (1, 1)
+    expected = np.tile(np.float32(image_reference.IDENTITY), (5, 1))
+    expected[:, [2, 5]] = (tf.random.stateless_uniform([10, 5], seed).numpy()[8:].T - 0.5) * [9, 7]
+    inputs = seed, np.int32([[7, 9]] * 5), np.int32([7, 9]), ranges
+    return Row("RandomTransforms", lambda: image_ops.RANDOM_TRANSFORMS, inputs, expected, 1e-5)
+
+
+def warp_boxes_row():
+    def move(*inputs):
+        return image_ops.WARP_BOXES(*inputs, tf.constant(0.5), box_format="xywh", erase=True)[0]
+
+    boxes = np.float32([[[1, 2, 3, 4], [7, 0, 2, 2], [8, 0, 3, 2], [-1, -1, -1, -1]]])
+    right = np.float32([image_reference.identity_but(t2=-1.5)])
+    expected = np.array([[[2.5, 2, 3, 4], [8.5, 0, 1.5, 2], [0, 0, 0, 0], [-1, -1, -1, -1]]])
+    inputs = boxes, right, np.int32([[8, 10]]), np.int32([8, 10])
+    return Row("WarpBoxes", lambda: move, inputs, expected, 1e-5)
 
 
 class TwoSteps(tf.Module):
@@ -256,6 +294,9 @@ ROWS = {
     "rotate": rotate_row(),
     "translate": translate_row(),
     "transform_bicubic_float64": warp_row("bicubic", "mirror", np.float64, 2, 0.01),
+    "transform_antialiased": antialias_row(),
+    "random_transforms": random_transforms_row(),
+    "warp_boxes": warp_boxes_row(),
     "resampler": resampler_row(),
     "transform_gradient_by_images": warp_gradient_row(0, 1e-3),
     "transform_gradient_by_transforms": warp_gradient_row(1, 30),  # Of values up to 1e6.

@@ -83,7 +83,8 @@ def test_vectorized_map_has_no_loop_whichever_input_varies(row, form):
         first, second = mapped(stacked)
         row.check(second)
         np.testing.assert_allclose(first, call(tf.constant(other)), rtol=1e-5, atol=row.tolerance)
-        assert not {"While", "StatelessWhile"} & set(op_types(mapped, stacked))
+        if form == "native" or not row.has_own_loop:
+            assert not {"While", "StatelessWhile"} & set(op_types(mapped, stacked))
 
 
 @pytest.mark.parametrize("row", LOOPING.values(), ids=LOOPING)

@@ -36,6 +36,13 @@ def test_keras_file(folder):
     check(folder, "keras state", np.concatenate([np.ravel(v) for v in model.optimizer.variables]))
 
 
+def test_image_model(folder):
+    if folder.name == "0.1.0":
+        pytest.skip("That release could not make this model")
+    skip_if_from_a_later_keras(folder / "images.keras")
+    check(folder, "images", keras.saving.load_model(folder / "images.keras")(write.IMAGE_INPUTS))
+
+
 def test_chains_carry_on_from_a_checkpoint(folder):
     models = write.chains()
     write.checkpoint_of(models).read(folder / "checkpoint").assert_existing_objects_matched()

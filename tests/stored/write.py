@@ -19,6 +19,7 @@ INPUTS = [
     tf.constant([[-1, 0, 0], [-1, -2, -2]]),
     tf.constant(ramp(2, 4, 4, 1)),
 ]
+IMAGE_INPUTS = [INPUTS[2], tf.constant([[[0.2, 0.2, 0.5, 0.6]]] * 2)]
 TARGETS, LINE = ramp(2, 1), ramp(4, 2)
 
 
@@ -41,6 +42,23 @@ def model_of_every_layer():
     model = keras.Model([words, parents, pictures], outputs)
     model.compile(optimizers.PSGLD(0.01, data_size=2, prior_stddev=1.0, seed=1), "mse")
     return model
+
+
+def model_of_images():
+    pictures, boxes = keras.Input((4, 4, 1)), keras.Input((1, 4))
+    augment = image.RandomWarp(
+        output_size=(2, 3),
+        crop_area=(0.5, 1),
+        crop_ratio=(0.75, 1.5),
+        rotation=(0.1, 0.3),
+        antialias=True,
+        bounding_box_format="rel_xywh",
+        min_visibility=0.2,
+    )
+    warped = augment({"images": pictures, "boxes": boxes}, training=True, seed=3)
+    turned = image.rotate(warped["images"], 0.2, "bicubic")
+    flat = [keras.layers.Flatten()(x) for x in (turned, warped["boxes"])]
+    return keras.Model([pictures, boxes], keras.layers.Concatenate()(flat))
 
 
 def line(sampler=None):
@@ -75,6 +93,10 @@ def main(folder):
     model.save(folder / "model.keras")
     expected["keras"] = model(INPUTS)
     expected["keras state"] = np.concatenate([np.ravel(v) for v in model.optimizer.variables])
+
+    model = model_of_images()
+    model.save(folder / "images.keras")
+    expected["images"] = model(IMAGE_INPUTS)
 
     models = chains()
     for each in models:
