@@ -11,6 +11,7 @@ __all__ = [
     "FusedElementwise",
     "ProjectiveWarp",
     "ProjectiveWarpGrad",
+    "RandomTransforms",
     "Resample",
     "ResampleGrad",
     "SparseApplyPSGLD",
@@ -19,6 +20,7 @@ __all__ = [
     "TreeLSTM",
     "TreeLSTMGrad",
     "TreeSchedule",
+    "WarpBoxes",
 ]
 
 ApplyFusedUpdate = _ops.ApplyFusedUpdate
@@ -29,6 +31,7 @@ CFunction = _ops.CFunction
 FusedElementwise = _ops.FusedElementwise
 ProjectiveWarp = _ops.ProjectiveWarp
 ProjectiveWarpGrad = _ops.ProjectiveWarpGrad
+RandomTransforms = _ops.RandomTransforms
 Resample = _ops.Resample
 ResampleGrad = _ops.ResampleGrad
 SparseApplyPSGLD = _ops.SparseApplyPSGLD
@@ -37,3 +40,4 @@ SparseApplySGLD = _ops.SparseApplySGLD
 TreeLSTM = _ops.TreeLSTM
 TreeLSTMGrad = _ops.TreeLSTMGrad
 TreeSchedule = _ops.TreeSchedule
+WarpBoxes = _ops.WarpBoxes

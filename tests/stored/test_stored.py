@@ -61,6 +61,12 @@ def test_own_ops(folder):
     check(folder, "own ops", write.value_and_slope(keras.saving.load_model(path)))
 
 
+def test_image_model(folder):
+    path = since_added(folder / "images.keras")
+    skip_if_from_a_later_keras(path)
+    check(folder, "images", keras.saving.load_model(path)(write.IMAGE_INPUTS))
+
+
 def test_chains_carry_on_from_a_checkpoint(folder):
     models = write.chains()
     write.checkpoint_of(models).read(folder / "checkpoint").assert_existing_objects_matched()

@@ -20,6 +20,7 @@ INPUTS = [
     tf.constant([[-1, 0, 0], [-1, -2, -2]]),
     tf.constant(ramp(2, 4, 4, 1)),
 ]
+IMAGE_INPUTS = [INPUTS[2], tf.constant([[[0.2, 0.2, 0.5, 0.6]]] * 2)]
 TARGETS, LINE = ramp(2, 1), ramp(4, 2)
 
 
@@ -64,6 +65,23 @@ def value_and_slope(model):
     return np.concatenate([y, tape.gradient(y, x)], 1)
 
 
+def model_of_images():
+    pictures, boxes = keras.Input((4, 4, 1)), keras.Input((1, 4))
+    augment = image.RandomWarp(
+        output_size=(2, 3),
+        crop_area=(0.5, 1),
+        crop_ratio=(0.75, 1.5),
+        rotation=(0.1, 0.3),
+        antialias=True,
+        bounding_box_format="rel_xywh",
+        min_visibility=0.2,
+    )
+    warped = augment({"images": pictures, "boxes": boxes}, training=True, seed=3)
+    turned = image.rotate(warped["images"], 0.2, "bicubic")
+    flat = [keras.layers.Flatten()(x) for x in (turned, warped["boxes"])]
+    return keras.Model([pictures, boxes], keras.layers.Concatenate()(flat))
+
+
 def line(sampler=None):
     model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
     model.compile(sampler, "mse")
@@ -96,6 +114,10 @@ def main(folder):
     model.save(folder / "model.keras")
     expected["keras"] = model(INPUTS)
     expected["keras state"] = np.concatenate([np.ravel(v) for v in model.optimizer.variables])
+
+    model = model_of_images()
+    model.save(folder / "images.keras")
+    expected["images"] = model(IMAGE_INPUTS)
 
     models = chains()
     for each in models:

@@ -19,6 +19,7 @@ IMAGE_DTYPES = (
     *(tf.bool, tf.uint8, tf.int8, tf.uint16, tf.int16, tf.int32, tf.int64),
     *(tf.float16, tf.bfloat16, tf.float32, tf.float64),
 )
+ADDED_AXES = {2: [0, 3], 3: [0], 4: []}  # Those that give images of each rank the rank 4.
 MAX_SIDE = 2**24
 
 
@@ -31,13 +32,17 @@ class Sampling(NamedTuple):
     interpolation: str
     fill_mode: str
     round_integers: bool = False
+    antialias: bool = False
 
 
-def as_sampling(interpolation: Any, fill_mode: Any, round_integers: Any = False) -> Sampling:
+def as_sampling(
+    interpolation: Any, fill_mode: Any, round_integers: Any = False, antialias: Any = False
+) -> Sampling:
     return Sampling(
         choice("interpolation", interpolation, INTERPOLATIONS),
         choice("fill_mode", fill_mode, FILL_MODES),
         _checks.flag("round_integers", round_integers),
+        _checks.flag("antialias", antialias),
     )
 
 
@@ -62,6 +67,8 @@ def with_get_concrete_function(function: Function) -> Function:
 
 def holds_tensors(value: Any) -> bool:
     """False for plain numbers and arrays, which no gradient can flow to."""
+    if isinstance(value, int | float | np.ndarray | np.generic):
+        return False
     return any(tf.is_tensor(x) or hasattr(x, "trainable") for x in tf.nest.flatten(value))
 
 
@@ -100,7 +107,23 @@ def plain_numbers(name: str, value: Any) -> Any:
 
 
 def as_float32(value: Any, name: str) -> tf.Tensor:
-    return tf.cast(tf.convert_to_tensor(value, dtype_hint=tf.float32, name=name), tf.float32)
+    value = tf.convert_to_tensor(value, dtype_hint=tf.float32, name=name)
+    return value if value.dtype == tf.float32 else tf.cast(value, tf.float32)
+
+
+def untracked_array(value: Any) -> Any:
+    """The value in float32 NumPy if the call is eager and no gradient can flow to it, else None.
+
+    A few numbers are worked on far sooner there than by eager ops.
+    """
+    if not tf.executing_eagerly():
+        return None
+    if holds_tensors(value):
+        if _graph.tape_is_recording() or not isinstance(value, tf.Tensor):
+            return None
+        value = value.numpy()
+    array = np.asarray(value)
+    return array.astype(np.float32) if array.dtype.kind in "iuf" else None
 
 
 def as_floating(value: Any, name: str) -> tf.Tensor:
@@ -162,10 +185,11 @@ def as_image_batch(images: Any) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Ten
         return batch, lambda result: tf.reshape(result, tf.shape(result)[before : 4 - after])
     if not 2 <= rank <= 4:
         raise ValueError(f"{expected}; got shape {images.shape}")
-    added = {2: [0, 3], 3: [0], 4: []}[rank]
+    added = ADDED_AXES[rank]
     for axis in added:
         images = tf.expand_dims(images, axis)
-    if any(side is not None and side > MAX_SIDE for side in images.shape[1:3]):
+    _, height, width, _ = images.shape.as_list()
+    if max(height or 0, width or 0) > MAX_SIDE:
         raise invalid_argument(
             f"`images` must have a height and width of at most {MAX_SIDE}; got {images.shape[1:3]}"
         )
@@ -174,10 +198,11 @@ def as_image_batch(images: Any) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Ten
 
 def dimensions(tensor: tf.Tensor) -> list[Any]:
     """Each dimension as an int where it is known, else as a tensor."""
-    if tensor.shape.is_fully_defined():
-        return tensor.shape.as_list()
+    known = tensor.shape.as_list()
+    if None not in known:
+        return known
     dynamic = tf.shape(tensor)
-    return [dynamic[axis] if size is None else size for axis, size in enumerate(tensor.shape)]
+    return [dynamic[axis] if size is None else size for axis, size in enumerate(known)]
 
 
 def as_output_shape(output_shape: Any, images: tf.Tensor) -> tf.Tensor:
@@ -197,3 +222,15 @@ def as_output_shape(output_shape: Any, images: tf.Tensor) -> tf.Tensor:
     if known.min() < 1 or known.max() > MAX_SIDE:
         raise invalid_argument(f"{message} {known.tolist()}")
     return tf.constant(known, tf.int32)
+
+
+def as_output_size(output_size: Any) -> tuple[int, int] | None:
+    """A layer's (height, width), which its config can hold."""
+    if output_size is None:
+        return None
+    size = np.asarray(output_size)
+    if size.shape != (2,) or size.dtype.kind not in "iu" or size.min() < 1:
+        raise ValueError(f"`output_size` must be two positive integers; got {output_size!r}")
+    if size.max() > MAX_SIDE:
+        raise ValueError(f"`output_size` must be at most {MAX_SIDE}; got {output_size!r}")
+    return tuple(size.tolist())

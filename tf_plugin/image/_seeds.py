@@ -1,16 +1,35 @@
-"""A Keras seed generator that threads can share."""
+"""Seeds: those of one call, and a Keras generator that threads can share."""
 
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from tf_plugin import _compat, _keras
+from tf_plugin.image._arguments import holds_tensors, with_shape
 
 # RngReadAndSkip adds this to a state's first word.
 _STRIDE = 256
 # Sets the replicas' seeds far from those that users give to neighbouring layers.
 _BETWEEN_REPLICAS = 1_327_217_885
+
+
+def as_int64(seed: Any) -> Any:
+    if not (isinstance(seed, keras.KerasTensor) or holds_tensors(seed)):
+        if np.asarray(seed).dtype.kind not in "iu":
+            raise TypeError(f"`seed` must hold integers of at most 64 bits; got {seed!r}")
+        return tf.constant(np.asarray(seed).astype(np.int64))
+    if not keras.backend.is_int_dtype(seed.dtype):
+        raise TypeError(f"`seed` must hold integers; got {tf.as_dtype(seed.dtype).name}")
+    return keras.ops.cast(seed, "int64")
+
+
+def as_pair(seed: Any) -> tf.Tensor:
+    seed = as_int64(seed)
+    if seed.shape.rank == 0:
+        return tf.stack([seed, tf.constant(0, tf.int64)])
+    return with_shape(seed, "seed", [2], "[] or [2], for the whole call", ValueError)
 
 
 class _State(keras.Variable):
