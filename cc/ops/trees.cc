@@ -46,6 +46,35 @@ absl::Status LstmGradientShape(InferenceContext* c) {
   return absl::OkStatus();
 }
 
+absl::Status DecodeShape(InferenceContext* c) {
+  ShapeHandle strings;
+  DimensionHandle splits;
+  absl::Status status = c->WithRank(c->input(0), 1, &strings);
+  if (status.ok()) status = c->Add(c->Dim(strings, 0), 1, &splits);
+  if (!status.ok()) return status;
+  c->set_output(0, c->Vector(splits));
+  const ShapeHandle nodes = c->Vector(c->UnknownDim());
+  for (int output = 1; output < 5; ++output) c->set_output(output, nodes);
+  return absl::OkStatus();
+}
+
+REGISTER_OP("DecodeTrees")
+    .Input("strings: string")
+    .Output("row_splits: int64")
+    .Output("parents: int32")
+    .Output("labels: string")
+    .Output("tokens: string")
+    .Output("edges: string")
+    .Attr("format: {'ptb', 'brackets', 'sexp', 'tree-sitter'} = 'ptb'")
+    .SetShapeFn(DecodeShape)
+    .Doc(R"doc(
+Parses trees that are written in brackets. The nodes of each tree come in preorder.
+
+strings: [trees]. Each is UTF-8 text that holds exactly one tree.
+row_splits: [trees + 1]. Where each tree's nodes start in the other outputs, and then their length.
+parents: [nodes]. An index within the node's tree, or -1 for its root.
+)doc");
+
 REGISTER_OP("TreeSchedule")
     .Input("parents: int32")
     .Output("order: int32")

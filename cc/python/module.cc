@@ -40,13 +40,10 @@ py::array_t<T> ToArray(const std::vector<T>& values) {
 }
 
 py::tuple ParseBracketsToArrays(std::string_view text, std::string_view format, bool final) {
-  const Dialect dialect = format == "ptb"    ? Dialect::kPennTreebank
-                          : format == "sexp" ? Dialect::kSExpression
-                                             : Dialect::kTreeSitter;
   ParsedTrees parsed;
   {
     const py::gil_scoped_release unlocked;
-    parsed = ParseBrackets(text, dialect, final);
+    parsed = ParseBrackets(text, DialectNamed(format), final);
   }
   if (!parsed.error.empty()) RaiseAt(parsed.error_offset, parsed.error);
   py::list symbols;
@@ -59,7 +56,7 @@ py::tuple ParseBracketsToArrays(std::string_view text, std::string_view format, 
     symbols.append(py::reinterpret_steal<py::object>(decoded));
   }
   return py::make_tuple(ToArray(parsed.parents), ToArray(parsed.sizes), ToArray(parsed.labels),
-                        ToArray(parsed.tokens), symbols, parsed.consumed);
+                        ToArray(parsed.tokens), ToArray(parsed.edges), symbols, parsed.consumed);
 }
 
 std::string FaultInParents(const py::array_t<int32_t, py::array::c_style>& parents) {
@@ -97,8 +94,9 @@ PYBIND11_MODULE(_core, module) {
   module.def("instruction_set", &tf_plugin::ActiveName, "The instruction set the kernels run on.");
   module.def("supported_instruction_sets", &tf_plugin::SupportedNames,
              "Those this CPU can run, narrowest first.");
-  module.def("parse_brackets", &tf_plugin::ParseBracketsToArrays,
-             "Parents, sizes, labels, tokens, symbols and bytes used; or ValueError(cause, byte).");
+  module.def(
+      "parse_brackets", &tf_plugin::ParseBracketsToArrays,
+      "Parents, sizes, labels, tokens, edges, symbols, bytes used; or ValueError(cause, byte).");
   module.def("fault_in_parents", &tf_plugin::FaultInParents, "Empty for a valid forest.");
   module.def("why_interpreted", &tf_plugin::WhyRegionIsInterpreted, "Empty if code is generated.");
   module.def("trace_on_own_thread", &tf_plugin::TraceOnOwnThread,

@@ -4,6 +4,7 @@
 
 #include "cc/core/trees/brackets.h"
 #include "cc/core/trees/lstm.h"
+#include "cc/core/trees/one_tree.h"
 #include "tests/cc/check.h"
 
 namespace tf_plugin {
@@ -101,6 +102,20 @@ void NoPrefixOfATextIsReadPastItsEnd() {
   }
 }
 
+void NoPartOfATreebankIsReadPastItsEnds() {
+  const std::string text =
+      "*x* a\r\n<S t=\"(\">b</S> /* c */\n1.\t(S ($( -) (A \\() (B \\)) (C )) (D \xc3\xa9)) # d";
+  for (size_t start = 0; start < text.size(); ++start) {
+    for (size_t size = 1; start + size <= text.size(); ++size) {
+      const FencedArray<char> part(size);
+      text.copy(part.data(), size, start);
+      const ParsedTrees parsed = ParseOneTree({part.data(), size}, Dialect::kPennTreebank);
+      CHECK(!parsed.error.empty() || parsed.sizes.size() == 1);
+    }
+  }
+  CHECK(ParseOneTree(text, Dialect::kPennTreebank).parents.size() == 6);
+}
+
 }  // namespace
 }  // namespace tf_plugin
 
@@ -108,4 +123,5 @@ int main() {
   using namespace tf_plugin;
   OnEveryInstructionSet(GradientsMatchDifferencesAndStayInBounds, TheForgetGateSeesTheParentsInput);
   NoPrefixOfATextIsReadPastItsEnd();
+  NoPartOfATreebankIsReadPastItsEnds();
 }

@@ -4,14 +4,17 @@
 #include <algorithm>
 
 #include "cc/core/trees/forest.h"
+#include "cc/core/trees/one_tree.h"
 #include "tests/cc/check.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   using namespace tf_plugin;
   const std::string_view text(data, size);
-  for (const Dialect dialect :
-       {Dialect::kPennTreebank, Dialect::kSExpression, Dialect::kTreeSitter}) {
+  for (const Dialect dialect : {Dialect::kPennTreebank, Dialect::kPlainLists, Dialect::kSExpression,
+                                Dialect::kTreeSitter}) {
     const ParsedTrees parsed = ParseBrackets(text, dialect, true);
+    const ParsedTrees one = ParseOneTree(text, dialect);
+    CHECK(!one.error.empty() || one.sizes.size() == 1);
     if (!parsed.error.empty()) {
       CHECK(parsed.error_offset < size);
       continue;
@@ -24,9 +27,12 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
       parents += nodes;
     }
     CHECK(parents == parsed.parents.data() + parsed.parents.size());
-    for (const auto* column : {&parsed.labels, &parsed.tokens}) {
+    for (const auto* column : {&parsed.labels, &parsed.tokens, &parsed.edges}) {
+      CHECK(column->size() == parsed.parents.size());
       for (const size_t symbol : *column) CHECK(symbol < parsed.symbols.size());
     }
+    // Bare atoms on one line are a title, unless the text is known to have no lists.
+    if (text.find('(') == text.npos) continue;
     const ParsedTrees start = ParseBrackets(text.substr(0, text.rfind('\n') + 1), dialect, false);
     CHECK(start.error.empty() && start.parents.size() <= parsed.parents.size());
     CHECK(std::equal(start.parents.begin(), start.parents.end(), parsed.parents.begin()));

@@ -11,7 +11,7 @@ from tf_plugin import trees
 from tf_plugin.trees import Forest, Tree
 
 DOG = Tree([-1, 0, 0], ["NP", "DT", "NN"], ["", "the", "dog"])
-FORMATS = "ptb", "sexp", "tree-sitter", "json", "py150", "conllu"
+FORMATS = "ptb", "brackets", "sexp", "tree-sitter", "json", "py150", "conllu"
 
 
 def one(text, *arguments, **options):

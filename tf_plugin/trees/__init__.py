@@ -5,6 +5,7 @@ import sys as _sys
 from tf_plugin.trees._data._ast import from_ast
 from tf_plugin.trees._data._dataset import dataset
 from tf_plugin.trees._data._forest import Forest, Tree
+from tf_plugin.trees._files._in_graph import decode, flat_parents
 from tf_plugin.trees._files._read import Stream, parse, read, stream
 from tf_plugin.trees._files._source import ParseError
 from tf_plugin.trees._files._write import unparse, write
@@ -28,6 +29,8 @@ __all__ = [
     "TreeRNN",
     "Vocabulary",
     "dataset",
+    "decode",
+    "flat_parents",
     "from_ast",
     "parse",
     "read",

@@ -8,21 +8,23 @@
 #include <string_view>
 #include <vector>
 
+#include "cc/core/trees/symbols.h"
+
 namespace tf_plugin {
 
-enum class Dialect { kPennTreebank, kSExpression, kTreeSitter };
+// kPlainLists has the nodes of kSExpression and the words of kPennTreebank.
+enum class Dialect { kPennTreebank, kPlainLists, kSExpression, kTreeSitter };
 
-struct Symbol {
-  std::string text;
-  size_t offset;  // Where the symbol first appears in the text.
-};
+// From "ptb", "brackets", "sexp" or "tree-sitter".
+Dialect DialectNamed(std::string_view format);
 
 struct ParsedTrees {
   // For each node, in preorder: its parent within its tree, and indices into `symbols`.
-  std::vector<int32_t> parents, labels, tokens;
+  std::vector<int32_t> parents, labels, tokens, edges;
   std::vector<int64_t> sizes;
+  std::vector<size_t> starts;   // Where each tree begins in the text.
   std::vector<Symbol> symbols;  // The first is empty.
-  size_t consumed = 0;          // Bytes up to the end of the last whole tree.
+  size_t consumed = 0;          // Bytes that need not be given again.
   std::string error;            // If set, only `error_offset` is meaningful.
   size_t error_offset = 0;
 };

@@ -12,7 +12,7 @@ from tf_plugin import _checks
 from tf_plugin.trees._data import _replicas
 from tf_plugin.trees._data._batches import Batcher, windows
 from tf_plugin.trees._data._forest import Array, Forest
-from tf_plugin.trees._data._layout import Assemble, Field, Layout, signature_of
+from tf_plugin.trees._data._layout import Assemble, Field, Layout, check_fits, signature_of
 from tf_plugin.trees._files._read import Stream, is_repeatable, parts_of
 
 
@@ -39,8 +39,8 @@ def _of_stream(
     layout: Layout,
     batcher: Callable[[Forest], Batcher],
 ) -> _Epochs:
-    for field in (*layout.inputs, layout.node_targets, layout.tree_targets):
-        if not (field is None or isinstance(field, str) or callable(field)):
+    for field in layout.fields():
+        if not (isinstance(field, str) or callable(field)):
             raise TypeError("For a Stream, give fields as names or functions, not as arrays")
 
     rest = read()
@@ -54,6 +54,7 @@ def _of_stream(
         for window in begun.pop() if begun else read():
             forest = left + window
             assemble, (*batches, last) = layout.assembler(forest), batcher(forest).epoch()
+            check_fits(assemble, signature)
             yield from ((assemble, batch) for batch in batches)
             left = forest[last]  # The last batch may not be full, so it joins the next window.
         yield layout.assembler(left), np.arange(len(left))
@@ -85,6 +86,8 @@ def dataset(
     inputs: Field | tuple[Field, ...] = "tokens",
     node_targets: Field | None = None,
     tree_targets: Field | None = None,
+    node_weights: Field | None = None,
+    tree_weights: Field | None = None,
     padded: bool = False,
     pad_multiple: int = 1,
     shuffle: bool = False,
@@ -94,9 +97,10 @@ def dataset(
 ) -> Any:
     """Makes batches of whole trees for `fit`, `evaluate` and `predict`.
 
-    Inputs and targets are given as fields. A field is `"tokens"`, `"labels"`, an array with a row
-    for each node (for `tree_targets`, each tree), or a function that makes such an array from a
-    `Forest`. As targets, `"labels"` are read as integers, and a tree's label is that of its root.
+    Inputs, targets and weights are given as fields. A field is `"tokens"`, `"labels"`, `"edges"`, a
+    name from `forest.fields`, an array with a row for each node (or each tree), or a function that
+    makes such an array from a `Forest`. For a tree, a name gives the value of its root. As targets,
+    named strings are read as integers.
 
     Args:
         trees: A `Forest`, or a `Stream` for a corpus larger than memory.
@@ -105,6 +109,8 @@ def dataset(
         inputs: A field, or a tuple of fields, that the model takes before `parents`.
         node_targets: A field with a target for each node.
         tree_targets: A field with a target for each tree.
+        node_weights: A field with a sample weight for each of the `node_targets`.
+        tree_weights: A field with a sample weight for each of the `tree_targets`.
         padded: Whether a batch has the shape `[trees, nodes]` instead of `[nodes]`.
         pad_multiple: Rounds the padded width up to a multiple of this, so that XLA compiles fewer
             shapes. It needs `padded=True`.
@@ -117,8 +123,8 @@ def dataset(
     Returns:
         A `tf.data.Dataset`, or with a strategy a distributed dataset. Its elements are
         `((*inputs, parents), targets)`, or `((*inputs, parents),)` without targets. With both kinds
-        of target, `targets` is a dict with the keys `"nodes"` and `"trees"`. Padded node targets
-        are followed by sample weights, which are zero for padding.
+        of target, `targets` is a dict with the keys `"nodes"` and `"trees"`. Sample weights follow
+        in the same structure if you give any, or if node targets are padded. Padding weighs zero.
 
     Raises:
         ValueError: If there are no trees, if neither `batch_size` nor `max_nodes` is given, if a
@@ -142,7 +148,15 @@ def dataset(
     if not _checks.flag("padded", padded) and multiple > 1:
         raise ValueError("`pad_multiple` needs `padded=True`")
     fields = inputs if isinstance(inputs, tuple) else (inputs,)
-    layout = Layout(fields, node_targets, tree_targets, multiple if padded else None)
+    for unit, weights, targets in (
+        ("node", node_weights, node_targets),
+        ("tree", tree_weights, tree_targets),
+    ):
+        if weights is not None and targets is None:
+            raise ValueError(f"`{unit}_weights` needs `{unit}_targets`")
+    layout = Layout(
+        fields, node_targets, tree_targets, node_weights, tree_weights, multiple if padded else None
+    )
     if strategy is None and tf.distribute.has_strategy():
         strategy = tf.distribute.get_strategy()
     seed = _checks.seed(seed)

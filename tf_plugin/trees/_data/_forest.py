@@ -1,7 +1,7 @@
 """Trees in memory."""
 
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, overload
 
 import numpy as np
@@ -9,26 +9,32 @@ import numpy.typing as npt
 
 from tf_plugin import _native
 from tf_plugin._text import escaped
+from tf_plugin.trees._data import _fields, _outputs
+from tf_plugin.trees._data._fields import Array as Array
+from tf_plugin.trees._data._fields import Fields
 
-Array = npt.NDArray[Any]
-# Gives a node's label, token and children.
-Describe = Callable[[Any], tuple[str, str, list[Any]]]
+# Gives a node's label, token, edge and children.
+Describe = Callable[[Any], tuple[str, str, str, list[Any]]]
 
 NO_PARENT, PADDING = -1, -2
 _DEEPEST_INDENT = 40
 
 
 class Tree:
-    """One tree, in which each node has a parent, a label and a token.
+    """One tree, in which each node has a parent, a label, a token, an edge and perhaps fields.
 
     `len(tree)` is the number of nodes, and `print(tree)` draws the tree. The arguments are kept as
-    attributes: `parents` as an int32 array, and the others as lists.
+    attributes: `parents` as an int32 array, `fields` as a dict of arrays, and the others as lists.
+    Two trees are equal if their parents, labels and tokens are.
 
     Args:
         parents: For each node, the index of its parent, or -1 for the root. Any numbering is
             valid, and siblings are ordered by index.
         labels: A string for each node, such as its part of speech. They are empty by default.
         tokens: A string for each node, such as its word. They are empty by default.
+        edges: A string for each node, which labels its link to its parent. They are empty by
+            default.
+        fields: Named arrays of numbers or of strings, each with a row for each node.
 
     Raises:
         ValueError: If `parents` is not exactly one tree, or the arguments differ in length.
@@ -43,12 +49,16 @@ class Tree:
     parents: Array
     labels: list[str]
     tokens: list[str]
+    edges: list[str]
+    fields: Fields
 
     def __init__(
         self,
         parents: npt.ArrayLike,
         labels: Iterable[str] | None = None,
         tokens: Iterable[str] | None = None,
+        edges: Iterable[str] | None = None,
+        fields: Mapping[str, npt.ArrayLike] | None = None,
     ) -> None:
         given = np.asarray(parents)
         if given.ndim != 1 or given.dtype.kind not in "iu":
@@ -65,12 +75,22 @@ class Tree:
             raise ValueError(f"A tree has one root; got nodes {roots[:8].tolist()}")
         self.labels = _strings("labels", labels, len(given))
         self.tokens = _strings("tokens", tokens, len(given))
+        self.edges = _strings("edges", edges, len(given))
+        self.fields = _fields.checked(fields, len(given))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Older pickles have no edges or fields.
+        vars(self).update({"edges": [""] * len(state["parents"]), "fields": {}, **state})
 
     def __len__(self) -> int:
         return len(self.parents)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Tree) and Forest([self]) == Forest([other])
+        return (
+            isinstance(other, Tree)
+            and np.array_equal(self.parents, other.parents)
+            and ([*self.labels], [*self.tokens]) == ([*other.labels], [*other.tokens])
+        )
 
     def __repr__(self) -> str:
         return f"<Tree of {len(self)} nodes>"
@@ -99,7 +119,8 @@ class Forest:
     """A sequence of trees, stored in flat arrays.
 
     An integer index gives a `Tree`. A slice or a list of indices gives another `Forest`, and `+`
-    joins two forests.
+    joins two forests. Edges and fields follow their nodes, but play no part in equality. Trees that
+    lack a field which others have get empty strings or zeros for it.
 
     Args:
         trees: The `Tree`s to hold, with fewer than 2^31 nodes in all.
@@ -109,6 +130,8 @@ class Forest:
             through the whole forest, which is how the layers take them.
         labels: An array with each node's label.
         tokens: An array with each node's token.
+        edges: An array with the label of each node's link to its parent.
+        fields: A dict of arrays, each with a row for each node. You may add your own.
         sizes: An array with each tree's number of nodes.
         num_nodes: The number of nodes in all the trees.
 
@@ -124,6 +147,8 @@ class Forest:
     parents: Array
     labels: Array
     tokens: Array
+    edges: Array
+    fields: Fields
     sizes: Array
 
     def __init__(self, trees: Iterable[Tree] = ()) -> None:
@@ -136,21 +161,59 @@ class Forest:
             np.array([len(tree) for tree in trees], np.int64),
             np.array([label for tree in trees for label in tree.labels], object),
             np.array([token for tree in trees for token in tree.tokens], object),
+            np.array([edge for tree in trees for edge in tree.edges], object),
+            _fields.joined([tree.fields for tree in trees], [len(tree) for tree in trees]),
         )
 
-    def _set(self, own_parents: Array, sizes: Array, labels: Array, tokens: Array) -> None:
+    def _set(
+        self,
+        own_parents: Array,
+        sizes: Array,
+        labels: Array,
+        tokens: Array,
+        edges: Array,
+        fields: Fields,
+    ) -> None:
         if len(own_parents) >= 2**31:
             raise ValueError("A Forest holds fewer than 2^31 nodes; use trees.stream for more")
         self._own_parents, self._starts = own_parents, np.cumsum(sizes) - sizes
         self.parents = joined_parents(own_parents, sizes)
         self.sizes, self.labels, self.tokens = sizes, labels, tokens
+        self.edges, self.fields = edges, fields
         # These are read-only, because a change to them would not reach the trees.
         self.parents.flags.writeable = self.sizes.flags.writeable = False
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Older pickles have no edges or fields.
+        vars(self).update({"edges": _fields.blank(len(state["parents"])), "fields": {}, **state})
 
     @property
     def num_nodes(self) -> int:
         """The number of nodes in all the trees."""
         return len(self.parents)
+
+    def split(self, outputs: Any, *, padded: bool | None = None) -> list[Any]:
+        """Gives values for the nodes back tree by tree, such as what `model.predict` returns.
+
+        Args:
+            outputs: An array with a row for each node, in the order of this forest; or a padded
+                one, with shape `[trees, width, ...]`; or a list or dict of such outputs.
+            padded: Whether the arrays are padded. By default, those with a row for each tree and
+                at least three axes are.
+
+        Returns:
+            A list with an array for each tree, which has a row for each of its nodes. For several
+            outputs, each tree has a tuple or dict of such arrays.
+
+        Raises:
+            ValueError: If the shape of an array does not fit the forest.
+
+        Example:
+            >>> forest = tf_plugin.trees.parse("(NP (DT the) (NN dog)) (NN rain)")
+            >>> [part.tolist() for part in forest.split([10, 11, 12, 13])]
+            [[10, 11, 12], [13]]
+        """
+        return _outputs.split(outputs, self.sizes, padded)
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -162,10 +225,15 @@ class Forest:
     def __getitem__(self, index: Any) -> "Tree | Forest":
         if isinstance(index, slice) or np.ndim(index) > 0:
             nodes, sizes = nodes_of(self, index), self.sizes[index]
-            return assemble(self._own_parents[nodes], sizes, self.labels[nodes], self.tokens[nodes])
+            return assemble(self._own_parents[nodes], sizes, *self._rows(nodes))
         start = self._starts[operator.index(index)]
         part = slice(start, start + self.sizes[index])
-        return trusted_tree(self._own_parents[part], self.labels[part], self.tokens[part])
+        return trusted_tree(self._own_parents[part], *self._rows(part))
+
+    def _rows(self, nodes: Array | slice) -> tuple[Array, Array, Array, Fields]:
+        fields = _fields.with_rows(self.fields, self.num_nodes)
+        own = {name: np.array(values[nodes]) for name, values in fields.items()}
+        return self.labels[nodes], self.tokens[nodes], self.edges[nodes], own
 
     def __iter__(self) -> Iterator[Tree]:
         return (self[index] for index in range(len(self)))
@@ -198,30 +266,40 @@ def _columns(forest: Forest) -> tuple[Array, Array, Array, Array]:
     return forest._own_parents, forest.sizes, forest.labels, forest.tokens
 
 
-def trusted_tree(parents: npt.ArrayLike, labels: Iterable[str], tokens: Iterable[str]) -> Tree:
+def trusted_tree(
+    parents: npt.ArrayLike,
+    labels: Iterable[str],
+    tokens: Iterable[str],
+    edges: Iterable[str],
+    fields: Fields,
+) -> Tree:
     tree = Tree.__new__(Tree)
     tree.parents, tree.labels, tree.tokens = np.array(parents, np.int32), [*labels], [*tokens]
+    tree.edges, tree.fields = [*edges], fields
     return tree
 
 
 def grow(root: Any, describe: Describe) -> Tree:
-    """The tree below `root`, numbered in preorder."""
+    """The tree below `root`. Its nodes are described, and numbered, in preorder."""
     parents: list[int] = []
-    labels, tokens, pending = [], [], [(root, NO_PARENT)]
+    labels, tokens, edges, pending = [], [], [], [(root, NO_PARENT)]
     while pending:
         node, parent = pending.pop()
-        label, token, children = describe(node)
+        label, token, edge, children = describe(node)
         pending.extend((child, len(parents)) for child in reversed(children))
         parents.append(parent)
         labels.append(label)
         tokens.append(token)
-    return trusted_tree(parents, labels, tokens)
+        edges.append(edge)
+    return trusted_tree(parents, labels, tokens, edges, {})
 
 
-def assemble(own_parents: Array, sizes: Array, labels: Array, tokens: Array) -> Forest:
+def assemble(
+    own_parents: Array, sizes: Array, labels: Array, tokens: Array, edges: Array, fields: Fields
+) -> Forest:
     """Makes a forest from arrays without checking them. `own_parents` is numbered per tree."""
     forest = Forest.__new__(Forest)
-    forest._set(own_parents, sizes, labels, tokens)
+    forest._set(own_parents, sizes, labels, tokens, edges, fields)
     return forest
 
 
@@ -229,7 +307,10 @@ def concatenate(forests: Iterable[Forest]) -> Forest:
     parts = list(forests) or [Forest()]
     if len(parts) == 1:
         return parts[0]
-    return assemble(*map(np.concatenate, zip(*map(_columns, parts), strict=True)))
+    parents, sizes, labels, tokens = map(np.concatenate, zip(*map(_columns, parts), strict=True))
+    edges = np.concatenate([part.edges for part in parts])
+    fields = _fields.joined([part.fields for part in parts], [part.num_nodes for part in parts])
+    return assemble(parents, sizes, labels, tokens, edges, fields)
 
 
 def joined_parents(own_parents: Array, sizes: Array) -> Array:

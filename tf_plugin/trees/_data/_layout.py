@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_plugin import _checks
-from tf_plugin.trees._data import _forest
+from tf_plugin.trees._data import _fields, _forest
 from tf_plugin.trees._data._forest import NO_PARENT, PADDING, Array, Forest
 
 Field = str | Array | Callable[[Forest], Any]
@@ -16,19 +16,42 @@ Field = str | Array | Callable[[Forest], Any]
 Assemble = Callable[[Array], Any]
 
 
+def _named(name: str, field: str, forest: Forest) -> Array:
+    own = {"labels": forest.labels, "tokens": forest.tokens, "edges": forest.edges}
+    if field in own.keys() & forest.fields.keys():
+        raise ValueError(
+            f"`{name}={field!r}` could be `forest.{field}` or `forest.fields[{field!r}]`. Pass a "
+            "function that picks one"
+        )
+    own |= _fields.with_rows(forest.fields, forest.num_nodes)
+    values = own[_checks.choice(name, field, tuple(own))]
+    return values[forest.parents == NO_PARENT] if name.startswith("tree_") else values
+
+
+def _weights(name: str, field: Any, forest: Forest) -> Array:
+    if field is None:
+        return np.ones(len(forest) if name.startswith("tree_") else forest.num_nodes, np.float32)
+    values = _column(name, field, forest)
+    if values.dtype.kind not in "biuf" or not np.isfinite(values).all():
+        raise ValueError(f"`{name}` must be finite numbers; got {values!r:.80}")
+    return values.astype(np.float32)
+
+
 def _column(name: str, field: Any, forest: Forest) -> Array:
-    per_tree = name == "tree_targets"
+    per_tree = name.startswith("tree_")
     if isinstance(field, str):
-        values = getattr(forest, _checks.choice(name, field, ("labels", "tokens")))
-        values = values[forest.parents == NO_PARENT] if per_tree else values
-        if name == "inputs":
+        values = _named(name, field, forest)
+        if values.dtype.kind in "biuf":
             return values
+        if not name.endswith("targets"):
+            return values.astype(object, copy=False)
+        spelled = f"fields[{field!r}]" if field in forest.fields else field
         try:
             return values.astype(np.int32)
         except (ValueError, OverflowError) as error:
             raise ValueError(
                 f"`{name}={field!r}` needs {field} that are whole numbers ({error}). For others, "
-                f"pass a function, such as `lambda forest: classes.encode(forest.{field})`"
+                f"pass a function, such as `lambda forest: classes.encode(forest.{spelled})`"
             ) from None
     values = np.asarray(field(forest) if callable(field) else field)
     count, unit = (len(forest), "tree") if per_tree else (forest.num_nodes, "node")
@@ -42,7 +65,13 @@ class Layout:
     inputs: tuple[Field, ...]
     node_targets: Field | None
     tree_targets: Field | None
+    node_weights: Field | None
+    tree_weights: Field | None
     pad_multiple: int | None  # None for flat batches.
+
+    def fields(self) -> list[Field]:
+        rest = self.node_targets, self.tree_targets, self.node_weights, self.tree_weights
+        return [*self.inputs, *(field for field in rest if field is not None)]
 
     def widths(self, sizes: Array) -> Array:
         return -(-sizes // (self.pad_multiple or 1)) * (self.pad_multiple or 1)
@@ -52,6 +81,13 @@ class Layout:
         of_nodes, of_trees = (
             None if (field := getattr(self, name)) is None else _column(name, field, forest)
             for name in ("node_targets", "tree_targets")
+        )
+        node_weights = _weights("node_weights", self.node_weights, forest)
+        tree_weights = _weights("tree_weights", self.tree_weights, forest)
+        weighted = (
+            self.node_weights is not None
+            or self.tree_weights is not None
+            or (self.pad_multiple and of_nodes is not None)
         )
 
         def assemble(trees: Array) -> Any:
@@ -69,13 +105,10 @@ class Layout:
             targets, weights = {}, {}
             if of_nodes is not None:
                 targets["nodes"] = _padded(of_nodes[nodes], real)
-                weights["nodes"] = _padded(np.ones(len(nodes), np.float32), real)
+                weights["nodes"] = _padded(node_weights[nodes], real)
             if of_trees is not None:
-                targets["trees"], weights["trees"] = (
-                    of_trees[trees],
-                    np.ones(len(trees), np.float32),
-                )
-            rest = [targets, weights] if real is not None and "nodes" in targets else [targets]
+                targets["trees"], weights["trees"] = of_trees[trees], tree_weights[trees]
+            rest = [targets, weights] if weighted else [targets]
             if len(targets) == 2:
                 return x, *rest
             return x, *(value for part in rest for value in part.values())
@@ -92,6 +125,17 @@ def signature_of(assemble: Assemble) -> Any:
         return tf.TensorSpec(shape, tf.string if filled.dtype == object else filled.dtype)
 
     return tf.nest.map_structure(spec, first, second)
+
+
+def check_fits(assemble: Assemble, signature: Any) -> None:
+    """Refuses fractions where there were whole numbers, which `tf.data` would silently cut off."""
+    specs = map(tf.nest.flatten, (signature_of(assemble), signature))
+    for found, expected in zip(*specs, strict=True):
+        if not np.can_cast(found.dtype.as_numpy_dtype, expected.dtype.as_numpy_dtype, "same_kind"):
+            raise ValueError(
+                f"A field is {expected.dtype.name} at the start of the stream, but later "
+                f"{found.dtype.name}. Give it as a function that converts it to one type"
+            )
 
 
 def _padded(values: Array, real: Array | None, filler: int = 0) -> Array:

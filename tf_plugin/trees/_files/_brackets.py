@@ -2,52 +2,126 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from tf_plugin import _native
-from tf_plugin.trees._data._forest import Forest, Tree, assemble, children_of, walk
+from tf_plugin.trees._data._forest import Array, Forest, Tree, assemble, children_of, walk
 from tf_plugin.trees._files._source import Place, Source
 
-FORMATS = "ptb", "sexp", "tree-sitter"
+FORMATS = "ptb", "brackets", "sexp", "tree-sitter"
+# "brackets" or "sexp", which agree until the text has a quote, a comment or an escaped bracket.
+LISTS = "lists"
 
 _WORD = re.compile(r"[^ \t-\r()]+")
 _BARE_ATOM = re.compile(r'(?!#\|)[^\0- ()";]+')
+_FIELD = re.compile(r"\w+")
 _TYPE = re.compile(r"""(?!["'\[])[^ \t-\r()]+""")
 _ESCAPES = {**{code: f"\\{code:03}" for code in range(32)}, 10: "\\n", 34: '\\"', 92: "\\\\"}
 
 
+class _Parsed(NamedTuple):
+    parents: Array
+    sizes: Array
+    labels: Array  # These three are indices into `symbols`.
+    tokens: Array
+    edges: Array
+    symbols: list[str]
+    used: int  # In bytes.
+
+
+def _parse(data: bytes, format: str, final: bool) -> _Parsed:
+    """Raises ValueError(cause, offset)."""
+    return _Parsed(*_native.libraries.core.parse_brackets(data, format, final))
+
+
+def _attempt(text: str, format: str, final: bool = False) -> _Parsed | None:
+    try:
+        return _parse(text.encode(), format, final)
+    except ValueError:
+        return None
+
+
+def _words(parsed: _Parsed) -> list[str]:
+    return [parsed.symbols[symbol] for symbol in np.union1d(parsed.labels, parsed.tokens)]
+
+
+def has_brackets_in_words(sample: str, final: bool) -> bool:
+    """Whether the text is a treebank that has words such as the one in (SYM \\()."""
+    parsed = _attempt(sample, "ptb", final)
+    return parsed is not None and any("(" in word or ")" in word for word in _words(parsed))
+
+
+def kind_of_lists(text: str, final: bool = False) -> str:
+    """Tells "brackets" from "sexp", or gives LISTS if the text has nothing to tell them by."""
+    if not any(mark in text for mark in ('"', ";", "#|", "\\(", "\\)")):
+        return LISTS
+    plain, quoted = _attempt(text, "brackets", final), _attempt(text, "sexp", final)
+    if plain is None or not plain.sizes.size:
+        return "sexp"
+    words = _words(plain)
+    if any("(" in word or ")" in word for word in words) and '"' not in text:
+        return "brackets"
+    # In a treebank, a quote or a semicolon is a word of its own, and the last of its node.
+    if any('"' in word and word != '"' for word in words):
+        return "sexp"
+    if re.search(r"[( ];(?: ;)?\)", text):
+        return "sexp" if quoted and len(quoted.sizes) >= len(plain.sizes) else "brackets"
+    swallows = quoted is None or any(re.match(r"\).*\(", word, re.S) for word in _words(quoted))
+    # Some have a word and its lemma in every leaf, so that (F " ") is not a quoted space.
+    leaves = re.findall(r"\(([^()]*)\)", text)
+    lemmas = len(leaves) > 1 and all(len(leaf.split()) == 3 for leaf in leaves)
+    ends_nodes = '"' in words and not re.search(r'"(?!\)| "\))', text)
+    return "brackets" if ends_nodes and (swallows or lemmas) else "sexp"
+
+
 def read(source: Source, format: str) -> Iterator[Forest]:
     pending, place, wanted = "", Place(), 0
-    while True:
+    piece = next(source.pieces, None)
+    while piece:
+        pending, end_line = pending + piece.text, piece.end_line
+        # Looking ahead tells whether this text is the last.
         piece = next(source.pieces, None)
-        pending += piece.text if piece else ""
         if piece and len(pending) < wanted:
             continue
+        if format == LISTS:
+            format = kind_of_lists(pending, not piece)
         data = pending.encode()
         try:
-            parents, sizes, labels, tokens, symbols, used = _native.libraries.core.parse_brackets(
-                data, format, not piece
-            )
+            parsed = _parse(data, "sexp" if format == LISTS else format, not piece)
         except ValueError as error:
             cause, offset = error.args
+            if format == "sexp" and _attempt(pending, "brackets", not piece):
+                cause += '. If quotes and semicolons are meant as words, pass format="brackets"'
             raise source.error(*place.after(data[:offset].decode()), cause) from None
-        strings = np.array(symbols, object)
-        yield assemble(parents, sizes, strings[labels], strings[tokens])
+        strings = np.array(parsed.symbols, object)
+        columns = strings[parsed.labels], strings[parsed.tokens], strings[parsed.edges]
+        yield assemble(parsed.parents, parsed.sizes, *columns, {})
         if not piece:
             return
-        rest = data[used:].decode()
+        rest = data[parsed.used :].decode()
         # The position is counted back from the end, so that lines are not counted twice.
         done = len(pending) - len(rest)
         last_break = pending.rfind("\n", 0, done)
         column = place.column + done if last_break < 0 else done - last_break
-        place = Place(piece.end_line - rest.count("\n"), column)
+        place = Place(end_line - rest.count("\n"), column)
         # Doubling keeps the time linear for a tree that spans many pieces.
         pending, wanted = rest, 2 * len(rest)
 
 
+def _quoted(text: str) -> str:
+    return f'"{text.translate(_ESCAPES)}"'
+
+
 def _atom(text: str) -> str:
-    return text if _BARE_ATOM.fullmatch(text) else f'"{text.translate(_ESCAPES)}"'
+    return text if _BARE_ATOM.fullmatch(text) else _quoted(text)
+
+
+def _plain(word: str) -> str:
+    if not _WORD.fullmatch(word):
+        raise ValueError(f"{word!r} has a space or a bracket")
+    return word
 
 
 def _open_treebank(label: str, token: str, children: list[int]) -> str:
@@ -55,10 +129,8 @@ def _open_treebank(label: str, token: str, children: list[int]) -> str:
         raise ValueError("only a leaf can have a token")
     if not label and not children:
         raise ValueError("a leaf needs a label")
-    for word in filter(None, (label, token)):
-        if not _WORD.fullmatch(word):
-            raise ValueError(f"{word!r} has a space or a bracket")
-    return f"({label} {token}" if token else f"({label}"
+    opening = f"({label and _plain(label)}"
+    return f"{opening} {_plain(token)}" if token else opening
 
 
 def _open_tree_sitter(label: str, token: str) -> str:
@@ -69,14 +141,18 @@ def _open_tree_sitter(label: str, token: str) -> str:
     return f'({label} "{token}"' if token else f"({label}"
 
 
-def _open_list(tree: Tree, node: int, children: list[int]) -> str:
-    label, token = tree.labels[node], tree.tokens[node]
+def _open_list(tree: Tree, node: int, children: list[int], format: str) -> str:
+    label, token, is_root = tree.labels[node], tree.tokens[node], tree.parents[node] < 0
     if token and (label or children):
         raise ValueError("an atom can have no label or children")
+    if format == "brackets" and not label and (is_root if token else not children):
+        raise ValueError("a node without children needs a label, or a token and a parent")
+    spell = _atom if format == "sexp" else _plain
     if token:
-        return _atom(token)
+        # Outside any list, a bare word could be taken for a title or a comment.
+        return _quoted(token) if is_root else spell(token)
     # An empty label is written out if the first child would otherwise be read as the label.
-    return f"({_atom(label)}" if label or (children and tree.tokens[children[0]]) else "("
+    return f"({spell(label)}" if label or (children and tree.tokens[children[0]]) else "("
 
 
 def unparse(tree: Tree, format: str) -> str:
@@ -84,15 +160,17 @@ def unparse(tree: Tree, format: str) -> str:
     for node, entering in walk(children):
         label, token = tree.labels[node], tree.tokens[node]
         if not entering:
-            parts.append("" if format == "sexp" and token else ")")
+            parts.append("" if format in ("sexp", "brackets") and token else ")")
             continue
         try:
             if format == "ptb":
                 opening = _open_treebank(label, token, children[node])
-            elif format == "sexp":
-                opening = _open_list(tree, node, children[node])
-            else:
+            elif format == "tree-sitter":
                 opening = _open_tree_sitter(label, token)
+                if tree.parents[node] >= 0 and _FIELD.fullmatch(tree.edges[node]):
+                    opening = f"{tree.edges[node]}: {opening}"
+            else:
+                opening = _open_list(tree, node, children[node], format)
         except ValueError as error:
             raise ValueError(f"node {node}: {error}") from None
         parts.append(opening if len(parts) == 1 or parts[-1] == "(" else f" {opening}")

@@ -3,9 +3,10 @@
 import re
 from pathlib import PurePath
 
-from tf_plugin.trees._files._source import Source
+from tf_plugin.trees._files import _brackets, _conllu, _foreign
+from tf_plugin.trees._files._source import Place, Source
 
-FORMATS = "ptb", "sexp", "tree-sitter", "json", "py150", "conllu"
+FORMATS = *_brackets.FORMATS, "json", "py150", "conllu"
 
 _SAMPLE = 1 << 16
 _SUFFIXES = {
@@ -14,59 +15,130 @@ _SUFFIXES = {
     **dict.fromkeys([".conllu", ".conll"], "conllu"),
     **dict.fromkeys([".sexp", ".sx"], "sexp"),
 }
-_CONLLU = re.compile(r"(?:\s*#.*\n)*\s*\d[-.\d]*\t")
+_CONLL_ROW = re.compile(r"\d[-.\d]*(?:\t(?!\([^\t])|(?: +\S+){5} +\d+ +[^\s()]+(?: +[^\s()]+)*$)")
 _INDEXED_CHILDREN = re.compile(r'"children"\s*:\s*\[\s*\d')
-_PY150_START = re.compile(r'\[\s*\{\s*"(?:type|id|value|children)"')
+_PY150_START = re.compile(r'\[\s*(\[\s*)?\{\s*"(?:type|id|value|children)"')
+_NUMBERED_TREE = re.compile(r"\[\d+\]\s*\(")
 _TREE_SITTER = re.compile(r"\([^\s()]+ +\[\d+, *\d+\] *- *\[\d+|\s\w+: \(\w")
 _BRACKET_OR_WORD = re.compile(r"[()]|[^ \t-\r()]+")
+_BRACKET_OR_ESCAPED_WORD = re.compile(r"[()]|(?:\\[()\\]|[^ \t-\r()])+")
+# Roughly what the parser skips between trees. That is enough to keep it out of the evidence.
+_ASIDE = re.compile(
+    r"/~?\*(?s:.*?)\*~?/|<!--(?s:.*?)-->|#\|(?s:.*?)\|#"
+    r'|<(?:"[^"\n]*"|[^<>"\n])*>(?: *[^ \t(<\n][^<\n]*(?=</))?'
+    r"|(?:[#;%*=~]|//|--|__).*|[\ufeff\x1a]|[][\d.:-]+(?![^\s(])|[^\s(]*\d[^\s(]*\t(?=\()"
+)
 # A treebank node is a label and a word (w), or perhaps a label and then lists (l).
 _TREEBANK_NODE = re.compile(r"ww|w?l+")
+# SerAPI prints a name and a type before a term.
+_NAMED_TERM = re.compile(r'[^\s()"]+ +".*" *\(')
 
 
 def of_suffix(name: str) -> str | None:
     return _SUFFIXES.get(PurePath(name.lower().removesuffix(".gz")).suffix)
 
 
-def _bracket_format(sample: str) -> str | None:
-    shapes, quoted_words = [], 0
-    open_shapes: list[list[str]] = [[]]
-    for item in _BRACKET_OR_WORD.findall(sample):
-        if item == "(":
-            open_shapes.append([])
-        elif item != ")":
-            open_shapes[-1].append("w")
-            quoted_words += len(item) > 2 and item[0] == item[-1] == '"'
-        elif len(open_shapes) > 1:
-            shapes.append("".join(open_shapes.pop()))
-            open_shapes[-1].append("l")
+class _Evidence:
+    """What the brackets in a sample look like, apart from what lies between its trees."""
+
+    def __init__(self, sample: str) -> None:
+        self.shapes: list[str] = []
+        self.quoted_words = 0
+        self.title: int | None = None  # Where a word comes before the first bracket.
+        self.numbered = False
+        kept, at = [], 0
+        open_shapes: list[list[str]] = []
+        items = _BRACKET_OR_ESCAPED_WORD if "\\(" in sample else _BRACKET_OR_WORD
+        while found := items.search(sample, at):
+            item, start, at = found[0], found.start(), found.end()
+            if not open_shapes and (aside := _ASIDE.match(sample, start)):
+                self.numbered |= not kept and aside[0].isdigit() and sample[at : at + 1] == "\n"
+                at = aside.end()
+                continue
+            if not kept and item not in "()" and item[0] != '"':
+                self.title = None if _NAMED_TERM.match(sample, start) else start
+            kept.append(sample[start - 1 : at] if sample[start - 1 : start].isspace() else item)
+            if item == "(":
+                open_shapes.append([])
+            elif open_shapes and item == ")":
+                self.shapes.append("".join(open_shapes.pop()))
+                if open_shapes:
+                    open_shapes[-1].append("l")
+            elif open_shapes:
+                open_shapes[-1].append("w")
+                self.quoted_words += len(item) > 2 and item[0] == item[-1] == '"'
+        self.text = "".join(kept).lstrip()
+
+
+def _is_conll(sample: str) -> bool:
+    for line in sample.split("\n"):
+        if _conllu.DECLARATION.match(line):
+            return True
+        if line.strip() and not re.match(r"\s*(?:#|<[^\t]*>\s*$)", line):
+            return bool(_CONLL_ROW.match(line))
+    return False
+
+
+def _treebank_or_lists(sample: str, evidence: _Evidence) -> str | None:
+    shapes = evidence.shapes
     if shapes and "ww" not in shapes and all(re.fullmatch("wl*", shape) for shape in shapes):
-        return "ptb"  # With no words, the three formats agree.
+        return "ptb"  # With no words, the formats agree.
     misfits = sum(not _TREEBANK_NODE.fullmatch(shape) for shape in shapes)
+    # Parsers print "(())" for a sentence that they fail on.
+    misfits -= len(re.findall(r"^\(\(\)\)$", evidence.text, re.M)) if "ww" in shapes else 0
     if 4 * misfits >= len(shapes) > 0:
-        return "sexp"
+        odd = _brackets.has_brackets_in_words(sample, final=len(sample) < _SAMPLE)
+        return "ptb" if odd else _brackets.LISTS
     # A few misfits are faults in a treebank, which its parser will point out.
-    return None if quoted_words else "ptb"
+    return None if evidence.quoted_words else "ptb"
+
+
+def _bracket_format(source: Source, start: Place, sample: str, by_name: str | None) -> str:
+    evidence = _Evidence(sample)
+    text, found = evidence.text, by_name
+    if "(" not in text:
+        if sample.startswith("<"):
+            raise source.error(*start, "this looks like XML, which is not read")
+        if sample.startswith(";") or (not text and not evidence.numbered):
+            found = found or ("sexp" if text else "ptb")
+    elif evidence.title is not None:
+        raise source.error(
+            *start.after(sample[: evidence.title]),
+            "this text is outside any bracket, so the format cannot be told. If the line is a "
+            'title or a note, start it with "# ". Otherwise pass `format`',
+        )
+    elif text[0] == "(" and _TREE_SITTER.search(text) and not re.search(r'"|\(\(', text[:20]):
+        return "tree-sitter"
+    elif text[0] == '"':
+        found = "sexp"
+    else:
+        found = found or _treebank_or_lists(sample, evidence)
+        if evidence.numbered and found in ("sexp", _brackets.LISTS):
+            # In s-expressions, each sentence number would be a tree.
+            found = None if _brackets.kind_of_lists(sample) == "sexp" else "brackets"
+    if found is None:
+        cause = "cannot tell the format. Pass `format`: one of " + ", ".join(map(repr, FORMATS))
+        numbers = '. With "sexp", first remove any lines that only number the trees'
+        raise source.error(*start, cause + numbers * evidence.numbered)
+    return found
 
 
 def detect(source: Source) -> str:
-    sample = source.preview(_SAMPLE)
+    """Gives one of FORMATS, or `_brackets.LISTS`."""
+    start, sample = source.preview(_SAMPLE)
     by_name = of_suffix(source.name)
     if not sample:
         return "ptb"
-    if sample[0] == "[" and _PY150_START.match(sample) and _INDEXED_CHILDREN.search(sample):
+    if (py150 := _PY150_START.match(sample)) and (py150[1] or _INDEXED_CHILDREN.search(sample)):
         return "py150"
-    if by_name in ("ptb", "json", "conllu"):
+    if by_name == "json":
         return by_name
-    if sample[0] in "[{":
-        return "json"
-    if _CONLLU.match(sample):
+    if refusal := _foreign.refusal(sample):
+        raise source.error(*start, refusal)
+    if by_name == "conllu" or _is_conll(sample):
         return "conllu"
-    if sample[0] == "(" and _TREE_SITTER.search(sample) and not re.search(r'"|\(\(', sample[:20]):
-        return "tree-sitter"
-    found = by_name or (_bracket_format(sample) if "(" in sample else None)
-    if found == "ptb" and sample[0] != "(":
-        found = "sexp" if sample[0] == ";" else None
-    if found is None:
-        choices = ", ".join(map(repr, FORMATS))
-        raise source.error(1, 1, f"cannot tell the format. Pass `format`: one of {choices}")
-    return found
+    if by_name == "ptb":
+        return by_name
+    if sample[0] in "[{" and not _NUMBERED_TREE.match(sample):
+        return "json"
+    return _bracket_format(source, start, sample, by_name)

@@ -1,23 +1,23 @@
 """Trees in JSON: nested objects, ESTree and py150."""
 
 import json
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any
 
-from tf_plugin.trees._data._forest import Describe, Tree, children_of, grow, walk
+from tf_plugin.trees._data._forest import Tree, children_of, grow, walk
+from tf_plugin.trees._files import _json_fields
+from tf_plugin.trees._files._json_fields import spelling
 from tf_plugin.trees._files._json_values import List, Object, Values
+from tf_plugin.trees._files._keys import Keys
 from tf_plugin.trees._files._source import Source
+
+# Gives a node's label and token, and each child with its edge.
+_Describe = Callable[[Any], tuple[str, str, list[tuple[Any, str]]]]
 
 _NOT_SYNTAX = frozenset(
     ["loc", "range", "tokens", "errors", "comments"]
     + [f"{place}Comments" for place in ("leading", "trailing", "inner")]
 )
-
-
-class Keys(NamedTuple):
-    label: str | None = None
-    children: str | None = None
-    token: str | None = None
 
 
 class _Misshapen(Exception):
@@ -28,35 +28,66 @@ def _is_scalar(value: Any) -> bool:
     return not isinstance(value, Object | List)
 
 
-def _spelling(scalar: Any) -> str:
-    return "" if scalar is None else json.dumps(scalar) if isinstance(scalar, bool) else str(scalar)
-
-
 def _text(node: Object, key: str) -> str:
     if not _is_scalar(value := node.get(key)):
         raise _Misshapen(value, f"{key!r} must be a string or a number")
-    return _spelling(value)
+    return spelling(value)
 
 
-def _by_keys(keys: Keys, used: set[str], lists: set[str]) -> Describe:
+def _grow(root: Any, describe: _Describe, keys: Keys, used: set[str]) -> Tree:
+    """Builds a tree with its edges and fields. Every key that it sees is added to `used`."""
+    nodes = []
+
+    def with_edge(held: tuple[Any, str]) -> tuple[str, str, str, list[Any]]:
+        node, edge = held
+        label, token, children = describe(node)
+        nodes.append(node)
+        if isinstance(node, Object):
+            used.update(node)
+            if keys.edge:
+                edge = _text(node, keys.edge)
+            elif not edge and isinstance(node.get("edge"), str):
+                edge = node["edge"]
+        return label, token, edge, children
+
+    tree = grow((root, ""), with_edge)
+    if keys.fields or _json_fields.TYPES in root:
+        try:
+            tree.fields = _json_fields.of_nodes(nodes, keys.fields)
+        except ValueError as error:
+            raise _Misshapen(root, str(error)) from None
+        used.update(tree.fields)
+    return tree
+
+
+def _check_keys(values: Values, keys: Keys, used: set[str]) -> None:
+    named = [("label_key", keys.label), ("token_key", keys.token), ("edge_key", keys.edge)]
+    for name, key in named + [("fields", key) for key in keys.fields]:
+        if used and key and key not in used:
+            raise values.error_at(0, f"no node has the `{name}` {key!r}; they have {sorted(used)}")
+
+
+def _by_keys(keys: Keys, lists: set[str]) -> _Describe:
     """Returns a function that reads a node by these keys.
 
-    The function adds every key that it sees to `used`. It adds to `lists` the keys under which a
-    leaf has words, since those may be the children under another name.
+    The function adds to `lists` the keys under which a leaf has words, since those may be the
+    children under another name.
     """
     label, below, token = keys.label or "label", keys.children or "children", keys.token or "token"
+    stored = _json_fields.VALUES, _json_fields.TYPES
 
     def describe(node: Any) -> tuple[str, str, list[Any]]:
         if _is_scalar(node):
-            return "", _spelling(node), []
+            return "", spelling(node), []
         if isinstance(node, List):
             raise _Misshapen(node, "a child must be an object or a word, not a list")
         if label not in node and token not in node and not (below in node and len(node) == 1):
             raise _Misshapen(node, f"no key {label!r} among {[*node]}. Name it with `label_key`")
-        used.update(node)
         children = node.get(below)
         if children is None:
             for key, value in node.items():
+                if key in keys.fields or (key in stored and isinstance(value, Object)):
+                    continue
                 items = value if isinstance(value, List) else [value]
                 if any(isinstance(item, Object) and label in item for item in items):
                     cause = f"{key!r} holds nodes, but `children_key` is {below!r}"
@@ -67,7 +98,7 @@ def _by_keys(keys: Keys, used: set[str], lists: set[str]) -> Describe:
             raise _Misshapen(node, f"{below!r} must be a list")
         elif any(child is None for child in children):
             raise _Misshapen(children, "a child cannot be null")
-        return _text(node, label), _text(node, token), children or []
+        return _text(node, label), _text(node, token), [(child, "") for child in children or []]
 
     return describe
 
@@ -78,54 +109,56 @@ def _start(node: Object) -> Any:
 
 
 def _describe_estree(node: Object) -> tuple[str, str, list[Any]]:
-    children, pending = [], [v for key, v in reversed(node.items()) if key not in _NOT_SYNTAX]
+    children = []
+    pending = [(value, key) for key, value in reversed(node.items()) if key not in _NOT_SYNTAX]
     while pending:
-        value = pending.pop()
+        value, key = pending.pop()
         if isinstance(value, List):
-            pending.extend(reversed(value))
+            pending.extend((item, key) for item in reversed(value))
         elif isinstance(value, Object) and isinstance(value.get("type"), str):
-            children.append(value)
+            children.append((value, key))
         elif isinstance(value, Object):
-            pending.extend(reversed(value.values()))
-    if all(isinstance(_start(child), int) for child in children):
-        children.sort(key=_start)
+            pending.extend((item, key) for item in reversed(value.values()))
+    if all(isinstance(_start(child), int) for child, _ in children):
+        children.sort(key=lambda held: _start(held[0]))
     value = node.get("value")
     spellings = [node.get(key) for key in ("name", "raw", "value", "operator", "kind")]
     if node["type"] == "TemplateElement" and isinstance(value, Object):
         spellings = [value.get("raw")]
     token = next((text for text in spellings if text is not None and _is_scalar(text)), None)
-    return node["type"], _spelling(token), children
+    return node["type"], spelling(token), children
 
 
 def read_nested(source: Source, keys: Keys) -> Iterator[Tree]:
     used: set[str] = set()
     lists: set[str] = set()
-    by_keys = _by_keys(keys, used, lists)
+    by_keys = _by_keys(keys, lists)
     values = Values(source, unpack_lists=True)
     for root, event in values:
         if not isinstance(root, Object):
             raise values.error_at(event, "a tree must be an object")
-        estree = not any(keys) and isinstance(root.get("type"), str) and "children" not in root
+        estree = isinstance(root.get("type"), str) and not (keys.shape_nodes or "children" in root)
         try:
-            yield grow(root, _describe_estree if estree else by_keys)
+            yield _grow(root, _describe_estree if estree else by_keys, keys, used)
         except _Misshapen as error:
             raise values.error_at(error.args[0].event, error.args[1]) from None
     if lists and (below := keys.children or "children") not in used:
         raise values.error_at(
             0, f"no node has the `children_key` {below!r}; {sorted(lists)} hold lists"
         )
-    for name, key in (("label_key", keys.label), ("token_key", keys.token)):
-        if used and key and key not in used:
-            raise values.error_at(0, f"no node has the `{name}` {key!r}; they have {sorted(used)}")
+    _check_keys(values, keys, used)
 
 
-def _grow_py150(nodes: List) -> Tree:
-    reached = {0}
+def _grow_py150(nodes: List, keys: Keys, used: set[str]) -> Tree:
+    reached, indices = {0}, {id(node): index for index, node in enumerate(nodes)}
 
-    def describe(index: int) -> tuple[str, str, list[Any]]:
-        node = nodes[index]
-        if not isinstance(node, Object) or "type" not in node:
+    def at(index: int) -> Object:
+        if not isinstance(node := nodes[index], Object) or "type" not in node:
             raise _Misshapen(nodes, f"node {index} is not an object with a 'type'")
+        return node
+
+    def describe(node: Object) -> tuple[str, str, list[Any]]:
+        index = indices[id(node)]
         if not isinstance(children := node.get("children", []), list):
             raise _Misshapen(node, "'children' must be a list of indices")
         for child in children:
@@ -134,16 +167,17 @@ def _grow_py150(nodes: List) -> Tree:
             if child in reached:
                 raise _Misshapen(children, f"node {child} has two parents, or is in a cycle")
             reached.add(child)
-        return _text(node, "type"), _text(node, "value"), children
+        return _text(node, "type"), _text(node, "value"), [(at(child), "") for child in children]
 
-    tree = grow(0, describe)
+    tree = _grow(at(0), describe, keys, used)
     if len(reached) < len(nodes):
         lost = min(set(range(len(nodes))) - reached)
         raise _Misshapen(nodes, f"node {lost} is not below node 0")
     return tree
 
 
-def read_py150(source: Source) -> Iterator[Tree]:
+def read_py150(source: Source, keys: Keys) -> Iterator[Tree]:
+    used: set[str] = set()
     values = Values(source, unpack_lists=False)
     for nodes, event in values:
         # The JavaScript corpus ends each list with a 0.
@@ -152,22 +186,26 @@ def read_py150(source: Source) -> Iterator[Tree]:
         if not isinstance(nodes, List) or not nodes:
             raise values.error_at(event, "a py150 tree must be a list of one or more nodes")
         try:
-            yield _grow_py150(nodes)
+            yield _grow_py150(nodes, keys, used)
         except _Misshapen as error:
             raise values.error_at(error.args[0].event, error.args[1]) from None
+    _check_keys(values, keys, used)
 
 
 def unparse_nested(tree: Tree) -> str:
     children, parts = children_of(tree), []
+    extras = _json_fields.keys_of_nodes(tree.fields, len(tree), children[-1][0])
     for node, entering in walk(children):
         if not entering:
             parts.append("]}" if children[node] else "}")
             continue
-        fields = {"label": tree.labels[node]}
+        own = {"label": tree.labels[node]}
         if tree.tokens[node]:
-            fields["token"] = tree.tokens[node]
+            own["token"] = tree.tokens[node]
+        if tree.edges[node]:
+            own["edge"] = _json_fields.holdable(tree.edges[node])
         parts.append("" if children[tree.parents[node]][0] == node else ", ")
-        parts.append(json.dumps(fields, ensure_ascii=False)[:-1])
+        parts.append(json.dumps(own | extras[node], ensure_ascii=False)[:-1])
         parts.append(', "children": [' if children[node] else "")
     return "".join(parts) + "\n"
 

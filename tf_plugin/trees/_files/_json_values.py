@@ -9,10 +9,13 @@ from typing import Any
 
 import ijson
 
-from tf_plugin.trees._files._source import ParseError, Piece, Place, Source
+from tf_plugin.trees._files._source import MARK, ParseError, Piece, Place, Source
 
 # Each of these is one of the parser's events.
-_TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*"|[][{}]|[^][{}\s,:]+')
+_TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*"|[][{}]|[^][{}\s,:\ufeff]+')
+# Python writes these numbers, and joining files leaves byte order marks. The parser takes neither.
+_EXTENSIONS = "NaN", "Infinity", MARK
+_STRING_OR_EXTENSION = re.compile(r'"(?:[^"\\\n]|\\.)*"?|(\ufeff|(?<![^\s:,[])(?:NaN|-?Infinity))')
 _FEED = 1 << 16
 
 
@@ -29,7 +32,8 @@ class List(list[Any]):
 class Values:
     """Yields each outermost JSON value, with the number of the parser event that began it.
 
-    With `unpack_lists`, it yields the items of an outermost list instead of the list.
+    With `unpack_lists`, it yields the items of an outermost list instead of the list. Without, it
+    does so only for a list that starts with another list.
     """
 
     def __init__(self, source: Source, unpack_lists: bool) -> None:
@@ -60,21 +64,22 @@ class Values:
         needed = self._open_values[0].event if self._open_values else first_event
         while len(self._held) > 1 and self._held[1][0] <= needed:
             self._held.popleft()
-        if self._start is None and not piece.text.isspace():
+        if self._start is None and _TOKEN.search(piece.text):
             self._start = self._place(0)
 
     def _events(self) -> Iterator[tuple[str, Any]]:
         events, count = ijson.sendable_list(), 0
         parser = ijson.basic_parse_coro(events, multiple_values=True)
 
-        def feeds() -> Iterator[bytes]:
+        def feeds() -> Iterator[tuple[bytes, float | None]]:
             for piece in self._source.pieces:
                 self._hold(piece, count)
-                for start in range(0, len(piece.text), _FEED):
-                    yield piece.text[start : start + _FEED].encode()
-            yield b""
+                for text, number in _standard(piece.text):
+                    for start in range(0, len(text), _FEED):
+                        yield text[start : start + _FEED].encode(), number
+            yield b"", None
 
-        for feed in feeds():
+        for feed, number in feeds():
             try:
                 if feed:
                     parser.send(feed)
@@ -84,6 +89,8 @@ class Values:
                 message = error.args[0].decode(errors="replace") if _is_bytes(error) else str(error)
                 cause = f"this is not valid JSON: {message.splitlines()[0]}"
                 raise self.error_at(count + len(events), cause) from None
+            if number is not None:
+                events[-1] = "number", number
             count += len(events)
             yield from events
             events.clear()
@@ -103,6 +110,13 @@ class Values:
                     yield closed, closed.event
             elif kind == "start_array" and unpack_lists and not unpacking and not open_values:
                 unpacking = True
+            elif (
+                kind == "start_array"
+                and not unpacking
+                and not unpack_lists
+                and (len(open_values) == 1 and open_values[0] == [])
+            ):
+                unpacking, open_values[0].event = True, event
             else:
                 opens = kind in ("start_map", "start_array")
                 if opens:
@@ -117,6 +131,18 @@ class Values:
                     open_values[-1][key] = value
                 if opens:
                     open_values.append(value)
+
+
+def _standard(text: str) -> Iterator[tuple[str, float | None]]:
+    """Splits text into standard JSON. A null that stands in for a number comes with that number."""
+    done = 0
+    if any(extension in text for extension in _EXTENSIONS):
+        for found in _STRING_OR_EXTENSION.finditer(text):
+            if found[1]:
+                yield text[done : found.start()], None
+                yield (" ", None) if found[1] == MARK else ("null ", float(found[1]))
+                done = found.end()
+    yield text[done:], None
 
 
 def _is_bytes(error: Exception) -> bool:

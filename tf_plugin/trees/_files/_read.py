@@ -1,7 +1,8 @@
 """Reads trees from text and files."""
 
 import itertools
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -9,24 +10,26 @@ from tf_plugin import _checks
 from tf_plugin.trees._data._forest import Forest, Tree, concatenate
 from tf_plugin.trees._files import _brackets, _conllu, _detect, _json, _source
 from tf_plugin.trees._files._inputs import Files, Input, inputs_of
+from tf_plugin.trees._files._keys import Keys, field_names
 
 _TREES_AT_ONCE = 256
 
 
-def _forests(source: _source.Source, format: str | None, keys: _json.Keys) -> Iterator[Forest]:
+def _forests(source: _source.Source, format: str | None, keys: Keys) -> Iterator[Forest]:
     if format is None:
         format = _detect.detect(source)
-        format = "json" if format == "py150" and any(keys) else format
-    _checks.choice("format", format, _detect.FORMATS)
-    if format != "json" and (keys.children or (format != "conllu" and any(keys))):
-        raise ValueError(f"{source.name!r} has the format {format!r}, which has no such keys")
-    if format in _brackets.FORMATS:
+        format = "json" if format == "py150" and keys.shape_nodes else format
+    else:
+        _checks.choice("format", format, _detect.FORMATS)
+    refused = {"json": False, "py150": keys.shape_nodes, "conllu": keys.children}
+    if refused.get(format, any(keys)):
+        shown = "sexp" if format == _brackets.LISTS else format
+        raise ValueError(f"{source.name!r} has the format {shown!r}, which has no such keys")
+    if format not in refused:
         yield from _brackets.read(source, format)
         return
-    if format == "conllu":
-        trees = _conllu.read(source, keys.label, keys.token)
-    else:
-        trees = _json.read_py150(source) if format == "py150" else _json.read_nested(source, keys)
+    readers = {"json": _json.read_nested, "py150": _json.read_py150, "conllu": _conllu.read}
+    trees = readers[format](source, keys)
     while forest := Forest(itertools.islice(trees, _TREES_AT_ONCE)):
         yield forest
 
@@ -43,7 +46,7 @@ class Stream:
         [2, 2]
     """
 
-    def __init__(self, inputs: list[Input], format: str | None, keys: _json.Keys) -> None:
+    def __init__(self, inputs: list[Input], format: str | None, keys: Keys) -> None:
         self._inputs, self._format, self._keys = inputs, format, keys
 
     def __iter__(self) -> Iterator[Tree]:
@@ -60,7 +63,12 @@ def parts_of(trees: Stream, rng: np.random.Generator | None = None) -> Iterator[
         each.check_readable()
     for index in rng.permutation(len(inputs)) if rng else range(len(inputs)):
         with inputs[index].open() as source:
-            yield from _forests(source, trees._format, trees._keys)
+            count = 0
+            for forest in _forests(source, trees._format, trees._keys):
+                count += len(forest)
+                yield forest
+            if not count:
+                warnings.warn(f"{source.name!r} holds no trees", stacklevel=2)
 
 
 def stream(
@@ -71,6 +79,8 @@ def stream(
     label_key: str | None = None,
     children_key: str | None = None,
     token_key: str | None = None,
+    edge_key: str | None = None,
+    fields: str | Iterable[str] = (),
 ) -> Stream:
     """Reads trees lazily, for a corpus that is larger than memory.
 
@@ -84,6 +94,8 @@ def stream(
         label_key: The JSON key or CoNLL-U column that holds a node's label.
         children_key: The JSON key that holds a node's children.
         token_key: The JSON key or CoNLL-U column that holds a node's token.
+        edge_key: The JSON key or CoNLL-U column that holds a node's edge.
+        fields: The names of other JSON keys or CoNLL-U columns, to keep as fields.
 
     Returns:
         A `Stream`. Iterate over it to get `Tree`s, or pass it to `dataset`.
@@ -98,7 +110,8 @@ def stream(
     """
     if format is not None:
         _checks.choice("format", format, _detect.FORMATS)
-    return Stream(inputs_of(path, encoding), format, _json.Keys(label_key, children_key, token_key))
+    keys = Keys(label_key, children_key, token_key, edge_key, field_names(fields))
+    return Stream(inputs_of(path, encoding), format, keys)
 
 
 def read(
@@ -109,23 +122,28 @@ def read(
     label_key: str | None = None,
     children_key: str | None = None,
     token_key: str | None = None,
+    edge_key: str | None = None,
+    fields: str | Iterable[str] = (),
 ) -> Forest:
     """Reads all the trees of one or more files, which may be gzipped.
 
     Args:
         path: A path, a glob pattern, an open text or binary file, or a list of these. A path may
             be that of a pipe. An open file is read from its current position, and is left open.
-        format: `"ptb"`, `"sexp"`, `"tree-sitter"`, `"json"`, `"py150"` or `"conllu"`. By default,
-            each file's format is detected. docs/tree-files.md describes them.
+        format: `"ptb"`, `"brackets"`, `"sexp"`, `"tree-sitter"`, `"json"`, `"py150"` or `"conllu"`.
+            By default, each file's format is detected. docs/tree-files.md describes them.
         encoding: The text encoding, if it is not UTF-8, UTF-16 or UTF-32.
         label_key: The JSON key or CoNLL-U column that holds a node's label. The defaults are
             `"label"` and `"deprel"`.
         children_key: The JSON key that holds a node's children. The default is `"children"`.
         token_key: The JSON key or CoNLL-U column that holds a node's token. The defaults are
             `"token"` and `"form"`.
+        edge_key: The JSON key or CoNLL-U column that holds a node's edge. The defaults are
+            `"edge"` and `"deprel"`.
+        fields: The names of other JSON keys or CoNLL-U columns, to keep as fields.
 
     Returns:
-        A `Forest` of the trees, in order.
+        A `Forest` of the trees, in order. A file that holds none causes a warning.
 
     Raises:
         ParseError: If a file is broken, or its format cannot be detected.
@@ -139,7 +157,8 @@ def read(
         <Forest of 2 trees, 4 nodes>
     """
     keys = {"label_key": label_key, "children_key": children_key, "token_key": token_key}
-    return concatenate(filter(None, parts_of(stream(path, format, encoding=encoding, **keys))))
+    lazy = stream(path, format, encoding=encoding, edge_key=edge_key, fields=fields, **keys)
+    return concatenate(filter(None, parts_of(lazy)))
 
 
 def parse(
@@ -149,6 +168,8 @@ def parse(
     label_key: str | None = None,
     children_key: str | None = None,
     token_key: str | None = None,
+    edge_key: str | None = None,
+    fields: str | Iterable[str] = (),
 ) -> Forest:
     """Reads trees from a string.
 
@@ -158,6 +179,8 @@ def parse(
         label_key: The JSON key or CoNLL-U column that holds a node's label.
         children_key: The JSON key that holds a node's children.
         token_key: The JSON key or CoNLL-U column that holds a node's token.
+        edge_key: The JSON key or CoNLL-U column that holds a node's edge.
+        fields: The names of other JSON keys or CoNLL-U columns, to keep as fields.
 
     Returns:
         A `Forest` of the trees, in order.
@@ -172,5 +195,5 @@ def parse(
     """
     if not isinstance(text, str):
         raise TypeError(f"`text` must be a string; got {type(text).__name__}. For files, use read")
-    keys = _json.Keys(label_key, children_key, token_key)
+    keys = Keys(label_key, children_key, token_key, edge_key, field_names(fields))
     return concatenate(_forests(_source.of_text(text), format, keys))

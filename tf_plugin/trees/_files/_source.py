@@ -9,6 +9,8 @@ from typing import NamedTuple
 from tf_plugin._text import escaped
 
 PIECE = 1 << 20
+MARK = "\ufeff"  # The byte order mark.
+_BLANKS = re.compile(rf"[\s{MARK}]+")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -92,15 +94,17 @@ class Source:
         if last := "".join(held) + newlines.decode("", final=True):
             yield _piece(last, line)
 
-    def preview(self, size: int) -> str:
-        """Returns the first `size` characters after any blanks, without consuming them."""
-        ahead, text = [], ""
+    def preview(self, size: int) -> tuple[Place, str]:
+        """Returns where the leading blanks end and `size` characters from there, consuming none."""
+        ahead, start, text = [], Place(), ""
         for piece in self.pieces:
             ahead.append(piece)
-            if len(text := (text + piece.text).lstrip()) >= size:
+            blanks = found[0] if not text and (found := _BLANKS.match(piece.text)) else ""
+            start, text = start.after(blanks), text + piece.text[len(blanks) :]
+            if len(text) >= size:
                 break
         self.pieces = itertools.chain(iter(ahead), self.pieces)
-        return text[:size]
+        return start, text[:size]
 
     def lines(self) -> Iterator[str]:
         for piece in self.pieces:
@@ -129,7 +133,7 @@ def of_strings(name: str, chunks: Iterator[str], encoding: str = "plain") -> Sou
     """Makes a source of decoded text, which may have a byte order mark or lone surrogates."""
 
     def clean() -> Iterator[str]:
-        for chunk in itertools.chain([next(chunks, "").removeprefix("\ufeff")], chunks):
+        for chunk in itertools.chain([next(chunks, "").removeprefix(MARK)], chunks):
             yield chunk if chunk.isascii() else _SURROGATE.sub("\0", chunk)
 
     return Source(name, without_nul(clean(), encoding))

@@ -11,7 +11,13 @@ from tf_plugin import _checks, _files
 from tf_plugin.trees._data._forest import Tree
 from tf_plugin.trees._files import _brackets, _conllu, _detect, _json
 
-_WRITERS = {"json": _json.unparse_nested, "py150": _json.unparse_py150, "conllu": _conllu.unparse}
+_WRITERS = {"json": _json.unparse_nested, "py150": _json.unparse_py150}
+
+
+def _text(tree: Tree, index: int, format: str) -> str:
+    if format == "conllu":
+        return _conllu.unparse(tree, index + 1)
+    return _WRITERS[format](tree) if format in _WRITERS else _brackets.unparse(tree, format)
 
 
 def _texts(trees: Tree | Iterable[Tree], format: str) -> Iterator[str]:
@@ -19,7 +25,7 @@ def _texts(trees: Tree | Iterable[Tree], format: str) -> Iterator[str]:
         if not isinstance(tree, Tree):
             raise TypeError(f"`trees` must be a Tree or hold them; got {type(tree).__name__}")
         try:
-            text = _WRITERS[format](tree) if format in _WRITERS else _brackets.unparse(tree, format)
+            text = _text(tree, index, format)
             if "\0" in text:
                 raise ValueError("it has a NUL character")
             text.encode()
@@ -43,6 +49,7 @@ def unparse(trees: Tree | Iterable[Tree], format: str = "ptb") -> str:
     """Turns trees into text that `parse` reads back.
 
     The nodes come back numbered in preorder, except from `"conllu"`, which keeps their order.
+    Only `"json"` keeps all edges and fields.
 
     Args:
         trees: A `Tree`, or an iterable of them such as a `Forest`.

@@ -1,0 +1,83 @@
+"""Named arrays with a row for each node."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+Array = npt.NDArray[Any]
+Fields = dict[str, Array]
+
+
+def blank(shape: int | tuple[int, ...], dtype: npt.DTypeLike = object) -> Array:
+    """What nodes have where they lack a value: the empty string, or zero."""
+    values = np.empty(shape, dtype)
+    values.fill("" if values.dtype == object else 0)
+    return values
+
+
+def with_rows(fields: Mapping[str, Any], count: int) -> Fields:
+    """Checks only the lengths, since users may add to a `fields` dict at any time."""
+    arrays = {name: np.asarray(values) for name, values in fields.items()}
+    for name, values in arrays.items():
+        if values.shape[:1] != (count,):
+            raise ValueError(
+                f"The field {name!r} must have {count} rows, one a node; got shape {values.shape}"
+            )
+    return arrays
+
+
+def checked(fields: Mapping[str, Any] | None, count: int) -> Fields:
+    """Copies the fields. Strings become arrays of objects, as labels are."""
+    if not isinstance(fields, Mapping | None):
+        raise TypeError(f"`fields` must be a dict of arrays; got {type(fields).__name__}")
+    arrays = with_rows(fields or {}, count)
+    for name, values in arrays.items():
+        if not isinstance(name, str):
+            raise TypeError(f"The name of a field must be a string; got {name!r}")
+        if values.dtype.kind in "biuf":
+            arrays[name] = values.copy()
+            continue
+        # The original is used, because NumPy has turned any numbers among strings into strings.
+        arrays[name] = np.array((fields or {})[name], object)
+        for value in arrays[name].flat:
+            if not isinstance(value, str):
+                raise TypeError(
+                    f"The field {name!r} must hold only numbers or only strings; got {value!r:.80}"
+                )
+    return arrays
+
+
+def _is_text(values: Array) -> bool:
+    return values.dtype.kind not in "biuf"
+
+
+def _described(values: Array) -> str:
+    kind = "strings" if _is_text(values) else "numbers"
+    return f"rows of {kind} with shape {values.shape[1:]}" if values.ndim > 1 else kind
+
+
+def joined(parts: Sequence[Mapping[str, Any]], counts: Sequence[int]) -> Fields:
+    """Joins the fields of several parts, which have `counts` nodes. Missing rows are blank."""
+    if not any(parts):
+        return {}
+    arrays = list(map(with_rows, parts, counts))
+    fields = {}
+    for name in dict.fromkeys(name for part in arrays for name in part):
+        first, *others = (part[name] for part in arrays if name in part)
+        for other in others:
+            if other.shape[1:] != first.shape[1:] or _is_text(other) != _is_text(first):
+                raise ValueError(
+                    f"The field {name!r} has {_described(first)} in some trees, and "
+                    f"{_described(other)} in others"
+                )
+        dtype = object if _is_text(first) else first.dtype
+        fields[name] = np.concatenate(
+            [
+                part[name] if name in part else blank((count, *first.shape[1:]), dtype)
+                for part, count in zip(arrays, counts, strict=True)
+            ],
+            dtype=object if _is_text(first) else None,
+        )
+    return fields

@@ -1,0 +1,55 @@
+"""Recognises formats that are not read, so that they are refused by name rather than misread."""
+
+import re
+
+_DECLARE = 'To read it, name its columns in a first line, such as "# global.columns = {}"'
+_NOTES = r"(?:[ \t]*(?:#[ \t].*|#)?\n)*"
+# Each is matched at the start of the text.
+_SIGNS = [
+    (r"(?:%%.*\n|\s)*#(?:BOS|FORMAT|BOT) ", "the NEGRA export format", ""),
+    (r"(?:ID=.*\n)?\(<[TL] ", "CCGbank's AUTO format", ""),
+    (r"#\S+ [A-Za-z%][^\s(]*\(\w+:", "the Sinica Treebank's format", ""),
+    (r"#begin document", "CoNLL 2012", ""),
+    (r"#NEXUS", "Nexus", ""),
+    (r"(?:strict )?(?:di)?graph\b.*\{", "Graphviz", ""),
+    (r"\[[^\W\d][^\s,\]]*\s+[\[\w]|\[\.\w", "trees in square brackets", ""),
+    (r"Tree\(['\"]", "Python's `repr` of trees", "Print them with `pformat` instead"),
+    (r"[\w:]+\(\S+-\d+'*, \S+-\d+'*\)$", "Stanford's typed dependencies", ""),
+    (r"(?:Module|Expression)\(\s*\w+=", "the output of `ast.dump`", "Use trees.from_ast"),
+    (
+        _NOTES + r"\(\w+ / [^\s()]+\s+:\w",
+        "AMR graphs in PENMAN notation",
+        'To take its brackets as plain lists, pass format="sexp"',
+    ),
+    (
+        r"(?!\d+\t)[^\s(]+\t\S+\t\d+$",
+        "the Malt-Tab format",
+        _DECLARE.format("FORM XPOS HEAD"),
+    ),
+    (
+        r"(?!\d+\t)[^\s(]+\t\S+\t\d+\t\S+$",
+        "the Malt-Tab format",
+        _DECLARE.format("FORM XPOS HEAD DEPREL"),
+    ),
+    (r"-DOCSTART-|(?:[^\s(]+[ \t]){1,3}(?:[BI]-\w+|O)$", "CoNLL chunks or entities", ""),
+]
+
+
+def _is_newick(sample: str) -> bool:
+    """Whether the first tree has a comma, rather than a label, before each inner bracket."""
+    first, semicolon, _ = re.sub(r"\[[^][]*\]|'[^'\n]*'", "", sample).lstrip().partition(";")
+    packed = "".join(first.split())
+    if not packed.startswith("(") or re.search(r"[^(,]\(", packed) or "," not in packed:
+        return False
+    ends_with_it = semicolon and packed.count("(") == packed.count(")") and not first[-1].isspace()
+    return bool(ends_with_it or re.search(r"\)[^()]*,|[^(,],\(", packed))
+
+
+def refusal(sample: str) -> str | None:
+    """Says which format the text is in, if it is one that is not read."""
+    if _is_newick(sample):
+        return "this looks like Newick, which is not read"
+    for pattern, name, advice in _SIGNS:
+        if re.match(pattern, sample, re.M):
+            return f"this looks like {name}, which is not read. {advice}".removesuffix(". ")
+    return None

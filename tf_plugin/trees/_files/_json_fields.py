@@ -1,0 +1,76 @@
+"""Fields of nodes, from JSON values and back."""
+
+import decimal
+import json
+from typing import Any
+
+import numpy as np
+
+from tf_plugin.trees._data._fields import Array, Fields, blank, checked
+from tf_plugin.trees._files._json_values import List, Object
+
+# A written node has its values under one key. The root has their types under the other, which also
+# marks the tree as one whose fields are read without being asked for.
+VALUES, TYPES = "fields", "field_types"
+
+
+def spelling(scalar: Any) -> str:
+    if isinstance(scalar, bool | float):
+        return json.dumps(scalar)
+    return "" if scalar is None else str(scalar)
+
+
+def _column(values: list[Any], dtype: Any) -> Array | None:
+    """Nodes without a value get a blank. It is None if no node has one."""
+    present = [node for node, value in enumerate(values) if value is not None]
+    if not present:
+        return None
+    given = np.array([values[node] for node in present], object)
+    kinds = set(map(type, given.ravel()))
+    if kinds & {Object, List, type(None)}:
+        raise ValueError("must hold strings, numbers, or lists of them that have one shape")
+    if dtype is None and str not in kinds:
+        dtype = np.float64 if kinds & {decimal.Decimal, float} else np.int64
+        dtype = bool if kinds == {bool} else dtype
+    if dtype in (None, "string"):
+        given, dtype = np.frompyfunc(spelling, 1, 1)(given), object
+    elif np.dtype(dtype).kind not in "biuf":
+        raise ValueError(f"cannot have the type {dtype!r}")
+    column = blank((len(values), *given.shape[1:]), dtype)
+    column[present] = given
+    return column
+
+
+def of_nodes(nodes: list[Any], wanted: tuple[str, ...]) -> Fields:
+    """The keys that are `wanted`, and any fields that `write` stored. Raises ValueError."""
+    objects: list[Any] = [node if isinstance(node, Object) else {} for node in nodes]
+    columns = {name: ([node.get(name) for node in objects], None) for name in wanted}
+    if isinstance(types := objects[0].get(TYPES), Object):
+        stored = [values if isinstance(values := n.get(VALUES), Object) else {} for n in objects]
+        for name, dtype in types.items():
+            columns[name] = [values.get(name) for values in stored], dtype
+    fields = {}
+    for name, (values, dtype) in columns.items():
+        try:
+            if (column := _column(values, dtype)) is not None:
+                fields[name] = column
+        except (ValueError, TypeError, OverflowError) as error:
+            raise ValueError(f"cannot keep {name!r} as a field of this tree: {error}") from None
+    return fields
+
+
+def holdable(value: Any) -> Any:
+    """Spells out lone surrogates, which no file holds."""
+    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
+
+
+def keys_of_nodes(fields: Fields, count: int, root: int) -> list[dict[str, Any]]:
+    """For each node, the JSON keys that store its fields."""
+    keys: list[dict[str, Any]] = [{VALUES: {}} if fields else {} for _ in range(count)]
+    for name, values in checked(fields, count).items():
+        name, is_text = holdable(name), values.dtype == object
+        keys[root].setdefault(TYPES, {})[name] = "string" if is_text else values.dtype.name
+        rows = (np.frompyfunc(holdable, 1, 1)(values) if is_text else values).tolist()
+        for own, row in zip(keys, rows, strict=True):
+            own[VALUES][name] = row
+    return keys
