@@ -2,9 +2,13 @@
 
 The settings follow Tai, Socher and Manning (2015), but without pretrained word vectors. The folder
 holds train.txt, dev.txt and test.txt, from https://nlp.stanford.edu/sentiment/.
+
+The trained model is exported, and a new process then serves it on the raw lines of test.txt.
 """
 
 import argparse
+import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +35,13 @@ class SparseAdagrad(keras.optimizers.Adagrad):
         variable.scatter_sub(tf.IndexedSlices(step, rows))
 
 
+def lower(tokens: Any) -> tf.Tensor:
+    """Training and serving share this op, so that they spell every word alike."""
+    return tf.strings.lower(tokens, "utf-8")
+
+
 def words(forest: trees.Forest) -> list[str]:
-    return [token.lower() for token in forest.tokens]
+    return [word.decode() for word in lower(forest.tokens).numpy()]
 
 
 def build_model(vocabulary: trees.Vocabulary) -> keras.Model:
@@ -58,12 +67,40 @@ def root_accuracy(model: keras.Model, forest: trees.Forest) -> float:
     return float(np.mean((predicted == forest.labels.astype(int))[forest.parents == -1]))
 
 
+def export(model: keras.Model, path: Path) -> None:
+    """Saves a function from trees in brackets to the class probabilities of their sentences."""
+
+    def from_text(texts: tf.Tensor) -> tf.Tensor:
+        batch = trees.decode(texts, "ptb")
+        parents = trees.flat_parents(batch["parents"])
+        logits = model([lower(batch["tokens"].flat_values), parents], training=False)
+        return tf.nn.softmax(logits[parents == -1])
+
+    archive = keras.export.ExportArchive()
+    archive.track(model)
+    archive.add_endpoint("serve", from_text, [tf.TensorSpec([None], tf.string)])
+    archive.write_out(str(path), verbose=False)
+
+
+def serve(path: Path, file: Path) -> None:
+    """Needs only the exported folder, and the plugin's ops."""
+    served = tf.saved_model.load(str(path))
+    lines = tf.data.TextLineDataset(str(file)).filter(lambda line: tf.strings.strip(line) != "")
+    predicted = np.concatenate([np.argmax(served.serve(texts), 1) for texts in lines.batch(256)])
+    truth = [int(tree.labels[0]) for tree in trees.stream(file)]
+    print(f"served from raw text, root accuracy: {np.mean(predicted == truth):.1%}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--epochs", type=int, default=6)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--model", type=Path, default="sst_model", help="the folder to export to")
+    parser.add_argument("--serve", action="store_true", help="only serve the exported model")
     arguments = parser.parse_args()
+    if arguments.serve:
+        return serve(arguments.model, arguments.folder / "test.txt")
     keras.utils.set_random_seed(arguments.seed)
 
     train, dev, test = (trees.read(arguments.folder / f"{n}.txt") for n in ("train", "dev", "test"))
@@ -83,7 +120,12 @@ def main() -> None:
         shuffle=False,
     )
     print(f"best epoch: {best.best_epoch + 1}, with dev root accuracy {best.best:.1%}")
-    print(f"test root accuracy: {root_accuracy(model, test):.1%}")
+    print(f"test root accuracy: {root_accuracy(model, test):.1%}", flush=True)
+
+    export(model, arguments.model)
+    options = ["--serve", f"--model={arguments.model}", "--", str(arguments.folder)]
+    process = [sys.executable, __file__, *options]
+    print(subprocess.run(process, stdout=subprocess.PIPE, text=True, check=True).stdout, end="")
 
 
 if __name__ == "__main__":

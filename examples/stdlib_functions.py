@@ -1,4 +1,7 @@
-"""Tells which package of Python's standard library a function comes from, by its syntax tree."""
+"""Tells which package of Python's standard library a function comes from, by its syntax tree.
+
+It trains the model with and without the labels of the edges, and reports what they add.
+"""
 
 import argparse
 import ast
@@ -23,15 +26,16 @@ def functions_of(package: str) -> trees.Forest:
     return trees.from_ast(functions)
 
 
-def build_model(train: trees.Forest) -> keras.Model:
-    labels, tokens = keras.Input((), dtype="string"), keras.Input((), dtype="string")
+def build_model(train: trees.Forest, columns: tuple[str, ...]) -> keras.Model:
+    strings = [keras.Input((), dtype="string", name=column) for column in columns]
     parents = keras.Input((), dtype="int32")
-    kinds, words = trees.Vocabulary.count(train.labels), trees.Vocabulary.count(train.tokens, 2)
-    x = keras.layers.Embedding(len(kinds), 48)(kinds(labels))
-    x += keras.layers.Embedding(len(words), 48)(words(tokens))
+    x = 0
+    for column, values in zip(columns, strings, strict=True):
+        vocabulary = trees.Vocabulary.count(getattr(train, column), min_count=2)
+        x += keras.layers.Embedding(len(vocabulary), 48)(vocabulary(values))
     h = trees.ChildSumTreeLSTM(48)(keras.layers.Dropout(0.3)(x), parents)
     logits = keras.layers.Dense(len(PACKAGES))(trees.TreePooling("max")(h, parents))
-    model = keras.Model([labels, tokens, parents], logits)
+    model = keras.Model([*strings, parents], logits)
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     model.compile(keras.optimizers.Adam(0.01), loss, metrics=["accuracy"])
     return model
@@ -40,29 +44,42 @@ def build_model(train: trees.Forest) -> keras.Model:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--epochs", type=int, default=4)
-    epochs = parser.parse_args().epochs
-    keras.utils.set_random_seed(0)
+    parser.add_argument("--seeds", type=int, default=1, help="how many times to train each model")
+    arguments = parser.parse_args()
 
     parts = [functions_of(package) for package in PACKAGES]
     forest = sum(parts, trees.Forest())
     classes = np.repeat(range(len(parts)), [len(part) for part in parts])
     held_out = np.random.default_rng(0).random(len(forest)) < 0.2
-    train, test = (
-        trees.dataset(
-            forest[chosen],
-            max_nodes=3000,
-            inputs=("labels", "tokens"),
-            tree_targets=classes[chosen],
-            shuffle=True,
-        )
-        for chosen in (~held_out, held_out)
-    )
-    print(f"{len(forest)} functions, {forest.num_nodes} nodes")
+    print(f"{len(forest)} functions, {forest.num_nodes} nodes, {held_out.sum()} functions held out")
 
-    model = build_model(forest[~held_out])
-    model.fit(train, epochs=epochs, shuffle=False)
+    def accuracy(columns: tuple[str, ...], seed: int) -> float:
+        keras.utils.set_random_seed(seed)
+        train, test = (
+            trees.dataset(
+                forest[chosen],
+                max_nodes=3000,
+                inputs=columns,
+                tree_targets=classes[chosen],
+                shuffle=True,
+            )
+            for chosen in (~held_out, held_out)
+        )
+        model = build_model(forest[~held_out], columns)
+        model.fit(train, epochs=arguments.epochs, shuffle=False, verbose=0)
+        result = model.evaluate(test, verbose=0)[1]
+        print(f"seed {seed}, from {', '.join(columns)}: {result:.1%}")
+        return result
+
+    without, with_edges = (
+        np.mean([accuracy(columns, seed) for seed in range(arguments.seeds)])
+        for columns in (("labels", "tokens"), ("labels", "tokens", "edges"))
+    )
     commonest = np.bincount(classes[held_out]).max() / held_out.sum()
-    print(f"held-out accuracy: {model.evaluate(test, verbose=0)[1]:.1%}")
+    print(f"held-out accuracy: {with_edges:.1%}")
+    print(
+        f"without edge labels: {without:.1%}, so they add {100 * (with_edges - without):+.1f} points"
+    )
     print(f"always guessing the commonest package: {commonest:.1%}")
 
 

@@ -70,6 +70,10 @@ def test_a_title_is_named_and_the_advice_works(title, format, read):
     assert read(text.replace(title, f"# {title}")) == read(BODIES[format])
 
 
+def test_comments_without_a_space_in_a_treebank_of_lists(read):
+    assert read('#1 "heavy\n' + BODIES["brackets"]) == read(BODIES["brackets"])
+
+
 def test_atoms_outside_lists_are_still_trees():
     assert trees.parse("a b 1", "sexp").tokens.tolist() == ["a", "b", "1"]
     assert trees.parse("#t\n1\n(a)\n%b", "sexp").tokens.tolist() == ["#t", "1", "", "%b"]
@@ -152,6 +156,8 @@ def test_s_expressions_that_resemble_odd_treebanks(text):
         ("(S (NN a))\nS (NN b))", "outside any bracket"),
         ("(S (NN a))\n3 (NN b))", "closes nothing"),
         (r"(S (SYM \() (A a) (B b) (C c) (D d) (E e) (F f) (G g) (H h) (NN a b))", "second word"),
+        ("(a b c)\nMore\n(d e f)", ":2:1: this text is outside"),
+        ("Export\n" + rows("1 a a N N _ 0 root _ _"), ":1:1: .* title"),
         ("# global.columns = ID FORM\n1\ta\n", "no HEAD"),
     ],
 )
@@ -173,6 +179,7 @@ DIALECTS = {
     "2009": rows(
         "1 # # # N N _ _ 2 0 nsubj x _ _ A0", "2 falls f f V V _ _ 0 1 root x Y fall.01 _", ""
     ),
+    "a row of spaces between": TEN + " \n",
     "spaces": TEN.replace("\t", "   ") + "\n",
     "trailing tabs": TEN.replace("\n", "\t\n") + "\t\t\n",
     "joined files": f"\ufeff# text = x\n{TEN}",

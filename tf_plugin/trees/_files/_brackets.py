@@ -11,7 +11,7 @@ from tf_plugin.trees._data._forest import Array, Forest, Tree, assemble, childre
 from tf_plugin.trees._files._source import Place, Source
 
 FORMATS = "ptb", "brackets", "sexp", "tree-sitter"
-# "brackets" or "sexp", which agree until the text has a quote, a comment or an escaped bracket.
+# "brackets" or "sexp", which agree until a tree has a quote, a comment or an escaped bracket.
 LISTS = "lists"
 
 _WORD = re.compile(r"[^ \t-\r()]+")
@@ -54,13 +54,13 @@ def has_brackets_in_words(sample: str, final: bool) -> bool:
 
 
 def kind_of_lists(text: str, final: bool = False) -> str:
-    """Tells "brackets" from "sexp", or gives LISTS if the text has nothing to tell them by."""
-    if not any(mark in text for mark in ('"', ";", "#|", "\\(", "\\)")):
-        return LISTS
-    plain, quoted = _attempt(text, "brackets", final), _attempt(text, "sexp", final)
-    if plain is None or not plain.sizes.size:
+    """Tells "brackets" from "sexp", or gives LISTS if its trees are the same in both."""
+    if (plain := _attempt(text, "brackets", final)) is None:
         return "sexp"
     words = _words(plain)
+    if not re.search(r'[";()]|#\|', " ".join(words)):
+        return LISTS
+    quoted = _attempt(text, "sexp", final)
     if any("(" in word or ")" in word for word in words) and '"' not in text:
         return "brackets"
     # In a treebank, a quote or a semicolon is a word of its own, and the last of its node.
@@ -89,7 +89,7 @@ def read(source: Source, format: str) -> Iterator[Forest]:
             format = kind_of_lists(pending, not piece)
         data = pending.encode()
         try:
-            parsed = _parse(data, "sexp" if format == LISTS else format, not piece)
+            parsed = _parse(data, "brackets" if format == LISTS else format, not piece)
         except ValueError as error:
             cause, offset = error.args
             if format == "sexp" and _attempt(pending, "brackets", not piece):

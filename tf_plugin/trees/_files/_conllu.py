@@ -99,7 +99,8 @@ def _words(source: Source, rows: Rows, columns: Columns, declared: bool) -> list
     for number, row in rows:
         cells = _cells(row, columns)
         if len(cells) != len(columns):
-            raise source.error(number, 1, _wrong_width(cells, columns, declared or bool(words)))
+            cause = _wrong_width(row.split("\t"), columns, declared or bool(words))
+            raise source.error(number, 1, cause)
         if 0 <= (spaces := row.find("  ")) < row.rfind("\t"):
             raise source.error(number, spaces + 1, "a column cannot hold two spaces in a row")
         name, place = "id", (number, 1)

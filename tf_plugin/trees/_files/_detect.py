@@ -4,7 +4,7 @@ import re
 from pathlib import PurePath
 
 from tf_plugin.trees._files import _brackets, _conllu, _foreign
-from tf_plugin.trees._files._source import Place, Source
+from tf_plugin.trees._files._source import ParseError, Place, Source
 
 FORMATS = *_brackets.FORMATS, "json", "py150", "conllu"
 
@@ -16,6 +16,7 @@ _SUFFIXES = {
     **dict.fromkeys([".sexp", ".sx"], "sexp"),
 }
 _CONLL_ROW = re.compile(r"\d[-.\d]*(?:\t(?!\([^\t])|(?: +\S+){5} +\d+ +[^\s()]+(?: +[^\s()]+)*$)")
+_WHOLE_ROW = re.compile(r"^\d+(?:\t[^\t\n]+){5}\t\d+\t", re.M)
 _INDEXED_CHILDREN = re.compile(r'"children"\s*:\s*\[\s*\d')
 _PY150_START = re.compile(r'\[\s*(\[\s*)?\{\s*"(?:type|id|value|children)"')
 _NUMBERED_TREE = re.compile(r"\[\d+\]\s*\(")
@@ -30,6 +31,7 @@ _ASIDE = re.compile(
 )
 # A treebank node is a label and a word (w), or perhaps a label and then lists (l).
 _TREEBANK_NODE = re.compile(r"ww|w?l+")
+_LONE_WORD = re.compile(r"\n[^\s()]+\s+\(")
 # SerAPI prints a name and a type before a term.
 _NAMED_TERM = re.compile(r'[^\s()"]+ +".*" *\(')
 
@@ -45,6 +47,7 @@ class _Evidence:
         self.shapes: list[str] = []
         self.quoted_words = 0
         self.title: int | None = None  # Where a word comes before the first bracket.
+        self.later_title: int | None = None  # Where one comes between two trees.
         self.numbered = False
         kept, at = [], 0
         open_shapes: list[list[str]] = []
@@ -55,8 +58,11 @@ class _Evidence:
                 self.numbered |= not kept and aside[0].isdigit() and sample[at : at + 1] == "\n"
                 at = aside.end()
                 continue
-            if not kept and item not in "()" and item[0] != '"':
-                self.title = None if _NAMED_TERM.match(sample, start) else start
+            if not open_shapes and item not in "()" and item[0] != '"':
+                if not kept and not _NAMED_TERM.match(sample, start):
+                    self.title = start
+                elif self.shapes and _LONE_WORD.match(sample, start - 1):
+                    self.later_title = self.later_title or start
             kept.append(sample[start - 1 : at] if sample[start - 1 : start].isspace() else item)
             if item == "(":
                 open_shapes.append([])
@@ -75,7 +81,8 @@ def _is_conll(sample: str) -> bool:
         if _conllu.DECLARATION.match(line):
             return True
         if line.strip() and not re.match(r"\s*(?:#|<[^\t]*>\s*$)", line):
-            return bool(_CONLL_ROW.match(line))
+            # A row soon after other text is enough, and the reader then names that text.
+            return bool(_CONLL_ROW.match(line) or _WHOLE_ROW.search(sample[:2000]))
     return False
 
 
@@ -93,6 +100,14 @@ def _treebank_or_lists(sample: str, evidence: _Evidence) -> str | None:
     return None if evidence.quoted_words else "ptb"
 
 
+def _title_error(source: Source, place: Place) -> ParseError:
+    return source.error(
+        *place,
+        "this text is outside any bracket, so the format cannot be told. If the line is a title or "
+        'a note, start it with "# ". Otherwise pass `format`',
+    )
+
+
 def _bracket_format(source: Source, start: Place, sample: str, by_name: str | None) -> str:
     evidence = _Evidence(sample)
     text, found = evidence.text, by_name
@@ -102,17 +117,15 @@ def _bracket_format(source: Source, start: Place, sample: str, by_name: str | No
         if sample.startswith(";") or (not text and not evidence.numbered):
             found = found or ("sexp" if text else "ptb")
     elif evidence.title is not None:
-        raise source.error(
-            *start.after(sample[: evidence.title]),
-            "this text is outside any bracket, so the format cannot be told. If the line is a "
-            'title or a note, start it with "# ". Otherwise pass `format`',
-        )
+        raise _title_error(source, start.after(sample[: evidence.title]))
     elif text[0] == "(" and _TREE_SITTER.search(text) and not re.search(r'"|\(\(', text[:20]):
         return "tree-sitter"
     elif text[0] == '"':
         found = "sexp"
     else:
         found = found or _treebank_or_lists(sample, evidence)
+        if found == _brackets.LISTS and evidence.later_title and '"' not in text:
+            raise _title_error(source, start.after(sample[: evidence.later_title]))
         if evidence.numbered and found in ("sexp", _brackets.LISTS):
             # In s-expressions, each sentence number would be a tree.
             found = None if _brackets.kind_of_lists(sample) == "sexp" else "brackets"
