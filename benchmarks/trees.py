@@ -123,7 +123,7 @@ def _tree_lstm(path: Path, batch_size: int, scale: int) -> Workload:
             # No model trains so, since each new batch would be traced, but it is their best.
             Peer("stock ops, unrolled", stock, 3 if small else None),
             Peer("PyTorch", pytorch, 2 if small else None),
-            Peer("equal tf.matmul", lambda: square @ square, None if small else 0.6),
+            Peer("equal tf.matmul", lambda: square @ square, 0.7 if small else 0.6),
             Peer("equal torch.matmul", lambda: torch_square @ torch_square, None if small else 0.6),
         ],
     )
@@ -140,6 +140,19 @@ def _reading(path: Path, scale: int) -> Workload:
     return Workload(ours, [Peer("NLTK", with_nltk, 20)])
 
 
+def _decoding(path: Path, scale: int) -> Workload:
+    lines = path.read_text("utf-8").splitlines() * scale
+    strings = tf.constant(lines)
+
+    def with_nltk() -> list[Any]:
+        return [nltk.Tree.fromstring(line) for line in lines]
+
+    ours = functools.partial(trees.decode, strings)
+    labels = [node.label().encode() for tree in with_nltk() for node in tree.subtrees()]
+    assert ours()["labels"].flat_values.numpy().tolist() == labels
+    return Workload(ours, [Peer("NLTK", with_nltk, 20)])
+
+
 def builders(scale: int, sst: Path) -> Builders:
     return {
         **{
@@ -149,4 +162,5 @@ def builders(scale: int, sst: Path) -> Builders:
             for size in (25, 256)
         },
         "trees: reading SST": functools.partial(_reading, sst, scale),
+        "trees: decoding SST": functools.partial(_decoding, sst, scale),
     }

@@ -18,7 +18,7 @@ $(OUT)/%.o: %.cc
 $(OUT)/tests/cc/%.bin: $(OUT)/tests/cc/%.o $(call objects_of,cc/core/*/*.cc tests/cc/highway_abort.cc)
 	$(CXX) $(EXTRA) -pthread $^ -ldl -o $@
 
-$(OUT)/brackets: $(call objects_of,cc/core/trees/brackets.cc cc/core/trees/forest.cc)
+$(OUT)/brackets: $(call objects_of,$(patsubst %,cc/core/trees/%.cc,asides brackets forest one_tree))
 $(OUT)/region: $(call objects_of,cc/core/elementwise/*.cc cc/core/runtime/*.cc cc/core/simd/*.cc)
 $(OUT)/brackets $(OUT)/region: $(OUT)/%: $(OUT)/tests/fuzz/%.o $(OUT)/tests/cc/highway_abort.o
 	$(CXX) $(EXTRA) -fsanitize=fuzzer $^ -o $@

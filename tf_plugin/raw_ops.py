@@ -7,6 +7,7 @@ __all__ = [
     "ApplyPSGLD",
     "ApplySGHMC",
     "ApplySGLD",
+    "DecodeTrees",
     "FusedElementwise",
     "ProjectiveWarp",
     "ProjectiveWarpGrad",
@@ -24,6 +25,7 @@ ApplyFusedUpdate = _ops.ApplyFusedUpdate
 ApplyPSGLD = _ops.ApplyPSGLD
 ApplySGHMC = _ops.ApplySGHMC
 ApplySGLD = _ops.ApplySGLD
+DecodeTrees = _ops.DecodeTrees
 FusedElementwise = _ops.FusedElementwise
 ProjectiveWarp = _ops.ProjectiveWarp
 ProjectiveWarpGrad = _ops.ProjectiveWarpGrad

@@ -64,6 +64,7 @@ def valid_calls():
         "ProjectiveWarpGrad": {**warp, "upstream": ramp(2, 3, 4, 3), "with_respect_to": "images"},
         "Resample": points,
         "ResampleGrad": {**points, "upstream": ramp(2, 6, 3), "with_respect_to": "positions"},
+        "DecodeTrees": {"strings": np.array([b"(S (NN rain) (VB falls))", b"(NN snow)"], object)},
         "TreeSchedule": {"parents": lstm["parents"]},
         "TreeLSTM": lstm,
         "TreeLSTMGrad": {**lstm, **states, "gates": ramp(4, 8)},
@@ -84,6 +85,7 @@ def large_calls():
     trees = dict.fromkeys(["x", "h", "c", "h_gradient", "c_gradient"], ramp(nodes, units))
     trees |= {"parents": (np.arange(nodes, dtype=np.int32) - 1) // 2, "bias": ramp(4 * units)}
     trees |= {"kernel": ramp(units, 4 * units) / 9, "gates": ramp(nodes, 4 * units) / 2}
+    trees["strings"] = np.tile(calls["DecodeTrees"]["strings"], 500)
     trees |= {"recurrent_kernel": ramp(2 * units, 5 * units) / 9}
     for name, arguments in calls.items():
         if name == "ApplyFusedUpdate":
@@ -110,4 +112,9 @@ def call(name, arguments):
     """The op's outputs, then its variables' values."""
     handles = tf.nest.map_structure(lambda x: getattr(x, "handle", x), arguments)
     outputs = tf.nest.flatten(getattr(raw_ops, name)(**handles))
-    return [*filter(tf.is_tensor, outputs), *map(tf.identity, variables_of(arguments))]
+    # Strings become numbers, so that every result is compared in the same way.
+    numbers = [
+        tf.strings.to_hash_bucket_fast(x, 9973) if x.dtype == tf.string else x
+        for x in filter(tf.is_tensor, outputs)
+    ]
+    return [*numbers, *map(tf.identity, variables_of(arguments))]

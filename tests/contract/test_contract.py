@@ -22,7 +22,10 @@ def traced(row, function=None, **options):
 
 
 def test_every_op_has_a_row():
-    assert {row.op for row in ROWS.values()} == set(DECLARED) == set(tf_plugin.raw_ops.__all__)
+    assert set(DECLARED) == set(tf_plugin.raw_ops.__all__)
+    # An op on strings has no other form, so tests/trees/test_decode.py has its few settings.
+    on_numbers = {name for name, op in DECLARED.items() if not op.reads_text}
+    assert {row.op for row in ROWS.values()} == on_numbers
 
 
 @every_row

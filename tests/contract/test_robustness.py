@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tests.contract.calls import call, large_calls, valid_calls, variables_of
 from tf_plugin import image, raw_ops
+from tf_plugin._native import DECLARED
 
 every_op = pytest.mark.parametrize("name", raw_ops.__all__)
 CHOICES = {
@@ -24,7 +25,9 @@ def spoiled(rng, value):
     """With another rank, size, dtype or content."""
     array = np.array(value.numpy() if isinstance(value, tf.Variable) else value)
     shape, axis, way = list(array.shape), rng.integers(max(array.ndim, 1)), rng.integers(8)
-    if way == 0:
+    if array.dtype == object and way > 1:  # Strings, cut short or not.
+        array = np.array([text[: rng.integers(99)] for text in array], object)
+    elif way == 0:
         array = array[..., None] if rng.random() < 0.5 or not array.size else array.ravel()[0]
     elif way == 1 and shape:
         shape[axis] = rng.choice([0, 1, 2, 9])
@@ -81,6 +84,8 @@ def test_a_spoiled_call_works_or_raises_and_then_changes_nothing(name):
 @pytest.mark.parametrize("jit_compile", [False, True])
 @pytest.mark.parametrize(("calls", "count"), [(valid_calls, 200), (large_calls, 24)])
 def test_many_threads_give_what_one_does(name, jit_compile, calls, count):
+    if jit_compile and DECLARED[name].reads_text:
+        pytest.skip("XLA has no strings")
     alone, shared = calls()[name], calls()[name]
     # Every step is the same, so their order does not matter.
     expected = [call(name, alone) for _ in range(count + 1)][-1]
@@ -129,6 +134,9 @@ class MallocInfo(ctypes.Structure):
 def test_many_steps_leak_nothing(jit_compile, make_calls, count):
     calls, mallinfo = make_calls(), ctypes.CDLL(None).mallinfo
     mallinfo.restype = MallocInfo
+    calls = {
+        name: x for name, x in calls.items() if not (jit_compile and DECLARED[name].reads_text)
+    }
 
     @tf.function(jit_compile=jit_compile)
     def run(steps):
@@ -140,7 +148,7 @@ def test_many_steps_leak_nothing(jit_compile, make_calls, count):
                 varying = tf.nest.map_structure(
                     lambda x, zero=zero: (
                         x + tf.cast(zero, x.dtype)
-                        if isinstance(x, np.ndarray) and x.size > 2
+                        if isinstance(x, np.ndarray) and x.size > 2 and x.dtype != object
                         else x
                     ),
                     arguments,

@@ -70,11 +70,13 @@ def test_the_sentiment_example_learns(run, tmp_path):
         (tmp_path / f"{name}.txt").write_text(text)
     output = run("sst_sentiment.py", tmp_path, "--epochs=2")
     assert "test root accuracy: 100.0%" in output
+    assert "served from raw text, root accuracy: 100.0%" in output
 
 
 def test_the_standard_library_example_beats_guessing(run):
     output = run("stdlib_functions.py", "--epochs=1")
     assert float(re.search(r"held-out accuracy: ([\d.]+)%", output)[1]) > 50
+    assert float(re.search(r"without edge labels: ([\d.]+)%", output)[1]) > 50
 
 
 def test_the_guided_example_draws(run, tmp_path):

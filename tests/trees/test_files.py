@@ -59,7 +59,8 @@ def test_lists_globs_and_gzip(tmp_path):
     trees.write(TREES[0], tmp_path / "a[1].mrg")
     (tmp_path / "empty.json").write_text("\n")
     assert gzip.decompress((tmp_path / "b.json.gz").read_bytes()).startswith(b'{"label"')
-    assert trees.read(tmp_path / "*") == TREES
+    with pytest.warns(UserWarning, match="empty.json"):
+        assert trees.read(tmp_path / "*") == TREES
     assert trees.read([tmp_path / "b*", tmp_path / "a[1].mrg"]) == TREES[::-1]
     with pytest.raises(FileNotFoundError, match="nothing"):
         trees.read([tmp_path / "b*", tmp_path / "nothing*"])
@@ -93,6 +94,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     assert list(tmp_path.iterdir()) == [path]
 
 
+@pytest.mark.filterwarnings("ignore:.*holds no trees")
 @pytest.mark.parametrize("count", [0, 1, 2])
 def test_a_json_file_is_one_json_value(count, tmp_path):
     trees.write(TREES[:count], tmp_path / "a.json")

@@ -26,7 +26,9 @@ def describe_forms() -> str:
     device = _native.target_device_type()
     rows = []
     for op_type in raw_ops.__all__:
-        if device == "CPU":
+        if _native.DECLARED[op_type].reads_text:
+            forms = _CPU_KERNEL, "none"
+        elif device == "CPU":
             forms = _CPU_KERNEL, _PORTABLE if op_type == "FusedElementwise" else _CPU_KERNEL
         elif _native.DECLARED[op_type].on_the_host:
             forms = _CPU_KERNEL, _PORTABLE

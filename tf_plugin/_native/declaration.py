@@ -36,6 +36,8 @@ class NativeOp:
     data: Sequence[int] = (0,)
     # Whether it handles only indices, which TensorFlow keeps on the host anyway.
     on_the_host: bool = False
+    # Whether it takes strings. It then has neither a portable form nor an XLA kernel.
+    reads_text: bool = False
     # The name of an input whose value XLA must know, because it sets a shape.
     constant_input: str | None = None
     # Whether XLA does better by fusing the portable form, even on the CPU.
@@ -48,7 +50,8 @@ class NativeOp:
         # The generated wrapper that takes inputs by position has the name in snake case.
         wrappers = {name.replace("_", ""): value for name, value in vars(libraries.ops).items()}
         self.native: Callable[..., Any] = wrappers[self.name.lower()]
-        register_lowering(self.name, self.portable, self.constant_input, self.xla_fuses)
+        if not self.reads_text:
+            register_lowering(self.name, self.portable, self.constant_input, self.xla_fuses)
         if self.gradient is None:
             tf.no_gradient(self.name)
         else:

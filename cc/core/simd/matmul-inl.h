@@ -49,10 +49,18 @@ struct ByTiles {
   const T* tiles;
 };
 
-// out[r][column + c] += sum over k of left(r, k) * panel[k][c], for c below `width`.
+// Where sums go. A first product replaces what is there, which spares a pass to clear it.
+template <class T>
+struct Destination {
+  HWY_INLINE Destination From(int64_t row) const { return {rows + row, column, width, replace}; }
+  T* const* rows;
+  int64_t column, width;
+  bool replace;
+};
+
+// out[r][c] += sum over k of left(r, k) * panel[k][c].
 template <int kRows, int kVectors, class T, class Left>
-HWY_INLINE void AddTile(Left left, const T* panel, int64_t depth, T* const* out, int64_t column,
-                        int64_t width) {
+HWY_INLINE void AddTile(Left left, const T* panel, int64_t depth, Destination<T> out) {
   const hn::ScalableTag<T> d;
   constexpr int64_t kLanes = kLanesOf<T>;
   hn::Vec<decltype(d)> sums[kRows][kVectors];
@@ -61,7 +69,7 @@ HWY_INLINE void AddTile(Left left, const T* panel, int64_t depth, T* const* out,
 #pragma GCC unroll 8
     for (int v = 0; v < kVectors; ++v) {
       sums[r][v] = hn::Zero(d);
-      __builtin_prefetch(out[r] + column + v * kLanes);
+      __builtin_prefetch(out.rows[r] + out.column + v * kLanes);
     }
   }
 #pragma GCC unroll 2
@@ -76,16 +84,17 @@ HWY_INLINE void AddTile(Left left, const T* panel, int64_t depth, T* const* out,
       for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(factor, right[v], sums[r][v]);
     }
   }
-  const int64_t last = width - (kVectors - 1) * kLanes;
+  const int64_t last = out.width - (kVectors - 1) * kLanes;
 #pragma GCC unroll 8
   for (int r = 0; r < kRows; ++r) {
 #pragma GCC unroll 8
     for (int v = 0; v < kVectors; ++v) {
-      T* const to = out[r] + column + v * kLanes;
+      T* const to = out.rows[r] + out.column + v * kLanes;
       if (v < kVectors - 1 || last == kLanes) {
-        hn::StoreU(hn::Add(hn::LoadU(d, to), sums[r][v]), d, to);
+        hn::StoreU(out.replace ? sums[r][v] : hn::Add(hn::LoadU(d, to), sums[r][v]), d, to);
       } else {
-        hn::StoreN(hn::Add(hn::LoadN(d, to, last), sums[r][v]), d, to, last);
+        hn::StoreN(out.replace ? sums[r][v] : hn::Add(hn::LoadN(d, to, last), sums[r][v]), d, to,
+                   last);
       }
     }
   }
@@ -93,21 +102,20 @@ HWY_INLINE void AddTile(Left left, const T* panel, int64_t depth, T* const* out,
 
 // The same for any number of rows, in the largest tiles that fit.
 template <int kRows = kTileRows, int kVectors = kTileVectors, class T, class Left>
-HWY_NOINLINE void AddPanel(Left left, int64_t rows, const T* panel, int64_t depth, T* const* out,
-                           int64_t column, int64_t width) {
+HWY_NOINLINE void AddPanel(Left left, int64_t rows, const T* panel, int64_t depth,
+                           Destination<T> out) {
   if constexpr (kRows == kTileRows && kVectors > 1) {
-    if (width <= (kVectors - 1) * kLanesOf<T>) {
-      return AddPanel<kRows, kVectors - 1>(left, rows, panel, depth, out, column, width);
+    if (out.width <= (kVectors - 1) * kLanesOf<T>) {
+      return AddPanel<kRows, kVectors - 1>(left, rows, panel, depth, out);
     }
   }
   int64_t row = 0;
   for (; row + kRows <= rows; row += kRows) {
-    AddTile<kRows, kVectors>(left.From(row), panel, depth, out + row, column, width);
+    AddTile<kRows, kVectors>(left.From(row), panel, depth, out.From(row));
   }
   if constexpr (kRows > 1) {
     if (row < rows) {
-      AddPanel<kRows - 1, kVectors>(left.From(row), rows - row, panel, depth, out + row, column,
-                                    width);
+      AddPanel<kRows - 1, kVectors>(left.From(row), rows - row, panel, depth, out.From(row));
     }
   }
 }
@@ -120,7 +128,8 @@ HWY_INLINE void CopyPanelRow(const T* from, int64_t width, T* to) {
       hn::Store(hn::LoadU(d, from + at), d, to + at);
     }
   } else {
-    std::fill(std::copy_n(from, width, to), to + kPanelWidth<T>, T{0});
+    // No tile reads the vectors beyond these, and the last is filled up with zeros.
+    ForEachVector<T>(width, [&](auto v) HWY_ATTR { hn::Store(v.Load(from), d, to + v.at); });
   }
 }
 
@@ -130,49 +139,68 @@ class PackedMatrix {
  public:
   PackedMatrix() = default;
 
+  // It is ready once `Pack` has been called for each panel.
+  PackedMatrix(int64_t depth, int64_t columns)
+      : depth_(depth), columns_(columns), panels_(hwy::RoundUpTo(columns, kWidth) * depth) {}
+
+  int64_t depth() const { return depth_; }
+  int64_t panels() const { return hwy::DivCeil(columns_, kWidth); }
+
   // Element (k, c) is at matrix[k * stride + c], or if `transposed` at matrix[c * stride + k].
-  PackedMatrix(const T* matrix, int64_t stride, int64_t depth, int64_t columns, bool transposed)
-      : depth_(depth), columns_(columns), panels_(hwy::RoundUpTo(columns, kWidth) * depth) {
-    for (int64_t column = 0; column < columns; column += kWidth) {
-      T* const panel = panels_.data() + column * depth;
-      const int64_t width = std::min(kWidth, columns - column);
-      if (transposed) {
-        Transpose(matrix + column * stride, stride, width, panel);
-        continue;
-      }
-      for (int64_t k = 0; k < depth; ++k) {
-        CopyPanelRow(matrix + k * stride + column, width, panel + k * kWidth);
-      }
+  void Pack(int64_t index, const T* matrix, int64_t stride, bool transposed) const {
+    constexpr int64_t kAhead = 8;
+    const int64_t column = index * kWidth, width = std::min(kWidth, columns_ - column);
+    T* const panel = panels_.data() + column * depth_;
+    if (transposed) return Transpose(matrix + column * stride, stride, width, panel);
+    for (int64_t k = 0; k < depth_; ++k) {
+      if (k + kAhead < depth_) Prefetch(matrix + (k + kAhead) * stride + column, width);
+      CopyPanelRow(matrix + k * stride + column, width, panel + k * kWidth);
     }
   }
 
-  int64_t depth() const { return depth_; }
-
-  // out[r] += rows[r] times this matrix. It is quickest for up to about a hundred rows.
-  void AddProducts(const T* const* rows, T* const* out, int64_t count) const {
+  // out[r] += rows[r] times this matrix, or with `replace`, out[r] = that product. It is quickest
+  // for up to about a hundred rows.
+  void AddProducts(const T* const* rows, T* const* out, int64_t count, bool replace) const {
     if (count == 0 || depth_ == 0) return;
     const int64_t step = hwy::DivCeil(depth_, hwy::DivCeil(depth_, kPanelDepth));
     for (int64_t k = 0; k < depth_; k += step) {
       for (int64_t column = 0; column < columns_; column += kWidth) {
+        const Destination<T> to{out, column, std::min(kWidth, columns_ - column), replace && k == 0};
         AddPanel(ByRows<T>{rows, k}, count, panels_.data() + column * depth_ + k * kWidth,
-                 std::min(step, depth_ - k), out, column, std::min(kWidth, columns_ - column));
+                 std::min(step, depth_ - k), to);
       }
     }
   }
 
  private:
   static constexpr int64_t kWidth = kPanelWidth<T>;
+  // The elements in 128 bits. Interleaving that many vectors `kSide / 2` times transposes each of
+  // their squares of that side.
+  static constexpr int kSide = 16 / sizeof(T);
+
+  // 128 bits from `rows[0]`, then from `rows[kSide]`, and so on.
+  template <class D>
+  static HWY_INLINE hn::Vec<D> LoadBlocks(D d, const T* const* rows, int64_t k) {
+    if constexpr (hn::MaxLanes(D()) <= kSide) {
+      return hn::LoadU(d, rows[0] + k);
+    } else {
+      const hn::Half<D> half;
+      return hn::Combine(d, LoadBlocks(half, rows + hn::MaxLanes(half), k),
+                         LoadBlocks(half, rows, k));
+    }
+  }
 
   void Transpose(const T* from, int64_t stride, int64_t width, T* panel) const {
-    // Squares of 128-bit vectors; interleaving their rows `kSide / 2` times transposes them.
-    const hn::Full128<T> d;
-    constexpr int kSide = 16 / sizeof(T);
-    if (width < kWidth) std::fill_n(panel, depth_ * kWidth, T{0});
-    const int64_t whole_width = width / kSide * kSide, whole_depth = depth_ / kSide * kSide;
-    for (int64_t k = 0; k < whole_depth; k += kSide) {
-      for (int64_t c = 0; c < whole_width; c += kSide) {
+    const hn::ScalableTag<T> d;
+    constexpr int64_t kLanes = kLanesOf<T>;
+    for (int64_t c = 0; c < width; c += kLanes) {
+      // The last row stands in for those beyond it, whose products are never stored.
+      const T* rows[kLanes];
+      for (int64_t i = 0; i < kLanes; ++i) rows[i] = from + std::min(c + i, width - 1) * stride;
+      int64_t k = 0;
+      for (; k + kSide <= depth_; k += kSide) {
         hn::Vec<decltype(d)> square[kSide], next[kSide];
-        for (int i = 0; i < kSide; ++i) square[i] = hn::LoadU(d, from + (c + i) * stride + k);
+        for (int i = 0; i < kSide; ++i) square[i] = LoadBlocks(d, rows + i, k);
         for (int round = 0; round < kSide / 2; ++round) {
           for (int i = 0; i < kSide / 2; ++i) {
             next[2 * i] = hn::InterleaveLower(d, square[i], square[i + kSide / 2]);
@@ -182,10 +210,8 @@ class PackedMatrix {
         }
         for (int i = 0; i < kSide; ++i) hn::Store(square[i], d, panel + (k + i) * kWidth + c);
       }
-    }
-    for (int64_t c = 0; c < width; ++c) {
-      for (int64_t k = c < whole_width ? whole_depth : 0; k < depth_; ++k) {
-        panel[k * kWidth + c] = from[c * stride + k];
+      for (; k < depth_; ++k) {
+        for (int64_t i = 0; i < kLanes; ++i) panel[k * kWidth + c + i] = rows[i][k];
       }
     }
   }
@@ -194,14 +220,17 @@ class PackedMatrix {
   Buffer<T> panels_;
 };
 
-// out[r][c] += sum over k below `count` of left[k][r] * right[k][c], for r below `rows` and c in
+// out[r][c] = sum over k below `count` of left[k][r] * right[k][c], for r below `rows` and c in
 // [begin, end).
 template <class T>
-void AddOuterProducts(const T* const* left, const T* const* right, int64_t count, T* const* out,
+void SumOuterProducts(const T* const* left, const T* const* right, int64_t count, T* const* out,
                       int64_t rows, int64_t begin, int64_t end) {
   constexpr int64_t kRowsAtOnce = 312, kAhead = 4;
   constexpr int64_t kPanelSize = kPanelDepth * kPanelWidth<T> + 64 / sizeof(T);
-  if (count == 0) return;
+  if (count == 0) {
+    for (int64_t row = 0; row < rows; ++row) std::fill(out[row] + begin, out[row] + end, T{0});
+    return;
+  }
   const Buffer<T> panels(hwy::DivCeil(end - begin, kPanelWidth<T>) * kPanelSize);
   const Buffer<T> tiles(hwy::DivCeil(std::min(rows, kRowsAtOnce), kTileRows) * ByTiles<T>::kStride);
   const int64_t step = hwy::DivCeil(count, hwy::DivCeil(count, kPanelDepth));
@@ -228,8 +257,9 @@ void AddOuterProducts(const T* const* left, const T* const* right, int64_t count
       }
       const T* panel = panels.data();
       for (int64_t column = begin; column < end; column += kPanelWidth<T>, panel += kPanelSize) {
-        AddPanel(ByTiles<T>{tiles.data()}, height, panel, depth, out + row, column,
-                 std::min(kPanelWidth<T>, end - column));
+        const int64_t width = std::min(kPanelWidth<T>, end - column);
+        AddPanel(ByTiles<T>{tiles.data()}, height, panel, depth,
+                 Destination<T>{out + row, column, width, first == 0});
       }
     }
   }

@@ -34,7 +34,7 @@ class BackwardPass {
         offsets_(lstm.forest->size()) {
     int64_t size = 0;
     for (int32_t node = 0; node < lstm.forest->size(); ++node) {
-      offsets_[node] = size;
+      offsets_[node] = size = InWholeLines<T>(size);
       if (lstm.forest->parent(node) != kPadding) size += kept_per_link() + wiring_.RowSize(node);
       if (!wiring_.has_slots() && lstm.forest->children(node).size > 0) size += n_;
     }
@@ -56,7 +56,7 @@ class BackwardPass {
   // Each node keeps the gradients of the h and c that cross its link, and of its own gates. A
   // child-sum node also keeps the gradient of that link's forget gate, after h and c, and last the
   // gradient of the sum of its children.
-  int64_t kept_per_link() const { return (wiring_.has_slots() ? 2 : 3) * n_; }
+  int64_t kept_per_link() const { return InWholeLines<T>((wiring_.has_slots() ? 2 : 3) * n_); }
   T* LinkH(int32_t link) const { return kept_.data() + offsets_[link]; }
   T* LinkC(int32_t link) const { return LinkH(link) + n_; }
   T* LinkForget(int32_t link) const { return LinkH(link) + 2 * n_; }
@@ -78,21 +78,31 @@ class BackwardPass {
         [this](int32_t link) { return LinkForget(link); }, use);
   }
 
+  HWY_INLINE void PrefetchNode(const int32_t node) const {
+    Prefetch(states_.gates + node * 4 * n_, 3 * n_);
+    for (const T* per_node : {states_.c, gradients_.h, gradients_.c}) {
+      Prefetch(per_node + node * n_, n_);
+    }
+    Prefetch(LinkH(node), kept_per_link() + wiring_.RowSize(node));
+    if (!wiring_.has_slots()) return;
+    for (const int32_t link : wiring_.Incoming(node)) {
+      Prefetch(states_.gates + (link * int64_t{4} + 3) * n_, n_);
+      Prefetch(states_.c + wiring_.Sender(link) * n_, n_);
+      Prefetch(LinkC(link), n_);
+    }
+  }
+
   void Visit(Nodes block, T* scratch) const {
     for (int64_t i = 0; i < block.size; ++i) {
-      if (i + 1 < block.size) {
-        Prefetch(states_.gates + block[i + 1] * 4 * n_, 3 * n_);
-        for (const T* per_node : {states_.c, gradients_.h, gradients_.c}) {
-          Prefetch(per_node + block[i + 1] * n_, n_);
-        }
-      }
+      if (i + 1 < block.size) PrefetchNode(block[i + 1]);
       FindGateGradients(block[i], scratch, scratch + n_);
-      ClearInput(block[i]);
+      if (!wiring_.TakesInput(block[i])) ClearInput(block[i]);
     }
     for (size_t t = 0; t < transposed_.size(); ++t) {
       const Term& term = wiring_.terms()[t];
       if (!PassesBack(term)) continue;
-      ProductQueue<T> queue(transposed_[t]);
+      // The terms of the forget gates alone come after another that has the same destination.
+      ProductQueue<T> queue(transposed_[t], !term.forget_only);
       for (const int32_t node : block) {
         ForEachUse(term, node, [&](const T*, int32_t link, T* gates) {
           const bool input = term.source == Term::kInput;
@@ -118,11 +128,15 @@ class BackwardPass {
   void FindGateGradients(const int32_t node, T* dh, T* dc) const {
     const hn::ScalableTag<T> d;
     const int64_t n = n_;
-    std::copy_n(gradients_.h + node * n, n, dh);
-    std::copy_n(gradients_.c + node * n, n, dc);
+    const T *h_so_far = gradients_.h + node * n, *c_so_far = gradients_.c + node * n;
     for (const int32_t link : wiring_.Outgoing(node)) {
-      AddTo(dh, LinkH(link), n);
-      AddTo(dc, LinkC(link), n);
+      const T *const link_h = LinkH(link), *const link_c = LinkC(link);
+      ForEachVector<T>(n, [&](auto v) HWY_ATTR {
+        v.Store(hn::Add(v.Load(h_so_far), v.Load(link_h)), dh);
+        v.Store(hn::Add(v.Load(c_so_far), v.Load(link_c)), dc);
+      });
+      h_so_far = dh;
+      c_so_far = dc;
     }
 
     const auto one = hn::Set(d, 1);
@@ -133,17 +147,19 @@ class BackwardPass {
     T* const row = Row(node);
     ForEachVector<T>(n, [&](auto v) HWY_ATTR {
       const auto input = v.Load(gates), output = v.Load(gates + n), update = v.Load(gates + 2 * n);
-      const auto squashed = Tanh(d, v.Load(c)), of_h = v.Load(dh);
+      const auto squashed = Tanh(d, v.Load(c)), of_h = v.Load(h_so_far);
       const auto of_c =
-          hn::MulAdd(hn::Mul(of_h, output), hn::NegMulAdd(squashed, squashed, one), v.Load(dc));
+          hn::MulAdd(hn::Mul(of_h, output), hn::NegMulAdd(squashed, squashed, one), v.Load(c_so_far));
       v.Store(of_c, dc);
       v.Store(through_sigmoid(hn::Mul(of_c, update), input), row);
       v.Store(through_sigmoid(hn::Mul(of_h, squashed), output), row + n);
       v.Store(hn::Mul(hn::Mul(of_c, input), hn::NegMulAdd(update, update, one)), row + 2 * n);
     });
 
-    std::fill(row + 3 * n, row + wiring_.RowSize(node), T{0});
     const Nodes links = wiring_.Incoming(node);
+    if (wiring_.has_slots() && links.size > 0) {
+      std::fill(row + wiring_.SlotOffset(links.size), row + wiring_.shared_forget_offset(), T{0});
+    }
     for (int64_t slot = 0; slot < links.size; ++slot) {
       const int32_t link = links[slot];
       const T* const forget = states_.gates + (link * int64_t{4} + 3) * n;
@@ -154,10 +170,9 @@ class BackwardPass {
         const auto gate = v.Load(forget), of_c = v.Load(dc);
         const auto of_gate = through_sigmoid(hn::Mul(of_c, v.Load(sent)), gate);
         v.Store(of_gate, own);
-        v.Store(hn::Add(v.Load(shared), of_gate), shared);
+        v.Store(slot == 0 ? of_gate : hn::Add(v.Load(shared), of_gate), shared);
         v.Store(hn::Mul(of_c, gate), link_c);
       });
-      std::fill_n(LinkH(link), n, T{0});
     }
   }
 
@@ -209,8 +224,7 @@ class BackwardPass {
     workers.for_each(count + 1, [&](int64_t i) HWY_ATTR {
       if (i == count) return FindBiasGradient();
       const auto& [product, begin, end] = strips[i];
-      for (T* const row : product->out) std::fill(row + begin, row + end, T{0});
-      AddOuterProducts(product->sources.data(), product->gates.data(), product->sources.size(),
+      SumOuterProducts(product->sources.data(), product->gates.data(), product->sources.size(),
                        product->out.data(), product->out.size(), begin, end);
     });
   }

@@ -43,7 +43,7 @@ class ForwardPass {
 
  private:
   // The scratch of one node: its gates, then the sum of its children.
-  int64_t stride() const { return wiring_.full_row() + n_; }
+  int64_t stride() const { return InWholeLines<T>(wiring_.full_row() + n_); }
   T* Forget(int32_t link) const { return states_.gates + (link * int64_t{4} + 3) * n_; }
 
   void Visit(Nodes block, T* scratch) const {
@@ -59,7 +59,7 @@ class ForwardPass {
       for (const int32_t child : children) std::fill_n(Forget(child), n_, T{0});
     }
     for (size_t t = 0; t < weights_.size(); ++t) {
-      ProductQueue<T> queue(weights_[t]);
+      ProductQueue<T> queue(weights_[t], false);
       for (int64_t i = 0; i < block.size; ++i) {
         T* const row = scratch + i * stride();
         wiring_.ForEachUse(

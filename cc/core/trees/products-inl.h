@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "cc/core/simd/matmul-inl.h"
@@ -25,12 +26,19 @@ std::vector<PackedMatrix<T>> PackTerms(const TreeLstm<T>& lstm, const Wiring<T>&
                                        bool transposed, const Workers& workers,
                                        const Wanted& wanted) {
   std::vector<PackedMatrix<T>> packed(wiring.terms().size());
-  workers.for_each(packed.size(), [&](int64_t i) HWY_ATTR {
-    const Term& term = wiring.terms()[i];
-    if (!wanted(term)) return;
-    packed[i] = PackedMatrix<T>(wiring.Block(term, lstm.kernel, lstm.recurrent_kernel), term.stride,
-                                transposed ? term.columns : term.rows,
-                                transposed ? term.rows : term.columns, transposed);
+  std::vector<std::pair<size_t, int64_t>> panels;
+  for (size_t t = 0; t < packed.size(); ++t) {
+    const Term& term = wiring.terms()[t];
+    if (!wiring.CanUse(term) || !wanted(term)) continue;
+    packed[t] = transposed ? PackedMatrix<T>(term.columns, term.rows)
+                           : PackedMatrix<T>(term.rows, term.columns);
+    for (int64_t panel = 0; panel < packed[t].panels(); ++panel) panels.emplace_back(t, panel);
+  }
+  workers.for_each(panels.size(), [&](int64_t i) HWY_ATTR {
+    const auto [t, panel] = panels[i];
+    const Term& term = wiring.terms()[t];
+    packed[t].Pack(panel, wiring.Block(term, lstm.kernel, lstm.recurrent_kernel), term.stride,
+                   transposed);
   });
   return packed;
 }
@@ -39,7 +47,7 @@ std::vector<PackedMatrix<T>> PackTerms(const TreeLstm<T>& lstm, const Wiring<T>&
 template <class T>
 class ProductQueue {
  public:
-  explicit ProductQueue(const PackedMatrix<T>& matrix) : matrix_(matrix) {}
+  ProductQueue(const PackedMatrix<T>& matrix, bool replace) : matrix_(matrix), replace_(replace) {}
 
   void Add(const T* row, T* out) {
     Prefetch(row, matrix_.depth());
@@ -49,16 +57,23 @@ class ProductQueue {
   }
 
   void Flush() {
-    matrix_.AddProducts(rows_, out_, size_);
+    matrix_.AddProducts(rows_, out_, size_, replace_);
     size_ = 0;
   }
 
  private:
   const PackedMatrix<T>& matrix_;
+  const bool replace_;
   const T* rows_[kBlockNodes];
   T* out_[kBlockNodes];
   int64_t size_ = 0;
 };
+
+// Rounds a number of elements up to whole cache lines.
+template <class T>
+int64_t InWholeLines(int64_t size) {
+  return hwy::RoundUpTo(size, 64 / sizeof(T));
+}
 
 template <class T>
 void SumRows(const T* matrix, Nodes rows, int64_t width, T* sum) {

@@ -1,6 +1,8 @@
 #include "cc/core/trees/traversal.h"
 
 #include <algorithm>
+#include <atomic>
+#include <utility>
 
 #include "hwy/base.h"
 
@@ -18,13 +20,28 @@ std::vector<int32_t> GroupTrees(const Forest& forest, int64_t nodes, int threads
   for (const int32_t root : groups) {
     if (root >= 0) ++of_root[root];
   }
+  std::vector<std::pair<int64_t, int32_t>> trees;
+  for (int32_t root = 0; root < forest.size(); ++root) {
+    if (2 * int64_t{of_root[root]} * threads > 3 * nodes) return {};
+    if (of_root[root] > 0) trees.emplace_back(of_root[root], root);
+  }
+  // Neighbours stay together in a large batch, which has enough groups to even itself out.
   const int64_t count = hwy::DivCeil(nodes, kGroupNodes * threads) * threads;
-  int64_t before = 0;
-  for (int32_t& entry : of_root) {
-    const int64_t size = entry;
-    if (2 * size * threads > 3 * nodes) return {};
-    entry = static_cast<int32_t>((before + size / 2) * count / nodes);
-    before += size;
+  if (count > threads) {
+    int64_t before = 0;
+    for (const auto& [size, root] : trees) {
+      of_root[root] = static_cast<int32_t>((before + size / 2) * count / nodes);
+      before += size;
+    }
+  } else {
+    // Each tree, from the largest down, joins the group that has the fewest nodes.
+    std::sort(trees.rbegin(), trees.rend());
+    std::vector<int64_t> loads(count);
+    for (const auto& [size, root] : trees) {
+      const auto lightest = std::min_element(loads.begin(), loads.end());
+      *lightest += size;
+      of_root[root] = static_cast<int32_t>(lightest - loads.begin());
+    }
   }
   for (int32_t& entry : groups) {
     if (entry >= 0) entry = of_root[entry];
@@ -50,6 +67,29 @@ void ForEachLevel(Nodes sorted, const std::vector<int32_t>& levels, const Visit&
     visit(sorted.Part(begin, end - begin));
   }
 }
+
+// Nothing waits for the last level of a group, so any thread may take blocks of it. In the backward
+// pass it holds the leaves, which are enough work to even the threads out.
+class LastLevel {
+ public:
+  void Open(Nodes nodes) {
+    nodes_ = nodes;
+    open_ = true;
+  }
+
+  void Drain(const BlockVisitor& visit) {
+    constexpr int64_t kStep = kBlockNodes / 2;
+    if (!open_) return;
+    for (int64_t begin; (begin = taken_.fetch_add(kStep)) < nodes_.size;) {
+      visit(nodes_.Part(begin, std::min(kStep, nodes_.size - begin)));
+    }
+  }
+
+ private:
+  Nodes nodes_{};
+  std::atomic<bool> open_ = false;
+  std::atomic<int64_t> taken_ = 0;
+};
 
 }  // namespace
 
@@ -79,9 +119,18 @@ void Traverse(const Forest& forest, Direction direction, bool reversed, const Wo
   for (const int32_t node : all) keys.push_back(groups[node]);
   Buckets by_group(keys);
   for (int32_t& entry : by_group.nodes) entry = all[entry];
+  std::vector<LastLevel> last_levels(by_group.count());
   workers.for_each(by_group.count(), [&](int64_t group) {
     const BlockVisitor visit = new_visitor();
-    ForEachLevel(by_group[group], levels, [&](Nodes level) { VisitInBlocks(level, visit); });
+    const Nodes own = by_group[group];
+    ForEachLevel(own, levels, [&](Nodes level) {
+      if (level.end() == own.end()) return last_levels[group].Open(level);
+      VisitInBlocks(level, visit);
+    });
+    last_levels[group].Drain(visit);
+    // With no group left to start, this thread helps the others.
+    if (group + workers.count < by_group.count()) return;
+    for (LastLevel& other : last_levels) other.Drain(visit);
   });
 }
 

@@ -49,6 +49,14 @@ class Wiring {
   bool up() const { return lstm_.cell != Cell::kTopDown; }
   Direction direction() const { return up() ? Direction::kUp : Direction::kDown; }
 
+  // Going up, a leaf has no forget gate.
+  bool CanUse(const Term& term) const {
+    return !(term.source == Term::kInput && term.forget_only && lstm_.leaf_inputs_only && up());
+  }
+  bool TakesInput(int32_t node) const {
+    return !lstm_.leaf_inputs_only || lstm_.forest->children(node).size == 0;
+  }
+
   // The result may point to `node`, so `node` must outlive it.
   Nodes Incoming(const int32_t& node) const { return Links(node, up()); }
   Nodes Outgoing(const int32_t& node) const { return Links(node, !up()); }
@@ -75,7 +83,7 @@ class Wiring {
     const int64_t offset = term.forget_only ? shared_forget_offset() : 0;
     switch (term.source) {
       case Term::kInput:
-        if (lstm_.leaf_inputs_only && lstm_.forest->children(node).size > 0) return;
+        if (!TakesInput(node)) return;
         return use(lstm_.x + node * lstm_.features, node, row + offset);
       case Term::kSlot:
         if (term.slot >= links.size) return;
