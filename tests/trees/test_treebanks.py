@@ -147,6 +147,10 @@ def test_s_expressions_that_resemble_odd_treebanks(text):
         ("# ::id 1\n(r / rain-01\n  :time (n / now))", "AMR"),
         ("[S [NP rain] [VP falls]]", "square brackets"),
         ("nsubj(falls-2, rain-1)", "Stanford"),
+        ("good\t(S (NN a))\nbad\t(S (NN b))", "a table"),
+        ('id,tree\n1,"(S (NN a))"', "a table"),
+        ('"(S (NN a))"\n"(S (NN b))"', "a table"),
+        (rows("1 a _ _ _ _ _ _ _ _"), "not parsed"),
         ("rain NN B-NP\nfalls VBZ B-VP", "chunks"),
         (rows("rain NN 2", "falls VB 0"), "Malt-Tab"),
         (rows("1 a a N N a a N 0 ROOT _"), "CoNLL 2008"),
@@ -164,6 +168,22 @@ def test_s_expressions_that_resemble_odd_treebanks(text):
 def test_text_that_is_not_read_is_named(text, cause, read):
     with pytest.raises(trees.ParseError, match=cause):
         read(text)
+
+
+def test_a_parse_without_labels_is_named_and_the_advice_works(read):
+    text = "( ( The dog ) ( barked . ) )\n( It ( rained . ) )\n"
+    with pytest.raises(trees.ParseError, match="without labels"):
+        read(text)
+    forest = read(text.replace("(", "( X"), "brackets")
+    assert [*filter(None, forest.tokens)] == ["The", "dog", "barked", ".", "It", "rained", "."]
+    assert read("( ( S ( NN rain ) ( VB falls ) ) )") == Forest([RAIN])
+
+
+def test_a_named_term_is_named_and_the_advice_works(read):
+    text = 'add: "nat -> nat" (Prod(Name(Id n))(Ind(Id nat)))\n'
+    with pytest.raises(trees.ParseError, match=r'a name and a quoted string.*format="sexp"'):
+        read(text)
+    assert read(text, "sexp").sizes.tolist() == [1, 1, 7]
 
 
 RAINS = Tree([1, -1], ["nsubj", "root"], ["#", "falls"])

@@ -119,7 +119,8 @@ def _words(source: Source, rows: Rows, columns: Columns, declared: bool) -> list
 
     for parent, place in heads:
         if parent is None or not 0 <= parent <= len(words):
-            raise source.error(*place, f"HEAD must be from 0 to {len(words)}; got {parent}")
+            got = "none, so the sentence is not parsed" if parent is None else parent
+            raise source.error(*place, f"HEAD must be from 0 to {len(words)}; got {got}")
     if not words:
         raise source.error(rows[0][0], 1, "this sentence has no words")
     if (roots := sum(parent == 0 for parent, _ in heads)) > 1:

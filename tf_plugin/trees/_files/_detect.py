@@ -34,6 +34,15 @@ _TREEBANK_NODE = re.compile(r"ww|w?l+")
 _LONE_WORD = re.compile(r"\n[^\s()]+\s+\(")
 # SerAPI prints a name and a type before a term.
 _NAMED_TERM = re.compile(r'[^\s()"]+ +".*" *\(')
+_NAMED = (
+    "this line has a name and a quoted string before its tree. Remove them, or pass "
+    'format="sexp", which reads each of them as a tree of one node'
+)
+_UNLABELLED = (
+    "this looks like a binary parse without labels, as in SNLI, which is not read. Put a label "
+    'such as "X" after each "(", and pass format="brackets". If the first word in each bracket is '
+    'already its label, only pass format="sexp"'
+)
 
 
 def of_suffix(name: str) -> str | None:
@@ -86,6 +95,13 @@ def _is_conll(sample: str) -> bool:
     return False
 
 
+def _has_no_labels(evidence: _Evidence) -> bool:
+    """Whether it is like ( ( the dog ) barked ), whose first words would be taken for labels."""
+    pairs = all(len(shape) == 2 for shape in evidence.shapes)
+    unlabelled = any(shape[:1] == "l" for shape in evidence.shapes)
+    return pairs and unlabelled and not re.search(r"\(\S|\S\)", evidence.text)
+
+
 def _treebank_or_lists(sample: str, evidence: _Evidence) -> str | None:
     shapes = evidence.shapes
     if shapes and "ww" not in shapes and all(re.fullmatch("wl*", shape) for shape in shapes):
@@ -123,7 +139,11 @@ def _bracket_format(source: Source, start: Place, sample: str, by_name: str | No
     elif text[0] == '"':
         found = "sexp"
     else:
+        if not found and _has_no_labels(evidence):
+            raise source.error(*start, _UNLABELLED)
         found = found or _treebank_or_lists(sample, evidence)
+        if found == "ptb" and _NAMED_TERM.match(text):
+            raise source.error(*start, _NAMED)
         if found == _brackets.LISTS and evidence.later_title and '"' not in text:
             raise _title_error(source, start.after(sample[: evidence.later_title]))
         if evidence.numbered and found in ("sexp", _brackets.LISTS):

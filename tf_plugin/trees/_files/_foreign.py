@@ -31,6 +31,11 @@ _SIGNS = [
         "the Malt-Tab format",
         _DECLARE.format("FORM XPOS HEAD DEPREL"),
     ),
+    (
+        r"""(?:[^\n(;#]*\n)?(?:[^\W\d]+\t"?|[\w.-]+,"?|\d+\t"|")\([^\s()]* ?\(""",
+        "a table with trees in one column",
+        'Read it with the csv module, and pass "\\n".join(column) to trees.parse',
+    ),
     (r"-DOCSTART-|(?:[^\s(]+[ \t]){1,3}(?:[BI]-\w+|O)$", "CoNLL chunks or entities", ""),
 ]
 
