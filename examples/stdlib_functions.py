@@ -77,9 +77,8 @@ def main() -> None:
     )
     commonest = np.bincount(classes[held_out]).max() / held_out.sum()
     print(f"held-out accuracy: {with_edges:.1%}")
-    print(
-        f"without edge labels: {without:.1%}, so they add {100 * (with_edges - without):+.1f} points"
-    )
+    gain = 100 * (with_edges - without)
+    print(f"without edge labels: {without:.1%}, so they add {gain:+.1f} points")
     print(f"always guessing the commonest package: {commonest:.1%}")
 
 

@@ -1,10 +1,13 @@
+#include <algorithm>
 #include <cmath>
 #include <random>
+#include <utility>
 #include <vector>
 
 #include "cc/core/trees/brackets.h"
 #include "cc/core/trees/lstm.h"
 #include "cc/core/trees/one_tree.h"
+#include "cc/core/trees/traversal.h"
 #include "tests/cc/check.h"
 
 namespace tf_plugin {
@@ -88,6 +91,40 @@ void TheForgetGateSeesTheParentsInput(InstructionSet set) {
   CHECK(std::abs(c[0] - 0.81742) < 1e-5);
 }
 
+void EachNodeIsVisitedOnceAndAfterThoseItNeeds() {
+  std::mt19937 random(2);
+  for (int trial = 0; trial < 120; ++trial) {
+    // From one tree to many, and from chains to bushes.
+    const int size = 1 + random() % 6000, tree = 1 << trial % 14, reach = 1 << trial % 5 * 2;
+    std::vector<int32_t> parents(size);
+    for (int node = 0; node < size; ++node) {
+      const int before = std::min(node % tree, reach);
+      parents[node] = before == 0 ? kNoParent : node - 1 - static_cast<int>(random() % before);
+    }
+    parents.push_back(kPadding);
+    Forest forest;
+    CHECK(forest.Build(parents.data(), 1, size + 1, false, 0).empty());
+    const bool up = random() % 2, reversed = random() % 2;
+    Workers workers;
+    workers.count = 1 + random() % 4;
+    std::vector<int> visits(size + 1);
+    int blocks = 0;
+    Traverse(forest, up ? Direction::kUp : Direction::kDown, reversed, workers, [&] {
+      return [&](Nodes block) {
+        CHECK(block.size <= kBlockNodes);
+        ++blocks;
+        for (const int32_t node : block) CHECK(std::exchange(visits[node], blocks) == 0);
+      };
+    });
+    CHECK(std::count(visits.begin(), visits.end(), 0) == 1 && visits[size] == 0);
+    for (int node = 0; node < size; ++node) {
+      if (parents[node] < 0) continue;
+      const int later = visits[parents[node]] - visits[node];
+      CHECK(up != reversed ? later > 0 : later < 0);
+    }
+  }
+}
+
 void NoPrefixOfATextIsReadPastItsEnd() {
   const std::string text = "(a [0, 1] - [2, 3] f: (MISSING \"\\x41\\065\\\n \") #| |# ';') ; c";
   for (size_t size = 1; size <= text.size(); ++size) {
@@ -122,6 +159,7 @@ void NoPartOfATreebankIsReadPastItsEnds() {
 int main() {
   using namespace tf_plugin;
   OnEveryInstructionSet(GradientsMatchDifferencesAndStayInBounds, TheForgetGateSeesTheParentsInput);
+  EachNodeIsVisitedOnceAndAfterThoseItNeeds();
   NoPrefixOfATextIsReadPastItsEnd();
   NoPartOfATreebankIsReadPastItsEnds();
 }

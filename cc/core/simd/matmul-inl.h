@@ -165,7 +165,8 @@ class PackedMatrix {
     const int64_t step = hwy::DivCeil(depth_, hwy::DivCeil(depth_, kPanelDepth));
     for (int64_t k = 0; k < depth_; k += step) {
       for (int64_t column = 0; column < columns_; column += kWidth) {
-        const Destination<T> to{out, column, std::min(kWidth, columns_ - column), replace && k == 0};
+        const Destination<T> to{out, column, std::min(kWidth, columns_ - column),
+                                replace && k == 0};
         AddPanel(ByRows<T>{rows, k}, count, panels_.data() + column * depth_ + k * kWidth,
                  std::min(step, depth_ - k), to);
       }

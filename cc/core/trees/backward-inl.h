@@ -148,8 +148,8 @@ class BackwardPass {
     ForEachVector<T>(n, [&](auto v) HWY_ATTR {
       const auto input = v.Load(gates), output = v.Load(gates + n), update = v.Load(gates + 2 * n);
       const auto squashed = Tanh(d, v.Load(c)), of_h = v.Load(h_so_far);
-      const auto of_c =
-          hn::MulAdd(hn::Mul(of_h, output), hn::NegMulAdd(squashed, squashed, one), v.Load(c_so_far));
+      const auto of_c = hn::MulAdd(hn::Mul(of_h, output), hn::NegMulAdd(squashed, squashed, one),
+                                   v.Load(c_so_far));
       v.Store(of_c, dc);
       v.Store(through_sigmoid(hn::Mul(of_c, update), input), row);
       v.Store(through_sigmoid(hn::Mul(of_h, squashed), output), row + n);

@@ -1,4 +1,4 @@
-// Visits a forest level by level, on several threads.
+// Visits a forest in steps of many nodes, on several threads.
 #ifndef TF_PLUGIN_CC_CORE_TREES_TRAVERSAL_H_
 #define TF_PLUGIN_CC_CORE_TREES_TRAVERSAL_H_
 
@@ -14,12 +14,13 @@ namespace tf_plugin {
 // A block of this many nodes stays in the L2 cache while the weights stream past.
 constexpr int64_t kBlockNodes = 96;
 
-// Takes up to kBlockNodes nodes of one level.
+// Takes up to kBlockNodes nodes, of which none depends on another.
 using BlockVisitor = std::function<void(Nodes)>;
 
-// Visits every node but padding, each after the lower levels of its tree, or if `reversed` after
-// the higher ones. Each thread takes whole trees if that shares the work evenly, since it then
-// never waits; otherwise the threads share each level. `new_visitor` is called once for each share.
+// Visits every node but padding, each after those that come before it in `direction`, or if
+// `reversed` in the other one. Each thread takes whole trees if that shares the work evenly, since
+// it then never waits; otherwise the threads share each step. `new_visitor` is called once for each
+// share.
 void Traverse(const Forest& forest, Direction direction, bool reversed, const Workers& workers,
               const std::function<BlockVisitor()>& new_visitor);
 
