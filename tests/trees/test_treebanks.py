@@ -151,6 +151,11 @@ def test_s_expressions_that_resemble_odd_treebanks(text):
         ('id,tree\n1,"(S (NN a))"', "a table"),
         ('"(S (NN a))"\n"(S (NN b))"', "a table"),
         (rows("1 a _ _ _ _ _ _ _ _"), "not parsed"),
+        ('"# a"\n"1"\t"a"\t"_"\t"_"\t"_"\t"_"\t"0"\t"root"\n', "spreadsheet"),
+        ("1;a;_;_;_;_;0;root;_;_\n", "spreadsheet"),
+        (rows("1 a _ _ _ _ 2 x _ _", "", "2 b _ _ _ _ 0 root _ _"), "ends on line 1"),
+        pytest.param("/* " * 20_000 + "(a b)", ":1:1: this comment is never", id="open comments"),
+        ("<!-- a\n(a b)", ":1:1: this comment is never"),
         ("rain NN B-NP\nfalls VBZ B-VP", "chunks"),
         (rows("rain NN 2", "falls VB 0"), "Malt-Tab"),
         (rows("1 a a N N a a N 0 ROOT _"), "CoNLL 2008"),
@@ -194,6 +199,7 @@ DIALECTS = {
     "declared without ID": "# global.columns = FORM XPOS HEAD DEPREL\n"
     + rows("# N 2 nsubj", "falls V 0 root", ""),
     "a header row": rows("ID HEAD FORM DEPREL", "1 2 # nsubj", "2 0 falls root", ""),
+    "WORD for FORM": rows("ID WORD HEAD DEPREL", "1 # 2 nsubj", "2 falls 0 root", ""),
     "tags": f'<text id="a">\n<s>\n{TEN}</s>\n</text>\n',
     "eight columns": TEN.replace("\t_\t_\n", "\n") + "\n",
     "2009": rows(

@@ -46,7 +46,10 @@ def split(outputs: Any, sizes: Array, padded: bool | None) -> list[Any]:
     if padded:
         return _unpadded(np.atleast_1d(values), sizes)
     if values.shape[:1] != (nodes,):
-        advice = ". It has a row for each tree; if that is a padded batch, pass `padded=True`"
+        advice = (
+            ". It has a row for each tree. If it is an output for whole trees, leave it out; if it "
+            "is a padded batch, pass `padded=True`"
+        )
         raise ValueError(
             f"`outputs` must have {nodes} rows, one a node; got shape {values.shape}"
             + (advice if values.shape[:1] == sizes.shape else "")

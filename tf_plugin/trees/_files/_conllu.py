@@ -119,7 +119,8 @@ def _words(source: Source, rows: Rows, columns: Columns, declared: bool) -> list
 
     for parent, place in heads:
         if parent is None or not 0 <= parent <= len(words):
-            got = "none, so the sentence is not parsed" if parent is None else parent
+            got = f"{parent}, but the sentence ends on line {rows[-1][0]}"
+            got = "none, so the sentence is not parsed" if parent is None else got
             raise source.error(*place, f"HEAD must be from 0 to {len(words)}; got {got}")
     if not words:
         raise source.error(rows[0][0], 1, "this sentence has no words")
@@ -140,7 +141,8 @@ def _sentence(source: Source, rows: Rows, declared: Columns | None, keys: Keys) 
         return ["" if cell == none else cell for cell in table.get(name, [""] * len(words))]
 
     labels = column("label_key", keys.label, "deprel")
-    tokens = column("token_key", keys.token, "form", none=None)
+    form = next((name for name in ("form", "word", "token") if name in table), "")
+    tokens = column("token_key", keys.token, form, none=None)
     edges = column("edge_key", keys.edge, "deprel")
     fields = {name: np.array(column("fields", name), object) for name in keys.fields}
     try:

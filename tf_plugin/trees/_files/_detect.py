@@ -25,7 +25,7 @@ _BRACKET_OR_WORD = re.compile(r"[()]|[^ \t-\r()]+")
 _BRACKET_OR_ESCAPED_WORD = re.compile(r"[()]|(?:\\[()\\]|[^ \t-\r()])+")
 # Roughly what the parser skips between trees. That is enough to keep it out of the evidence.
 _ASIDE = re.compile(
-    r"/~?\*(?s:.*?)\*~?/|<!--(?s:.*?)-->|#\|(?s:.*?)\|#"
+    r"/~?\*(?s:.*?)(?:\*~?/|\Z)|<!--(?s:.*?)(?:-->|\Z)|#\|(?s:.*?)(?:\|#|\Z)"
     r'|<(?:"[^"\n]*"|[^<>"\n])*>(?: *[^ \t(<\n][^<\n]*(?=</))?'
     r"|(?:[#;%*=~]|//|--|__).*|[\ufeff\x1a]|[][\d.:-]+(?![^\s(])|[^\s(]*\d[^\s(]*\t(?=\()"
 )
@@ -128,7 +128,7 @@ def _bracket_format(source: Source, start: Place, sample: str, by_name: str | No
     evidence = _Evidence(sample)
     text, found = evidence.text, by_name
     if "(" not in text:
-        if sample.startswith("<"):
+        if sample.startswith("<") and not sample.startswith("<!--"):
             raise source.error(*start, "this looks like XML, which is not read")
         if sample.startswith(";") or (not text and not evidence.numbered):
             found = found or ("sexp" if text else "ptb")

@@ -36,6 +36,11 @@ _SIGNS = [
         "a table with trees in one column",
         'Read it with the csv module, and pass "\\n".join(column) to trees.parse',
     ),
+    (
+        r"""(?:"?(?:#|ID\b).*\n|\n)*(?:"1(?:-\d)?"[\t,;]"|1(?:-\d)?(?:[,;][^,;\n]*){7})""",
+        "CoNLL as a spreadsheet saves it",
+        "Save it with tabs between its columns, and with no added quotes",
+    ),
     (r"-DOCSTART-|(?:[^\s(]+[ \t]){1,3}(?:[BI]-\w+|O)$", "CoNLL chunks or entities", ""),
 ]
 
