@@ -128,7 +128,14 @@ def test_the_first_quote_may_come_late():
 
 @pytest.mark.parametrize(
     "text",
-    ['(join " ")', '(f "a)" "(b" x y)', "(f a b ; so ;)\n c)", '(f (g ()) (h ""))', "(a ())"],
+    [
+        '(join " ")',
+        '(f "a)" "(b" x y)',
+        "(f a b ; so ;)\n c)",
+        '(f (g ()) (h ""))',
+        "(a ())",
+        "(f a ,(g b))",
+    ],
 )
 def test_s_expressions_that_resemble_odd_treebanks(text):
     assert trees.parse(text) == trees.parse(text, "sexp")

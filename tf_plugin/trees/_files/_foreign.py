@@ -52,7 +52,9 @@ def _is_newick(sample: str) -> bool:
     if not packed.startswith("(") or re.search(r"[^(,]\(", packed) or "," not in packed:
         return False
     ends_with_it = semicolon and packed.count("(") == packed.count(")") and not first[-1].isspace()
-    return bool(ends_with_it or re.search(r"\)[^()]*,|[^(,],\(", packed))
+    # In an s-expression, a comma is an atom of its own, or unquotes what follows it.
+    joins = " ," not in first and re.search(r"\)[^()]*,|[^(,],\(", packed)
+    return bool(ends_with_it or joins)
 
 
 def refusal(sample: str) -> str | None:
