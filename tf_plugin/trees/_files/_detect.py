@@ -58,7 +58,8 @@ class _Evidence:
         self.title: int | None = None  # Where a word comes before the first bracket.
         self.later_title: int | None = None  # Where one comes between two trees.
         self.numbered = False
-        kept, at = [], 0
+        kept: list[str] = []
+        at = 0
         open_shapes: list[list[str]] = []
         items = _BRACKET_OR_ESCAPED_WORD if "\\(" in sample else _BRACKET_OR_WORD
         while found := items.search(sample, at):
