@@ -1,6 +1,8 @@
 """Tells a format from a file's name and its first lines."""
 
 import re
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import PurePath
 
 from tf_plugin.trees._files import _brackets, _conllu, _foreign
@@ -60,30 +62,41 @@ class _Evidence:
         self.numbered = False
         kept: list[str] = []
         at = 0
-        open_shapes: list[list[str]] = []
         items = _BRACKET_OR_ESCAPED_WORD if "\\(" in sample else _BRACKET_OR_WORD
         while found := items.search(sample, at):
             item, start, at = found[0], found.start(), found.end()
-            if not open_shapes and (aside := _ASIDE.match(sample, start)):
+            if aside := _ASIDE.match(sample, start):
                 self.numbered |= not kept and aside[0].isdigit() and sample[at : at + 1] == "\n"
                 at = aside.end()
                 continue
-            if not open_shapes and item not in "()" and item[0] != '"':
+            if item == "(":
+                at = self._add_tree(items.finditer(sample, at)) or len(sample)
+            elif item != ")" and item[0] != '"':
                 if not kept and not _NAMED_TERM.match(sample, start):
                     self.title = start
                 elif self.shapes and _LONE_WORD.match(sample, start - 1):
                     self.later_title = self.later_title or start
-            kept.append(sample[start - 1 : at] if sample[start - 1 : start].isspace() else item)
-            if item == "(":
-                open_shapes.append([])
-            elif open_shapes and item == ")":
-                self.shapes.append("".join(open_shapes.pop()))
-                if open_shapes:
-                    open_shapes[-1].append("l")
-            elif open_shapes:
-                open_shapes[-1].append("w")
-                self.quoted_words += len(item) > 2 and item[0] == item[-1] == '"'
+            kept.append(sample[start - sample[start - 1 : start].isspace() : at])
         self.text = "".join(kept).lstrip()
+
+    def _add_tree(self, items: Iterator[re.Match[str]]) -> int | None:
+        """Takes what follows a tree's first bracket. Returns where the tree ends, if it does."""
+        shape = ""
+        outer: list[str] = []
+        for found in items:
+            if (item := found[0]) == "(":
+                outer.append(shape)
+                shape = ""
+            elif item == ")":
+                self.shapes.append(shape)
+                if not outer:
+                    return found.end()
+                shape = outer.pop() + "l"
+            else:
+                shape += "w"
+                if item[0] == '"':
+                    self.quoted_words += len(item) > 2 and item[-1] == '"'
+        return None
 
 
 def _is_conll(sample: str) -> bool:
@@ -98,16 +111,16 @@ def _is_conll(sample: str) -> bool:
 
 def _has_no_labels(evidence: _Evidence) -> bool:
     """Whether it is like ( ( the dog ) barked ), whose first words would be taken for labels."""
-    pairs = all(len(shape) == 2 for shape in evidence.shapes)
-    unlabelled = any(shape[:1] == "l" for shape in evidence.shapes)
-    return pairs and unlabelled and not re.search(r"\(\S|\S\)", evidence.text)
+    shapes = set(evidence.shapes)
+    pairs = all(len(shape) == 2 for shape in shapes)
+    return pairs and bool(shapes & {"lw", "ll"}) and not re.search(r"\(\S|\S\)", evidence.text)
 
 
 def _treebank_or_lists(sample: str, evidence: _Evidence) -> str | None:
     shapes = evidence.shapes
     if shapes and "ww" not in shapes and all(re.fullmatch("wl*", shape) for shape in shapes):
         return "ptb"  # With no words, the formats agree.
-    misfits = sum(not _TREEBANK_NODE.fullmatch(shape) for shape in shapes)
+    misfits = sum(n for shape, n in Counter(shapes).items() if not _TREEBANK_NODE.fullmatch(shape))
     # Parsers print "(())" for a sentence that they fail on.
     misfits -= len(re.findall(r"^\(\(\)\)$", evidence.text, re.M)) if "ww" in shapes else 0
     if 4 * misfits >= len(shapes) > 0:
