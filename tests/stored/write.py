@@ -20,6 +20,7 @@ INPUTS = [
     tf.constant(ramp(2, 4, 4, 1)),
 ]
 TARGETS, LINE = ramp(2, 1), ramp(4, 2)
+TEXTS = ["(sum left: (a) right: (b))", "(c)"]
 
 
 def model_of_every_layer():
@@ -41,6 +42,24 @@ def model_of_every_layer():
     model = keras.Model([words, parents, pictures], outputs)
     model.compile(optimizers.PSGLD(0.01, data_size=2, prior_stddev=1.0, seed=1), "mse")
     return model
+
+
+def save_model_of_text(path):
+    """Saves a model that parses its input. Returns what its `serve` gives for `TEXTS`."""
+    edges, parents = keras.Input((), dtype="string"), keras.Input((), dtype="int32")
+    x = keras.layers.Embedding(4, 2)(trees.Vocabulary(["left", "right"])(edges))
+    h = trees.ChildSumTreeLSTM(2)(x, parents)
+    model = keras.Model([edges, parents], trees.RootState()(h, parents))
+
+    def serve(texts):
+        batch = trees.decode(texts, "tree-sitter", edges=True)
+        return model([batch["edges"].flat_values, trees.flat_parents(batch["parents"])])
+
+    archive = keras.export.ExportArchive()
+    archive.track(model)
+    archive.add_endpoint("serve", serve, [tf.TensorSpec([None], tf.string)])
+    archive.write_out(str(path), verbose=False)
+    return serve(TEXTS)
 
 
 def line(sampler=None):
