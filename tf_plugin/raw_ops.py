@@ -8,6 +8,7 @@ __all__ = [
     "ApplySGHMC",
     "ApplySGLD",
     "CFunction",
+    "DecodeTrees",
     "FusedElementwise",
     "ProjectiveWarp",
     "ProjectiveWarpGrad",
@@ -28,6 +29,7 @@ ApplyPSGLD = _ops.ApplyPSGLD
 ApplySGHMC = _ops.ApplySGHMC
 ApplySGLD = _ops.ApplySGLD
 CFunction = _ops.CFunction
+DecodeTrees = _ops.DecodeTrees
 FusedElementwise = _ops.FusedElementwise
 ProjectiveWarp = _ops.ProjectiveWarp
 ProjectiveWarpGrad = _ops.ProjectiveWarpGrad

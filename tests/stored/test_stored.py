@@ -55,6 +55,11 @@ def test_a_run_of_bayes(folder):
     check(folder, "bayes", posterior.predict(write.LINE))
 
 
+def test_a_model_of_text(folder):
+    loaded = tf.saved_model.load(since_added(folder / "text"))
+    check(folder, "text", loaded.serve(tf.constant(write.TEXTS)))
+
+
 def test_own_ops(folder):
     path = since_added(folder / "own_ops.keras")
     skip_if_from_a_later_keras(path)

@@ -22,6 +22,7 @@ INPUTS = [
 ]
 IMAGE_INPUTS = [INPUTS[2], tf.constant([[[0.2, 0.2, 0.5, 0.6]]] * 2)]
 TARGETS, LINE = ramp(2, 1), ramp(4, 2)
+TEXTS = ["(sum left: (a) right: (b))", "(c)"]
 
 
 def model_of_every_layer():
@@ -82,6 +83,24 @@ def model_of_images():
     return keras.Model([pictures, boxes], keras.layers.Concatenate()(flat))
 
 
+def save_model_of_text(path):
+    """Saves a model that parses its input. Returns what its `serve` gives for `TEXTS`."""
+    edges, parents = keras.Input((), dtype="string"), keras.Input((), dtype="int32")
+    x = keras.layers.Embedding(4, 2)(trees.Vocabulary(["left", "right"])(edges))
+    h = trees.ChildSumTreeLSTM(2)(x, parents)
+    model = keras.Model([edges, parents], trees.RootState()(h, parents))
+
+    def serve(texts):
+        batch = trees.decode(texts, "tree-sitter", edges=True)
+        return model([batch["edges"].flat_values, trees.flat_parents(batch["parents"])])
+
+    archive = keras.export.ExportArchive()
+    archive.track(model)
+    archive.add_endpoint("serve", serve, [tf.TensorSpec([None], tf.string)])
+    archive.write_out(str(path), verbose=False)
+    return serve(TEXTS)
+
+
 def line(sampler=None):
     model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
     model.compile(sampler, "mse")
@@ -140,6 +159,8 @@ def main(folder):
 
     options = {"warmup": 100, "steps": 20, "draws": 4, "chains": 2, "directory": folder / "bayes"}
     expected["bayes"] = bayes.sample(line(), LINE, LINE[:, :1] ** 2, **options).predict(LINE)
+
+    expected["text"] = save_model_of_text(folder / "text")
 
     root, calls = tf.Module(), valid_calls()
     root.state = [variable for arguments in calls.values() for variable in variables_of(arguments)]
