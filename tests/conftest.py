@@ -1,5 +1,6 @@
 import contextlib
 import gc
+import logging
 import os
 import random
 
@@ -16,6 +17,17 @@ gc.set_threshold(100_000, 20, 100)
 def seeded():
     """Keras draws the seeds of its initialisers and random layers from here."""
     random.seed(0)
+
+
+@pytest.fixture(autouse=True)
+def autograph_converts_the_package(caplog):
+    """It cannot convert `:=`, and tells the user so at length. Use `do_not_convert` above it."""
+    logger = logging.getLogger("tensorflow")
+    logger.addHandler(caplog.handler)
+    yield
+    logger.removeHandler(caplog.handler)
+    messages = [record.getMessage() for record in caplog.get_records("call")]
+    assert not [message for message in messages if "NamedExpr" in message]
 
 
 @pytest.fixture(params=["native", "portable"])

@@ -11,6 +11,7 @@ from tf_plugin import bayes
 
 
 @pytest.mark.parametrize("batch_size", [None, 32])
+@pytest.mark.slow
 def test_a_regression_on_unscaled_and_nearly_collinear_data(batch_size):
     random = np.random.default_rng(0)
     height, rows = random.normal(170, 4, 600), 600
@@ -91,6 +92,7 @@ def test_each_likelihood_on_a_skewed_posterior():
         assert_moments(slopes[name], mean, np.sqrt(weights @ (grid[:, 0] - mean) ** 2))
 
 
+@pytest.mark.slow
 def test_many_weights_in_batches_with_a_scale_for_each():
     """A table of group means is too large for the dense factor. Rare groups vary more."""
     random = np.random.default_rng(2)

@@ -67,6 +67,7 @@ def test_the_portable_form_of_a_step_compiles(name):
 
 
 @pytest.mark.parametrize("row", PORTABLE.values(), ids=PORTABLE)
+@pytest.mark.slow
 def test_a_graph_traced_without_xla_compiles_for_any_device(row, as_off_the_cpu):
     graph = traced(row).get_concrete_function()
     compiled = tf.function(lambda *x: graph(*x), jit_compile=True)

@@ -16,6 +16,7 @@ def kernels():
 
 
 @pytest.mark.parametrize("check", CASES.values(), ids=CASES)
+@pytest.mark.slow
 def test_case(check, kernels):
     check(kernels)
 

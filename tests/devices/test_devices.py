@@ -32,6 +32,7 @@ def test_opted_in():
 
 
 @pytest.mark.skipif(bool(ctypes.util.find_library("cuda")), reason="this machine has a driver")
+@pytest.mark.slow
 def test_opting_in_without_a_driver_is_an_error():
     result = run_python("-c", "import tf_plugin", succeeds=False, TF_PLUGIN_CUDA="1")
     assert re.search(

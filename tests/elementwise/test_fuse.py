@@ -323,6 +323,7 @@ def make_model():
 
 
 @pytest.mark.parametrize("jit_compile", [False, True])
+@pytest.mark.slow
 def test_a_model_trains_as_the_original_does(jit_compile):
     rng, results = np.random.default_rng(0), []
     x, y = rng.integers(0, 9, (20, 5)), rng.normal(size=(20, 5, 1))

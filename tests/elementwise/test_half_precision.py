@@ -50,6 +50,7 @@ def test_a_cast_down_and_up_still_rounds(dtype):
     assert "Cast" not in op_types(fused, tf.ones(2))
 
 
+@pytest.mark.slow
 def test_a_mixed_precision_model_trains_as_the_plain_one(dtype):
     def trained(wrap):
         keras.utils.set_random_seed(0)

@@ -82,6 +82,7 @@ def test_numpy_mistakes_are_named_and_inputs_are_safe(wrap):
         careless(x, keep=2)
 
 
+@pytest.mark.slow
 def test_reloads_with_its_gradient_in_a_new_process(tmp_path):
     inputs = keras.Input([1])
     hidden = keras.layers.Dense(1, square.bind(scale=2.0), kernel_initializer="ones")(inputs)

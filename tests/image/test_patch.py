@@ -113,6 +113,7 @@ def test_stands_aside_for_an_xla_kernel_of_tensorflows_own():
     assert tf.function(tf.square, jit_compile=True)(tf.constant(3.0)) == 9
 
 
+@pytest.mark.slow
 def test_keras_augmentation_keeps_xla_and_trains():
     keras.utils.set_random_seed(0)
     layers = keras.layers

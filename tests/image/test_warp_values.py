@@ -132,7 +132,7 @@ def test_nearest_wrap_is_periodic():
 
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize(
-    ("channels", "fill_mode"), zip([1, 3, 4, 6] * 2 + [1, 3], MODES * 2, strict=True)
+    ("channels", "fill_mode"), list(zip([1, 3, 4, 6] * 2 + [1, 3], MODES * 2, strict=True))
 )
 @pytest.mark.parametrize("interpolation", INTERPOLATIONS[1:])
 def test_whole_pixels_ignore_neighbours_that_are_not_finite(

@@ -227,6 +227,7 @@ MODELS = {
 
 
 @pytest.mark.parametrize("kind", MODELS)
+@pytest.mark.slow
 def test_every_kind_of_model_predicts_as_a_loop_does(kind, tmp_path):
     make, options = MODELS[kind]
     samples = sample(make(), directory=tmp_path, **options)

@@ -17,6 +17,7 @@ PIXELS, LABELS = np.zeros((3, 8, 8), np.uint8), np.arange(3)
 ARRAYS = {"x_train": PIXELS, "y_train": LABELS, "x_test": PIXELS, "y_test": LABELS}
 
 
+@pytest.mark.slow
 def test_info():
     lowest = libraries.supported_instruction_sets[0]
     environment = {"TF_PLUGIN_SIMD": "baseline", "TF_NUM_INTRAOP_THREADS": "3"}
@@ -26,6 +27,7 @@ def test_info():
     )
 
 
+@pytest.mark.slow
 def test_info_lists_and_checks_the_forms(capsys):
     assert main(["info", "--check"]) == 0
     output = capsys.readouterr().out

@@ -35,6 +35,7 @@ def test_a_damaged_library(monkeypatch, tmp_path):
         loader.load()
 
 
+@pytest.mark.slow
 def test_an_unknown_instruction_set():
     result = run_python("-c", "import tf_plugin", succeeds=False, TF_PLUGIN_SIMD="sse9")
     assert (

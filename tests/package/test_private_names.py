@@ -31,6 +31,7 @@ def test_every_private_name_exists_and_is_used():
         assert re.search(rf'(_compat\.|"){name}\b[^"]', SOURCE), name
 
 
+@pytest.mark.slow
 def test_a_name_that_keras_has_moved_breaks_only_its_feature():
     run_python("-c", WITHOUT_KERAS_NAMES)
 

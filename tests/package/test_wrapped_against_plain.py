@@ -51,6 +51,7 @@ def plain(request):
 
 @every_wrapper
 @pytest.mark.filterwarnings("ignore:.compile.* was not called", "ignore:Skipping variable loading")
+@pytest.mark.slow
 def test_it_trains_and_is_stored_as_the_original(plain, wrap, tmp_path):
     name, reference, expected = plain
     case = make(name)
@@ -102,6 +103,7 @@ def test_it_describes_itself_as_the_original(name, wrap):
 
 
 @every_wrapper
+@pytest.mark.slow
 def test_a_compiled_model_gives_a_compiled_one(wrap):
     expected, case = make("named_outputs"), make("named_outputs")
     wrapped = wrap(case.compile(case.model))
@@ -137,6 +139,7 @@ def test_stateless_calls_use_the_weights_that_they_are_given(wrap):
 
 
 @every_wrapper
+@pytest.mark.slow
 def test_layers_inside_a_model(wrap):
     def run(wrap):
         keras.utils.set_random_seed(0)

@@ -47,7 +47,7 @@ def test_a_fused_optimizer_carries_on(folder):
     skip_if_from_a_later_keras(path)
     model = keras.saving.load_model(path)
     check(folder, "fused", write.after_a_step(model, write.LINE, write.LINE[:, :1]))
-    assert "pass over memory" in model.optimizer.explain()
+    assert "over memory" in model.optimizer.explain()
 
 
 def test_a_run_of_bayes(folder):

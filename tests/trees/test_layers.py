@@ -147,6 +147,7 @@ def test_fit_learns_and_one_trace_serves_every_batch(padded):
         np.testing.assert_array_equal(np.argmax(traced(x), -1), labels)
 
 
+@pytest.mark.slow
 def test_fit_under_xla_matches_the_native_kernel():
     weights = []
     for jit_compile in (False, True):

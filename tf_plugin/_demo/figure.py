@@ -52,7 +52,8 @@ def _draw_curve(panel: Any, curve: Curve) -> None:
 def draw(rotated: RotatedDigits, probabilities: dict[str, Array], curve: Curve, path: Path) -> None:
     shown = int(np.argmax(rotated.labels == _SHOWN_DIGIT))
     figure = Figure(figsize=(9, 11), layout="constrained")
-    top, bottom = map(figure.add_subfigure, figure.add_gridspec(2, height_ratios=[3, 1]))
+    rows = figure.add_gridspec(2, height_ratios=[3, 1])
+    top, bottom = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
     _draw_curve(bottom, curve)
     top.suptitle("A network should grow unsure as a digit is turned")
     strip, *verdicts, curves = top.subplots(4, sharex=True, height_ratios=[0.9, 3, 3, 3.5])

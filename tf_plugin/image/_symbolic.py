@@ -57,6 +57,8 @@ def _is_symbolic(value: Any) -> bool:
 def takes_keras_tensors(function: Function) -> Function:
     _FUNCTIONS[function.__name__] = function
 
+    # Nothing here branches on a tensor, and AutoGraph warns of syntax that it does not know.
+    @tf.autograph.experimental.do_not_convert
     @functools.wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
         if _is_symbolic((*arguments, *keywords.values())):
