@@ -58,6 +58,7 @@ def test_jit_compile(row):
 
 
 @pytest.mark.parametrize("name", sorted(ROWS.keys() - STATELESS.keys()))
+@pytest.mark.slow
 def test_the_portable_form_of_a_step_compiles(name):
     row = ROWS[name]
     with tf_plugin.portable():
@@ -77,6 +78,7 @@ def test_a_graph_traced_without_xla_compiles_for_any_device(row, as_off_the_cpu)
 
 
 @pytest.mark.parametrize("row", VECTORIZED.values(), ids=VECTORIZED)
+@pytest.mark.slow
 def test_vectorized_map_has_no_loop_whichever_input_varies(row, form):
     function = row.make()
     for varying, value in enumerate(row.inputs):

@@ -252,6 +252,7 @@ NETWORK_OF_X = np.repeat(0.5 * X.sum(1, keepdims=True) ** 3 + 1, 4, 1)
 
 
 @pytest.mark.parametrize(("dtype", "jit_compile"), [("float32", True), ("mixed_bfloat16", False)])
+@pytest.mark.slow
 def test_a_model_trains_as_in_stock_ops_with_a_short_last_batch(dtype, jit_compile):
     dense = keras.layers.Dense(2, lambda x: x**3, kernel_initializer="ones", dtype=dtype)
     rest = keras.layers.Lambda(lambda x: 0.5 * tf.repeat(x, 2, -1) + 1)

@@ -68,6 +68,7 @@ def test_the_table_has_every_context():
 
 @pytest.mark.parametrize("column", COLUMNS)
 @pytest.mark.parametrize("context", CONTEXTS)
+@pytest.mark.slow
 def test_cell(context, column):
     cell = TABLE[context][list(COLUMNS).index(column)]
     for run in CONTEXTS[context]:

@@ -211,6 +211,7 @@ def shifted_parabola(offset):
 
 
 @pytest.mark.parametrize("traced", [False, True])
+@pytest.mark.slow
 def test_second_derivatives_jacobians_and_forward_mode(traced, form):
     def derivatives(offset):
         with tf.GradientTape() as outer:
@@ -241,6 +242,7 @@ def test_mixed_second_derivative_of_resampler(form):
 
 
 @pytest.mark.parametrize("jit_compile", [False, True])
+@pytest.mark.slow
 def test_second_derivative_with_the_tapes_outside_the_function(jit_compile):
     function = tf.function(shifted_parabola, jit_compile=jit_compile)
     (curvature,) = gradients(lambda offset: gradients(function, [offset])[0], [0.25])

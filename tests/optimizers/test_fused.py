@@ -181,6 +181,7 @@ def test_multi_optimizer(by_function):
     [{}, {"jit_compile": True}, {"run_eagerly": True}, {"steps_per_execution": 2}],
     ids=str,
 )
+@pytest.mark.slow
 def test_fit_with_a_schedule_and_a_short_last_batch(options):
     def make():
         return optimizers.AdamW(optimizers.schedules.CosineDecay(0.1, 9), global_clipnorm=1.0)
@@ -228,6 +229,7 @@ def trained(optimizer, steps=2):
 
 @pytest.mark.parametrize("kind", ["weights", "checkpoint"])
 @pytest.mark.parametrize("built", [False, True])
+@pytest.mark.slow
 def test_state_moves_both_ways(kind, built, tmp_path):
     def fusing(plain):
         model = models.linear_model(plain, run_eagerly=True)

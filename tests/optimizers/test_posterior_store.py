@@ -24,6 +24,7 @@ def stored(tmp_path):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16"])
+@pytest.mark.slow
 def test_stored_samples_predict_as_those_in_memory_do(dtype, tmp_path):
     directory, in_memory = tmp_path / "new" / "chain", PosteriorSamples(2, 2, 3)
     chain(in_memory, 11, layer_options={"dtype": dtype})

@@ -261,6 +261,7 @@ class TiedToItsBatch(Compiled):
 
 
 @pytest.mark.parametrize("make", [stack, Compiled, TiedToItsBatch])
+@pytest.mark.slow
 def test_many_rows_need_no_batch_size(make):
     model, x = make(), np.tile(X, (4 if make is TiedToItsBatch else 4100, 1))
     samples = sample(model, np.tile(X, (2, 1)), np.tile(Y, (2, 1)))

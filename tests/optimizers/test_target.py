@@ -38,6 +38,7 @@ def sample(optimizer, chains, samples, steps):
         (PSGLD, {"learning_rate": 0.005, "freeze_after": 500}),
     ],
 )
+@pytest.mark.slow
 def test_recovers_the_closed_form(sampler, options):
     optimizer = sampler(data_size=SIZE, prior_stddev=PRIOR_STDDEV, seed=0, **options)
     samples = sample(optimizer, CHAINS, PosteriorSamples(1000, 200), steps=9000)
@@ -49,6 +50,7 @@ def test_recovers_the_closed_form(sampler, options):
     np.testing.assert_allclose(np.cov(white), np.eye(3), atol=0.05)
 
 
+@pytest.mark.slow
 def test_arviz_finds_that_the_chains_mix():
     chains = [
         sample(

@@ -38,6 +38,7 @@ def test_trains_a_convolutional_network_on_the_native_kernel(use_resource):
 
 @either_kind_of_variable
 @pytest.mark.parametrize("lazy", [False, True])
+@pytest.mark.slow
 def test_matches_numpy_across_a_saver(use_resource, lazy, form, tmp_path):
     def run(rates, restore):
         with tf.Graph().as_default():

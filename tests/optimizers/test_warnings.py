@@ -57,6 +57,7 @@ def test_dropout(middle, expected):
 
 @pytest.mark.parametrize("sampler", SAMPLERS)
 @pytest.mark.parametrize("options", [{"run_eagerly": True}, {"jit_compile": True}], ids=str)
+@pytest.mark.slow
 def test_a_sampler_warns_without_the_callback(sampler, options):
     optimizer = keras.optimizers.LossScaleOptimizer(sampler(0.01, data_size=16))
     model = network(layers.Dropout(0.5), optimizer=optimizer, **options)
@@ -135,6 +136,7 @@ OVERFLOW = "gradient of '.*kernel' overflowed.*no longer move"
 
 @pytest.mark.parametrize("collect", [False, True])
 @pytest.mark.parametrize("jit_compile", [False, True])
+@pytest.mark.slow
 def test_psgld_tells_of_weights_that_a_huge_gradient_stopped(jit_compile, collect, form):
     model = linear_model(PSGLD(0.1, data_size=16, seed=0), jit_compile=jit_compile)
     outlier = X.copy()

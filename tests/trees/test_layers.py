@@ -72,6 +72,7 @@ def recursively(layer, x, parents):
     ],
     ids=["gru", "lstm down", "message", "arity"],
 )
+@pytest.mark.slow
 def test_a_cell_of_the_users_own(make, mode):
     rng, layer = np.random.default_rng(0), make()
     parents = reference.padded_forest(rng, [6, 3], 6, arity=2)
@@ -135,6 +136,7 @@ def test_readouts(layer, expected, form):
 
 
 @pytest.mark.parametrize("padded", [False, True])
+@pytest.mark.slow
 def test_fit_learns_and_one_trace_serves_every_batch(padded):
     model = classifier(trees.ChildSumTreeLSTM(8), padded)
     batches = trees.dataset(FOREST, 5, tree_targets="labels", padded=padded, shuffle=True, seed=0)
@@ -199,6 +201,7 @@ def test_a_chain_100_000_deep_reads_batches_and_trains():
         lambda: trees.TreeRNN(Gated()),
     ],
 )
+@pytest.mark.slow
 def test_keras_files_and_saved_models(make, tmp_path):
     model = classifier(make(), False)
     (x,) = next(iter(trees.dataset(FOREST + trees.parse("(0 unseen)"), 99)))

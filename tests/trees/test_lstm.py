@@ -80,6 +80,7 @@ def test_sizes_that_take_several_blocks_and_threads(cell, sizes):
 
 @every_cell
 @pytest.mark.parametrize("jit_compile", [False, True])
+@pytest.mark.slow
 def test_padded_batches(cell, jit_compile, form):
     rng = np.random.default_rng(3)
     parents = reference.padded_forest(rng, [7, 0, 1, 9], 9, 3)
@@ -161,6 +162,7 @@ def test_a_node_with_100_000_children(form):
 
 
 @pytest.mark.parametrize(("cell", "traced"), [("child_sum", False), ("nary", True)])
+@pytest.mark.slow
 def test_second_derivatives_and_forward_mode(cell, traced):
     rng = np.random.default_rng(7)
     weights, parents = reference.random_weights(rng, 2, 2, 1 + (cell == "nary")), [2, 2, -1, 0]
