@@ -24,8 +24,9 @@ def main() -> None:
     trials = {f"RMSprop at {r}": functools.partial(training.train_baseline, rate=r) for r in _RATES}
     for rate, temperature in itertools.product(_RATES, _TEMPERATURES):
         trials[f"pSGLD at {rate}, temperature {temperature}"] = functools.partial(
-            training.sample_posterior, rate=rate, temperature=temperature
+            training.sample_posterior, rate=rate, temperature=temperature, chains=1
         )
+    trials["The demo's chains of pSGLD"] = functools.partial(training.sample_posterior)
     print("Mean validation log loss, upright and rotated")
     for name, train in trials.items():
         losses = []

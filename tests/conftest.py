@@ -28,7 +28,9 @@ def autograph_converts_the_package(caplog):
     yield
     logger.removeHandler(caplog.handler)
     messages = [record.getMessage() for record in caplog.get_records("call")]
-    assert not [message for message in messages if re.search("(?s)<function (?!test_).*NamedExpr", message)]
+    assert not [
+        message for message in messages if re.search("(?s)<function (?!test_).*NamedExpr", message)
+    ]
 
 
 @pytest.fixture(params=["native", "portable"])

@@ -22,7 +22,7 @@ def run(data: Path | None, epochs: int | None, seed: int, output: Path) -> None:
     digits = load_digits() if data is None else load_mnist(data)
     epochs = epochs or digits.default_epochs
     sizes = f"{len(digits.y_train):,} to train on, {len(digits.y_test):,} to test on"
-    print("Training one small network twice: sampled with pSGLD, then optimised with RMSprop.")
+    print("Training one small network: sampled with chains of pSGLD, then optimised with RMSprop.")
     print(f"{escaped(digits.name)}: {sizes}\n", flush=True)
 
     predictors = {

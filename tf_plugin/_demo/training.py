@@ -1,4 +1,4 @@
-"""Trains the same network on the same batches, once with pSGLD and once with RMSprop."""
+"""Trains the same network with chains of pSGLD, and with RMSprop."""
 
 import math
 import sys
@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from tf_plugin import image, optimizers
@@ -14,9 +15,10 @@ from tf_plugin._demo.data import CLASSES, Array, Digits
 
 Predictor = Callable[[Array], Array]
 
-# `python -m benchmarks.demo_settings` chose these three, on a part of the training digits.
+# `python -m benchmarks.demo_settings` chose these, on a part of the training digits.
 _SAMPLER_RATE, _BASELINE_RATE = 3e-3, 1e-3
-_TEMPERATURE = 0.01
+_TEMPERATURE, _CHAINS = 0.01, 3
+_SEED_STRIDE = 1_000_003  # So that runs with nearby seeds share no chain.
 _BATCH = 64
 _PREDICT_BATCH = 1024
 _SAMPLES = 20
@@ -100,16 +102,18 @@ def sample_posterior(
     seed: int,
     rate: float = _SAMPLER_RATE,
     temperature: float = _TEMPERATURE,
+    chains: int = _CHAINS,
 ) -> Predictor:
-    model = _network(digits, seed)
-    steps = epochs * _steps_per_epoch(digits)
-    samples = optimizers.PosteriorSamples(burn_in=steps // 2, thin=max(steps // 2 // _SAMPLES, 1))
-    sampler = optimizers.PSGLD(
-        rate, data_size=len(digits.y_train), temperature=temperature, prior_stddev=1.0
-    )
-    _fit("pSGLD", model, sampler, digits, epochs, samples)
-    print(f"Kept {len(samples)} posterior samples at temperature {temperature}")
-    return lambda x: samples.predict(x, batch_size=_PREDICT_BATCH).mean
+    steps, kept = epochs * _steps_per_epoch(digits), []
+    for chain in range(chains):
+        model = _network(digits, (seed + chain * _SEED_STRIDE) % 2**32)
+        kept.append(optimizers.PosteriorSamples(steps // 2, thin=max(steps // 2 // _SAMPLES, 1)))
+        sampler = optimizers.PSGLD(
+            rate, data_size=len(digits.y_train), temperature=temperature, prior_stddev=1.0
+        )
+        _fit(f"pSGLD {chain + 1}", model, sampler, digits, epochs, kept[-1])
+    print(f"Kept {sum(map(len, kept))} posterior samples at temperature {temperature}")
+    return lambda x: np.mean([each.predict(x, batch_size=_PREDICT_BATCH).mean for each in kept], 0)
 
 
 def train_baseline(

@@ -18,7 +18,7 @@ PriorStddev = float | Callable[[Any], Any] | None
 _LEAST_NOISE = 1e-5
 # A model with about as many weights as observations can pass through them all. Its noise would then
 # collapse, and new points between its draws would seem impossible. This is of the targets' spread.
-_LEAST_FLEXIBLE_NOISE = 0.01
+_LEAST_FLEXIBLE_NOISE = 0.005
 
 
 class Prior:
