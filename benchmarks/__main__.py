@@ -18,6 +18,7 @@ from benchmarks import (
     gradients,
     harness,
     image,
+    memory,
     optimizers,
     trees,
 )
@@ -40,6 +41,8 @@ def main() -> int:
     tf.get_logger().setLevel("ERROR")  # Some peers are traced for each batch, on purpose.
     cv2.setNumThreads(arguments.threads)
     torch.set_num_threads(arguments.threads)
+    if arguments.memory and not memory.sees_tensors():
+        parser.error("--memory cannot see into TensorFlow's pool; set TF_ENABLE_ONEDNN_OPTS=0")
     tf_plugin_main(["info"])
     print(f"OpenCV {cv2.__version__}, Kornia {kornia.__version__}, PyTorch {torch.__version__}")
     print("A ratio is the peer's time over ours.\n")

@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+import tensorflow as tf
+
 from tf_plugin import _native
 
 
@@ -25,3 +27,8 @@ def peak_extra_megabytes(run: Callable[[], object]) -> float:
     before = _status_megabytes("VmRSS")
     run()
     return max(_status_megabytes("VmHWM") - before, 0)
+
+
+def sees_tensors() -> bool:
+    """A pooling allocator keeps its pages, so that every call would seem to need none."""
+    return peak_extra_megabytes(lambda: tf.ones([100_000_000], tf.uint8)) > 90
