@@ -137,8 +137,3 @@ def test_a_model_learns_a_shift_and_reloads(jit_compile, tmp_path):
 def test_bad_arguments_are_named(message, call):
     with pytest.raises(ValueError, match=message):
         call()
-
-
-def test_a_key_that_looks_like_a_known_one_draws_a_warning():
-    with pytest.warns(UserWarning, match="leaves 'mask' as it is"):
-        image.RandomWarp()({"images": np.zeros((2, 2, 1)), "mask": np.zeros((2, 2))})

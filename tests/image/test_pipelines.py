@@ -311,6 +311,9 @@ def test_xla_checks_sizes_that_the_trace_did_not_know():
         ("`shift` must be a number or", lambda: image.RandomWarp(shift=(0, 1, 2))),
         ("`bounding_box_format` must", lambda: image.RandomWarp(bounding_box_format="coco")),
         ("`min_visibility` must", lambda: image.RandomWarp(min_visibility=30)),
+        ("`targets` must be a dict", lambda: image.RandomWarp(targets=["depth"])),
+        ("`targets.'a'.` must be one of", lambda: image.RandomWarp(targets={"a": "depth"})),
+        ("cannot change what 'images'", lambda: image.RandomWarp(targets={"images": None})),
         ("need an `output_size`", lambda: image.RandomWarp()(in_lists())),
         ("`seed` must have shape", lambda: image.RandomWarp()(scene(0), seed=[1, 2, 3])),
         ("`seed` must hold integers", lambda: image.RandomWarp()(scene(0), seed=0.5)),
@@ -341,19 +344,3 @@ def test_xla_checks_sizes_that_the_trace_did_not_know():
 def test_bad_arguments_are_named(message, call):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
-
-
-@pytest.mark.parametrize(
-    "entry",
-    [
-        {"bounding_boxes": tf.ones([1, 4])},
-        {"bboxes": [[1, 1, 1, 1]]},
-        {"bounding_boxes": {"boxes": tf.ones([1, 4]), "classes": tf.ones([1])}},
-        {"segmentation_masks": {"things": tf.ones([4, 4])}},
-    ],
-)
-def test_entries_in_another_form_pass_through_with_a_warning(entry):
-    (key,) = entry
-    with pytest.warns(UserWarning, match=f"leaves '{key}' as it is"):
-        result = image.RandomWarp(shift=(0.3, 0.3))({"images": tf.ones([4, 4, 1]), **entry})
-    assert all(np.all(x == 1) for x in tf.nest.flatten(result[key]))

@@ -1,16 +1,39 @@
-"""The portable form of `WarpBoxes`, and its gradient."""
+"""The check of boxes, and the portable form and the gradient of `WarpBoxes`."""
 
 from typing import Any
 
 import tensorflow as tf
 
-from tf_plugin import _native
+from tf_plugin import _graph, _native
 from tf_plugin.image import _geometry
 
 FORMATS = (
     *("xyxy", "yxyx", "xywh", "center_xywh", "center_yxhw"),
     *("rel_xyxy", "rel_yxyx", "rel_xywh", "rel_center_xywh"),
 )
+
+
+def require_order(
+    boxes: tf.Tensor, labels: tf.Tensor | None, box_format: str, name: str
+) -> list[tf.Operation]:
+    """Refuses a box that ends before it starts, now or in a check to depend on."""
+    if _graph.tracing_for_xla():  # Compiled code cannot raise.
+        return []
+    first, second = tf.split(boxes, 2, axis=-1)
+    wrong = tf.reduce_any(second < (0 if "w" in box_format else first), axis=-1)
+    # A padding of -1 has negative sides in some formats, and keeps them when it is converted.
+    wrong &= tf.reduce_any(boxes > 0, axis=-1)
+    if labels is not None:
+        wrong &= labels >= 0
+    message = (
+        f"`{name}` holds a box that ends before it starts. The boxes are read as {box_format!r}; "
+        "if they have another format, such as COCO's 'xywh', set `bounding_box_format`."
+    )
+    if not tf.executing_eagerly():
+        return [tf.debugging.Assert(~tf.reduce_any(wrong), [message])]
+    if tf.reduce_any(wrong):
+        raise ValueError(f"{message} The box is {boxes[wrong][0].numpy().tolist()}.")
+    return []
 
 
 def _swapped(boxes: tf.Tensor, box_format: str) -> tf.Tensor:
@@ -59,9 +82,12 @@ def move(
     corners = _to_corners(boxes, box_format, before)
     moved = _geometry.transform_boxes(corners, transforms)
     clipped = tf.clip_by_value(moved, 0, after)
-    real, seen = _area(corners) > 0, _area(clipped)
-    # Rounding may push a box that touches the edge just over it.
-    least = tf.cast(min_visibility, boxes.dtype) * (1 - 1e-5) * _area(moved)
+    # A side that rounding has pushed just off an edge of the frame counts as lying on it.
+    slack = 2e-6 * tf.reduce_max(after)
+    snapped = tf.where(tf.abs(moved) < slack, tf.zeros([], boxes.dtype), moved)
+    snapped = tf.where(tf.abs(moved - after) < slack, after, snapped)
+    real, seen = _area(corners) > 0, _area(tf.clip_by_value(snapped, 0, after))
+    least = tf.cast(min_visibility, boxes.dtype) * (1 - 1e-5) * _area(snapped)
     visible = real & (seen > 0) & (seen >= least)
     result = _from_corners(clipped, box_format, after)
     # A box that crosses the horizon is NaN.

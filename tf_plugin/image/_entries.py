@@ -133,16 +133,23 @@ class Items:
     """Each image's boxes or keypoints, padded or ragged.
 
     `values` is `[groups, count, entries]`. A group is an image, or one item of a ragged batch.
+    The keypoints of all of an image's instances count as one list.
     """
 
     def __init__(self, value: Any, name: str, entries: int | None, images: Pictures) -> None:
-        self._value, self._name = value, name
+        self._layout, self.name = value, name
         self._ragged = isinstance(value, tf.RaggedTensor)
         last = value.shape[-1]
         if last is not None and (last < 2 if entries is None else last != entries):
             raise ValueError(
                 f"`{name}` must have {entries or '2 or more'} numbers each; got shape {value.shape}"
             )
+        if value.shape.rank == 4 and self._ragged:
+            value = value.merge_dims(1, 2)
+        elif value.shape.rank == 4:
+            count, instances, points, width = dimensions(value)
+            value = tf.reshape(value, [count, instances * points, width])
+        self._value = value
         count = tf.cast(value.nrows(), tf.int32) if self._ragged else dimensions(value)[0]
         checks = require_equal(count, images.count, f"`{name}` must have a row for each image")
         if self._ragged:
@@ -169,27 +176,26 @@ class Items:
 
     def replaced(self, values: tf.Tensor) -> Any:
         """`values` in the layout that the entry came in."""
-        if not self._ragged:
-            return values
-        inner = self._value.flat_values.shape[1:]
-        flat = tf.squeeze(values, 1) if inner.rank else tf.reshape(values, [-1])
-        return self._value.with_flat_values(flat)
+        return laid_out_as(self._layout, values)
 
-    def relabelled(self, labels: Any, name: str, kept: tf.Tensor) -> Any:
-        """`labels`, one for each item, with -1 where `kept` is false."""
+    def one_for_each(self, labels: Any, name: str) -> tf.Tensor:
+        """`labels` as `[groups, count]`."""
         if not (labels.dtype.is_floating or labels.dtype.is_integer) or labels.dtype.is_unsigned:
             raise TypeError(f"`{name}` must be able to hold -1; got {labels.dtype.name}")
         if isinstance(labels, tf.RaggedTensor) != self._ragged:
-            raise ValueError(f"`{name}` and `{self._name}` must both be ragged, or neither")
+            raise ValueError(f"`{name}` and `{self.name}` must both be ragged, or neither")
         message = f"`{name}` must have one label for each box"
         if self._ragged:
             own, theirs = (tf.cast(x.row_lengths(), tf.int32) for x in (labels, self._value))
-            checks, values, kept = require_equal(own, theirs, message), labels.values, kept[:, 0]
+            checks, labels = require_equal(own, theirs, message), labels.flat_values
         else:
-            shapes = dimensions(labels)[:2], dimensions(self._value)[:2]
-            checks, values = require_equal(*shapes, message), labels
-        if values.shape.rank > kept.shape.rank:
-            kept = tf.expand_dims(kept, -1)
+            checks = require_equal(dimensions(labels)[:2], dimensions(self._value)[:2], message)
         with tf.control_dependencies(checks):
-            values = tf.where(kept, values, tf.constant(-1, labels.dtype))
-        return labels.with_values(values) if self._ragged else values
+            return tf.reshape(labels, dimensions(self.values)[:2])
+
+
+def laid_out_as(entry: Any, values: tf.Tensor) -> Any:
+    if isinstance(entry, tf.RaggedTensor):
+        return entry.with_flat_values(tf.reshape(values, dimensions(entry.flat_values)))
+    same = values.shape.rank == entry.shape.rank
+    return values if same else tf.reshape(values, dimensions(entry))

@@ -1,148 +1,180 @@
-"""Finds the entries of a dict that `RandomWarp` moves, and puts them back."""
+"""Tells what each entry of `RandomWarp`'s dict is, takes entries out, and puts them back."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
+from tf_plugin import _checks
 from tf_plugin.image import _arguments
 from tf_plugin.image._entries import rank_of
 
-Path = tuple[str, ...]
+Path = tuple[Any, ...]
+# "image", "mask", "boxes", "labels" (of the boxes beside them) or "keypoints". None stays as it is.
+Kinds = Mapping[Path, str | None]
 
 IMAGES: Path = ("images",)
-KERAS_BOXES: Path = ("bounding_boxes", "boxes")
-KERAS_LABELS: Path = ("bounding_boxes", "labels")
-MASKS: tuple[Path, ...] = ("masks",), ("segmentation_masks",)
-POINTS: tuple[Path, ...] = ("boxes",), ("keypoints",), KERAS_BOXES
+PICTURES = "image", "mask"
 
-_LOOK_ALIKES = {
-    "mask": "masks",
-    "segmentation_masks": "masks",
-    "bboxes": "boxes",
-    "bounding_boxes": "boxes",
+_TARGETS = "image", "mask", "boxes", "keypoints"
+_KNOWN: dict[Path, str] = {
+    IMAGES: "image",
+    ("masks",): "mask",
+    ("segmentation_masks",): "mask",
+    ("boxes",): "boxes",
+    ("keypoints",): "keypoints",
 }
+_ITEM_SHAPES = {"boxes": [4], "keypoints": [2], "labels": []}
 
 
 def name(path: Path) -> str:
-    return path[0] + "".join(f"/{key}" for key in path[1:])
+    return "/".join(map(str, path))
 
 
-def _is_keras_boxes(value: Any) -> bool:
-    return isinstance(value, Mapping) and "boxes" in value and "labels" in value
-
-
-def from_lists(inputs: Mapping[str, Any]) -> dict[str, Any]:
-    """Makes tensors of the lists in known entries. Pictures of several sizes stay in a list."""
-    result = dict(inputs)
-    for key, value in inputs.items():
-        if key in ("images", "masks", "segmentation_masks") and isinstance(value, list | tuple):
-            pictures = [tf.convert_to_tensor(picture) for picture in value]
-            alike = all(
-                x.shape.is_fully_defined() and x.shape == pictures[0].shape for x in pictures
-            )
-            result[key] = tf.stack(pictures) if alike else pictures
-        elif key in ("boxes", "keypoints"):
-            result[key] = _stacked(value, [4 if key == "boxes" else 2])
-        elif key == "bounding_boxes" and _is_keras_boxes(value):
-            parts = {
-                "boxes": _stacked(value["boxes"], [4]),
-                "labels": _stacked(value["labels"], []),
-            }
-            result[key] = {**value, **parts}
+def as_targets(targets: Any) -> dict[str, str | None]:
+    if targets is None:
+        return {}
+    if not isinstance(targets, Mapping) or not all(isinstance(key, str) for key in targets):
+        raise TypeError(f"`targets` must be a dict from names to kinds; got {targets!r}")
+    result = {}
+    for key, kind in targets.items():
+        if kind in ("images", "masks"):  # As the known entries are spelled.
+            kind = kind[:-1]
+        result[key] = kind if kind is None else _checks.choice(f"targets[{key!r}]", kind, _TARGETS)
+    if result.get("images", "image") != "image":
+        raise ValueError(f"`targets` cannot change what 'images' are; got {targets['images']!r}")
     return result
+
+
+def flattened(inputs: Mapping[Any, Any], above: Path = ()) -> dict[Path, Any]:
+    """The entries of a dict and of the dicts in it."""
+    entries: dict[Path, Any] = {}
+    for key, value in inputs.items():
+        path = (*above, key)
+        entries |= flattened(value, path) if isinstance(value, Mapping) and value else {path: value}
+    return entries
+
+
+def with_entries(inputs: Mapping[Any, Any], entries: Mapping[Path, Any]) -> dict[Any, Any]:
+    result = dict(inputs)
+    for (key, *inner), value in entries.items():
+        result[key] = with_entries(result.get(key, {}), {tuple(inner): value}) if inner else value
+    return result
+
+
+def kinds_of(entries: Mapping[Path, Any], targets: Mapping[str, str | None]) -> Kinds:
+    """Leaves out the entries that are neither known nor named in `targets`."""
+    kinds: dict[Path, str | None] = {}
+    for path, value in entries.items():
+        # The name of a dict stands for all in it that have no name of their own.
+        names = (name(path[:end]) for end in range(len(path), 0, -1))
+        named = next((x for x in names if x in targets), None)
+        holds_boxes = (*path[:-1], "boxes") in entries and (*path[:-1], "labels") in entries
+        default = "boxes" if path[:-1] == ("bounding_boxes",) else None
+        if value is None:
+            kinds[path] = None
+        elif holds_boxes and len(path) > 1 and targets.get(name(path[:-1]), default) == "boxes":
+            if named == name(path):
+                kinds[path] = targets[named]
+            elif path[-1] in ("boxes", "labels"):
+                kinds[path] = path[-1]
+        elif named is not None:
+            kinds[path] = targets[named]
+        elif path in _KNOWN and not (path == ("segmentation_masks",) and _holds_text(value)):
+            kinds[path] = _KNOWN[path]
+    return kinds
+
+
+def _holds_text(value: Any) -> bool:
+    return any(
+        isinstance(x, str | bytes) or str(getattr(x, "dtype", "")) in ("string", str(tf.string))
+        for x in keras.tree.flatten(value)
+    )
+
+
+def is_plain(value: Any) -> bool:
+    """Whether it holds Python values, such as a file's name, which Keras refuses among tensors."""
+    leaves = keras.tree.flatten(value)
+    return not leaves or not all(hasattr(x, "shape") for x in leaves)
+
+
+def refuse_unknown(entries: Mapping[Path, Any], kinds: Kinds) -> None:
+    """Raises an error for an entry that could be a mask or boxes, and would be left behind."""
+    batched = rank_of(entries[IMAGES], "images") == 4
+    for path, value in entries.items():
+        if path not in kinds and _axes(value, name(path)) - batched >= 2:
+            raise ValueError(
+                f"`{name(path)}` has two or more axes for each example, so it may have to move "
+                f"with the images. Say what it is in `targets`, as in RandomWarp(targets="
+                f"{{{name(path)!r}: 'mask'}}). The kinds are {', '.join(map(repr, _TARGETS))}, "
+                "and None for an entry that stays as it is."
+            )
+
+
+def _axes(value: Any, name: str) -> int:
+    if isinstance(value, Mapping):
+        return max((_axes(x, name) for x in value.values()), default=0)
+    if isinstance(value, list | tuple):
+        return 1 + max((_axes(x, name) for x in value), default=0)
+    require_known_rank(value, name)
+    return len(value.shape) if hasattr(value, "shape") else np.ndim(value)
+
+
+def require_known_rank(value: Any, name: str) -> None:
+    if isinstance(value, tf.Tensor) and value.shape.rank is None:
+        raise ValueError(
+            f"`{name}` must have a known rank. Pass `expand_animations=False` to "
+            "`tf.io.decode_image`, or use `tf.ensure_shape`."
+        )
+
+
+def as_tensor(value: Any, kind: str) -> Any:
+    """Makes a tensor of a list. Pictures of several sizes stay in a list."""
+    if kind not in PICTURES:
+        return _stacked(value, _ITEM_SHAPES[kind])
+    if not isinstance(value, list | tuple):
+        return value
+    pictures = [tf.convert_to_tensor(picture) for picture in value]
+    alike = all(x.shape.is_fully_defined() and x.shape == pictures[0].shape for x in pictures)
+    return tf.stack(pictures) if alike else pictures
 
 
 def _stacked(rows: Any, item_shape: list[int]) -> Any:
-    if not isinstance(rows, list | tuple):
-        return rows
-    if _arguments.holds_tensors(rows):
-        return tf.ragged.stack(list(rows))
-    alike = len({len(row) if hasattr(row, "__len__") else None for row in rows}) <= 1
-    if not alike:
-        return tf.ragged.constant(rows)
-    dense = tf.convert_to_tensor(rows)
-    # An empty list does not show the shape of its items.
-    return tf.zeros([*dense.shape, *item_shape], dense.dtype) if dense.shape[-1] == 0 else dense
+    if isinstance(rows, list | tuple):
+        if _arguments.holds_tensors(rows):
+            return tf.ragged.stack([_stacked(row, item_shape) for row in rows])
+        if len({len(row) if hasattr(row, "__len__") else None for row in rows}) > 1:
+            return tf.ragged.constant(rows)
+        rows = tf.convert_to_tensor(rows)
+    # An empty list does not show the shape of its items, and nor does an array made from one.
+    if isinstance(rows, np.ndarray | tf.Tensor) and item_shape and rows.shape[-1:] == (0,):
+        rows = tf.convert_to_tensor(rows)
+        return tf.zeros([*_arguments.dimensions(rows), *item_shape], rows.dtype)
+    return rows
 
 
-def _is_plain(value: Any) -> bool:
-    return not all(hasattr(x, "shape") or x is None for x in keras.tree.flatten(value))
-
-
-def plain_entries(inputs: Mapping[str, Any]) -> dict[Path, Any]:
-    """Those that pass through and hold Python values, such as a file's name."""
-    if isinstance(inputs.get("images"), keras.KerasTensor):
-        return {}  # A model cannot hold them, which Keras will say.
-    entries: dict[Path, Any] = {(key,): value for key, value in inputs.items()}
-    if _is_keras_boxes(inputs.get("bounding_boxes")):
-        boxes = entries.pop(("bounding_boxes",))
-        entries |= {("bounding_boxes", key): value for key, value in boxes.items()}
-    moved = known_entries(inputs)
-    return {path: x for path, x in entries.items() if path not in moved and _is_plain(x)}
-
-
-def require_known_ranks(inputs: Mapping[str, Any]) -> None:
-    for key, value in inputs.items():
-        if isinstance(value, tf.Tensor) and value.shape.rank is None:
-            raise ValueError(
-                f"`{key}` must have a known rank. Pass `expand_animations=False` to "
-                "`tf.io.decode_image`, or use `tf.ensure_shape`."
-            )
-
-
-def _is_keras_masks(value: Any) -> bool:
-    """Not, for example, a dict of masks or the names of their files."""
-    if value is None or isinstance(value, Mapping) or _is_plain(value):
-        return False
-    return all(x.dtype != "string" for x in keras.tree.flatten(value))
-
-
-def known_entries(inputs: Mapping[str, Any]) -> dict[Path, Any]:
-    keys = ["images", "masks", "boxes", "keypoints"]
-    keys += ["segmentation_masks"] * _is_keras_masks(inputs.get("segmentation_masks"))
-    found: dict[Path, Any] = {(key,): inputs[key] for key in keys if key in inputs}
-    if _is_keras_boxes(inputs.get("bounding_boxes")):
-        found |= {path: inputs[path[0]][path[1]] for path in (KERAS_BOXES, KERAS_LABELS)}
-    return found
-
-
-def with_entries(inputs: Mapping[str, Any], entries: Mapping[Path, Any]) -> dict[str, Any]:
-    result = dict(inputs)
-    for (key, *inner), value in entries.items():
-        result[key] = {**result[key], inner[0]: value} if inner else value
-    return result
-
-
-def warn_of_look_alikes(inputs: Mapping[str, Any], found: Mapping[Path, Any]) -> None:
-    moved = {path[0] for path in found}
-    for key, known in _LOOK_ALIKES.items():
-        if key in inputs and not moved & {key, known}:
-            advice = repr(known)
-            if known == "boxes":
-                advice += ", and 'bounding_boxes' if that is a dict of 'boxes' and 'labels'"
-            warnings.warn(f"RandomWarp leaves {key!r} as it is; it warps {advice}", stacklevel=2)
-
-
-def check_ranks(found: Mapping[Path, Any]) -> bool:
+def check_ranks(entries: Mapping[Path, Any], kinds: Kinds) -> bool:
     """Returns whether the entries are of one image, without a batch axis."""
-    rank = rank_of(found[IMAGES], "images")
-    if rank not in (3, 4) or (rank == 3 and isinstance(found[IMAGES], list)):
+    rank = rank_of(entries[IMAGES], "images")
+    if rank not in (3, 4) or (rank == 3 and isinstance(entries[IMAGES], list)):
         raise ValueError(
-            f"`images` must have rank 3 or 4, with a channel axis; got {_shape(found[IMAGES])}"
+            f"`images` must have rank 3 or 4, with a channel axis; got {_shape(entries[IMAGES])}"
         )
-    for path, value in found.items():
-        allowed = [rank - 1] if path in POINTS else [rank - 1, rank]
+    for path, kind in kinds.items():
+        if kind is None:
+            continue
+        value = entries[path]
+        allowed = [rank - 1] if kind == "boxes" else [rank - 1, rank]
         actual = rank_of(value, name(path))
-        if path == KERAS_LABELS:
+        if kind == "labels":
             is_column = actual == rank - 1 and value.shape[-1] == 1
             allowed = [rank - 2 + is_column]
         if actual not in allowed:
             raise ValueError(
                 f"`{name(path)}` must have rank {' or '.join(map(str, allowed))} for images of "
-                f"{_shape(found[IMAGES])}; got {_shape(value)}"
+                f"{_shape(entries[IMAGES])}; got {_shape(value)}"
             )
     return rank == 3
 

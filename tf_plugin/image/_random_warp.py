@@ -9,9 +9,9 @@ import numpy as np
 import tensorflow as tf
 
 from tf_plugin import _checks, _keras
-from tf_plugin.image import _arguments, _boxes, _geometry, _keys, _matrices, _ops, _seeds
-from tf_plugin.image._entries import Items, Pictures
-from tf_plugin.image._keys import IMAGES, KERAS_BOXES, KERAS_LABELS, MASKS, POINTS, Path
+from tf_plugin.image import _arguments, _boxes, _exports, _geometry, _keys, _matrices, _ops, _seeds
+from tf_plugin.image._entries import Items, Pictures, laid_out_as
+from tf_plugin.image._keys import IMAGES, PICTURES, Kinds, Path
 from tf_plugin.image._layer import ImageLayer
 from tf_plugin.image._transform import transform
 
@@ -37,13 +37,17 @@ class RandomWarp(ImageLayer):
     - "bounding_boxes", Keras's dict of "boxes", `[batch, count, 4]`, and "labels",
       `[batch, count]`. Boxes are clipped to the image, and one that is not visible enough gets the
       label -1. Boxes with no area count as padding: they stay as they are, with the label -1.
+      A box that ends before it starts is refused.
     - "boxes", `[batch, count, 4]`, without labels. One that is not visible enough loses its area.
-    - "keypoints", `[batch, count, 2 or more]`. The first two columns are (x, y), with (0, 0) at
-      the centre of the top left pixel. Further columns stay as they are.
+    - "keypoints", `[batch, count, 2 or more]` or `[batch, instances, points, 2 or more]`. The
+      first two columns are (x, y), with (0, 0) at the centre of the top left pixel. Further
+      columns stay as they are, and so does the padding (-1, -1).
 
-    Boxes, labels and keypoints may be ragged. The result has the structure of the input, and other
-    entries of a dict pass through. With `training=False`, as in `evaluate` and `predict`, the
-    layer only resizes the whole image to `output_size`, if there is one.
+    Boxes, labels and keypoints may be ragged. The result has the structure of the input. Other
+    entries pass through, but one with two or more axes for each example must be named in `targets`.
+
+    With `training=False`, as in `evaluate` and `predict`, the layer only resizes the whole image
+    to `output_size`, if there is one. So does an exported model.
 
     `rotation`, `shift`, `zoom` and `shear` are drawn uniformly from a `(low, high)` range. One
     number x stands for `(-x, x)`. They act on the resized crop, about its centre.
@@ -74,6 +78,9 @@ class RandomWarp(ImageLayer):
             "rel_center_xywh" in fractions of the image. Boxes are measured at pixel edges.
         min_visibility: The least fraction of a moved box that must lie within the result. A box
             that is wholly outside never counts as visible.
+        targets: What further entries of a dict are, such as `{"depth": "image", "table": None}`.
+            The kinds are "image", "mask", "boxes", "keypoints", and None for an entry that stays
+            as it is. "a/b" names the entry "b" of the dict "a", and "a" names all of its entries.
         seed: An integer that makes the sequence of draws repeatable.
         data_format: "channels_last" or "channels_first". The default is
             `keras.config.image_data_format()`.
@@ -115,6 +122,7 @@ class RandomWarp(ImageLayer):
         mask_fill_value: Any = 0,
         bounding_box_format: str = "xyxy",
         min_visibility: float = 0.0,
+        targets: Mapping[str, str | None] | None = None,
         seed: int | None = None,
         data_format: str | None = None,
         **layer_arguments: Any,
@@ -143,21 +151,21 @@ class RandomWarp(ImageLayer):
             "bounding_box_format", bounding_box_format, _boxes.FORMATS
         )
         self.min_visibility = _checks.fraction("min_visibility", min_visibility)
+        self.targets = _keys.as_targets(targets)
         self.seed = _checks.seed(seed)
         self._generator = _seeds.AtomicSeedGenerator(self.seed and self.seed % 2**31)
 
     @tf.autograph.experimental.do_not_convert
     def __call__(self, inputs: Any, *arguments: Any, **keywords: Any) -> Any:
         _keras.check_environment(self, inputs)
-        # Keras refuses plain numbers and strings among tensors.
-        plain: dict[Path, Any] = {}
-        if isinstance(inputs, Mapping):
-            inputs = _keys.from_lists(inputs)
-            plain = _keys.plain_entries(inputs)
-            inputs = _keys.with_entries(inputs, dict.fromkeys(plain))
         if isinstance(seed := keywords.get("seed"), list | tuple):
             keywords["seed"] = keras.ops.stack([_seeds.as_int64(part) for part in seed])
-        _keys.require_known_ranks(inputs if isinstance(inputs, Mapping) else {"images": inputs})
+        if keywords.get("training", False) is None:  # As a model hands it on when not training.
+            keywords["training"] = False
+        plain: dict[Path, Any] = {}
+        if isinstance(inputs, Mapping):
+            inputs, plain = self._tensors_and_the_rest(inputs)
+        _keys.require_known_rank(inputs, "images")
         result = super().__call__(inputs, *arguments, **keywords)
         if not plain:
             return result
@@ -165,14 +173,35 @@ class RandomWarp(ImageLayer):
             return _keys.with_entries(result[0], plain), result[1]
         return _keys.with_entries(result, plain)
 
+    def _tensors_and_the_rest(
+        self, inputs: Mapping[str, Any]
+    ) -> tuple[Mapping[str, Any], dict[Path, Any]]:
+        entries, kinds = self._sorted(inputs)
+        if isinstance(entries[IMAGES], keras.KerasTensor):
+            return inputs, {}  # A model cannot hold Python values, which Keras will say.
+        rest = {}
+        for path, value in list(entries.items()):
+            if kind := kinds.get(path):
+                _keys.require_known_rank(value, _keys.name(path))
+                entries[path] = _keys.as_tensor(value, kind)
+            elif _keys.is_plain(value):
+                rest[path] = entries.pop(path)
+        if rest:
+            _keys.refuse_unknown({IMAGES: entries[IMAGES], **rest}, kinds)
+        return _keys.with_entries({}, entries), rest
+
     def call(
-        self, inputs: Any, training: bool = True, seed: Any = None, return_transforms: bool = False
+        self,
+        inputs: Any,
+        training: bool | None = None,
+        seed: Any = None,
+        return_transforms: bool = False,
     ) -> Any:
         """Warps images, or a dict of images and their labels.
 
         Args:
             inputs: Images or a dict, as the class describes.
-            training: Whether to draw at random.
+            training: Whether to draw at random. By default it does, unless it is being exported.
             seed: An integer or a pair of them, such as an element's index, that alone decides the
                 draws of this call. The default is the next in the layer's own sequence.
             return_transforms: Whether to return the transforms too.
@@ -182,35 +211,39 @@ class RandomWarp(ImageLayer):
             `transform` takes them: `[batch, 8]`, or `[8]` for one image without a batch axis.
 
         Raises:
-            ValueError: If an entry does not match the images in rank, count or size. Where only
-                running a graph can show that, it raises `tf.errors.InvalidArgumentError`.
+            ValueError: If an entry does not match the images in rank, count or size, or must be
+                named in `targets`, or if a box ends before it starts. Where only running a graph
+                can show that, it raises `tf.errors.InvalidArgumentError`.
         """
-        result = self._as_dict(inputs)
-        transforms = None
-        if training or self.output_size or return_transforms:
-            found = _keys.known_entries(result)
-            _keys.warn_of_look_alikes(result, found)
-            single = _keys.check_ranks(found)
-            batch = {path: _keys.with_batch_axis(x) if single else x for path, x in found.items()}
-            warped, transforms = self._warp(batch, training, seed)
-            if single:
-                warped = {path: _keys.without_batch_axis(x) for path, x in warped.items()}
-                transforms = _keys.without_batch_axis(transforms)
-            result = _keys.with_entries(result, warped)
-        result = result if isinstance(inputs, Mapping) else result["images"]
+        entries, kinds = self._sorted(inputs)
+        if training is None:
+            training = _exports.plain_call_draws(self.name)
+        if not (training or self.output_size or return_transforms):
+            return inputs
+        single = _keys.check_ranks(entries, kinds)
+        _keys.refuse_unknown(entries, kinds)
+        batch = {path: entries[path] for path, kind in kinds.items() if kind}
+        if single:
+            batch = {path: _keys.with_batch_axis(x) for path, x in batch.items()}
+        warped, transforms = self._warp(batch, kinds, training, seed)
+        if single:
+            warped = {path: _keys.without_batch_axis(x) for path, x in warped.items()}
+            transforms = _keys.without_batch_axis(transforms)
+        result = _with_results(inputs, warped)
         return (result, transforms) if return_transforms else result
 
-    def _as_dict(self, inputs: Any) -> Mapping[str, Any]:
+    def _sorted(self, inputs: Any) -> tuple[dict[Path, Any], Kinds]:
+        """The entries of the inputs, and what they are."""
         if isinstance(inputs, tuple) or (isinstance(inputs, list) and not self.output_size):
             raise TypeError(f"RandomWarp takes images or a dict; got a {type(inputs).__name__}")
-        if not isinstance(inputs, Mapping):
-            return {"images": inputs}
-        if "images" not in inputs:
-            raise ValueError(f"A dict of inputs must have 'images'; got {list(inputs)}")
-        return inputs
+        entries = _keys.flattened(inputs) if isinstance(inputs, Mapping) else {IMAGES: inputs}
+        if entries.get(IMAGES) is None:
+            names = list(map(_keys.name, entries))
+            raise ValueError(f"A dict of inputs must have 'images'; got {names}")
+        return entries, _keys.kinds_of(entries, self.targets)
 
     def _warp(
-        self, batch: dict[Path, Any], training: bool, seed: Any
+        self, batch: dict[Path, Any], kinds: Kinds, training: bool, seed: Any
     ) -> tuple[dict[Path, Any], tf.Tensor]:
         images = Pictures(batch[IMAGES], "images", self._channels_first)
         if not (self.output_size or images.uniform):
@@ -240,47 +273,54 @@ class RandomWarp(ImageLayer):
         )
         warp_masks = functools.partial(warp, fill_value=self.mask_fill_value)
         result = {IMAGES: images.warped(warp_images, transforms, self.output_size)}
-        for path in filter(batch.__contains__, MASKS):
-            masks = Pictures(batch[path], _keys.name(path), self._channels_first)
-            masks.must_match(images)
-            mask_size = self.output_size or (None, None)
-            result[path] = masks.warped(warp_masks, transforms, mask_size)
-        for path in filter(batch.__contains__, POINTS):
-            result |= self._move(path, batch, images, transforms, size, training)
+        for path, value in batch.items():
+            name, kind = _keys.name(path), kinds[path]
+            if kind in PICTURES and path != IMAGES:
+                pictures = Pictures(value, name, self._channels_first)
+                pictures.must_match(images)
+                how = warp_images if kind == "image" else warp_masks
+                result[path] = pictures.warped(how, transforms, self.output_size or (None, None))
+            elif kind == "keypoints":
+                result[path] = _moved_keypoints(Items(value, name, None, images), transforms)
+            elif kind == "boxes":
+                beside = (*path[:-1], "labels")
+                labelled = path[-1] == "boxes" and kinds.get(beside) == "labels"
+                labels = (batch[beside], _keys.name(beside)) if labelled else None
+                boxes = Items(value, name, 4, images)
+                result[path], relabelled = self._moved_boxes(
+                    boxes, labels, images, transforms, size, training
+                )
+                if labelled:
+                    result[beside] = relabelled
         return result, transforms
 
-    def _move(
+    def _moved_boxes(
         self,
-        path: Path,
-        batch: dict[Path, Any],
+        boxes: Items,
+        labels: tuple[Any, str] | None,
         images: Pictures,
         transforms: tf.Tensor,
         size: tf.Tensor,
         training: bool,
-    ) -> dict[Path, Any]:
-        are_boxes = path[-1] == "boxes"
-        items = Items(batch[path], _keys.name(path), 4 if are_boxes else None, images)
-        transforms = items.for_each_group(transforms)
-        if not are_boxes:
-            points, rest = items.values[..., :2], items.values[..., 2:]
-            moved = _geometry.transform_points(points, transforms)
-            return {path: items.replaced(tf.concat([moved, rest], axis=-1))}
+    ) -> tuple[Any, Any]:
+        """The boxes and their labels. `labels` are the entry and its name, if there is one."""
+        classes = boxes.one_for_each(*labels) if labels else None
+        in_order = _boxes.require_order(boxes.values, classes, self.bounding_box_format, boxes.name)
         least = self.min_visibility if training else 0.0
-        labelled = path == KERAS_BOXES
-        moved, visible = _ops.WARP_BOXES(
-            items.values,
-            transforms,
-            items.for_each_group(images.sizes),
-            size,
-            tf.constant(least, tf.float32),
-            box_format=self.bounding_box_format,
-            erase=least > 0 and not labelled,
-        )
-        result = {path: items.replaced(moved)}
-        if labelled:
-            labels = batch[KERAS_LABELS]
-            result[KERAS_LABELS] = items.relabelled(labels, _keys.name(KERAS_LABELS), visible)
-        return result
+        with tf.control_dependencies(in_order):
+            moved, visible = _ops.WARP_BOXES(
+                boxes.values,
+                boxes.for_each_group(transforms),
+                boxes.for_each_group(images.sizes),
+                size,
+                tf.constant(least, tf.float32),
+                box_format=self.bounding_box_format,
+                erase=least > 0 and not labels,
+            )
+        if not labels:
+            return boxes.replaced(moved), None
+        kept = tf.where(visible, classes, tf.constant(-1, labels[0].dtype))
+        return boxes.replaced(moved), laid_out_as(labels[0], kept)
 
     def _limits(self) -> list[Sequence[float]]:
         amounts = self.rotation, self.shift, self.zoom, self.shear
@@ -301,33 +341,52 @@ class RandomWarp(ImageLayer):
     def compute_output_shape(self, input_shape: Any) -> Any:
         if not isinstance(input_shape, Mapping):
             return self._resized(input_shape, len(input_shape) == 4)
-        batched = len(input_shape["images"]) == 4
-        pictures = (key for (key,) in (IMAGES, *MASKS) if key in input_shape)
-        return {**input_shape, **{x: self._resized(input_shape[x], batched) for x in pictures}}
+        shapes, kinds = self._sorted(input_shape)
+        batched = len(shapes[IMAGES]) == 4
+        pictures = (path for path, kind in kinds.items() if kind in PICTURES)
+        resized = {path: self._resized(shapes[path], batched) for path in pictures}
+        return _keys.with_entries(input_shape, resized)
 
     def compute_output_spec(
-        self, inputs: Any, training: bool = True, seed: Any = None, return_transforms: bool = False
+        self,
+        inputs: Any,
+        training: bool | None = None,
+        seed: Any = None,
+        return_transforms: bool = False,
     ) -> Any:
         def like(value: Any, shape: Any = None, dtype: str | None = None) -> keras.KerasTensor:
             ragged = shape is None and getattr(value, "ragged", False)
             return keras.KerasTensor(shape or value.shape, dtype or value.dtype, ragged=ragged)
 
-        result = keras.tree.map_structure(like, self._as_dict(inputs))
-        found = _keys.known_entries(result)
-        batched = not _keys.check_ranks(found)
+        result = keras.tree.map_structure(like, inputs)
+        entries, kinds = self._sorted(result)
+        batched = not _keys.check_ranks(entries, kinds)
         specs = {}
-        for path, value in found.items():
-            if path in POINTS:
-                specs[path] = like(value, dtype=None if value.dtype == "float64" else "float32")
-            elif path != KERAS_LABELS:
+        for path, value in entries.items():
+            if kinds.get(path) in PICTURES:
                 specs[path] = like(value, self._resized(value.shape, batched))
-        result = _keys.with_entries(result, specs)
-        result = result if isinstance(inputs, Mapping) else result["images"]
-        transforms = keras.KerasTensor((*found[IMAGES].shape[:batched], 8), "float32")
+            elif kinds.get(path) in ("boxes", "keypoints"):
+                specs[path] = like(value, dtype=None if value.dtype == "float64" else "float32")
+        result = _with_results(result, specs)
+        transforms = keras.KerasTensor((*entries[IMAGES].shape[:batched], 8), "float32")
         return (result, transforms) if return_transforms else result
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), **{name: getattr(self, name) for name in _CONFIG}}
+        own = {name: getattr(self, name) for name in _CONFIG}
+        return {**super().get_config(), **own, "targets": dict(self.targets)}
+
+
+def _with_results(inputs: Any, results: Mapping[Path, Any]) -> Any:
+    if isinstance(inputs, Mapping):
+        return _keys.with_entries(inputs, results)
+    return results.get(IMAGES, inputs)
+
+
+def _moved_keypoints(keypoints: Items, transforms: tf.Tensor) -> Any:
+    points, rest = keypoints.values[..., :2], keypoints.values[..., 2:]
+    moved = _geometry.transform_points(points, keypoints.for_each_group(transforms))
+    padding = tf.reduce_all(tf.equal(points, -1), axis=-1, keepdims=True)
+    return keypoints.replaced(tf.concat([tf.where(padding, points, moved), rest], axis=-1))
 
 
 def _range(

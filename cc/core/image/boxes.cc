@@ -73,13 +73,16 @@ bool MoveBox(const BoxWarp& warp, Box& box) {
   box = {};
   const std::optional<Box> moved = Enclosing(corners, warp.transform);
   if (!moved) return false;
-  Box clipped;
+  // A side that rounding has pushed just off an edge of the frame counts as lying on it.
+  const double slack = 2e-6 * std::max(warp.output.width, warp.output.height);
+  Box clipped, snapped, in_view;
   for (int i = 0; i < 4; ++i) {
-    const double side = i % 2 == 0 ? warp.output.width : warp.output.height;
-    clipped[i] = std::max(std::min((*moved)[i], side), 0.0);
+    const double side = i % 2 == 0 ? warp.output.width : warp.output.height, x = (*moved)[i];
+    clipped[i] = std::max(std::min(x, side), 0.0);
+    snapped[i] = std::abs(x - side) < slack ? side : std::abs(x) < slack ? 0 : x;
+    in_view[i] = std::max(std::min(snapped[i], side), 0.0);
   }
-  // Rounding may push a box that touches the edge just over it.
-  const double seen = Area(clipped), whole = Area(*moved);
+  const double seen = Area(in_view), whole = Area(snapped);
   const bool visible = seen > 0 && seen >= warp.min_visibility * (1 - 1e-5) * whole;
   if (visible || !warp.erase) box = FromCorners(clipped, warp.format, warp.output);
   return visible;
