@@ -13,7 +13,7 @@ CC_FILES := $(shell find cc examples tests tf_plugin -name '*.cc' -o -name '*.[c
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard build_deps/*.py build_deps/*.bzl) \
 	$(shell find cc)
 
-.PHONY: install demo test test-slow lint format bench parity third-party-test bazel-test core-test sanitize fuzz arm-test dist-check clean
+.PHONY: install demo test test-slow test-keras lint format bench parity third-party-test bazel-test core-test sanitize fuzz arm-test dist-check clean
 
 install: $(VENV)/.installed
 
@@ -62,6 +62,24 @@ test: install
 
 test-slow: install
 	$(pytest) -m slow $(ARGS)
+
+# Each folder goes before the environment's own packages on the path.
+$(VENV)/keras-oldest: pyproject.toml | install
+	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target $@ keras==3.12.0
+	@touch $@
+
+# This keras-hub does not import beside Keras 3.16, and needs Python 3.11.
+$(VENV)/keras-hub: pyproject.toml | install
+	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target $@ regex tokenizers \
+		'keras==3.15.*; python_version>="3.11"' 'keras-hub==0.32.*; python_version>="3.11"'
+	@touch $@
+
+KERAS_TESTS := tests/optimizers/test_fused*.py tests/elementwise/test_in_place.py \
+	tests/package/test_wrap*.py tests/stored/test_wrappers.py
+
+test-keras: $(VENV)/keras-oldest $(VENV)/keras-hub
+	PYTHONPATH=$(VENV)/keras-oldest $(pytest) -m "not slow" $(KERAS_TESTS)
+	PYTHONPATH=$(VENV)/keras-hub $(BIN)/python -m pytest tests/package/test_keras_hub.py
 
 lint: install
 	$(BIN)/ruff check .

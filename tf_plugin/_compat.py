@@ -19,6 +19,7 @@ PRIVATE_NAMES = {
     "keras_nn": "keras.src.ops.nn",
     "keras_numpy": "keras.src.ops.numpy",
     "make_default_seed": "keras.src.random.seed_generator.make_default_seed",
+    "saving_lib": "keras.src.saving.saving_lib",
     "data_adapters": "keras.src.trainers.data_adapters",
     "array_data_adapter": "keras.src.trainers.data_adapters.array_data_adapter",
     "array_slicing": "keras.src.trainers.data_adapters.array_slicing",

@@ -44,6 +44,9 @@ SITES = {
     "from `import tf_plugin` on": [
         # Keeps the traces for the CPU apart from those for an accelerator, if there is one.
         "function_context.make_function_context",
+        # `vectorized_map` would drop the gradients of our rules in a loaded SavedModel.
+        "pfor._pfor_converter_registry[PartitionedCall]",
+        "pfor._pfor_converter_registry[StatefulPartitionedCall]",
     ],
     "from the first gradient rule in a graph on, since graphs outlive scopes": [
         # `vectorized_map` would drop the gradient of our markers.
@@ -54,6 +57,9 @@ SITES = {
         # They rename a wrapper whose name clashes with its original's.
         "keras_function.map_graph",
         "keras.Sequential._is_layer_name_unique",
+        # They store a wrapper's weights where its original's would be.
+        "saving_lib._save_container_state",
+        "saving_lib._load_container_state",
     ],
     "from the first `trees.dataset` for a strategy on": [
         # Keras would average the replicas' batches to learn their shapes.

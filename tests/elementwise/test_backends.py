@@ -49,6 +49,26 @@ def test_tails_limits_and_alignment(length, padded):
     assert take(plain(), "elements") == padded
 
 
+@pytest.mark.parametrize("mode", [lambda f: f, tf.function], ids=["eager", "graph"])
+def test_ops_on_weights_and_constants_alone_stay_on_the_host(mode):
+    norm = keras.layers.BatchNormalization()
+    fused = fuse(norm, Backend.from_symbols("four", plain(), ADD4, **LIMITS))
+    x = tf.constant(A.reshape(5, 8))
+    np.testing.assert_allclose(mode(lambda: fused(x))(), x / np.sqrt(1.001), rtol=1e-6)
+    assert take(plain(), "elements") == 40  # The 8 variances get their epsilon from the host.
+
+
+def test_an_eager_call_with_a_backend_sees_the_layer_as_it_is_now():
+    norm = keras.layers.Normalization(activity_regularizer="l1")
+    fused = fuse(
+        norm, Backend.from_symbols("four", plain(), {"subtract(x, y)": ADD4["add(x, y)"]}, **LIMITS)
+    )
+    for mean in (1.0, 5.0):
+        norm.adapt(np.float32([[mean - 1], [mean + 1]]))
+        assert fused(tf.zeros([1, 1])) == mean  # This backend adds where it should subtract.
+        assert list(map(float, fused.losses)) == [pytest.approx(0.01 * mean)]
+
+
 def test_only_the_add_reaches_a_backend_that_has_only_add():
     backend = Backend.from_symbols("four", plain(), ADD4, **LIMITS)
     assert check(lambda a, b, c: tf.tanh(a * b + c), backend, A, B, C) == [None, "add4", None]

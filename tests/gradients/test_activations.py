@@ -199,6 +199,44 @@ def test_guided_backprop_leaves_a_hard_sigmoid_gate_alone():
     np.testing.assert_allclose(gradient(guided, X), (X > 0) - (abs(X) < 3) / 6, rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    "layer",
+    [
+        *("silu", "gelu", "mish", "celu", "softplus", "squareplus", "sparse_plus", "hard_silu"),
+        *("hard_sigmoid", "log_sigmoid", lambda x: keras.activations.gelu(x, approximate=True)),
+        keras.layers.PReLU(),
+        keras.layers.ReLU(threshold=0.5),
+        keras.layers.ReLU(max_value=2.0, negative_slope=0.1),
+    ],
+)
+def test_guided_backprop_refuses_an_activation_that_it_sees_as_several_ops(layer):
+    layer = layer if isinstance(layer, keras.Layer) else keras.layers.Activation(layer)
+    x = tf.ones([1, 2])
+    layer(x)
+    with pytest.raises(ValueError, match="Pass the Keras model"):
+        guided_backprop(tf.function(layer).get_concrete_function(x))(x)
+
+
+@pytest.mark.parametrize("activation", [tf.nn.silu, tf.nn.gelu])
+def test_guided_backprop_refuses_tensorflows_own_gated_activations(activation):
+    with pytest.raises(ValueError, match=r"instead of `tf.nn`"):
+        guided_backprop(keras.layers.Activation(activation))(tf.ones([1, 2]))
+
+
+def test_guided_backprop_takes_a_saved_model_of_relus_gates_and_norms(tmp_path):
+    x = keras.Input([2])
+    h = keras.layers.ReLU(6.0)(keras.layers.BatchNormalization()(keras.layers.Dense(2)(x)))
+    h = keras.layers.LayerNormalization()(h * keras.layers.Dense(2, "sigmoid")(h) + x)
+    model, maps = keras.Model(x, keras.layers.Dense(2, "leaky_relu")(h)), []
+    model.export(tmp_path, verbose=False)
+    inputs = tf.Variable(np.random.default_rng(0).normal(size=(8, 2)), dtype=tf.float32)
+    for each in (model, tf.saved_model.load(tmp_path)):
+        with tf.GradientTape() as tape:
+            score = guided_backprop(each)(inputs) * [1.0, -1.0]
+        maps.append(tape.gradient(score, inputs))
+    np.testing.assert_allclose(*maps, atol=1e-6)
+
+
 def test_deeplift_attributions_sum_to_the_change_in_output():
     attribute = runpy.run_path(str(ROOT / "examples/deeplift.py"))["attribute"]
     layers = keras.layers

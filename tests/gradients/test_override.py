@@ -1,7 +1,6 @@
 import contextlib
 import gc
 import threading
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import keras
@@ -355,11 +354,6 @@ def test_says_at_once_where_it_cannot_apply():
         override({"StatelessIf": times(1)}),
     ):
         branching(X)
-    fixed = tf.function(lambda x: gradient(tf.nn.relu, x)).get_concrete_function(X)
-    with warnings.catch_warnings(record=True) as caught, override({"Relu": times(10)}):
-        warnings.simplefilter("always")
-        fixed(X)
-    assert "fixed when it was traced" in str(caught[0].message)
     with pytest.raises(LookupError, match="Lu has no original"), override({"Lu": original}):
         gradient(lambda x: tf.linalg.lu(x).lu, M)
 

@@ -3,7 +3,7 @@
 import keras
 import numpy as np
 
-from tests.package.wrapped_models import Counting, X, Y
+from tests.package.wrapped_models import Counting, X, Y, chain
 from tf_plugin.elementwise import fuse
 
 
@@ -15,3 +15,17 @@ def check_fused_metrics_add_up_the_replicas(strategy):
     scores = fuse(model).evaluate(X, Y, batch_size=4, verbose=0, return_dict=True)
     np.testing.assert_allclose(scores["mean_squared_error"], np.mean((outputs - Y) ** 2), 1e-5)
     np.testing.assert_allclose(scores["activity"], np.abs(outputs).mean(), 1e-5)
+
+
+def check_a_fused_model_with_synchronised_statistics_trains_as_the_plain_one(strategy):
+    def trained(wrap):
+        keras.utils.set_random_seed(0)
+        with strategy.scope():
+            norm = keras.layers.BatchNormalization(synchronized=True)
+            model = wrap(chain(keras.layers.Dense(4, "gelu"), norm, keras.layers.Dense(2, "mish")))
+            model.compile("sgd", "mse")
+        model.fit(X[:8], Y[:8], batch_size=4, shuffle=False, verbose=0)
+        return model.get_weights()
+
+    for ours, theirs in zip(trained(fuse), trained(lambda model: model), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)

@@ -1,6 +1,7 @@
 """A wrapped model, layer, loss or activation does what the plain one does."""
 
 import io
+import itertools
 import warnings
 
 import keras
@@ -176,6 +177,49 @@ def test_a_wrapper_and_its_original_can_be_in_one_model(wrap, tmp_path):
     assert_close(chain(wrap(dense), dense)(X), dense(dense(X)))
     with pytest.raises(ValueError, match="used 2 times"):
         keras.Model(x, [dense(x), layers.Dense(1, name=dense.name)(x)])
+
+
+class TwoLayers(keras.Model):
+    def __init__(self, first, second):
+        super().__init__()
+        # Keras visits the attributes by name, and `layers` between these two.
+        self.a, self.z = first, second
+
+    def call(self, x):
+        return self.z(self.a(x))
+
+
+@every_wrapper
+@pytest.mark.parametrize("join", [chain, TwoLayers])
+def test_weights_files_do_not_depend_on_which_layers_are_wrapped(wrap, join, tmp_path):
+    def model(*wrapped):
+        made = join(*(wrap(layers.Dense(3)) if each else layers.Dense(3) for each in wrapped))
+        made(X)
+        return made
+
+    models = [model(True, False), model(False, True), model(False, False), model(True, True)]
+    for source, target in itertools.pairwise(models):
+        source.save_weights(tmp_path / "m.weights.h5")
+        target.load_weights(tmp_path / "m.weights.h5")
+        assert_close(target.get_weights(), models[0].get_weights(), 0)
+
+
+@every_wrapper
+def test_a_class_with_its_own_fit_and_settings(wrap):
+    class Task(TwoLayers):
+        scale = 1.0
+
+        def call(self, x):
+            return self.scale * super().call(x)
+
+        def fit(self, *arguments, **keywords):
+            return super().fit(*arguments, **keywords)
+
+    task = wrap(Task(layers.Dense(2, "gelu"), layers.Dense(2)))
+    task.scale = 0.0
+    task.compile("sgd", "mse")
+    history = task.fit(X, Y, validation_data=(X, Y), verbose=0).history
+    assert history["val_loss"] == [pytest.approx(np.mean(Y**2))]
 
 
 def test_rules_reach_layers_that_the_users_methods_call():

@@ -1,5 +1,6 @@
 """Reads and rewrites traced functions, and tells what TensorFlow is doing on this thread."""
 
+from tf_plugin._graph.in_place import rewrite, with_new_ops
 from tf_plugin._graph.interceptor import current as current_interceptor
 from tf_plugin._graph.interceptor import suspended as not_intercepting
 from tf_plugin._graph.markers import attach_gradient
@@ -15,15 +16,9 @@ from tf_plugin._graph.op_view import (
     with_tensors,
 )
 from tf_plugin._graph.order import in_order
-from tf_plugin._graph.rebuild import (
-    CALLS,
-    CONTROL_FLOW,
-    Replacement,
-    call_copy,
-    called_graph,
-    rewrite,
-)
+from tf_plugin._graph.rebuild import CALLS, CONTROL_FLOW, called_graph
 from tf_plugin._graph.recipes import has_effects, recipe_of
+from tf_plugin._graph.section import Replacement, Section, whole
 from tf_plugin._graph.state import (
     autographed,
     exporting,
@@ -31,6 +26,7 @@ from tf_plugin._graph.state import (
     forget_kernels,
     is_called_from,
     is_module,
+    is_tracing,
     needs_gradient,
     run_unrecorded,
     tape_is_recording,
@@ -43,9 +39,9 @@ __all__ = [
     "CONTROL_FLOW",
     "Op",
     "Replacement",
+    "Section",
     "attach_gradient",
     "autographed",
-    "call_copy",
     "called_graph",
     "current_interceptor",
     "exporting",
@@ -58,6 +54,7 @@ __all__ = [
     "is_differentiable",
     "is_module",
     "is_op_type",
+    "is_tracing",
     "keeps_plain_derivative",
     "needs_gradient",
     "not_intercepting",
@@ -70,5 +67,7 @@ __all__ = [
     "tape_is_recording",
     "tracing_for_xla",
     "variables_in_trace",
+    "whole",
+    "with_new_ops",
     "with_tensors",
 ]

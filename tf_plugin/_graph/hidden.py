@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tf_plugin._graph import markers
 from tf_plugin._graph.interceptor import Interceptor
-from tf_plugin._graph.op_view import has_own_gradient
+from tf_plugin._graph.op_view import has_own_gradient, recomputes
 
 # A tally's keys are (scope, (event, op type)), and these are the events.
 MATCHED, REACHED, HIDDEN = "matched", "reached", "hidden"
@@ -29,6 +29,7 @@ def hidden_ops(graph: Any) -> set[tf.Operation]:
         for node in graph.get_operations()
         if node.type == "IdentityN"
         and has_own_gradient(node)
+        and not recomputes(node)
         and markers.marker_of(node.node_def.attr) is None
     ]
     results, arguments = [], {}

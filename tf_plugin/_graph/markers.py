@@ -18,6 +18,7 @@ from tf_plugin import _compat, _patches
 from tf_plugin._graph import interceptor
 from tf_plugin._graph.op_view import GRADIENT_ATTRIBUTE, Op, is_differentiable
 
+NODE_NAME = "own_gradient"
 Tensors = Sequence[tf.Tensor]
 # Computes each input's gradient from the outputs, the inputs and each output's upstream gradient.
 # The upstream gradient is None for outputs that are not differentiable. The function must take all
@@ -73,6 +74,12 @@ def marker_of(attributes: Any) -> Marker | None:
     return _markers.get(attributes[GRADIENT_ATTRIBUTE].s.decode())
 
 
+def was_loaded(node: Any) -> bool:
+    """Whether a `NodeDef` was a marker until a SavedModel stored it."""
+    named = node.op == "IdentityN" and NODE_NAME in node.name
+    return named and GRADIENT_ATTRIBUTE in node.attr and marker_of(node.attr) is None
+
+
 def _run(marker: Marker, outputs: Tensors, inputs: Tensors, upstream: Sequence[Any]) -> list[Any]:
     def dense(gradient: Any, output: tf.Tensor) -> Any:
         if not is_differentiable(output):
@@ -112,7 +119,7 @@ def _insert(marker: Marker, tensors: Tensors) -> list[tf.Tensor]:
     if graph.building_function:  # Capture before tapes are stopped, since they record captures.
         tensors = [graph.capture(tensor) for tensor in tensors]
     with _compat.record.stop_recording(), graph.gradient_override_map({"IdentityN": key}):
-        marked = tf.identity_n(tensors, name="own_gradient")
+        marked = tf.identity_n(tensors, name=NODE_NAME)
     for source, target in zip(tensors, marked, strict=True):
         _compat.handle_data_util.copy_handle_data(source, target)
     for unused in marked[marker.output_count :]:

@@ -15,7 +15,7 @@ GRADIENT_ATTRIBUTE = "_gradient_op_type"
 class Op:
     """What a rule and `where` are given: `type`, `name`, `inputs`, `outputs` and `get_attr`."""
 
-    skip_input_indices = None  # TensorFlow's own gradients read this.
+    skip_input_indices: Sequence[int] | None = None  # TensorFlow's own gradients read this.
 
     def __init__(
         self,
@@ -94,11 +94,21 @@ def has_own_gradient(op: tf.Operation) -> bool:
 
 def keeps_plain_derivative(op: tf.Operation) -> bool:
     """Whether an `IdentityN` is that of `tf.nn.silu` or of `tf.tanh` in float64."""
+    return _tensorflows_own_gradient(op).startswith(("swish.", "tanh."))
+
+
+def recomputes(op: tf.Operation) -> bool:
+    """Whether an `IdentityN` is that of `tf.recompute_grad`."""
+    return _tensorflows_own_gradient(op).startswith("recompute_grad.")
+
+
+def _tensorflows_own_gradient(op: tf.Operation) -> str:
+    """The name of the op's custom gradient if TensorFlow wrote that, or else nothing."""
     try:
         function = registered_gradient(op.get_attr(GRADIENT_ATTRIBUTE).decode())
         for name in ("tape_grad_fn", "grad_fn"):
             function = inspect.getclosurevars(function).nonlocals[name]  # type: ignore[arg-type]
     except (LookupError, TypeError, ValueError):
-        return False
+        return ""
     module, name = (getattr(function, key, "") for key in ("__module__", "__qualname__"))
-    return module.startswith("tensorflow.python.ops.") and name.startswith(("swish.", "tanh."))
+    return name if module.startswith("tensorflow.python.ops.") else ""

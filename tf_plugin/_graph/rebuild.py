@@ -1,23 +1,24 @@
 """Copies a traced function op by op, to replace some ops or to show them to an interceptor."""
 
 import functools
-import warnings
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
 
 import tensorflow as tf
 
 from tf_plugin import _compat
-from tf_plugin._graph import hidden, interceptor, markers
+from tf_plugin._graph import hidden, interceptor, markers, section, state
 from tf_plugin._graph.op_view import (
     GRADIENT_ATTRIBUTE,
     Op,
     graph_op,
     is_differentiable,
+    recomputes,
     registered_gradient,
     with_tensors,
 )
 from tf_plugin._graph.order import in_order
+from tf_plugin._graph.section import Replacement, Rewriter
 
 ConcreteFunction: TypeAlias = tf.types.experimental.ConcreteFunction
 
@@ -28,62 +29,37 @@ CONTROL_FLOW = frozenset(
 _BACKWARD_SCOPES = {"gradient_tape", "gradients"}
 
 
-class Replacement(NamedTuple):
-    """Ops to replace. `emit` takes the copies of `inputs`, and returns the new `outputs`."""
-
-    ops: Sequence[tf.Operation]
-    inputs: Sequence[tf.Tensor]
-    outputs: Sequence[tf.Tensor]
-    emit: Callable[[list[tf.Tensor]], list[tf.Tensor]]
+class CannotCopyError(ValueError):
+    pass
 
 
-# Takes a graph, and the names of the calls that lead to it as a prefix for the names in it.
-Rewriter = Callable[[Any, str], Sequence[Replacement]]
-
-
-def rewrite(function: ConcreteFunction, rewriter: Rewriter) -> ConcreteFunction:
-    """Copies a function, and those that it calls, with replacements. Run it with `call_copy`."""
-    with interceptor.suspended():
-        return rebuild(function, len(function.graph.inputs), rewriter)
-
-
-def call_copy(
-    function: Any,
-    original: ConcreteFunction,
-    copy: ConcreteFunction,
-    arguments: Sequence[Any],
-    keywords: Mapping[str, Any],
-) -> Any:
-    """Calls the copy of `original`, which is the `tf.function`'s trace for these arguments."""
-    given = _compat.function_type_utils.canonicalize_function_inputs(
-        arguments, keywords, function._function_type, function._default_values
-    )
-    bound = _compat.function_type_utils.canonicalize_function_inputs(
-        given.args, given.kwargs, original.function_type
-    )
-    inputs = original.function_type.unpack_inputs(bound)
-    with interceptor.suspended():
-        return copy._call_flat(inputs, original.captured_inputs)
+def nodes_in(graph: Any) -> Iterator[Any]:
+    """The `NodeDef`s of a graph, and of the functions that it calls."""
+    yield from (op.node_def for op in graph.get_operations())
+    for callee in graph._functions.values():
+        yield from callee.cached_definition.node_def
 
 
 def affected(function: ConcreteFunction, active: interceptor.Interceptor) -> bool:
     """Whether the function, or one that it calls, has an op with a rule or its own gradient."""
-    library = function.graph._functions.values()
-    definitions = [function.function_def, *(callee.cached_definition for callee in library)]
-    nodes = [node for definition in definitions for node in definition.node_def]
+    nodes = list(nodes_in(function.graph))
     wanted = [op_type for op_type in {node.op for node in nodes} if active.wants(op_type)]
     return any(map(active.has_rule, wanted)) or any(
         node.op == "IdentityN" and GRADIENT_ATTRIBUTE in node.attr for node in nodes
     )
 
 
-def rebuild(
-    function: ConcreteFunction, input_count: int, rewriter: Rewriter | None = None
-) -> ConcreteFunction:
+def rebuild(function: ConcreteFunction, input_count: int) -> ConcreteFunction:
     """Copies a function. The copy takes its flat inputs and captures, `input_count` in all."""
     # Taking a gradient adds outputs to the graph.
     output_count = function._delayed_rewrite_functions._num_inference_outputs
-    graph = _Copier(function.graph, None, rewriter).copy(input_count, output_count)
+    copier = _Copier(function.graph, None, None)
+    graph = copier.copy(input_count, output_count)
+    if copier.gave_a_rule and copier.met_a_backward_pass:
+        raise CannotCopyError(
+            f"{function.graph.name!r} takes gradients inside itself, and those were fixed when it "
+            "was traced. To override them, call the `tf.function` that it came from."
+        )
     graph.structured_outputs = function.graph.structured_outputs
     return _compat.concrete_function.ConcreteFunction.from_func_graph(
         graph, function.function_type, function._attrs
@@ -94,14 +70,17 @@ class _Copier:
     def __init__(
         self,
         source: tf.Graph,
-        caller: "tuple[_Copier, tf.Operation] | None",
+        caller: "tuple[_Copier | None, tf.Operation] | None",
         rewriter: Rewriter | None,
     ) -> None:
         self._caller, self._rewriter = caller, rewriter
-        self._prefix: str = f"{caller[0]._prefix}{caller[1].name}/" if caller else ""
+        outer = caller[0] if caller else None
+        self._root: _Copier = outer._root if outer else self
+        self.gave_a_rule = self.met_a_backward_pass = False  # The root keeps these for all.
+        self._prefix: str = f"{outer._prefix if outer else ''}{caller[1].name}/" if caller else ""
         if caller and caller[1].type in CONTROL_FLOW:
             self._prefix += f"{source.name}/"
-        replacements = rewriter(source, self._prefix) if rewriter else ()
+        replacements = rewriter(section.whole(source), self._prefix) if rewriter else ()
         self._replaced = {op for replacement in replacements for op in replacement.ops}
         self._replacements = {x.op: each for each in replacements for x in each.outputs}
         self._source = source
@@ -123,12 +102,7 @@ class _Copier:
         target.variables = source.variables
         if not source.saveable:
             target.mark_as_unsaveable(source.saving_errors)
-        if self._intercepted and any(map(_is_backward, source.get_operations())):
-            warnings.warn(
-                f"{source.name!r} takes gradients inside itself, and those were fixed when it was "
-                "traced. To override them, call the `tf.function` that it came from.",
-                stacklevel=1,
-            )
+        self._root.met_a_backward_pass |= any(map(_is_backward, source.get_operations()))
         return target
 
     def _copy_nodes(self, nodes: Sequence[tf.Operation]) -> None:
@@ -142,7 +116,7 @@ class _Copier:
 
     def _needs(self, node: tf.Operation) -> list[tf.Operation]:
         if node.type == "NextIteration":
-            raise ValueError(
+            raise CannotCopyError(
                 f"{self._source.name!r} has a TensorFlow 1 loop, which cannot be rewritten. "
                 "Trace it again after `tf.compat.v1.enable_control_flow_v2()`."
             )
@@ -182,23 +156,12 @@ class _Copier:
             hidden.count_as_hidden(active, before)
         if outputs is not None:
             self._intercepted.add(node.name)
+            self._root.gave_a_rule = True
         return outputs
 
     def _create(self, node: tf.Operation, inputs: Sequence[tf.Tensor]) -> tf.Operation:
         attributes = node.node_def.attr
-        callee, compiled = None, "_XlaMustCompile" in attributes and attributes["_XlaMustCompile"].b
-        for value in attributes.values():
-            for reference in [value.func] if value.HasField("func") else value.list.func:
-                function = _find_function(self._source, reference.name)
-                if node.type in CALLS | CONTROL_FLOW:
-                    callee = _rebuild_callee(
-                        function, (self, node), None if compiled else self._rewriter
-                    )
-                    callee.graph.is_control_flow_graph = node.type in CONTROL_FLOW
-                    callee.add_to_graph(self._target)
-                    reference.name = callee.name
-                elif function is not None:
-                    self._target._add_function_recursive(function)
+        callee = copy_callees(node, attributes, self._target, self, self._rewriter)
         if node.type in CALLS:
             attributes.pop(GRADIENT_ATTRIBUTE, None)  # That gradient belongs to the old callee.
         attributes.pop("_class", None)  # Colocation names ops, which may be renamed.
@@ -206,7 +169,7 @@ class _Copier:
         copied = self._target._create_op_internal(
             node.type, list(inputs), dtypes, name=node.name, attrs=dict(attributes)
         )
-        if node.type in CALLS and callee is not None:
+        if node.type in CALLS:
             copied._gradient_function = callee._get_gradient_function()
         for old, new in zip(node.outputs, copied.outputs, strict=True):
             new.set_shape(old.shape)
@@ -223,12 +186,12 @@ class _Copier:
             return tensor
         if self._caller is not None:
             outer, call = self._caller
-            outer_tensor = outer._in_source(tensor)
+            outer_tensor = outer._in_source(tensor) if outer else tensor
             arguments = call.inputs[-len(self._source.inputs) :]
             for argument, parameter in zip(arguments, self._source.inputs, strict=False):
                 if argument is outer_tensor:
                     return parameter
-        raise ValueError(
+        raise CannotCopyError(
             f"{self._source.name!r} cannot be rewritten: a `tf.custom_gradient` in it reads "
             f"{tensor.name!r}, which belongs to another function"
         )
@@ -265,7 +228,9 @@ class _Copier:
             return stock(node, *map(given.get, range(len(node.outputs))))
 
         specs = [tf.TensorSpec.from_tensor(node.outputs[i], f"upstream_{i}") for i in carriers]
-        with interceptor.suspended():  # The ops of a backward pass are not the user's.
+        # The ops of a backward pass are not the user's, unless it runs the forward pass again.
+        seen_by = interceptor.current() if recomputes(node) else None
+        with interceptor.Period(seen_by), state.recording():
             traced = tf.function(of_carriers, autograph=False).get_concrete_function(*specs)
         captures = traced.captured_inputs
         held = {
@@ -287,8 +252,33 @@ class _Copier:
         return markers.attach_gradient(node.name, inputs, inputs + extra, backward)
 
 
+def copy_callees(
+    node: tf.Operation,
+    attributes: Any,
+    target: Any,
+    outer: _Copier | None,
+    rewriter: Rewriter | None,
+) -> Any:
+    """Gives `target` the functions that the node's attributes name, and returns the last copy.
+
+    Those of calls, branches and loops are copied, and `attributes` then names the copies.
+    """
+    callee, compiled = None, "_XlaMustCompile" in attributes and attributes["_XlaMustCompile"].b
+    for value in attributes.values():
+        for reference in [value.func] if value.HasField("func") else value.list.func:
+            function = _find_function(node.graph, reference.name)
+            if node.type in CALLS | CONTROL_FLOW:
+                callee = _rebuild_callee(function, (outer, node), None if compiled else rewriter)
+                callee.graph.is_control_flow_graph = node.type in CONTROL_FLOW
+                callee.add_to_graph(target)
+                reference.name = callee.name
+            elif function is not None:
+                target._add_function_recursive(function)
+    return callee
+
+
 def _rebuild_callee(
-    function: Any, caller: tuple[_Copier, tf.Operation], rewriter: Rewriter | None
+    function: Any, caller: tuple[_Copier | None, tf.Operation], rewriter: Rewriter | None
 ) -> ConcreteFunction:
     definition = function.cached_definition
     counts = len(definition.signature.input_arg), len(definition.signature.output_arg)

@@ -2,7 +2,7 @@
 
 import contextlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
@@ -31,6 +31,23 @@ def exporting() -> bool:
 def tape_is_recording() -> bool:
     """Whether any gradient tape or forward accumulator is active."""
     return _compat.record.could_possibly_record()
+
+
+@contextlib.contextmanager
+def recording() -> Iterator[None]:
+    """Lets tapes record, even inside a block that has stopped them."""
+    stopped = _compat.pywrap_tfe.TFE_Py_TapeSetIsStopped()
+    try:
+        _compat.pywrap_tfe.TFE_Py_TapeSetRestartOnThread()
+        yield
+    finally:
+        if stopped:
+            _compat.pywrap_tfe.TFE_Py_TapeSetStopOnThread()
+
+
+def is_tracing() -> bool:
+    """Whether ops go into a function, and are neither run nor added to a TensorFlow 1 graph."""
+    return not tf.executing_eagerly() and tf.compat.v1.get_default_graph().building_function
 
 
 def run_unrecorded(function: Callable[[], Any]) -> tuple[Any, list[tf.Variable]]:

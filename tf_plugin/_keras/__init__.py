@@ -1,12 +1,11 @@
 """Base classes and helpers that reach into how Keras calls, names and stores layers."""
 
 from tf_plugin._keras.calls import (
-    NOTES,
     diverted_losses,
     in_stateless_call,
     keras_is_choosing_jit,
     set_mask,
-    settings_of,
+    tensors_kept_by,
 )
 from tf_plugin._keras.environment import (
     LEGACY_KERAS,
@@ -19,7 +18,6 @@ from tf_plugin._keras.proxy import ProxyModel, innermost
 
 __all__ = [
     "LEGACY_KERAS",
-    "NOTES",
     "CheckedLayer",
     "ProxyModel",
     "check_environment",
@@ -30,5 +28,5 @@ __all__ = [
     "keras_is_choosing_jit",
     "rename_where_names_clash",
     "set_mask",
-    "settings_of",
+    "tensors_kept_by",
 ]

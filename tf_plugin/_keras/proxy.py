@@ -1,6 +1,7 @@
 """A Keras model that answers for another, through the private names that Keras reads."""
 
 import contextlib
+import contextvars
 import inspect
 import types
 from collections.abc import Callable
@@ -26,6 +27,7 @@ _TRAINING_STATE = {
 _TRACKING_PREFIXES = "__", "_self_", "_unconditional_"
 # These flags tell callers, such as an RNN, how the layer wants to be called.
 _CALL_FLAGS = "_call_has_mask_arg", "_convert_input_args", "_allow_non_tensor_positional_args"
+CLASSED_AS_ORIGINAL = contextvars.ContextVar("classed_as_original", default=False)
 
 
 def _shared(name: str) -> property:
@@ -54,6 +56,11 @@ def innermost(layer: keras.Layer) -> keras.Layer:
     while isinstance(layer, ProxyModel):
         layer = layer.original
     return layer
+
+
+def has_path(store: Any, path: str) -> bool:
+    # The stores of Keras 3.12 have no `has_path`.
+    return getattr(store, "has_path", store.h5_file.__contains__)(path)
 
 
 def _users_own(layer: keras.Layer, name: str) -> Any:
@@ -85,6 +92,9 @@ class _AsOriginal:
 
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(self._proxy, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        delattr(self._proxy, name)
 
 
 class ProxyModel(keras.Model, CheckedLayer):
@@ -141,12 +151,22 @@ class ProxyModel(keras.Model, CheckedLayer):
         return value
 
     def __setattr__(self, name: str, value: Any) -> None:
-        own = name in vars(self) or name in _TRAINING_STATE or hasattr(type(self), name)
-        own = own or name.startswith("_") or isinstance(value, keras.Optimizer)
-        if not own and "original" in vars(self) and name in vars(innermost(self)):
+        if self._is_the_originals(name) and not isinstance(value, keras.Optimizer):
             setattr(self.original, name, value)
         else:
             super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        if self._is_the_originals(name):
+            delattr(self.original, name)
+        else:
+            super().__delattr__(name)
+
+    def _is_the_originals(self, name: str) -> bool:
+        own = name in vars(self) or name in _TRAINING_STATE or hasattr(type(self), name)
+        if own or name.startswith("_") or "original" not in vars(self):
+            return False
+        return name in vars(innermost(self)) or hasattr(type(innermost(self)), name)
 
     # Properties that describe the original.
 
@@ -223,6 +243,10 @@ class ProxyModel(keras.Model, CheckedLayer):
 
     # Keras's files. Keras stores a layer's own variables, then walks the names that `dir` gives.
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(innermost(self) if CLASSED_AS_ORIGINAL.get() else self)
+
     def __dir__(self) -> list[str]:
         if self._loads_nested:
             return list({"layers", *vars(self)} - {"original"})
@@ -244,8 +268,7 @@ class ProxyModel(keras.Model, CheckedLayer):
         once.
         """
         path = f"{store._h5_entry_path}/{self._nested_path()}".lstrip("/")
-        # The stores of Keras 3.12 have no `has_path`.
-        self._loads_nested = getattr(store, "has_path", store.h5_file.__contains__)(path)
+        self._loads_nested = has_path(store, path)
         if not self._loads_nested:
             innermost(self).load_own_variables(store)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import keras
 
+from tf_plugin._keras.files import store_wrappers_as_originals
 from tf_plugin._keras.names import rename_where_names_clash
 from tf_plugin._keras.proxy import ProxyModel, innermost
 
@@ -13,6 +14,7 @@ class WrapperModel(ProxyModel):
     def __init__(self, original: keras.Layer, **arguments: Any) -> None:
         super().__init__(original, **arguments)
         rename_where_names_clash(WrapperModel)
+        store_wrappers_as_originals()
 
     def _call_original(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         raise NotImplementedError

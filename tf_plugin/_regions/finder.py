@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
 import tensorflow as tf
 
@@ -31,9 +30,8 @@ def _sources(op: tf.Operation) -> list[tf.Operation]:
     return [*(x.op for x in op.inputs), *op.control_inputs]
 
 
-def _obstacles(graph: Any, ops: Sequence[tf.Operation]) -> dict[tf.Operation, str]:
-    ordered = {other for op in ops for other in op.control_inputs} | set(graph.control_outputs)
-    results = {x.op for x in graph.outputs if x.op.type == "Identity"}
+def _obstacles(section: _graph.Section, ops: Sequence[tf.Operation]) -> dict[tf.Operation, str]:
+    ordered = {other for op in ops for other in op.control_inputs}
     reasons = {}
     for op in ops:
         reason = op_reader.obstacle(op)
@@ -41,8 +39,10 @@ def _obstacles(graph: Any, ops: Sequence[tf.Operation]) -> dict[tf.Operation, st
             reason = "it has control dependencies"
         if not reason and tf.DeviceSpec.from_string(op.device).device_type not in (None, "CPU"):
             reason = f"it is placed on {op.device}"
-        if not reason and (op in results or op_reader.constant_of(op.outputs[0]) is not None):
+        if not reason and op_reader.constant_of(op.outputs[0]) is not None:
             reason = "it computes nothing"
+        if not reason and op in section.held:
+            reason = "Python reads it later"
         if reason:
             reasons[op] = reason
     return reasons
@@ -61,18 +61,20 @@ def _kinds(ops: Sequence[tf.Operation]) -> dict[tf.Operation, tuple[tf.DType, st
 
 
 def _groups(
-    ops: Sequence[tf.Operation], kinds: dict[tf.Operation, tuple[tf.DType, str]]
+    ops: Sequence[tf.Operation],
+    kinds: dict[tf.Operation, tuple[tf.DType, str]],
+    ends: set[tf.Operation],
 ) -> list[list[tf.Operation]]:
     """Splits the fusable ops into connected groups that can each become one op.
 
     Each op gets a stage, and any path that leaves a group reaches a later stage. No path can then
-    come back to the group, which would make a cycle.
+    come back to the group, which would make a cycle. No group goes on past an op in `ends`.
     """
     stages: dict[tf.Operation, int] = {}
     users = collections.defaultdict(list)
 
     def leaves(source: tf.Operation, user: tf.Operation) -> bool:
-        return source in kinds and kinds[source] != kinds.get(user)
+        return source in kinds and (kinds[source] != kinds.get(user) or source in ends)
 
     for op in ops:
         stages[op] = max((stages.get(x, 0) + leaves(x, op) for x in _sources(op)), default=0)
@@ -88,7 +90,8 @@ def _groups(
         pending = [leader]
         while pending:
             op = pending.pop()
-            if op not in leaders and (kinds.get(op), stages[op]) == (kinds[leader], stages[leader]):
+            alike = kinds.get(op) == kinds[leader] and stages[op] == stages[leader]
+            if alike and op not in leaders:
                 leaders[op] = leader
                 pending += [*_sources(op), *users[op]]
     groups = collections.defaultdict(list)
@@ -129,13 +132,16 @@ def _translate(ops: list[tf.Operation], dtype: tf.DType, results: set[str]) -> R
     return region
 
 
-def find(graph: Any) -> tuple[list[Region], dict[tf.Operation, str]]:
-    """The regions of a function's graph, and why each other op is in none."""
-    ops = _graph.in_order(graph.get_operations(), _sources)
-    reasons = _obstacles(graph, ops)
+def find(section: _graph.Section) -> tuple[list[Region], dict[tf.Operation, str]]:
+    """The regions among the section's ops, and why each other op is in none."""
+    members = set(section.ops)
+    ops = _graph.in_order(section.ops, lambda op: [x for x in _sources(op) if x in members])
+    reasons = _obstacles(section, ops)
     kinds, regions = _kinds([op for op in ops if op not in reasons]), []
-    results = {x.name for x in graph.outputs}
-    for group in _groups(ops, kinds):
+    results = {x.name for x in section.results}
+    # A gradient with respect to a result would miss the uses of it inside its own region.
+    ends = {x.op for x in section.results if section.inlined and x.dtype.is_floating}
+    for group in _groups(ops, kinds, ends):
         region = _translate(group, kinds[group[0]][0], results)
         if not region.outputs:
             reasons |= dict.fromkeys(group, "nothing uses its result")

@@ -9,11 +9,17 @@ import tensorflow as tf
 from tf_plugin import _graph
 from tf_plugin._regions import reductions
 from tf_plugin._regions.program import Value
-from tf_plugin._regions.table import NAME_OF_RAW_OP, ROUNDING_OPS
+from tf_plugin._regions.table import NAME_OF_RAW_OP, ROUNDING_OPS, TABLE
 
 DTYPES = tf.float16, tf.bfloat16, tf.float32, tf.float64
 # These compute next to nothing, so they join a region but do not make one.
 TRANSPARENT = "Identity", "IdentityN", "Cast"
+# These jump, so the least rounding of an operand may change all of the result.
+_STEPS = {
+    *(name for name, entry in TABLE.items() if entry.gives_truth),
+    *("floor", "ceil", "round", "sign", "floormod", "divide_no_nan", "multiply_no_nan", "xlogy"),
+}
+_SHAPE_SOURCE = "_tf_plugin_shape_source"
 
 
 def constant_of(tensor: tf.Tensor) -> float | None:
@@ -45,14 +51,14 @@ def float_dtype_of(op: tf.Operation) -> tf.DType | None:
     return None if not dtypes else tf.float64 if tf.float64 in dtypes else tf.float32
 
 
-def _shape_source(tensor: tf.Tensor, depth: int = 6) -> str:
+def _shape_source(tensor: tf.Tensor, depth: int = 50) -> str:
     """The name of the earliest tensor that is seen to have the same shape, whatever that is."""
-    op = tensor.op
-    if depth > 0 and (op.type in NAME_OF_RAW_OP or op.type in ("Identity", "Cast")):
-        sources = {_shape_source(x, depth - 1) for x in op.inputs if x.shape.rank != 0}
-        if len(sources) == 1:
-            return sources.pop()
-    return tensor.name
+    if _SHAPE_SOURCE not in vars(tensor):  # Many paths may lead to one tensor.
+        op, sources = tensor.op, set()
+        if depth > 0 and (op.type in NAME_OF_RAW_OP or op.type in ("Identity", "Cast")):
+            sources = {_shape_source(x, depth - 1) for x in op.inputs if x.shape.rank != 0}
+        vars(tensor)[_SHAPE_SOURCE] = sources.pop() if len(sources) == 1 else tensor.name
+    return vars(tensor)[_SHAPE_SOURCE]
 
 
 def have_one_shape(tensors: Sequence[tf.Tensor]) -> bool:
@@ -108,4 +114,14 @@ def translate(op: tf.Operation, operands: Sequence[Value]) -> Value:
         return first.program.apply("broadcast_like", float(op.type == "OnesLike"), first)
     if op.type == "LeakyRelu":
         return first("leaky_relu", op.get_attr("alpha"))
-    return first(NAME_OF_RAW_OP[op.type], *operands[1:])
+    name = NAME_OF_RAW_OP[op.type]
+    if name in _STEPS:
+        operands = list(map(_as_stored, operands, op.inputs))
+    return operands[0](name, *operands[1:])
+
+
+def _as_stored(value: Value, tensor: tf.Tensor) -> Value:
+    """Rounds a value that the region has computed in more bits than its tensor has."""
+    rounding = ROUNDING_OPS.get(tensor.dtype)
+    exact = value.program.nodes[value.index].op in ("input", "constant", rounding)
+    return value if rounding is None or exact else value(rounding)

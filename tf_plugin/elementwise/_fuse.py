@@ -6,8 +6,9 @@ from typing import Any
 import keras
 
 from tf_plugin.elementwise._backend import resolve
-from tf_plugin.elementwise._fused_function import Backends, FusedFunction
+from tf_plugin.elementwise._fused_function import FusedFunction
 from tf_plugin.elementwise._fused_keras import FusedLoss, FusedMetric, FusedModel
+from tf_plugin.elementwise._fuser import Backends
 
 
 def fuse(fn: Any = None, backends: Backends = ()) -> Any:

@@ -1,4 +1,4 @@
-"""Keras models, losses and metrics that compute through a fused function."""
+"""Keras models, losses and metrics whose ops are fused in the trace that calls them."""
 
 from typing import Any
 
@@ -7,22 +7,29 @@ import tensorflow as tf
 
 from tf_plugin import _keras
 from tf_plugin._keras import wrapper_model
-from tf_plugin.elementwise._backend import resolve
 from tf_plugin.elementwise._explanation import Explanation
-from tf_plugin.elementwise._fused_function import Backends, FusedFunction
+from tf_plugin.elementwise._fuser import Backends, Fuser
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
 class FusedModel(wrapper_model.WrapperModel):
     def __init__(self, original: keras.Layer, backends: Backends, **arguments: Any) -> None:
         super().__init__(original, **arguments)
-        self._traces = _Traces(original, backends)
+        self._fuser = Fuser(backends)
 
     def _call_original(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        outputs, losses = self._traces.current()(arguments, keywords)
+        if not self._fuser.needs_a_trace():
+            return self._fuser.inline(self.original, arguments, keywords)
+        outputs, losses = self._fuser.call_afresh(self._with_losses, arguments, keywords)
         for loss in losses:
             self.add_loss(loss)
         return outputs
+
+    def _with_losses(self, *arguments: Any, **keywords: Any) -> Any:
+        """Returns added losses as results, or they would leak from a trace of our own."""
+        with _keras.diverted_losses(self.original) as losses:
+            outputs = self.original(*arguments, **keywords)
+        return outputs, losses
 
     def explain(
         self, inputs: Any = None, *others: Any, training: bool | None = None, **keywords: Any
@@ -46,40 +53,23 @@ class FusedModel(wrapper_model.WrapperModel):
                 raise ValueError("Give `inputs`: this model does not know its own")
             inputs = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), known)
         keywords = wrapper_model.with_training(keywords, training)
-        return self._traces.current().explain((inputs, *others), keywords)
+        with _keras.diverted_losses(self.original):
+            return self._fuser.explain(self.original, (inputs, *others), keywords)
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "backends": self._traces.backends}
-
-
-class _Traces:
-    """A layer's fused call, made anew when a setting such as `trainable` or a rate has changed."""
-
-    def __init__(self, layer: keras.Layer, backends: Backends) -> None:
-        self._layer, self.backends = layer, [each.name for each in resolve(backends)]
-        self._latest: tuple[Any, FusedFunction] | None = None
-
-    @tf.autograph.experimental.do_not_convert
-    def current(self) -> FusedFunction:
-        layer, settings, latest = self._layer, _keras.settings_of(self._layer), self._latest
-        if latest is None or latest[0] != settings:
-
-            def forward(arguments: Any, keywords: Any) -> Any:
-                # Added losses are returned as results, or they would leak from the trace.
-                with _keras.diverted_losses(layer) as losses:
-                    outputs = layer(*arguments, **keywords)
-                return outputs, losses
-
-            latest = settings, FusedFunction(forward, self.backends, reduce_retracing=True)
-            self._latest = latest
-        return latest[1]
+        return {**super().get_config(), "backends": self._fuser.backends}
 
 
 class _Stored:
     """What fused losses and metrics share: saving, `explain` and the original's attributes."""
 
     original: Any
-    _fused: FusedFunction
+    _fuser: Fuser
+
+    @tf.autograph.experimental.do_not_convert
+    def _call(self, method: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        run = self._fuser.call_afresh if self._fuser.needs_a_trace() else self._fuser.inline
+        return run(method, arguments, keywords)
 
     def explain(self, *arguments: Any, **keywords: Any) -> Explanation:
         """Tells what becomes of each op, without running the loss or metric.
@@ -91,11 +81,11 @@ class _Stored:
         Returns:
             An `Explanation`, which prints as a table.
         """
-        return self._fused.explain(*arguments, **keywords)
+        return self._fuser.explain(self.original, arguments, keywords)
 
     def get_config(self) -> dict[str, Any]:
         original = keras.saving.serialize_keras_object(self.original)
-        return {"original": original, "backends": self._fused._backends}
+        return {"original": original, "backends": self._fuser.backends}
 
     @classmethod
     def from_config(cls: Any, config: dict[str, Any]) -> Any:
@@ -106,15 +96,22 @@ class _Stored:
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         return getattr(self.original, name)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        passed_on = name[0] != "_" and "original" in vars(self)
+        if passed_on:
+            setattr(self.original, name, value)
+        if not passed_on or name in vars(self):
+            super().__setattr__(name, value)
+
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
 class FusedLoss(_Stored, keras.Loss):
     def __init__(self, original: keras.Loss, backends: Backends) -> None:
         super().__init__(original.name, original.reduction, original.dtype)
-        self.original, self._fused = original, FusedFunction(original, backends)
+        self.original, self._fuser = original, Fuser(backends)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        return self._fused(*arguments, **keywords)
+        return self._call(self.original, arguments, keywords)
 
     def call(self, y_true: Any, y_pred: Any) -> Any:
         return self.original.call(y_true, y_pred)
@@ -124,11 +121,11 @@ class FusedLoss(_Stored, keras.Loss):
 class FusedMetric(_Stored, keras.Metric):
     def __init__(self, original: keras.Metric, backends: Backends) -> None:
         super().__init__(original.dtype, original.name)
-        self.original, self._fused = original, FusedFunction(original, backends)
+        self.original, self._fuser = original, Fuser(backends)
         self._direction = getattr(original, "_direction", None)  # `EarlyStopping` reads this.
 
     def update_state(self, *arguments: Any, **keywords: Any) -> None:
-        self._fused(*arguments, **keywords)
+        self._call(self.original.update_state, arguments, keywords)
 
     def result(self) -> Any:
         return self.original.result()

@@ -5,6 +5,9 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import tensorflow as tf
+
+from tf_plugin import _graph
 from tf_plugin._regions.c_functions import Function
 from tf_plugin._regions.finder import Region
 from tf_plugin._regions.program import Claim, Program, Value
@@ -59,13 +62,34 @@ def _scalar_nodes(region: Region) -> set[int]:
     }
 
 
-def match(region: Region, backends: Sequence[Backend]) -> list[Match]:
+def of_weights_alone(section: _graph.Section) -> set[str]:
+    """Names the tensors that come from no argument, only from weights and constants."""
+    given = {x.op for x in section.arguments}
+    captures = section.ops[0].graph.captures if section.ops else ()
+    constants = {inner.op for outer, inner in captures if not tf.is_symbolic_tensor(outer)}
+    fixed: set[tf.Operation] = set()
+    for op in _graph.in_order(section.ops, lambda op: [x.op for x in op.inputs if op not in given]):
+        if op.type == "ReadVariableOp":
+            is_fixed = op.inputs[0].op not in given
+        elif op.inputs:
+            is_fixed = not op.op_def.is_stateful and all(x.op in fixed for x in op.inputs)
+        else:
+            is_fixed = op.type == "Const" or op in constants
+        if is_fixed and op not in given:
+            fixed.add(op)
+    return {x.name for op in fixed for x in op.outputs}
+
+
+def match(region: Region, backends: Sequence[Backend], fixed: set[str]) -> list[Match]:
     """Chooses the backend functions that compute parts of a region, without overlaps.
 
     The longest match wins, then the earlier backend, then the function with more scalar operands.
+    The tensors in `fixed` stay on the host: a coarse device would ruin `variance + epsilon`.
     """
     program, outputs = region.program, set(region.output_nodes)
     needed, scalars = sorted(program.needed_for(outputs)), _scalar_nodes(region)
+    on_host = {value.index for name, value in region.values.items() if name in fixed}
+    on_host |= {i for op in region.ops if op.outputs[0].name in fixed for i in region.added[op]}
     users = collections.defaultdict(set)
     for index in needed:
         for operand in program.nodes[index].operands:
@@ -80,7 +104,7 @@ def match(region: Region, backends: Sequence[Backend]) -> list[Match]:
                 x in outputs or not users[x] <= covered for x in covered - {root}
             )
             has_scalars = all(operands[k] in scalars for k in function.scalars)
-            if has_scalars and not needed_elsewhere and covered.isdisjoint(operands):
+            if has_scalars and not needed_elsewhere and covered.isdisjoint({*operands, *on_host}):
                 yield Match(root, covered, Claim(backend.name, function.key, operands), function)
 
     ranked = []

@@ -1,8 +1,7 @@
-"""Replaces the regions of a traced function, and of those it calls, by native ops."""
+"""Replaces the regions of a traced call, and of the functions in it, by native ops."""
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import tensorflow as tf
 
@@ -58,12 +57,13 @@ class Rewriter:
         self._backends = backends
         self._device_type = device_type  # Where the function runs.
 
-    def __call__(self, graph: Any, prefix: str) -> list[_graph.Replacement]:
-        regions, reasons = finder.find(graph)
+    def __call__(self, section: _graph.Section, prefix: str) -> list[_graph.Replacement]:
+        regions, reasons = finder.find(section)
+        fixed = _matching.of_weights_alone(section) if self._backends else set()
         replacements = []
         places: dict[tf.Operation, tuple[int, str, str | None]] = {}
         for region in regions:
-            matches = _matching.match(region, self._backends)
+            matches = _matching.match(region, self._backends, fixed)
             if not matches and (reason := self._reason_to_leave(region)):
                 reasons |= dict.fromkeys(region.ops, reason)
                 continue
@@ -84,7 +84,7 @@ class Rewriter:
                 if any(operand and operand.index == value for operand in operands):
                     backend, symbol = "none needed", None
                 places[op] = len(self.texts), backend, symbol
-        for op in filter(_is_shown, graph.get_operations()):
+        for op in filter(_is_shown, section.ops):
             name, kind = NAME_OF_RAW_OP.get(op.type, op.type), "other"
             if name in TABLE:
                 single = TABLE[name].arity == 1 or name in (*SHAPE_OPS, "leaky_relu")

@@ -6,7 +6,7 @@ import keras
 import tensorflow as tf
 
 from tf_plugin._graph.own_rules import trusted
-from tf_plugin.gradients import _override
+from tf_plugin.gradients import _composites, _override
 from tf_plugin.gradients._rules import original
 from tf_plugin.gradients._scoped_function import scoped
 from tf_plugin.gradients._scoped_model import ScopedModel
@@ -20,12 +20,14 @@ def guided_backprop(model: Any) -> Any:
     as ELU and Mish, are guided too. A call that meets none of them warns.
 
     Args:
-        model: A Keras model or layer, or anything else that `with_overrides` takes. In a loaded
-            SavedModel, only activations that are a single op are handled correctly; see
-            docs/gradients.md.
+        model: A Keras model or layer, or anything else that `with_overrides` takes.
 
     Returns:
         A wrapper that shares the variables of `model`, as `with_overrides` returns.
+
+    Raises:
+        ValueError: When the wrapper is called, if it meets an activation of several ops that Keras
+            does not run, as in a loaded SavedModel.
 
     Example:
         >>> guided = tf_plugin.gradients.guided_backprop(keras.layers.ReLU())
@@ -64,15 +66,25 @@ _GUIDED = dict.fromkeys(
     ],
     _guided,
 )
-# It holds a `Relu6` op, but is no ReLU.
-_UNCHANGED = {
-    "keras.activations.hard_sigmoid": trusted(lambda op, upstream: original(op, upstream))
-}
+# These are made of several ops too, but are not guided.
+_OTHERS = (
+    *("hard_shrink", "hard_sigmoid", "log_sigmoid", "soft_shrink", "sparse_sigmoid"),
+    *("tanh_shrink", "threshold"),
+)
+_UNCHANGED = dict.fromkeys(
+    [*(f"keras.activations.{name}" for name in _OTHERS), *_composites.WATCHED],
+    trusted(lambda op, upstream: original(op, upstream)),
+)
+
+
+def _takes_its_rule(op: Any) -> bool:
+    _composites.refuse_part_of_an_activation(op)
+    return op.type not in _composites.WATCHED
 
 
 class _GuidedScope(_override.Scope):
     def __init__(self) -> None:
-        super().__init__(_GUIDED | _UNCHANGED, None)
+        super().__init__(_GUIDED | _UNCHANGED, _takes_its_rule)
 
     def _complaints(self) -> list[str]:
         if any(map(self.matched.get, _GUIDED)):

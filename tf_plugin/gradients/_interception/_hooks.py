@@ -17,6 +17,8 @@ from tf_plugin._graph import hidden, interceptor, rebuild
 from tf_plugin._graph.interceptor import Interceptor
 from tf_plugin._graph.op_view import Op, eager_op, graph_op, with_tensors
 from tf_plugin._patches import Overlay, SharedPatches
+from tf_plugin._regions.program import decode
+from tf_plugin._regions.table import NAME_OF_RAW_OP
 from tf_plugin.gradients._interception import _activations, _trace_limit
 
 ConcreteFunction: TypeAlias = tf.types.experimental.ConcreteFunction
@@ -201,6 +203,7 @@ def _call(
         copies = vars(function).setdefault("_tf_plugin_copies", {})
         if active.key not in copies:
             count, copy = len(tensor_inputs) + len(captured_inputs), None
+            _check_regions(active, function)
             if rebuild.affected(function, active):
                 copy = _trace(active, rebuild.rebuild, function, count)
             copies[active.key] = copy
@@ -213,6 +216,19 @@ def _call(
         trace.credited = False
     with interceptor.suspended():
         return stock(function, tensor_inputs, captured_inputs)
+
+
+def _check_regions(active: Interceptor, function: ConcreteFunction) -> None:
+    ruled = {name: op_type for op_type, name in NAME_OF_RAW_OP.items() if active.has_rule(op_type)}
+    for node in rebuild.nodes_in(function.graph) if ruled else ():
+        if node.op == "FusedElementwise":
+            for step in decode(node.attr["region"].s.decode()).program.nodes:
+                if step.op in ruled:
+                    raise rebuild.CannotCopyError(
+                        f"The rule for {ruled[step.op]} cannot apply to {function.graph.name!r}, "
+                        "where that op is already fused. Call the model or function that it came "
+                        "from, or export that inside `tf_plugin.portable()`."
+                    )
 
 
 def _without_stop(record: Any) -> Overlay:

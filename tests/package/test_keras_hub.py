@@ -1,0 +1,47 @@
+"""A wrapped keras-hub task fine-tunes as the plain one does. `make test-keras` installs it."""
+
+import importlib.util
+
+import keras
+import numpy as np
+import pytest
+
+from tf_plugin import elementwise, gradients, optimizers
+
+pytestmark = pytest.mark.skipif(
+    not importlib.util.find_spec("keras_hub"), reason="`make test-keras` runs this test"
+)
+
+_random = np.random.default_rng(0)
+X = {
+    "token_ids": _random.integers(1, 30, (12, 6)),
+    "padding_mask": np.arange(6) < _random.integers(2, 7, (12, 1)),
+}
+Y = _random.integers(0, 2, 12)
+
+
+def fine_tuned(wrap, wrap_optimizer=lambda optimizer: optimizer):
+    import keras_hub
+
+    keras.utils.set_random_seed(0)
+    backbone = keras_hub.models.DistilBertBackbone(30, 1, 2, 8, 16, max_sequence_length=6)
+    task = wrap(keras_hub.models.DistilBertTextClassifier(backbone, 2, preprocessor=None))
+    task.compile(wrap_optimizer(keras.optimizers.AdamW(0.01, epsilon=1e-4)), jit_compile=False)
+    options = {"batch_size": 5, "verbose": 0}
+    history = task.fit(X, Y, validation_data=(X, Y), epochs=2, shuffle=False, **options).history
+    return task, [*history.values(), task.predict(X, **options), *task.get_weights()]
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return fine_tuned(lambda task: task)[1]
+
+
+@pytest.mark.parametrize(
+    "wrap", [elementwise.fuse, lambda task: gradients.with_overrides(task, {})]
+)
+def test_a_task_is_fine_tuned_with_validation(wrap, expected):
+    task, actual = fine_tuned(wrap, optimizers.fuse)
+    assert "not fused" not in task.optimizer.explain()
+    for ours, theirs in zip(actual, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=2e-5)
