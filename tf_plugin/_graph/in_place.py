@@ -32,7 +32,8 @@ def with_new_ops(call: Callable[[], Any]) -> tuple[Any, list[tf.Operation]]:
 
 def rewrite(section: Section, rewriter: Rewriter) -> list[tf.Tensor]:
     """Makes the rewriter's replacements, and returns what stands for the section's results."""
-    replacements, new_of = rewriter(section, ""), {}
+    replacements = rewriter(section, "")
+    new_of: dict[Any, tf.Tensor] = {}
     with interceptor.suspended():
         for op in section.ops:
             if op.type in rebuild.CALLS | rebuild.CONTROL_FLOW:
@@ -105,7 +106,8 @@ def _tell_tapes(node: tf.Operation, inputs: list[tf.Tensor], olds: Sequence[tf.T
 
     An optimizer leaves a weight alone if its gradient is None, but may decay it if that is zero.
     """
-    op, arrived, gradient = graph_op(node), {}, registered_gradient(node.type)
+    op, gradient = graph_op(node), registered_gradient(node.type)
+    arrived: dict[int, Any] = {}
     assert gradient is not None
     _compat.record.record_operation_forwardprop_only(
         node.type, node.outputs, inputs, functools.partial(gradient, graph_op(node)), None
