@@ -61,16 +61,23 @@ def test_a_pickle_from_before_edges_opens(value):
     assert (opened, list(opened.edges), opened.fields) == (value, ["", ""], {})
 
 
-def test_json_keeps_them_and_no_format_refuses_them():
+def test_json_keeps_them():
     preorder = [1, 0, 2]
     back, bare = trees.parse(trees.unparse([RICH, BARE], "json"))
     assert (back.edges, bare.edges) == (["", "left", "right"], ["", ""])
     assert_fields(back.fields, {name: values[preorder] for name, values in RICH.fields.items()})
     assert [v.dtype for v in back.fields.values()] == [v.dtype for v in RICH.fields.values()]
-    for format in ("ptb", "brackets", "sexp", "tree-sitter", "json", "py150", "conllu"):
-        odd = ["\ud800", "(\0 \t"]
-        tree = Tree([-1, 0], ["a", "b"], ["w" * (format == "conllu")] * 2, odd, {"lemma": odd})
+
+
+def test_a_format_that_has_them_refuses_what_it_cannot_hold():
+    odd = ["\ud800", "(\0 \t"]
+    for format in ("ptb", "brackets", "sexp", "json", "py150"):
+        tree = Tree([-1, 0], ["a", "b"], None, odd, {"lemma": odd})
         assert trees.parse(trees.unparse(tree, format), format)[0] == tree
+    with pytest.raises(ValueError, match="node 1: the edge 'a b' is not a field name"):
+        trees.unparse(Tree([-1, 0], ["a", "b"], None, ["", "a b"]), "tree-sitter")
+    with pytest.raises(ValueError, match="node 0: LEMMA cannot have a tab"):
+        trees.unparse(Tree([-1], ["a"], ["b"], fields={"lemma": ["c\td"]}), "conllu")
 
 
 def test_the_readers_fill_edges():
@@ -127,14 +134,16 @@ def batch(forest, **options):
 
 def test_datasets_serve_them_with_weights():
     forest = Forest([RICH, BARE])
+    forest.fields["label"][3:] = 1
+    forest.fields["seen"][3:] = True
     x, y, weights = batch(
         forest, inputs=("edges", "seen"), tree_targets="label", tree_weights=[0.5, 2]
     )
-    assert x[:2] == ([b"left", b"", b"right", b"", b""], [True, False, True, False, False])
-    assert (y, weights) == ([8, 0], [0.5, 2])
+    assert x[:2] == ([b"left", b"", b"right", b"", b""], [True, False, True, True, True])
+    assert (y, weights) == ([8, 1], [0.5, 2])
     both = {"node_targets": "seen", "tree_targets": "label", "node_weights": "label"}
     assert batch(forest[::-1], **both, padded=True)[2] == {
-        "nodes": [[0, 0, 0], [7, 8, 9]],
+        "nodes": [[1, 1, 0], [7, 8, 9]],
         "trees": [1, 1],
     }
     with pytest.raises(ValueError, match="`node_weights` needs `node_targets`"):
@@ -143,12 +152,60 @@ def test_datasets_serve_them_with_weights():
         batch(forest, tree_targets="label", tree_weights="pos")
 
 
-def test_a_stream_does_not_cut_off_fractions(tmp_path):
-    for name, score in (("a", 1), ("b", 1.5)):
-        (tmp_path / f"{name}.json").write_text(json.dumps({"label": "a", "score": score}))
-    corpus = trees.stream(tmp_path / "*", fields="score")
-    with pytest.raises(tf.errors.OpError, match="int64 at the start of the stream"):
-        list(trees.dataset(corpus, 1, inputs="score", window_nodes=1))
+def records(*values):
+    return trees.parse("\n".join(json.dumps({"label": "a", **x}) for x in values), fields="y")
+
+
+@pytest.mark.parametrize(
+    ("value", "blank"), [(1, np.nan), (0.5, np.nan), (True, np.nan), ([1, 2], np.nan), ("a", "")]
+)
+def test_null_is_no_number(value, blank):
+    expected = np.array([value, np.full(np.shape(value), blank)], object if blank == "" else float)
+    null = {"y": None}
+    apart, together = (
+        records(null, {"y": value})[::-1],
+        records({"y": value, "children": [null | {"label": "b"}]}),
+    )
+    for forest in apart, together, trees.parse(trees.unparse(apart, "json")):
+        np.testing.assert_array_equal(forest.fields["y"], expected)
+
+
+@pytest.mark.parametrize("lacking", [{"y": None}, {}])
+def test_a_missing_target_is_refused_unless_it_weighs_nothing(lacking):
+    forest = records({"y": 0}, lacking, {"y": 3})
+    saved = trees.parse(trees.unparse(forest, "json")), pickle.loads(pickle.dumps(forest))
+    for same in forest, forest[:1] + forest[1:], Forest(forest), *saved:
+        for unit in ("tree", "node"):
+            with pytest.raises(ValueError, match=f"1 of 3 {unit}s have no value"):
+                trees.dataset(same, 9, **{f"{unit}_targets": "y"})
+    assert batch(forest[[0, 2]], tree_targets="y")[1] == [0, 3]
+    assert batch(forest, tree_targets="y", tree_weights=[1, 0, 1])[1] == [0, 0, 3]
+    forest.fields["y"][1] = 2
+    assert batch(forest, tree_targets="y")[1] == [0, 2, 3]
+
+
+@pytest.mark.parametrize(("first", "later"), [(1, 1.5), (np.uint8(1), 256), (np.float16(1), 1e6)])
+def test_a_stream_does_not_cut_numbers_to_fit(first, later, tmp_path):
+    for name, score in (("a", first), ("b", later)):
+        trees.write(Tree([-1], fields={"score": [score]}), tmp_path / f"{name}.json")
+    with pytest.raises(tf.errors.OpError, match="at the start of the stream"):
+        list(trees.dataset(trees.stream(tmp_path / "*"), 1, inputs="score", window_nodes=1))
+
+
+def test_no_integer_wraps():
+    with pytest.raises(ValueError, match="4294967297 does not fit"):
+        trees.dataset(trees.parse("(4294967297 a)"), 1, tree_targets="labels")
+    for number in (300, 1.5):
+        node = {"label": "a", "fields": {"y": number}, "field_types": {"y": "int8"}}
+        with pytest.raises(trees.ParseError, match="cannot keep 'y'"):
+            trees.parse(json.dumps(node))
+    assert trees.Vocabulary(["a"])(np.int64([2**32 + 2])).numpy() == 2**31 - 1
+    assert trees.flat_parents(tf.ragged.constant([[-1, 2**32]], tf.int64))[1] == 2**31 - 1
+
+
+@pytest.mark.parametrize("empty", ["", "# nothing\n"])
+def test_a_file_without_trees_fits_any_keys(empty):
+    assert trees.parse(empty, label_key="upos", fields="lemma") == Forest()
 
 
 @pytest.mark.parametrize("padded", [False, True])

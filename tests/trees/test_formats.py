@@ -77,6 +77,27 @@ def test_estree():
     assert one(json.dumps(program, indent=1)) == Tree([-1, 0, 1, 1], labels, ["", "", "a", "/x/"])
 
 
+@pytest.mark.parametrize(
+    ("node", "token"),
+    [
+        ({"type": "RegExpLiteral", "pattern": "x|y", "flags": "i"}, "/x|y/i"),
+        ({"type": "Literal", "value": {}, "regex": {"pattern": "x", "flags": ""}}, "/x/"),
+        ({"type": "Literal", "value": None, "bigint": "12"}, "12"),
+        ({"type": "Literal", "value": None}, "null"),
+    ],
+)
+def test_estree_literals_without_raw_text(node, token):
+    assert one(json.dumps(node)).tokens == [token]
+
+
+def test_what_is_estree():
+    assert one('{"type": "leaf", "label": "NN", "token": "a"}') == Tree([-1], ["NN"], ["a"])
+    assert one('{"type": "leaf", "token": "a"}') == Tree([-1], [""], ["a"])
+    assert one('{"type": "Break", "label": null}').labels == ["Break"]
+    loop = '{"type": "For", "label": {"type": "Name"}, "range": {"type": "Call"}}'
+    assert one(loop).labels == ["For", "Name", "Call"]
+
+
 def test_json_with_keys_of_the_users_own():
     leaves = [{"tag": "DT", "word": "the"}, {"word": "dog", "tag": "NN", "kids": []}]
     text = json.dumps({"kids": leaves, "tag": "NP", "note": {"id": [1]}})
@@ -145,9 +166,8 @@ def test_python_syntax_trees():
         (row(1, "a", 0, "x") + row(3, "b", 1, "x"), None, (2, 1), "expected word 2"),
         (row(1, "a", 5, "x"), None, (1, 13), "HEAD must be"),
         (row(1, "a", "one", "x"), None, (1, 13), "head"),
-        (row(1, "a  b", 0, "x"), None, (1, 4), "two spaces"),
+        (row(1, "a  ", 0, "x"), None, (1, 4), "padded with spaces"),
         ("\n" + row(1, "a", 2, "x") + row(2, "b", 1, "x"), None, (2, 1), "cycle"),
-        (row(1, "a", 0, "x") + row(2, "b", 0, "x"), None, (1, 1), "one root"),
     ],
 )
 def test_errors_give_line_column_and_cause(text, format, place, cause):

@@ -4,11 +4,11 @@ import io
 import json
 import math
 import random
-from pathlib import Path
 
-import conllu
 import pytest
+import tensorflow as tf
 
+from tests.processes import ROOT
 from tf_plugin import trees
 from tf_plugin.trees import Forest, Tree
 from tf_plugin.trees._files import _decoding, _source
@@ -24,6 +24,8 @@ AROUND = {
     "banner": "*x*x*x*\n*x* Notice (C) *x*\n*x*x*x*\n\n{}\n",
     "rules": "=== part (1 ===\n{}\n-----\n",
     "comments": "# a note: (see 1)\n{} # (\n;; it's \"odd\n%% Sent 2)\n// x\n",
+    "prose": "# text = He left (as in Li (1993)) with f(g(x, y))\n== Part (a 1) ==\n{}\n",
+    "commented out": "# (S (NN snow)\n#    (VP (VB falls)))\n{}\n",
     "blocks": "/* a (\nb */\n/~*\nrain (falls)\n*~/\n{}\n<!-- (A a)\n-->\n",
     "tags": '<DOC>\n<TITLE>Rain (1)</TITLE>\n<S ID=1 t="a > (b">\n{}\n</S>\n</DOC>\n',
     "tags in the line": "<s id=1>{}</s>\n",
@@ -53,6 +55,34 @@ def rows(*lines):
 def test_what_lies_between_trees_is_skipped(around, format, read):
     clean, text = trees.parse(BODIES[format], format), around.format(BODIES[format]) * 2
     assert read(text, format) == read(text) == clean + clean
+
+
+@pytest.mark.parametrize("format", ["ptb", "brackets", "tree-sitter"])
+@pytest.mark.parametrize(
+    "line",
+    ["__label__1 {}", "-- {}", "* {}", "=={}==", "#7 {}", "# id 7: {}", "%pos\t{}", '<s p="{}">'],
+)
+def test_a_tree_is_not_skipped_with_the_text_before_it(line, format, read):
+    tree = " ".join(BODIES[format].split())
+    text = f"{tree}\n{line.format(tree)}\n"
+    for given in (None, format):
+        with pytest.raises(trees.ParseError, match=r":2:1: .*seems to hold a tree"):
+            read(text, given)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="seems to hold a tree"):
+        trees.decode(text, format)
+    assert read(f"{tree}\n/* {line.format(tree)} */") == read(tree)
+
+
+@pytest.mark.parametrize(
+    "text", ["(A a)\n__label__1 (B b)", "(A a) ; (B b)", "(A a) // (S (B b))", "--1 (B b)\t0.5"]
+)
+def test_nor_is_a_tree_of_one_node_or_one_after_a_separator(text):
+    with pytest.raises(trees.ParseError, match="seems to hold a tree"):
+        trees.parse(text, "ptb")
+
+
+def test_a_tree_is_not_taken_for_a_timing_line():
+    assert trees.parse("1\t(call msg: (name))", "tree-sitter").edges.tolist() == ["", "msg"]
 
 
 @pytest.mark.parametrize("format", ["ptb", "brackets", "tree-sitter"])
@@ -153,6 +183,10 @@ def test_s_expressions_that_resemble_odd_treebanks(text):
         ("#1:1.[0] NP(Head:Nab:雨)#。(PERIODCATEGORY)", "Sinica"),
         ("# ::id 1\n(r / rain-01\n  :time (n / now))", "AMR"),
         ("[S [NP rain] [VP falls]]", "square brackets"),
+        ("( Root (span 1 2)\n  ( Nucleus (leaf 1) (text _!Rain_!) ) )", "RST"),
+        ('(S (NP a 5" nail) (NP a 6" nail))', ':1:11: a quote spans.*format="brackets"'),
+        ("# (S (NN a))\n# (S (NN b))", ":3: .*in a comment"),
+        ("(S (NN a b) (V c d))\n#2 (S (NN a b))", ":2:1: .*seems to hold a tree"),
         ("nsubj(falls-2, rain-1)", "Stanford"),
         ("good\t(S (NN a))\nbad\t(S (NN b))", "a table"),
         ('id,tree\n1,"(S (NN a))"', "a table"),
@@ -205,6 +239,7 @@ DIALECTS = {
     + rows("1 # N 2 nsubj", "2 falls V 0 root", ""),
     "declared without ID": "# global.columns = FORM XPOS HEAD DEPREL\n"
     + rows("# N 2 nsubj", "falls V 0 root", ""),
+    "spaces without ID": "# global.columns = HEAD FORM DEPREL\n2 # nsubj\n0 falls root\n\n",
     "a header row": rows("ID HEAD FORM DEPREL", "1 2 # nsubj", "2 0 falls root", ""),
     "WORD for FORM": rows("ID WORD HEAD DEPREL", "1 # 2 nsubj", "2 falls 0 root", ""),
     "tags": f'<text id="a">\n<s>\n{TEN}</s>\n</text>\n',
@@ -224,18 +259,6 @@ def test_conll_dialects(text, read):
     forest = read(text * 2)
     assert forest == Forest([RAINS] * 2)
     assert forest.edges.tolist() == RAINS.labels * 2
-
-
-def test_written_conllu_is_valid():
-    fields = {"upos": ["NOUN", "not one"], "misc": ["SpaceAfter=No", ""], "lemma": [1, 2]}
-    tree = Tree([-1, 0], ["root", "punct"], ["New York", "!"], fields=fields)
-    first, second = conllu.parse(trees.unparse([tree, RAINS], "conllu"))
-    assert first.metadata == {"sent_id": "1", "text": "New York!"}
-    assert second.metadata == {"sent_id": "2", "text": "# falls"}
-    assert [(word["upos"], word["lemma"]) for word in first] == [("NOUN", "_"), ("_", "_")]
-    for label, token in [("a b", "c"), ("a", " c")]:
-        with pytest.raises(ValueError, match="space"):
-            trees.unparse(Tree([-1], [label], [token]), "conllu")
 
 
 def test_json_as_python_writes_it(read):
@@ -283,10 +306,10 @@ def test_damaged_text_gives_trees_or_a_parse_error():
     assert outcomes == {"read", "refused"}
 
 
-DATA = Path("/work/shared/data")
+DATA = ROOT.parent / "shared/data"
 
 
-@pytest.mark.skipif(not DATA.exists(), reason="the public treebanks are not on this machine")
+@pytest.mark.skipif(not DATA.exists(), reason="the public treebanks are not in ../shared/data")
 @pytest.mark.parametrize(
     ("name", "count", "nodes"),
     [

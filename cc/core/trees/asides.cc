@@ -44,6 +44,40 @@ bool IsBanner(Text text) {
   return IsOneOf(text[0], "*=-_~") && CharAt(text, 1) == text[0];
 }
 
+bool HasNestedBrackets(Text text) {
+  bool open = false;
+  for (const char c : text) {
+    if (c == '(' && open) return true;
+    if (c == '(' || c == ')') open = c == '(';
+  }
+  return false;
+}
+
+// As in (NP (DT the), but not in prose such as f(g(x, y)) or (as in Marcus (1993)).
+bool HasNodeInNode(Text text) {
+  for (size_t outer = text.find('('); outer != kEnd; outer = text.find('(', outer + 1)) {
+    const size_t inner = Find(text, "()", outer + 1);
+    if (CharAt(text, inner) != '(' || (outer > 0 && IsLetter(text[outer - 1]))) continue;
+    const size_t label_end = Find(text, " \t(", Skip(text, " \t", outer + 1));
+    const size_t next = Skip(text, " \t", label_end);
+    // In tree-sitter's output, a range or a field's name comes between them.
+    const bool adjacent =
+        next == inner || text[next] == '[' || text[Find(text, " \t(", next) - 1] == ':';
+    if (adjacent && IsOneOf(CharAt(text, Find(text, " \t()", inner + 1)), " \t(")) return true;
+  }
+  return false;
+}
+
+// Whether a node such as (NN rain) ends the line, or a cell of it.
+bool EndsInNode(Text text) {
+  for (size_t open = text.find('('); open != kEnd; open = text.find('(', open + 1)) {
+    const size_t close = Find(text, "()", open + 1);
+    if (CharAt(text, close) != ')' || Find(text, " ()", open + 1) == close) continue;
+    if (IsOneOf(CharAt(text, Skip(text, " ", close + 1)), "\t\n")) return true;
+  }
+  return false;
+}
+
 // <S ID=1> or </S>. In <DATE>1996-01-01</DATE>, the text goes with the first tag.
 size_t Tag(Text text) {
   if (text[0] != '<' || !(IsLetter(CharAt(text, 1)) || IsOneOf(CharAt(text, 1), "/?!"))) return 0;
@@ -56,12 +90,10 @@ size_t Tag(Text text) {
   if (text[1] == '/' || CharAt(text, Skip(text, " \t", at)) == '(') return at;
   const size_t next = Find(text, "<\n", at);
   const Text content = text.substr(at, next - at);
-  // A remark may have brackets, but nested ones are a tree, which must not be lost.
-  int depth = 0;
-  for (const char c : content) {
-    if ((depth += (c == '(') - (c == ')')) > 1) return at;
-  }
-  return depth == 0 && StartsWith(text.substr(next), "</") ? next : at;
+  const bool remark =
+      !HasNestedBrackets(content) && std::count(content.begin(), content.end(), '(') ==
+                                         std::count(content.begin(), content.end(), ')');
+  return remark && StartsWith(text.substr(next), "</") ? next : at;
 }
 
 // 12, 12., 3:12 or [12], before a tree or alone on its line; or a name such as s_12, before a tab.
@@ -89,6 +121,16 @@ size_t AsideLength(Text text, AsideContext context) {
   }
   if (!context.starts_line) return 0;
   return IsBanner(text) ? Find(text, "\n", 0) : SentenceNumber(text, context.atoms_are_trees);
+}
+
+bool HidesTree(Text aside, bool starts_line) {
+  if (aside.find('(') == kEnd || CommentBlock(aside) != 0) return false;
+  const size_t marks = Skip(aside, "#;%/", 0);
+  const bool bracket_first = marks > 0 && CharAt(aside, Skip(aside, " \t", marks)) == '(';
+  if (bracket_first && starts_line) return false;
+  const bool prose =
+      aside[0] == '<' || (marks > 0 && !bracket_first && IsSpace(CharAt(aside, marks)));
+  return prose ? HasNodeInNode(aside) : HasNestedBrackets(aside) || EndsInNode(aside);
 }
 
 }  // namespace tf_plugin

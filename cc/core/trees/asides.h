@@ -21,6 +21,10 @@ struct AsideContext {
 // that is never closed.
 size_t AsideLength(std::string_view text, AsideContext context);
 
+// Whether skipping this aside would lose a tree. One that is plainly commented out does not count:
+// it is in a comment block, or follows the mark that starts a line of comment.
+bool HidesTree(std::string_view aside, bool starts_line);
+
 }  // namespace tf_plugin
 
 #endif  // TF_PLUGIN_CC_CORE_TREES_ASIDES_H_

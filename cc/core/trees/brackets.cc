@@ -20,6 +20,9 @@ constexpr char kIfLists[] =
     "the text also has quoted strings";
 constexpr char kIfSExpressions[] = ". If the text is meant as s-expressions, pass format=\"sexp\"";
 constexpr char kIfTitle[] = ". If the line is a title or a note, start it with \"# \"";
+constexpr char kHidesTree[] =
+    "this text would be skipped, but it seems to hold a tree. Remove what comes before the tree to "
+    "read it, or put the text between /* and */ to skip it";
 constexpr char kClosesNothing[] = "this ')' closes nothing";
 
 // A method that returns bool returns false to stop: on an error, or where the text runs out.
@@ -112,6 +115,7 @@ class Parser {
     const bool after_space = at_ > 0 && IsSpace(text_[at_ - 1]);
     const size_t length = AsideLength(text_.substr(at_), {starts_line_, after_space, atoms});
     if (length != 0 && length != kEnd && !(sitter && starts_line_ && AtTimingLine())) {
+      if (HidesTree(text_.substr(at_, length), starts_line_)) return Fail(at_, kHidesTree);
       at_ += length;
       return true;
     }
@@ -130,7 +134,12 @@ class Parser {
   bool AtTimingLine() {
     if (at_ < not_timing_until_) return false;
     const std::string_view line = text_.substr(at_, LineEnd() - at_);
-    if (line.find(" ms", line.find('\t')) != kEnd) return true;
+    const size_t tab = line.find('\t'), unit = line.find(" ms", tab);
+    // The only bracket after the time is around the first error.
+    if (unit != kEnd && IsDigit(line[unit - 1]) && line.find('(', tab) > unit &&
+        !HidesTree(line.substr(0, tab), true)) {
+      return true;
+    }
     not_timing_until_ = at_ + line.size();
     return false;
   }

@@ -128,7 +128,8 @@ def dataset(
 
     Raises:
         ValueError: If there are no trees, if neither `batch_size` nor `max_nodes` is given, if a
-            field has the wrong number of rows, or if target labels are not whole numbers.
+            field has the wrong number of rows, if target labels are not whole numbers, or if a
+            named target is missing where its weight is not 0.
         TypeError: If a field of a `Stream` is an array.
 
     Example:

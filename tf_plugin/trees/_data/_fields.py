@@ -1,5 +1,10 @@
-"""Named arrays with a row for each node."""
+"""Named arrays with a row for each node.
 
+Beside its fields, a tree or forest has their gaps: for a field that some nodes came without, an
+array that marks them. So a zero that stands in for a number is never taken for a target.
+"""
+
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -58,26 +63,56 @@ def _described(values: Array) -> str:
     return f"rows of {kind} with shape {values.shape[1:]}" if values.ndim > 1 else kind
 
 
-def joined(parts: Sequence[Mapping[str, Any]], counts: Sequence[int]) -> Fields:
-    """Joins the fields of several parts, which have `counts` nodes. Missing rows are blank."""
+def missing(values: Array, gaps: Array | None) -> Array:
+    """Which nodes have no number: those that came without one, and that nobody has filled since."""
+    if gaps is None or _is_text(values):
+        return np.zeros(len(values), bool)
+    unfilled = (values == 0) | np.isnan(values)
+    return gaps & unfilled.all(axis=tuple(range(1, values.ndim)))
+
+
+def joined(
+    parts: Sequence[Mapping[str, Any]], gaps: Sequence[Fields], counts: Sequence[int]
+) -> tuple[Fields, Fields]:
+    """Joins the fields and the gaps of several parts, which have `counts` nodes."""
     if not any(parts):
-        return {}
+        return {}, {}
     arrays = list(map(with_rows, parts, counts))
-    fields = {}
+    fields, all_gaps = {}, {}
     for name in dict.fromkeys(name for part in arrays for name in part):
-        first, *others = (part[name] for part in arrays if name in part)
+        columns = [part.get(name, np.zeros(n)) for part, n in zip(arrays, counts, strict=True)]
+        lacking = [
+            missing(column, own.get(name)) if name in part else np.ones(len(column), bool)
+            for part, column, own in zip(arrays, columns, gaps, strict=True)
+        ]
+        # A part without any value does not show what the field holds.
+        shows = [not rows.all() for rows in lacking]
+        first, *others = [*itertools.compress(columns, shows)] or [
+            next(part[name] for part in arrays if name in part)
+        ]
         for other in others:
             if other.shape[1:] != first.shape[1:] or _is_text(other) != _is_text(first):
                 raise ValueError(
                     f"The field {name!r} has {_described(first)} in some trees, and "
                     f"{_described(other)} in others"
                 )
-        dtype = object if _is_text(first) else first.dtype
         fields[name] = np.concatenate(
-            [
-                part[name] if name in part else blank((count, *first.shape[1:]), dtype)
-                for part, count in zip(arrays, counts, strict=True)
-            ],
+            [x if shown else _like(first, x) for x, shown in zip(columns, shows, strict=True)],
             dtype=object if _is_text(first) else None,
         )
-    return fields
+        if (rows := np.concatenate(lacking)).any():
+            all_gaps[name] = rows
+    return fields, all_gaps
+
+
+def _like(model: Array, valueless: Array) -> Array:
+    """Blank rows of the same kind as `model`. A NaN among numbers stays one."""
+    shape = len(valueless), *model.shape[1:]
+    if _is_text(model):
+        return blank(shape)
+    nulls = np.nonzero(valueless)[0]
+    if not nulls.size:
+        return blank(shape, model.dtype)
+    values = blank(shape, model.dtype if model.dtype.kind == "f" else np.float64)
+    values[nulls] = np.nan
+    return values

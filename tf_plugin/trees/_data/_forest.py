@@ -18,6 +18,7 @@ Describe = Callable[[Any], tuple[str, str, str, list[Any]]]
 
 NO_PARENT, PADDING = -1, -2
 _DEEPEST_INDENT = 40
+_NO_GAPS: Fields = {}  # Gaps are replaced, never changed.
 
 
 class Tree:
@@ -51,6 +52,7 @@ class Tree:
     tokens: list[str]
     edges: list[str]
     fields: Fields
+    _gaps: Fields = _NO_GAPS
 
     def __init__(
         self,
@@ -120,7 +122,8 @@ class Forest:
 
     An integer index gives a `Tree`. A slice or a list of indices gives another `Forest`, and `+`
     joins two forests. Edges and fields follow their nodes, but play no part in equality. Trees that
-    lack a field which others have get empty strings or zeros for it.
+    lack a field which others have get empty strings or zeros for it, which `dataset` does not
+    take for targets.
 
     Args:
         trees: The `Tree`s to hold, with fewer than 2^31 nodes in all.
@@ -150,19 +153,21 @@ class Forest:
     edges: Array
     fields: Fields
     sizes: Array
+    _gaps: Fields = _NO_GAPS
 
     def __init__(self, trees: Iterable[Tree] = ()) -> None:
         trees = list(trees)
         for tree in trees:
             if not isinstance(tree, Tree):
                 raise TypeError(f"`trees` must hold Tree objects; got {type(tree).__name__}")
+        fields, self._gaps = _joined_fields(trees)
         self._set(
             np.concatenate([np.zeros(0, np.int32), *(tree.parents for tree in trees)]),
             np.array([len(tree) for tree in trees], np.int64),
             np.array([label for tree in trees for label in tree.labels], object),
             np.array([token for tree in trees for token in tree.tokens], object),
             np.array([edge for tree in trees for edge in tree.edges], object),
-            _fields.joined([tree.fields for tree in trees], [len(tree) for tree in trees]),
+            fields,
         )
 
     def _set(
@@ -223,12 +228,18 @@ class Forest:
     @overload
     def __getitem__(self, index: slice | Sequence[int] | Array) -> "Forest": ...
     def __getitem__(self, index: Any) -> "Tree | Forest":
+        part: Tree | Forest
+        nodes: Array | slice
         if isinstance(index, slice) or np.ndim(index) > 0:
-            nodes, sizes = nodes_of(self, index), self.sizes[index]
-            return assemble(self._own_parents[nodes], sizes, *self._rows(nodes))
-        start = self._starts[operator.index(index)]
-        part = slice(start, start + self.sizes[index])
-        return trusted_tree(self._own_parents[part], *self._rows(part))
+            nodes = nodes_of(self, index)
+            part = assemble(self._own_parents[nodes], self.sizes[index], *self._rows(nodes))
+        else:
+            start = self._starts[operator.index(index)]
+            nodes = slice(start, start + self.sizes[index])
+            part = trusted_tree(self._own_parents[nodes], *self._rows(nodes))
+        if self._gaps:
+            part._gaps = {name: gaps[nodes] for name, gaps in self._gaps.items()}
+        return part
 
     def _rows(self, nodes: Array | slice) -> tuple[Array, Array, Array, Fields]:
         fields = _fields.with_rows(self.fields, self.num_nodes)
@@ -309,8 +320,15 @@ def concatenate(forests: Iterable[Forest]) -> Forest:
         return parts[0]
     parents, sizes, labels, tokens = map(np.concatenate, zip(*map(_columns, parts), strict=True))
     edges = np.concatenate([part.edges for part in parts])
-    fields = _fields.joined([part.fields for part in parts], [part.num_nodes for part in parts])
-    return assemble(parents, sizes, labels, tokens, edges, fields)
+    fields, gaps = _joined_fields(parts)
+    forest = assemble(parents, sizes, labels, tokens, edges, fields)
+    forest._gaps = gaps
+    return forest
+
+
+def _joined_fields(parts: Sequence[Tree | Forest]) -> tuple[Fields, Fields]:
+    fields, gaps = [part.fields for part in parts], [part._gaps for part in parts]
+    return _fields.joined(fields, gaps, [len(part.parents) for part in parts])
 
 
 def joined_parents(own_parents: Array, sizes: Array) -> Array:

@@ -47,7 +47,10 @@ def _column(name: str, field: Any, forest: Forest) -> Array:
             return values.astype(object, copy=False)
         spelled = f"fields[{field!r}]" if field in forest.fields else field
         try:
-            return values.astype(np.int32)
+            whole = values.astype(np.int64)
+            if (wide := whole != whole.astype(np.int32)).any():
+                raise OverflowError(f"{whole[wide][0]} does not fit in 32 bits")
+            return whole.astype(np.int32)
         except (ValueError, OverflowError) as error:
             raise ValueError(
                 f"`{name}={field!r}` needs {field} that are whole numbers ({error}). For others, "
@@ -58,6 +61,25 @@ def _column(name: str, field: Any, forest: Forest) -> Array:
     if values.shape[:1] != (count,):
         raise ValueError(f"`{name}` must have {count} rows, one a {unit}; got {values.shape}")
     return values.astype(object) if values.dtype.kind in "US" else values
+
+
+def _targets(unit: str, field: Any, weights: Array, forest: Forest) -> Array | None:
+    """Refuses a target that the data did not give, unless it weighs nothing."""
+    if field is None:
+        return None
+    values = _column(f"{unit}_targets", field, forest)
+    if not (isinstance(field, str) and field in forest.fields):
+        return values
+    lacking = _fields.missing(np.asarray(forest.fields[field]), forest._gaps.get(field))
+    lacking = lacking[forest.parents == NO_PARENT] if unit == "tree" else lacking
+    if count := np.count_nonzero(lacking & (weights != 0).any(tuple(range(1, weights.ndim)))):
+        raise ValueError(
+            f"`{unit}_targets={field!r}`: {count} of {len(lacking)} {unit}s have no value for it. "
+            f"Leave those out, give them 0 in `{unit}_weights`, or pass the targets as a function"
+        )
+    values = values.copy()
+    values[lacking] = 0  # A NaN would spoil the loss, whatever its weight.
+    return values
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,12 +100,10 @@ class Layout:
 
     def assembler(self, forest: Forest) -> Assemble:
         inputs = [_column("inputs", field, forest) for field in self.inputs]
-        of_nodes, of_trees = (
-            None if (field := getattr(self, name)) is None else _column(name, field, forest)
-            for name in ("node_targets", "tree_targets")
-        )
         node_weights = _weights("node_weights", self.node_weights, forest)
         tree_weights = _weights("tree_weights", self.tree_weights, forest)
+        of_nodes = _targets("node", self.node_targets, node_weights, forest)
+        of_trees = _targets("tree", self.tree_targets, tree_weights, forest)
         weighted = (
             self.node_weights is not None
             or self.tree_weights is not None
@@ -128,10 +148,10 @@ def signature_of(assemble: Assemble) -> Any:
 
 
 def check_fits(assemble: Assemble, signature: Any) -> None:
-    """Refuses fractions where there were whole numbers, which `tf.data` would silently cut off."""
+    """Refuses numbers of a wider type than the first, which `tf.data` would silently cut off."""
     specs = map(tf.nest.flatten, (signature_of(assemble), signature))
     for found, expected in zip(*specs, strict=True):
-        if not np.can_cast(found.dtype.as_numpy_dtype, expected.dtype.as_numpy_dtype, "same_kind"):
+        if not np.can_cast(found.dtype.as_numpy_dtype, expected.dtype.as_numpy_dtype, "safe"):
             raise ValueError(
                 f"A field is {expected.dtype.name} at the start of the stream, but later "
                 f"{found.dtype.name}. Give it as a function that converts it to one type"

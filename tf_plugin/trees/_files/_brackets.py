@@ -13,11 +13,14 @@ from tf_plugin.trees._files._source import Place, Source
 FORMATS = "ptb", "brackets", "sexp", "tree-sitter"
 # "brackets" or "sexp", which agree until a tree has a quote, a comment or an escaped bracket.
 LISTS = "lists"
+# Both can be read, and a quote would take in nodes.
+_EITHER = "either"
 
 _WORD = re.compile(r"[^ \t-\r()]+")
 _BARE_ATOM = re.compile(r'(?!#\|)[^\0- ()";]+')
 _FIELD = re.compile(r"\w+")
 _TYPE = re.compile(r"""(?!["'\[])[^ \t-\r()]+""")
+_NESTED = re.compile(r"\([^\s()]*\s*\(")
 _ESCAPES = {**{code: f"\\{code:03}" for code in range(32)}, 10: "\\n", 34: '\\"', 92: "\\\\"}
 
 
@@ -53,31 +56,46 @@ def has_brackets_in_words(sample: str, final: bool) -> bool:
     return parsed is not None and any("(" in word or ")" in word for word in _words(parsed))
 
 
+def _spans_nodes(atom: str) -> bool:
+    """Whether it closes a bracket that it did not open, and then opens another."""
+    depth = 0
+    for bracket in re.findall(r"[()]", atom):
+        if bracket == "(" and depth < 0:
+            return True
+        depth += 1 if bracket == "(" else -1
+    return False
+
+
 def kind_of_lists(text: str, final: bool = False) -> str:
     """Tells "brackets" from "sexp", or gives LISTS if its trees are the same in both."""
-    if (plain := _attempt(text, "brackets", final)) is None:
-        return "sexp"
+    try:
+        plain = _parse(data := text.encode(), "brackets", final)
+    except ValueError as error:
+        cause, offset = error.args
+        # As s-expressions, a prefix such as #12 would become a tree of its own.
+        return "brackets" if "would be skipped" in cause and data[offset] != ord(";") else "sexp"
     words = _words(plain)
     if not re.search(r'[";()]|#\|', " ".join(words)):
         return LISTS
     quoted = _attempt(text, "sexp", final)
+    sexp = _EITHER if quoted and any(map(_spans_nodes, _words(quoted))) else "sexp"
     if any("(" in word or ")" in word for word in words) and '"' not in text:
         return "brackets"
     # In a treebank, a quote or a semicolon is a word of its own, and the last of its node.
     if any('"' in word and word != '"' for word in words):
-        return "sexp"
+        return sexp
     if re.search(r"[( ];(?: ;)?\)", text):
-        return "sexp" if quoted and len(quoted.sizes) >= len(plain.sizes) else "brackets"
+        return sexp if quoted and len(quoted.sizes) >= len(plain.sizes) else "brackets"
     swallows = quoted is None or any(re.match(r"\).*\(", word, re.S) for word in _words(quoted))
     # Some have a word and its lemma in every leaf, so that (F " ") is not a quoted space.
     leaves = re.findall(r"\(([^()]*)\)", text)
     lemmas = len(leaves) > 1 and all(len(leaf.split()) == 3 for leaf in leaves)
     ends_nodes = '"' in words and not re.search(r'"(?!\)| "\))', text)
-    return "brackets" if ends_nodes and (swallows or lemmas) else "sexp"
+    return "brackets" if ends_nodes and (swallows or lemmas) else sexp
 
 
 def read(source: Source, format: str) -> Iterator[Forest]:
-    pending, place, wanted = "", Place(), 0
+    pending, place, wanted, count = "", Place(), 0, 0
     piece = next(source.pieces, None)
     while piece:
         pending, end_line = pending + piece.text, piece.end_line
@@ -87,6 +105,12 @@ def read(source: Source, format: str) -> Iterator[Forest]:
             continue
         if format == LISTS:
             format = kind_of_lists(pending, not piece)
+        if format == _EITHER:
+            raise source.error(
+                *place.after(pending[: pending.find('"')]),
+                'a quote spans several nodes. Pass format="brackets" if quotes are ordinary '
+                'characters, or format="sexp" if they mark strings',
+            )
         data = pending.encode()
         try:
             parsed = _parse(data, "brackets" if format == LISTS else format, not piece)
@@ -95,6 +119,10 @@ def read(source: Source, format: str) -> Iterator[Forest]:
             if format == "sexp" and _attempt(pending, "brackets", not piece):
                 cause += '. If quotes and semicolons are meant as words, pass format="brackets"'
             raise source.error(*place.after(data[:offset].decode()), cause) from None
+        count += len(parsed.sizes)
+        if not (piece or count) and (hidden := _NESTED.search(pending)):
+            cause = "this seems to be a tree, but it is in a comment, and there is no other"
+            raise source.error(*place.after(pending[: hidden.start()]), cause)
         strings = np.array(parsed.symbols, object)
         columns = strings[parsed.labels], strings[parsed.tokens], strings[parsed.edges]
         yield assemble(parsed.parents, parsed.sizes, *columns, {})
@@ -167,8 +195,10 @@ def unparse(tree: Tree, format: str) -> str:
                 opening = _open_treebank(label, token, children[node])
             elif format == "tree-sitter":
                 opening = _open_tree_sitter(label, token)
-                if tree.parents[node] >= 0 and _FIELD.fullmatch(tree.edges[node]):
-                    opening = f"{tree.edges[node]}: {opening}"
+                if tree.parents[node] >= 0 and (edge := tree.edges[node]):
+                    if not _FIELD.fullmatch(edge):
+                        raise ValueError(f"the edge {edge!r} is not a field name")
+                    opening = f"{edge}: {opening}"
             else:
                 opening = _open_list(tree, node, children[node], format)
         except ValueError as error:

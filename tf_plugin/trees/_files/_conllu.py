@@ -24,39 +24,60 @@ _CONLL_2009 = (
 DECLARATION = re.compile(r"#\s*global\.columns\s*=(.*)|(id\t(?:.*\t)?head(?:\t.*)?)$", re.I)
 _TAG = re.compile(r"\s*<[/?!]?[^\W\d][^\t]*>\s*")
 _SENTENCE_TAG = re.compile(r"\s*</?(?:s|sentence)[\s>]", re.I)
-_WRITTEN_FIELDS = "lemma", "upos", "xpos", "feats", "misc"
-_SPACED = re.compile(r"\S+(?: \S+)*")
-_UNSPACED = re.compile(r"\S+")
-_NOT_A_FORM = re.compile(r"^\s|\s$|\s\s|[\t\n\r]")
+# Written where the labels are not the relations, so that they read back.
+LABELS_NOTE = "# label_column = "
+# As in a table that is lined up with spaces as well as tabs.
+_PADDED = re.compile(r"(?<=[^ \t])  +\t|(?<=\t)  +(?=[^ \t])")
 
 
-def _blocks(source: Source) -> Iterator[tuple[Rows, Columns | None]]:
-    """Yields each sentence's numbered rows, and the columns that were last declared."""
+def _is_word(line: str, columns: Columns | None, inside_sentence: bool) -> bool:
+    """Whether a line that starts like a comment or a tag is a word. Only one with no ID can be."""
+    if not columns or columns[0] == "id" or not line.startswith(("#", "<")):
+        return False
+    if "\t" in line.rstrip():
+        return not line.startswith("# ")
+    if inside_sentence and re.match(r"#\w", line):
+        return True
+    cells = line.split()
+    return len(cells) == len(columns) and cells[columns.index("head")].isdigit()
+
+
+def _blocks(source: Source) -> Iterator[tuple[Rows, Columns | None, str | None]]:
+    """Yields each sentence's numbered rows, the columns last declared, and that of its labels."""
     rows: Rows = []
-    declared = None
+    declared = labels = None
     for number, marked in enumerate(source.lines(), 1):
         line = marked.lstrip(MARK)
+        is_row = line[:1].isdigit() or _is_word(line, declared, bool(rows))
+        ends = not is_row and (not line.strip("\x1a").strip() or _SENTENCE_TAG.match(line))
         # A byte order mark is the start of another file.
-        if rows and (line != marked or not line.strip(" \t\x1a") or _SENTENCE_TAG.match(line)):
-            yield rows, declared
-            rows = []
-        if line[:1].isdigit():
+        if rows and (ends or line != marked):
+            yield rows, declared, labels
+            rows, labels = [], None
+        if is_row:
             rows.append((number, line))
         elif not rows and (declaration := DECLARATION.match(line)):
             declared = tuple((declaration[1] or declaration[2] or "").lower().split())
             if "head" not in declared:
                 raise source.error(number, 1, "these columns have no HEAD, so they hold no trees")
-        elif line.startswith("#"):
-            # Where no ID comes first, "#" may be a word.
-            if declared and declared[0] != "id" and len(_cells(line, declared)) == len(declared):
-                rows += [(number, line)] if "\t" in line else []
-        elif line.strip() and line != "\x1a" and not _TAG.fullmatch(line):
+        elif line.startswith(LABELS_NOTE):
+            labels = line.removeprefix(LABELS_NOTE).strip()
+        elif line.strip(" \t\x1a").strip() and line[0] != "#" and not _TAG.fullmatch(line):
             rows.append((number, line))
-        elif rows and line.isspace():
-            yield rows, declared
-            rows = []
     if rows:
-        yield rows, declared
+        yield rows, declared, labels
+
+
+def _without_comments(source: Source, rows: Rows) -> Rows:
+    """Settles the lines without tabs that could be a comment as well as a word."""
+    if any("\t" in row for _, row in rows):
+        return [(number, row) for number, row in rows if "\t" in row or row[0] != "#"]
+    if rows[0][1].startswith("# "):
+        cause = (
+            "this could be a comment or the word '#'. Reword it, or put tabs between its columns"
+        )
+        raise source.error(rows[0][0], 1, cause)
+    return rows
 
 
 def _cells(row: str, columns: Columns) -> list[str]:
@@ -101,8 +122,8 @@ def _words(source: Source, rows: Rows, columns: Columns, declared: bool) -> list
         if len(cells) != len(columns):
             cause = _wrong_width(row.split("\t"), columns, declared or bool(words))
             raise source.error(number, 1, cause)
-        if 0 <= (spaces := row.find("  ")) < row.rfind("\t"):
-            raise source.error(number, spaces + 1, "a column cannot hold two spaces in a row")
+        if "  " in row and (spaces := _PADDED.search(row)):
+            raise source.error(number, spaces.start() + 1, "a column cannot be padded with spaces")
         name, place = "id", (number, 1)
         try:
             own = len(words) + 1 if identifier is None else parse_id_value(cells[identifier])
@@ -124,21 +145,25 @@ def _words(source: Source, rows: Rows, columns: Columns, declared: bool) -> list
             raise source.error(*place, f"HEAD must be from 0 to {len(words)}; got {got}")
     if not words:
         raise source.error(rows[0][0], 1, "this sentence has no words")
-    if (roots := sum(parent == 0 for parent, _ in heads)) > 1:
-        cause = f"{roots} words have HEAD 0, as CoNLL-X allows, but a tree has one root"
-        raise source.error(rows[0][0], 1, cause)
     return words
 
 
 def _sentence(source: Source, rows: Rows, declared: Columns | None, keys: Keys) -> Tree:
+    if declared and declared[0] != "id":
+        rows = _without_comments(source, rows)
     columns = declared or _dialect(rows[0][1])
     words = _words(source, rows, columns, declared is not None)
+    parents = [int(word[columns.index("head")]) - 1 for word in words]
+    # Several roots hang from one more node. It comes last, so that the words keep their numbers.
+    added = [""] * (parents.count(-1) > 1)
+    if added:
+        parents = [len(words) if parent < 0 else parent for parent in parents] + [-1]
     table = dict(zip(columns, zip(*words, strict=True), strict=True))
     texts = [name for name in table if name not in ("id", "head")]
 
     def column(argument: str, key: str | None, default: str = "", none: Any = "_") -> list[str]:
         name = _checks.choice(argument, key.lower(), texts) if key else default
-        return ["" if cell == none else cell for cell in table.get(name, [""] * len(words))]
+        return ["" if cell == none else cell for cell in table.get(name, [""] * len(words))] + added
 
     labels = column("label_key", keys.label, "deprel")
     form = next((name for name in ("form", "word", "token") if name in table), "")
@@ -146,41 +171,13 @@ def _sentence(source: Source, rows: Rows, declared: Columns | None, keys: Keys) 
     edges = column("edge_key", keys.edge, "deprel")
     fields = {name: np.array(column("fields", name), object) for name in keys.fields}
     try:
-        return Tree([int(head) - 1 for head in table["head"]], labels, tokens, edges, fields)
+        return Tree(parents, labels, tokens, edges, fields)
     except ValueError as error:
         cause = f"this sentence is not a tree (word 1 is node 0): {error}"
         raise source.error(rows[0][0], 1, cause) from None
 
 
 def read(source: Source, keys: Keys) -> Iterator[Tree]:
-    for rows, declared in _blocks(source):
-        yield _sentence(source, rows, declared, keys)
-
-
-def _written(tree: Tree, name: str) -> list[str]:
-    """A field as its column holds it. A value that the column cannot hold is left out."""
-    fits = (_SPACED if name in ("lemma", "misc") else _UNSPACED).fullmatch
-    return [
-        value if isinstance(value, str) and value.isprintable() and fits(value) else "_"
-        for value in tree.fields.get(name, [""] * len(tree))
-    ]
-
-
-def unparse(tree: Tree, number: int) -> str:
-    rows, text = [], ""
-    extras = zip(*(_written(tree, name) for name in _WRITTEN_FIELDS), strict=True)
-    for node, (label, token, extra) in enumerate(
-        zip(tree.labels, tree.tokens, extras, strict=True)
-    ):
-        if not token or _NOT_A_FORM.search(token):
-            raise ValueError(
-                f"node {node}: a word needs a token, with no tab, line break or two spaces, and no "
-                f"space at either end; got {token!r}"
-            )
-        if label == "_" or re.search(r"\s", label):
-            raise ValueError(f"node {node}: DEPREL cannot be '_' or have a space; got {label!r}")
-        *middle, misc = extra
-        cells = node + 1, token, *middle, tree.parents[node] + 1, label or "_", "_", misc
-        rows.append("\t".join(map(str, cells)) + "\n")
-        text += token if "SpaceAfter=No" in misc.split("|") else token + " "
-    return f"# sent_id = {number}\n# text = {text.rstrip()}\n{''.join(rows)}\n"
+    for rows, declared, labels in _blocks(source):
+        own = keys._replace(label=labels) if labels and not keys.label else keys
+        yield _sentence(source, rows, declared, own)

@@ -10,6 +10,11 @@ _SIGNS = [
     (r"(?:ID=.*\n)?\(<[TL] ", "CCGbank's AUTO format", ""),
     (r"#\S+ [A-Za-z%][^\s(]*\(\w+:", "the Sinica Treebank's format", ""),
     (r"#begin document", "CoNLL 2012", ""),
+    (
+        r"\( ?Root \(span \d+ \d+\)",
+        "the RST Discourse Treebank's format",
+        'To take its brackets as plain lists, with a leaf for each word, pass format="brackets"',
+    ),
     (r"#NEXUS", "Nexus", ""),
     (r"(?:strict )?(?:di)?graph\b.*\{", "Graphviz", ""),
     (r"\[[^\W\d][^\s,\]]*\s+[\[\w]|\[\.\w", "trees in square brackets", ""),

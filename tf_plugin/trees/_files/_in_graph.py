@@ -84,6 +84,6 @@ def flat_parents(parents: tf.RaggedTensor) -> tf.Tensor:
     """
     if not isinstance(parents, tf.RaggedTensor):
         raise TypeError(f"`parents` must be a ragged tensor; got {type(parents).__name__}")
-    own, splits = tf.cast(parents.flat_values, tf.int32), parents.nested_row_splits[-1]
+    own, splits = tf.saturate_cast(parents.flat_values, tf.int32), parents.nested_row_splits[-1]
     starts = tf.gather(tf.cast(splits, tf.int32), tf.ragged.row_splits_to_segment_ids(splits))
     return tf.where(own < 0, own, own + starts)

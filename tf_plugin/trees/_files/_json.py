@@ -15,7 +15,7 @@ from tf_plugin.trees._files._source import Source
 _Describe = Callable[[Any], tuple[str, str, list[tuple[Any, str]]]]
 
 _NOT_SYNTAX = frozenset(
-    ["loc", "range", "tokens", "errors", "comments"]
+    ["loc", "tokens", "errors", "comments"]
     + [f"{place}Comments" for place in ("leading", "trailing", "inner")]
 )
 
@@ -53,7 +53,7 @@ def _grow(root: Any, describe: _Describe, keys: Keys, used: set[str]) -> Tree:
     tree = grow((root, ""), with_edge)
     if keys.fields or _json_fields.TYPES in root:
         try:
-            tree.fields = _json_fields.of_nodes(nodes, keys.fields)
+            tree.fields, tree._gaps = _json_fields.of_nodes(nodes, keys.fields)
         except ValueError as error:
             raise _Misshapen(root, str(error)) from None
         used.update(tree.fields)
@@ -122,11 +122,22 @@ def _describe_estree(node: Object) -> tuple[str, str, list[Any]]:
     if all(isinstance(_start(child), int) for child, _ in children):
         children.sort(key=lambda held: _start(held[0]))
     value = node.get("value")
-    spellings = [node.get(key) for key in ("name", "raw", "value", "operator", "kind")]
+    regex = node.get("regex", node)  # Babel has a regular expression's keys in the node itself.
+    spellings = [node.get(key) for key in ("name", "raw", "bigint", "value", "operator", "kind")]
     if node["type"] == "TemplateElement" and isinstance(value, Object):
         spellings = [value.get("raw")]
+    elif isinstance(regex, Object) and isinstance(regex.get("pattern"), str) and "flags" in regex:
+        spellings = [f"/{regex['pattern']}/{regex['flags']}"]
+    elif node["type"] == "Literal" and "value" in node:
+        spellings.append("null")
     token = next((text for text in spellings if text is not None and _is_scalar(text)), None)
     return node["type"], spelling(token), children
+
+
+def _is_estree(root: Object) -> bool:
+    # In ESTree, the `label` of a statement is a node or null.
+    labelled = root.get("label") is not None and _is_scalar(root["label"])
+    return isinstance(root.get("type"), str) and not (labelled or {"children", "token"} & {*root})
 
 
 def read_nested(source: Source, keys: Keys) -> Iterator[Tree]:
@@ -137,7 +148,7 @@ def read_nested(source: Source, keys: Keys) -> Iterator[Tree]:
     for root, event in values:
         if not isinstance(root, Object):
             raise values.error_at(event, "a tree must be an object")
-        estree = isinstance(root.get("type"), str) and not (keys.shape_nodes or "children" in root)
+        estree = not keys.shape_nodes and _is_estree(root)
         try:
             yield _grow(root, _describe_estree if estree else by_keys, keys, used)
         except _Misshapen as error:
@@ -194,7 +205,7 @@ def read_py150(source: Source, keys: Keys) -> Iterator[Tree]:
 
 def unparse_nested(tree: Tree) -> str:
     children, parts = children_of(tree), []
-    extras = _json_fields.keys_of_nodes(tree.fields, len(tree), children[-1][0])
+    extras = _json_fields.keys_of_nodes(tree.fields, tree._gaps, len(tree), children[-1][0])
     for node, entering in walk(children):
         if not entering:
             parts.append("]}" if children[node] else "}")

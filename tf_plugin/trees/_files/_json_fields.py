@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from tf_plugin.trees._data._fields import Array, Fields, blank, checked
+from tf_plugin.trees._data._fields import Array, Fields, blank, checked, missing
 from tf_plugin.trees._files._json_values import List, Object
 
 # A written node has its values under one key. The root has their types under the other, which also
 # marks the tree as one whose fields are read without being asked for.
 VALUES, TYPES = "fields", "field_types"
+_ABSENT = object()
 
 
 def spelling(scalar: Any) -> str:
@@ -21,10 +22,11 @@ def spelling(scalar: Any) -> str:
 
 
 def _column(values: list[Any], dtype: Any) -> Array | None:
-    """Nodes without a value get a blank. It is None if no node has one."""
-    present = [node for node, value in enumerate(values) if value is not None]
+    """It is None if no node has the key. Nodes without it get a blank, and a null number is NaN."""
+    present = [node for node, value in enumerate(values) if value not in (None, _ABSENT)]
+    nulls = [node for node, value in enumerate(values) if value is None]
     if not present:
-        return None
+        return np.array([np.nan if x is None else 0 for x in values]) if nulls else None
     given = np.array([values[node] for node in present], object)
     kinds = set(map(type, given.ravel()))
     if kinds & {Object, List, type(None)}:
@@ -38,25 +40,35 @@ def _column(values: list[Any], dtype: Any) -> Array | None:
         raise ValueError(f"cannot have the type {dtype!r}")
     column = blank((len(values), *given.shape[1:]), dtype)
     column[present] = given
+    if column.dtype.kind in "biu" and (column[present].astype(object) != given).any():
+        raise ValueError(f"has a value that does not fit in {column.dtype}")
+    if nulls and column.dtype != object:
+        column = column if column.dtype.kind == "f" else column.astype(np.float64)
+        column[nulls] = np.nan
     return column
 
 
-def of_nodes(nodes: list[Any], wanted: tuple[str, ...]) -> Fields:
-    """The keys that are `wanted`, and any fields that `write` stored. Raises ValueError."""
+def of_nodes(nodes: list[Any], wanted: tuple[str, ...]) -> tuple[Fields, Fields]:
+    """The keys that are `wanted` and any fields that `write` stored, and their gaps.
+
+    Raises ValueError.
+    """
     objects: list[Any] = [node if isinstance(node, Object) else {} for node in nodes]
-    columns = {name: ([node.get(name) for node in objects], None) for name in wanted}
+    columns = {name: ([node.get(name, _ABSENT) for node in objects], None) for name in wanted}
     if isinstance(types := objects[0].get(TYPES), Object):
         stored = [values if isinstance(values := n.get(VALUES), Object) else {} for n in objects]
         for name, dtype in types.items():
-            columns[name] = [values.get(name) for values in stored], dtype
-    fields = {}
+            columns[name] = [values.get(name, _ABSENT) for values in stored], dtype
+    fields, gaps = {}, {}
     for name, (values, dtype) in columns.items():
         try:
             if (column := _column(values, dtype)) is not None:
                 fields[name] = column
+                if any(lacking := [value in (None, _ABSENT) for value in values]):
+                    gaps[name] = np.array(lacking)
         except (ValueError, TypeError, OverflowError) as error:
             raise ValueError(f"cannot keep {name!r} as a field of this tree: {error}") from None
-    return fields
+    return fields, gaps
 
 
 def holdable(value: Any) -> Any:
@@ -64,13 +76,17 @@ def holdable(value: Any) -> Any:
     return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
 
 
-def keys_of_nodes(fields: Fields, count: int, root: int) -> list[dict[str, Any]]:
+def keys_of_nodes(fields: Fields, gaps: Fields, count: int, root: int) -> list[dict[str, Any]]:
     """For each node, the JSON keys that store its fields."""
     keys: list[dict[str, Any]] = [{VALUES: {}} if fields else {} for _ in range(count)]
     for name, values in checked(fields, count).items():
+        lacking = missing(values, gaps.get(name))
         name, is_text = holdable(name), values.dtype == object
         keys[root].setdefault(TYPES, {})[name] = "string" if is_text else values.dtype.name
         rows = (np.frompyfunc(holdable, 1, 1)(values) if is_text else values).tolist()
-        for own, row in zip(keys, rows, strict=True):
-            own[VALUES][name] = row
+        for node, (own, row) in enumerate(zip(keys, rows, strict=True)):
+            if not lacking[node]:
+                own[VALUES][name] = row
+            elif np.isnan(values[node]).any():
+                own[VALUES][name] = None
     return keys

@@ -16,6 +16,7 @@ _TREES_AT_ONCE = 256
 
 
 def _forests(source: _source.Source, format: str | None, keys: Keys) -> Iterator[Forest]:
+    detected = format is None
     if format is None:
         format = _detect.detect(source)
         format = "json" if format == "py150" and keys.shape_nodes else format
@@ -23,6 +24,9 @@ def _forests(source: _source.Source, format: str | None, keys: Keys) -> Iterator
         _checks.choice("format", format, _detect.FORMATS)
     refused = {"json": False, "py150": keys.shape_nodes, "conllu": keys.children}
     if refused.get(format, any(keys)):
+        # A file without trees shows no format, so it fits any keys.
+        if detected and format == "ptb" and not any(_brackets.read(source, format)):
+            return
         shown = "sexp" if format == _brackets.LISTS else format
         raise ValueError(f"{source.name!r} has the format {shown!r}, which has no such keys")
     if format not in refused:

@@ -9,14 +9,14 @@ from typing import Any
 
 from tf_plugin import _checks, _files
 from tf_plugin.trees._data._forest import Tree
-from tf_plugin.trees._files import _brackets, _conllu, _detect, _json
+from tf_plugin.trees._files import _brackets, _conllu_writer, _detect, _json
 
 _WRITERS = {"json": _json.unparse_nested, "py150": _json.unparse_py150}
 
 
 def _text(tree: Tree, index: int, format: str) -> str:
     if format == "conllu":
-        return _conllu.unparse(tree, index + 1)
+        return _conllu_writer.unparse(tree, index + 1)
     return _WRITERS[format](tree) if format in _WRITERS else _brackets.unparse(tree, format)
 
 
@@ -49,7 +49,8 @@ def unparse(trees: Tree | Iterable[Tree], format: str = "ptb") -> str:
     """Turns trees into text that `parse` reads back.
 
     The nodes come back numbered in preorder, except from `"conllu"`, which keeps their order.
-    Only `"json"` keeps all edges and fields.
+    `"json"` and `"conllu"` keep edges and fields, and `"tree-sitter"` keeps edges. The other
+    formats have neither.
 
     Args:
         trees: A `Tree`, or an iterable of them such as a `Forest`.

@@ -162,7 +162,7 @@ class Vocabulary(JitAwareLayer):
 
     def call(self, strings: tf.Tensor) -> tf.Tensor:
         if strings.dtype.is_integer:
-            return tf.cast(strings, tf.int32)
+            return tf.saturate_cast(strings, tf.int32)
         if strings.dtype != tf.string:
             raise TypeError(f"Vocabulary takes strings or integers; got {strings.dtype.name}")
         keys, wanted = tf.constant(self._keys), _fingerprints(tf.reshape(strings, [-1]))
