@@ -82,6 +82,19 @@ def test_numpy_mistakes_are_named_and_inputs_are_safe(wrap):
         careless(x, keep=2)
 
 
+def test_a_shape_function_that_gets_the_wrong_rank_is_named():
+    columns = custom_op("tests>columns", numpy=True, shape=lambda x: [x[1]])(lambda x: x.sum(0))
+    with pytest.raises(ValueError, match=r"'tests>columns' failed on inputs of shape \(3,\)"):
+        columns(tf.ones(3))
+
+
+def test_a_layer_of_several_inputs_takes_a_list():
+    layer, x = custom_op("tests>times")(lambda a, b: a * b).layer(), tf.constant([[3.0]])
+    assert layer([x, x]) == 9
+    with pytest.raises(TypeError, match=r"as one list, as in `layer\(\[a, b\]\)`"):
+        layer(x, x)
+
+
 @pytest.mark.slow
 def test_reloads_with_its_gradient_in_a_new_process(tmp_path):
     inputs = keras.Input([1])

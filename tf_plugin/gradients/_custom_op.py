@@ -6,6 +6,7 @@ import copy
 import functools
 import inspect
 import json
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -37,6 +38,15 @@ class _Definition:
         self.module = getattr(forward, "__module__", None)
         if any(p.kind == p.VAR_KEYWORD for p in self.signature.parameters.values()):
             raise TypeError(f"The forward pass of {name!r} must name its attributes, not take **")
+
+    def shape_of(self, *arguments: Any, **attributes: Any) -> Any:
+        try:
+            return self.shape(*arguments, **attributes)
+        except (IndexError, ValueError) as error:
+            shapes = ", ".join(str(x) for x in arguments if isinstance(x, tf.TensorShape))
+            raise ValueError(
+                f"The `shape` function of {self.name!r} failed on inputs of shape {shapes}: {error}"
+            ) from error
 
     @property
     def supports_jit(self) -> bool:
@@ -236,7 +246,9 @@ class CustomOp:
             if definition.host:
                 return definition.host(*call.args, **call.kwargs)
             if definition.shape is not None:
-                result = _numpy.run(self.name, definition.forward, definition.shape, call, inputs)
+                result = _numpy.run(
+                    self.name, definition.forward, definition.shape_of, call, inputs
+                )
             else:
                 result = _graph.autographed(definition.forward)(*call.args, **call.kwargs)
             # Each output must be a new tensor, and the forward pass may have returned an input.
@@ -267,6 +279,13 @@ class CustomOpLayer(_keras.CheckedLayer):
         super().__init__(**layer_arguments)
         self.op = op
         self.supports_jit = op._definition.supports_jit
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        if len(arguments) > 1:
+            raise TypeError(
+                f"A layer of {self.op.name!r} takes its inputs as one list, as in `layer([a, b])`"
+            )
+        return super().__call__(*arguments, **keywords)
 
     def call(self, inputs: Any) -> Any:
         return self.op(*inputs) if isinstance(inputs, list | tuple) else self.op(inputs)
@@ -374,4 +393,15 @@ def _attribute(op_name: str, attributes: dict[str, Any], name: str) -> Any:
 
 @trusted
 def _missing_rule(op: Any, *upstream: Any) -> Any:
-    raise LookupError(f"The custom op {op.type!r} has no rule. Give it one with `.gradient`.")
+    message = f"The custom op {op.type!r} has no rule. Give it one with `.gradient`."
+    if not _graph.exporting():
+        raise LookupError(message)
+    # A SavedModel stores every rule, so this one fails only if the loaded model runs it. XLA drops
+    # assertions, and gets NaN.
+    with tf.control_dependencies([tf.debugging.Assert(False, [message])]):
+        return [
+            tf.fill(tf.shape(x), tf.cast(math.nan, x.dtype))
+            if _graph.is_differentiable(x)
+            else None
+            for x in op.inputs
+        ]
