@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <cstdint>
+
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "tensorflow/core/framework/common_shape_fns.h"
@@ -11,6 +14,16 @@ using ::tensorflow::shape_inference::BroadcastBinaryOpOutputShapeFnHelper;
 using ::tensorflow::shape_inference::InferenceContext;
 using ::tensorflow::shape_inference::ShapeHandle;
 
+// Whatever works with a graph's shapes may abort the process if their product overflows.
+absl::Status CheckSize(InferenceContext* c, ShapeHandle shape) {
+  double elements = 1;
+  for (int axis = 0; axis < c->Rank(shape); ++axis)
+    elements *= std::max<int64_t>(c->Value(c->Dim(shape, axis)), 1);
+  if (elements <= 0x1p56) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("an output of shape ", c->DebugString(shape), " is too large"));
+}
+
 absl::Status CFunctionShapes(InferenceContext* c) {
   int shapes;
   absl::Status status = c->GetAttr("N", &shapes);
@@ -23,6 +36,7 @@ absl::Status CFunctionShapes(InferenceContext* c) {
   for (int i = 0; status.ok() && i < (shapes == 0 ? c->num_inputs() : shapes); ++i) {
     status = shapes == 0 ? BroadcastBinaryOpOutputShapeFnHelper(c, shape, c->input(i), true, &shape)
                          : c->MakeShapeFromShapeTensor(c->num_inputs() - shapes + i, &shape);
+    if (status.ok()) status = CheckSize(c, shape);
     if (status.ok()) c->set_output(shapes == 0 ? 0 : i, shape);
   }
   return status;

@@ -1,5 +1,6 @@
 #include "cc/xla/native_call.h"
 
+#include <algorithm>
 #include <set>
 #include <vector>
 
@@ -37,6 +38,13 @@ absl::StatusOr<std::vector<xla::Shape>> OutputShapes(tf::XlaOpKernelContext* con
     tf::TensorShapeProto proto;
     tf::TensorShape shape;
     inference.ShapeHandleToProto(inference.output(i), &proto);
+    // XLA aborts the process where a size in bytes overflows, even that of an empty array's rows.
+    double elements = 1;
+    for (const auto& axis : proto.dim()) elements *= std::max<int64_t>(axis.size(), 1);
+    if (elements > 0x1p56) {
+      return absl::InvalidArgumentError(
+          "an output of shape " + inference.DebugString(inference.output(i)) + " is too large");
+    }
     status = tf::TensorShape::BuildTensorShape(proto, &shape);
     status.Update(tf::TensorShapeToXLAShape(context->op_kernel().output_type(i), shape,
                                             &shapes.emplace_back()));

@@ -1,13 +1,16 @@
 """The compiler and the cache, which `c_op` and `load` share."""
 
 import ctypes
+import re
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from tests.extend.test_load import written
+from tf_plugin.elementwise import Backend
 from tf_plugin.extend import BuildError, _build, c_op, include_dir, load
 
 FILL = "void f(const float* x, float* out, long n) { while (n--) out[n] = VALUE; }"
@@ -32,6 +35,12 @@ def compilations(monkeypatch):
 
 def value_of(source, **options):
     return float(c_op("in_c>value", source, "f(x, out, n)", **options)(0.0))
+
+
+def built(library, text, *flags):
+    source = written(library.with_suffix(".c"), text)
+    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", library, *flags], check=True)
+    return library
 
 
 def test_the_cache_follows_sources_headers_and_flags(tmp_path, compilations):
@@ -78,12 +87,99 @@ def test_a_source_that_is_saved_during_the_build_is_built_again(tmp_path, monkey
     assert value_of(source) == 2
 
 
-def test_the_cache_follows_a_linked_object(tmp_path):
+def test_the_cache_follows_files_that_no_include_line_names(tmp_path):
+    text = f'#if __has_include("two.h")\n#define VALUE 2\n#endif\n{FILL}'
+    source, flags = written(tmp_path / "a.c", text), ["-w", f"@{tmp_path}/flags"]
+    for value in (0, 1):
+        written(tmp_path / "flags", f"-DVALUE={value}")
+        assert value_of(source, flags=flags) == value
+    written(tmp_path / "two.h", "")
+    assert value_of(source, flags=flags) == 2
+    text = f'extern char c; asm(".data; c: .incbin \\"{tmp_path}/byte\\"; .text");\n{FILL}'
+    for letter in "ab":
+        written(tmp_path / "byte", letter)
+        assert value_of(written(source, text), flags=["-DVALUE=c"]) == ord(letter)
+
+
+@pytest.mark.parametrize("flags", [["b.o"], ["-L.", "-l:libb.a"], ["-Wl,-L,.,-lb"]], ids=str)
+def test_the_cache_follows_whatever_the_linker_reads(flags, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     source = written(tmp_path / "a.c", f"float value(void);\n{FILL}")
     for value in (1, 2):
-        other = written(tmp_path / "b.c", f"float value(void) {{ return {value}; }}")
-        subprocess.run(["cc", "-fPIC", "-c", other, "-o", tmp_path / "b.o"], check=True)
-        assert value_of(source, flags=["-DVALUE=value()", tmp_path / "b.o"]) == value
+        written(tmp_path / "b.c", f"float value(void) {{ return {value}; }}")
+        subprocess.run("cc -fPIC -c b.c && ar rcs libb.a b.o", shell=True, check=True)
+        assert value_of(source, flags=["-DVALUE=value()", *flags]) == value
+
+
+def test_an_edited_inline_variable_is_not_shared_with_the_earlier_build(tmp_path):
+    for value in (1, 2):
+        text = f'inline float VALUE = {value};\nextern "C" {FILL}'
+        assert value_of(written(tmp_path / "a.cc", text)) == value
+
+
+def test_a_library_that_has_changed_since_it_was_loaded_is_refused(tmp_path):
+    path = tmp_path / "a.so"
+    assert [value_of(built(path, FILL, "-DVALUE=1")) for _ in range(2)] == [1, 1]
+    built(path, FILL, "-DVALUE=2")
+    for library in (path, ctypes.CDLL(path)):
+        with pytest.raises(ValueError, match=r"a\.so differs .* Restart Python"):
+            value_of(library)
+    with pytest.raises(ValueError, match=r"a\.so differs"):
+        Backend.from_symbols("stale", path, {"neg(x)": "f(x, out, n)"})
+    ctypes.CDLL(built(tmp_path / "b.so", FILL, "-DVALUE=3"))
+    with pytest.raises(ValueError, match=r"b\.so differs"):
+        value_of(built(tmp_path / "b.so", FILL, "-DVALUE=4"))
+
+
+def test_so_is_a_library_that_it_links(tmp_path):
+    source = written(tmp_path / "a.c", f"float value(void);\n{FILL}")
+
+    def run(folder, value):
+        built(tmp_path / folder / "libchanging.so", f"float value(void) {{ return {value}; }}")
+        return value_of(source, flags=["-DVALUE=value()", f"-L{tmp_path / folder}", "-lchanging"])
+
+    assert run("here", 1) == 1
+    for folder in ("elsewhere", "here"):
+        with pytest.raises(ValueError, match=rf"{folder}/libchanging\.so differs"):
+            run(folder, 2)
+
+
+def test_fast_math_does_not_reach_the_rest_of_the_process(tmp_path, monkeypatch):
+    monkeypatch.setattr("tf_plugin.extend._load._op_names", lambda *_: [])
+    source, flags = written(tmp_path / "a.c", FILL), ["-DVALUE=1", "-Ofast"]
+    value_of(source, flags=flags)
+    value_of(built(tmp_path / "b.so", FILL, *flags))
+    load(source, flags=flags)
+    assert (np.float32(2.0**-126) / np.float32(2)).view(np.int32) == 2**22
+
+
+def test_where_the_cache_lies(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for ours, shared, expected in [
+        ("~/mine", str(tmp_path), "mine"),
+        ("", str(tmp_path / "all"), "all/tf_plugin"),
+        ("", "relative", ".cache/tf_plugin"),
+    ]:
+        monkeypatch.setenv("TF_PLUGIN_CACHE", ours)
+        monkeypatch.setenv("XDG_CACHE_HOME", shared)
+        assert _build.cache_folder() == tmp_path / expected
+
+
+def test_our_dlpack_header_agrees_with_the_one_in_tensorflow(tmp_path):
+    theirs = Path(tf.sysconfig.get_include(), "external/dlpack/include")
+    if not theirs.exists():
+        pytest.skip("this TensorFlow has no DLPack header")
+    text = (theirs / "dlpack/dlpack.h").read_text()
+    terms = re.findall(r"(?m)^(?: *|#define )(kDL\w+(?= =)|DLPACK_FLAG\w+)", text)
+    terms += [f"sizeof({name})" for name in re.findall(r"(?m)^} (DL\w+);", text)]
+    assert {"kDLCUDA", "sizeof(DLManagedTensor)"} < set(terms)
+    text = f"#include <dlpack/dlpack.h>\nconst int terms[] = {{{', '.join(terms)}}};\n{FILL}"
+    source, options = written(tmp_path / "a.c", text), {"flags": ["-DVALUE=terms[n]"]}
+    ours, standard = (
+        c_op("in_c>value", source, "f(x, out, n)", include_dirs=x, **options)(tf.zeros(len(terms)))
+        for x in (include_dir(), theirs)
+    )
+    np.testing.assert_array_equal(ours, standard)
 
 
 @pytest.mark.parametrize(

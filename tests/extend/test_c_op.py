@@ -139,6 +139,15 @@ def test_dtypes():
         take(X, tf.constant([0], tf.int64))
 
 
+def test_backward_reads_an_output_that_was_not_rounded():
+    x = tf.constant([12.0], tf.float16)  # Its exponential is too large for float16.
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = grow(x)
+    actual = tape.gradient(y, x, tf.constant([2**-10], tf.float16))
+    np.testing.assert_allclose(actual, math.exp(12) / 2**10, rtol=1e-3)
+
+
 @pytest.mark.parametrize(
     ("dtype", "code", "bits"), [("uint8", 1, 8), ("bool", 6, 8), ("complex64", 5, 64)]
 )
@@ -171,6 +180,8 @@ def test_a_shape_function_computes_with_unknown_sizes(shape):
     [
         (lambda x: [min(x[0], 2)], TypeError, "cannot compare"),
         (lambda x: [int(x[0]) * 2], ValueError, "must return sizes from 0"),
+        (lambda x: [x[2]], ValueError, r"'in_c>flat' failed on inputs of shape \(None, None\)"),
+        (lambda x: [2**31 - 1] * 3, ValueError, "is too large"),
         (lambda x: [None], ValueError, "must return sizes from 0"),
         (lambda x: [x[0] - 9], tf.errors.InvalidArgumentError, "output of shape"),
         (lambda x: [x[0] * 2**32], tf.errors.InvalidArgumentError, "output of shape"),
@@ -180,6 +191,15 @@ def test_a_shape_that_cannot_be_computed_is_refused(shape, error, message):
     op = c_op("in_c>flat", SOURCE, "repeat(x, 2, out)", shape=shape)
     with pytest.raises(error, match=message):
         with_unknown_sizes(op, X)(X)
+
+
+@pytest.mark.parametrize("first", [0, 1, 2**31 - 1])
+def test_an_output_that_overflows_only_once_xla_knows_the_sizes_is_refused(first):
+    op = c_op(
+        "in_c>flat", SOURCE, "repeat(x, 2, out)", shape=lambda x: [first, *[x[0] * 10**9] * 2]
+    )
+    with pytest.raises(tf.errors.InvalidArgumentError, match="is too large"):
+        with_unknown_sizes(op, X, jit_compile=True)(X)
 
 
 @pytest.mark.parametrize("jit_compile", [None, False, True])
@@ -290,6 +310,16 @@ for model in (served.serve, keras.saving.load_model("{tmp_path}/model.keras")):
     np.testing.assert_allclose(tape.gradient(y, x)[:, 0], 6 * np.sum(x, 1) ** 2)
 """
     run_python("-c", script)
+
+
+def test_an_op_without_a_rule_is_exported_and_then_refuses_a_gradient(tmp_path):
+    module = tf.Module()
+    module.serve = with_unknown_sizes(root, X)
+    tf.saved_model.save(module, tmp_path)
+    loaded = tf.saved_model.load(tmp_path)
+    np.testing.assert_array_equal(loaded.serve(X**2), abs(X))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="has no rule"):
+        gradient(loaded.serve, X**2)
 
 
 def test_a_graph_refuses_an_op_that_is_defined_again_with_other_arguments():

@@ -66,11 +66,11 @@ def test_two_processes_build_at_once_with_spaces_in_every_path(tmp_path):
     written(folder / "the header.h", "#define VALUE 1")
     source = written(tmp_path / "a b.cc", '#include "the header.h"\nint value = VALUE;')
     log, compiler = tmp_path / "log", tmp_path / "slow compiler"
-    text = f'#!/bin/sh\ncase "$*" in *.o\\ *|*" -c "*) echo ran >>"{log}"; sleep 1;; esac\n'
+    text = f'#!/bin/sh\ncase "$*" in *" -c "*) echo ran >>"{log}"; sleep 1;; esac\n'
     written(compiler, f'{text}exec {shutil.which("c++")} "$@"').chmod(0o755)
     script = "import sys, tf_plugin; tf_plugin.extend.load(sys.argv[1], include_dirs=sys.argv[2:])"
     environment = {**os.environ, "CXX": str(compiler), "TF_PLUGIN_CACHE": str(folder / "a cache")}
     command = [sys.executable, "-c", script, source, folder]
     processes = [subprocess.Popen(command, env=environment, cwd=ROOT) for _ in range(2)]
     assert [process.wait(600) for process in processes] == [0, 0]
-    assert log.read_text().split() == ["ran"] * 2  # It compiled once, and linked once.
+    assert log.read_text().split() == ["ran"]

@@ -30,7 +30,7 @@ class Kind(enum.IntEnum):
 class Argument(NamedTuple):
     kind: Kind
     integer: int = 0
-    real: float = 0
+    real: float = 0  # For an operand of a `c_op`, 1 if the function might write to it.
 
 
 class Call(NamedTuple):

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
+from tf_plugin._regions import c_libraries
 from tf_plugin._regions.c_functions import MOST_ARGUMENTS, Argument, Call, Function, Kind
 from tf_plugin._regions.patterns import Pattern
 
@@ -28,12 +29,14 @@ def _is_variable(address: int) -> bool:
 
 
 def open_library(library: Library) -> ctypes.CDLL:
-    """Raises `OSError` if it cannot be loaded."""
-    if isinstance(library, ctypes.CDLL):
-        return library
-    name = os.fspath(library)
-    # The linker does not look for a bare name in the working directory.
-    return ctypes.CDLL(os.path.abspath(name) if os.path.exists(name) else name or "?")
+    """Raises `OSError` if it cannot be loaded, and `ValueError` if an older build of it is."""
+    if not isinstance(library, ctypes.CDLL):
+        name = os.fspath(library)
+        with c_libraries.keeping_arithmetic():
+            # The linker does not look for a bare name in the working directory.
+            library = ctypes.CDLL(os.path.abspath(name) if os.path.exists(name) else name or "?")
+    c_libraries.refuse_stale(library)
+    return library
 
 
 def split(call: str) -> tuple[str | None, str, list[str]]:

@@ -4,7 +4,6 @@ import concurrent.futures
 import contextlib
 import dataclasses
 import fcntl
-import functools
 import hashlib
 import json
 import os
@@ -13,7 +12,6 @@ import shlex
 import shutil
 import subprocess
 import tempfile
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -21,7 +19,8 @@ from typing import Any
 AnyPath = str | os.PathLike[str]
 
 SOURCE_SUFFIXES = ".c", ".cc", ".cpp", ".cxx"
-_SEARCH_VARIABLES = "CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH"
+_KEEP_TYPES = "-g2", "-gno-split-dwarf"
+_STRIPS = re.compile(r"-s|-Wl,(-[sS]|--strip-\w+)")
 _MOST_LINES = 60
 _MOST_JOBS = 8  # A source that includes TensorFlow's headers takes about 1 GB to compile.
 
@@ -56,8 +55,9 @@ def include_dir() -> str:
 
 
 def cache_folder() -> Path:
-    caches = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    folder = Path(os.environ.get("TF_PLUGIN_CACHE") or Path(caches, "tf_plugin")).absolute()
+    caches = os.environ.get("XDG_CACHE_HOME", "")
+    default = os.path.join(caches if os.path.isabs(caches) else "~/.cache", "tf_plugin")
+    folder = Path(os.path.expanduser(os.environ.get("TF_PLUGIN_CACHE") or default)).absolute()
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
     except OSError as error:
@@ -73,8 +73,8 @@ def digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:32]
 
 
-def _contents(path: AnyPath) -> str | None:
-    return hashlib.sha256(Path(path).read_bytes()).hexdigest() if os.path.isfile(path) else None
+def _hash(contents: bytes) -> str:
+    return hashlib.sha256(contents).hexdigest()
 
 
 @contextlib.contextmanager
@@ -103,13 +103,11 @@ def _compiler(is_c: bool) -> list[str]:
     return [found, *rest]
 
 
-def _run(task: str, *command: AnyPath) -> str:
-    done = subprocess.run(
-        command, capture_output=True, stdin=subprocess.DEVNULL, text=True, errors="replace"
-    )
+def _run(task: str, *command: AnyPath) -> bytes:
+    done = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL)
     if done.returncode == 0:
         return done.stdout
-    lines = done.stderr.splitlines()
+    lines = done.stderr.decode(errors="replace").splitlines()
     # Warnings about old code may fill many screens before the first error.
     first = next((i for i, line in enumerate(lines) if "error" in line.split(": ")[1:2]), 0)
     shown = lines[max(first - 8, 0) :][:_MOST_LINES]
@@ -167,9 +165,9 @@ class Build:
     flags: Sequence[str]
     own_flags: Sequence[str]
     libraries: Sequence[AnyPath]
-    # Headers in these folders are not read for the key, because `version` stands for them.
-    fixed_folders: tuple[str, ...] = ()
-    version: str = ""
+    version: str = ""  # Of what else the code depends on.
+    # Whether its functions are called directly. If so, the library records their types.
+    is_plain: bool = False
 
     def __post_init__(self) -> None:
         if not self.sources:
@@ -192,26 +190,33 @@ class Build:
         jobs = min(len(os.sched_getaffinity(0)), _MOST_JOBS)
         with concurrent.futures.ThreadPoolExecutor(jobs) as pool:
             objects = list(pool.map(self._object, self.sources))
-        linker = _compiler(all(source.endswith(".c") for source in self.sources))
         # A shared library that the linker finds must also be found when the result is loaded.
         found_in = [x for folder in self._library_folders() for x in search_at_run_time(folder)]
-        options = [*self.flags, *self.libraries, *found_in]
-        inputs = [*map(_contents, objects), *map(_contents, self._archives())]
-        key = digest(linker, options, inputs, self._setting())
-        library = cache_folder() / f"{key}.so"
-        if not library.exists():
-            with workshop(key) as scratch:
-                if not library.exists():
-                    made, task = scratch / "library.so", f"link {', '.join(self.sources)}"
-                    _run(task, *linker, "-shared", *objects, *options, "-o", made)
-                    made.replace(library)
+        flags = self.flags
+        if self.is_plain:
+            flags = [*(x for x in flags if not _STRIPS.fullmatch(x)), *_KEEP_TYPES]
+        command = [*self._linker(), "-shared", *objects, *flags, *self.libraries, *found_in]
+        # Only the linker knows which files it would read, and it is quick, so it always runs.
+        with tempfile.TemporaryDirectory() as folder:
+            made = Path(folder, "library.so")
+            _run(f"link {', '.join(self.sources)}", *command, "-o", made)
+            library = cache_folder() / f"{digest(_hash(made.read_bytes()), self.version)}.so"
+            if not library.exists():
+                with workshop(library.name) as scratch:
+                    if not library.exists():
+                        os.replace(shutil.copy(made, scratch), library)
         return library
 
-    def preprocessed(self) -> str:
-        return "\n".join(
-            _run(f"compile {source}", *self._command(source), "-E", "-P", source)
-            for source in self.sources
-        )
+    def debug_info(self, library: Path) -> str:
+        """The types in a plain library, as `readelf` prints them. It comes with the linker."""
+        task = "read the functions' types with `readelf`, which is part of binutils"
+        program = os.fsdecode(_run(task, *self._linker(), "-print-prog-name=readelf")).strip()
+        if text := _run(task, "env", "LC_ALL=C", program, "--debug-dump=info", library):
+            return os.fsdecode(text)
+        raise BuildError(f"Cannot {task}: the flags strip the library of its debugging information")
+
+    def _linker(self) -> list[str]:
+        return _compiler(all(source.endswith(".c") for source in self.sources))
 
     def _command(self, source: str) -> list[str]:
         is_c = source.endswith(".c")
@@ -222,68 +227,40 @@ class Build:
         flags = [x for x in self.flags if not (x.startswith("-std=") and ("++" in x) == is_c)]
         return [*_compiler(is_c), language, "-fPIC", *includes, *self.own_flags, *flags]
 
-    def _setting(self) -> list[Any]:
-        # Flags may hold relative paths.
-        folder = os.getcwd() if self.flags else None
-        return [self.version, folder, *map(os.environ.get, _SEARCH_VARIABLES)]
-
     def _library_folders(self) -> list[str]:
         named = [flag[2:] for flag in self.flags if flag.startswith("-L")]
         files = [x for x in self.flags if re.fullmatch(r"[^-].*\.so[.\d]*", x)]
         return list(map(os.path.abspath, [*named, *map(os.path.dirname, files)]))
-
-    def _archives(self) -> list[str]:
-        """The files that the flags would have the linker copy code from."""
-        folders = self._library_folders()
-        named = [f"{x}/lib{flag[2:]}.a" for flag in self.flags if flag[:2] == "-l" for x in folders]
-        return [*named, *(flag for flag in self.flags if flag.endswith((".a", ".o")))]
 
     def _object(self, source: str) -> Path:
         command, task = self._command(source), f"compile {source}"
         # The predefined macros tell the compiler's version, and what `-march=native` means here.
         language = "-xc" if source.endswith(".c") else "-xc++"
         macros = sorted(_run(task, *command, "-E", "-dM", language, os.devnull).splitlines())
-        key = digest(command, macros, source, self._setting())
-        listing = cache_folder() / f"{key}.json"  # Of the files that the last compilation read.
-
-        def object_for(files: Sequence[str]) -> Path:
-            return cache_folder() / f"{digest(key, files, list(map(_contents, files)))}.o"
-
-        def cached() -> Path | None:
-            with contextlib.suppress(FileNotFoundError, json.JSONDecodeError):
-                if (found := object_for(json.loads(listing.read_text()))).exists():
-                    return found
-            return None
-
-        if found := cached():
-            return found
+        text = _preprocessed(task, command, source)
+        own = list(_KEEP_TYPES) if self.is_plain else []
+        if self.is_plain and b"#define __clang__ 1" not in macros:
+            # GCC would share C++'s inline variables with every earlier build in the process.
+            own.append("-fno-gnu-unique")
+        more_flags = [Path(x[1:]).read_bytes() for x in command if x.startswith("@")]
+        key = digest(command, own, more_flags, macros, _hash(text), self.version)
+        target = cache_folder() / f"{key}.o"
+        if target.exists():
+            return target
         with workshop(key) as scratch:
-            if found := cached():
-                return found
-            made, rule, start = scratch / "object.o", scratch / "rule", time.time()
-            _run(task, *command, "-c", source, "-MD", "-MT", "object", "-MF", rule, "-o", made)
-            read = [x for x in _prerequisites(rule) if not x.startswith(self.fixed_folders)]
-            files = sorted({*read, *self._rivals(source, read)})
-            target = object_for(files)
-            if any(
-                not os.path.isfile(x) or start <= os.path.getmtime(x) <= time.time() for x in read
-            ):
-                # A file was saved meanwhile, so nobody knows which version was compiled.
-                return made.replace(cache_folder() / f"{digest(_contents(made))}.o")
-            (scratch / "listing").write_text(json.dumps(files))
-            (scratch / "listing").replace(listing)
+            if target.exists():
+                return target
+            made = scratch / "object.o"
+            _run(task, *command, *own, "-c", source, "-o", made)
+            # The key misses a file that the assembler reads, or that was saved meanwhile.
+            if b".incbin" in text or _preprocessed(task, command, source) != text:
+                target = cache_folder() / f"{digest(_hash(made.read_bytes()))}.o"
             return made.replace(target)
 
-    def _rivals(self, source: str, headers: Sequence[str]) -> Iterator[str]:
-        """The places where a new file of the same name could hide one of the headers."""
-        folders = [Path(source).parent, *map(Path, self.include_dirs)]
-        for header in map(Path, headers):
-            for folder in filter(header.is_relative_to, folders):
-                yield from (str(other / header.relative_to(folder)) for other in folders)
 
-
-def _prerequisites(rule: Path) -> list[str]:
-    """Reads the paths from a rule for Make."""
-    text = os.fsdecode(rule.read_bytes()).replace("\\\n", " ").partition(":")[2]
-    unescape = functools.partial(re.sub, r"\\([ \t#:])|\$(\$)", r"\1\2")
-    return [os.path.join(os.getcwd(), unescape(x)) for x in re.findall(r"(?:\\.|[^ \n])+", text)]
+def _preprocessed(task: str, command: list[str], source: str) -> bytes:
+    """All that the compiler would read."""
+    try:  # Leaving macros unexpanded is several times as fast, but not always possible.
+        return _run(task, *command, "-E", "-fdirectives-only", source)
+    except BuildError:
+        return _run(task, *command, "-E", source)

@@ -13,6 +13,7 @@ from tf_plugin.extend._calls import Call, Interface
 from tf_plugin.extend._passes import Passes
 
 Calls = str | Mapping[str, str]
+Types = Mapping[str, list[_prototypes.Type]]
 
 # Without `errno`, the compiler may put square roots and the like in vector loops.
 _FLAGS = "-O3", "-march=native", "-fno-math-errno"
@@ -70,7 +71,8 @@ def c_op(
             loaded.
         FileNotFoundError: If a source or a folder does not exist.
         ValueError: If a call is invalid, does not fit its function's definition or names a missing
-            symbol, or if another module has defined `name`.
+            symbol, if a library has changed since this process loaded it, or if another module has
+            defined `name`.
 
     Example:
         >>> _ = open("cube.c", "w").write('''
@@ -95,8 +97,10 @@ def c_op(
         raise TypeError(f"`attributes` must be a dict from names to defaults; got {attributes!r}")
     try:
         interface = Interface(forward, backward, dtype, attributes, elementwise=shape is None)
-        library, source = _open(source_or_library, include_dirs, flags)
-        entries = [_entry(call, library, source, shape is None) for call in interface.calls]
+        library, types = _open(source_or_library, include_dirs, flags)
+        calls = [_checked(call, library, types, shape is None) for call in interface.calls]
+        entries = [_entry(call, library, shape is None) for call in calls]
+        interface.limit_integers(calls)
     except ValueError as error:
         raise ValueError(f"The custom op {name!r}: {error}") from None
     module = sys._getframe(1).f_globals.get("__name__", "__main__")
@@ -108,8 +112,8 @@ def c_op(
     return op
 
 
-def _open(given: Any, include_dirs: Any, flags: Any) -> tuple[ctypes.CDLL, str | None]:
-    """Returns the library, and its preprocessed source if there is one."""
+def _open(given: Any, include_dirs: Any, flags: Any) -> tuple[ctypes.CDLL, Types | None]:
+    """Returns the library, and its functions' types if it is built from sources."""
     options = _build.as_list("include_dirs", include_dirs), _build.as_flags(flags)
     paths = [] if isinstance(given, ctypes.CDLL) else _build.as_list("source_or_library", given)
     if len(paths) == 1 and "\n" in paths[0]:
@@ -120,13 +124,14 @@ def _open(given: Any, include_dirs: Any, flags: Any) -> tuple[ctypes.CDLL, str |
     if is_library:
         if any(options):
             raise ValueError("`include_dirs` and `flags` are for sources, not for a library")
-        library, source, origin = paths[0] if paths else given, None, repr(str(given))
+        library, types, origin = paths[0] if paths else given, None, repr(str(given))
     else:
         own_flags = [*_FLAGS, f"-idirafter{_build.include_dir()}"]
-        build = _build.Build(paths, *options, own_flags, _LIBRARIES)
-        library, source, origin = build.library(), build.preprocessed(), f"of {', '.join(paths)}"
+        build = _build.Build(paths, *options, own_flags, _LIBRARIES, is_plain=True)
+        library, origin = build.library(), f"of {', '.join(paths)}"
+        types = _prototypes.of_library(library, build)
     try:
-        return c_symbols.open_library(library), source
+        return c_symbols.open_library(library), types
     except OSError as error:
         raise BuildError(f"Cannot load the library {origin}: {error}") from None
 
@@ -140,16 +145,20 @@ def _defines(library: ctypes.CDLL, symbol: str) -> bool:
     return address(library) not in (None, address(ctypes.CDLL("libm.so.6")))
 
 
-def _entry(
-    call: Call, library: ctypes.CDLL, source: str | None, elementwise: bool
-) -> c_functions.Entry:
-    if source is not None:
-        if not _defines(library, call.symbol):
-            raise ValueError(
-                f"its sources export no function {call.symbol!r}. The function must not be "
-                '`static`, and in C++ it must be `extern "C"`.'
-            )
-        call = _prototypes.checked(call, source, elementwise)
+def _checked(call: Call, library: ctypes.CDLL, types: Types | None, elementwise: bool) -> Call:
+    if types is None:
+        return call
+    if not _defines(library, call.symbol):
+        raise ValueError(
+            f"its sources export no function {call.symbol!r}. The function must not be "
+            '`static`, and in C++ it must be `extern "C"`.'
+        )
+    if call.symbol not in types:  # It comes from a library that `flags` names.
+        return call
+    return _prototypes.checked(call, types[call.symbol], elementwise)
+
+
+def _entry(call: Call, library: ctypes.CDLL, elementwise: bool) -> c_functions.Entry:
     arguments = call.arguments(elementwise)
     bound = c_symbols.look_up(library, call.symbol, call.result == "int", arguments)
     arity = len(call.arrays) + len(call.scalars) + (0 if elementwise else len(call.outs))

@@ -46,6 +46,9 @@ class Call:
     scalars: list[Variable]
     outs: list[Variable]
     key: str  # Its name in a saved model, which does not depend on how it was spelt.
+    # What the function's prototype says, if it is known.
+    read_only: frozenset[Variable] = frozenset()
+    ranges: Mapping[str, range] = dataclasses.field(default_factory=dict)  # Of each scalar.
 
     def arguments(self, elementwise: bool) -> list[Argument]:
         operands = [*self.arrays, *self.scalars, *self.outs]
@@ -53,8 +56,10 @@ class Call:
         def argument(variable: Variable) -> Argument:
             if elementwise and variable in self.outs:
                 return Argument(Kind.OUT)
-            kind = Kind.SCALAR_OPERAND if variable.by_value else Kind.OPERAND
-            return Argument(kind, operands.index(variable))
+            if variable.by_value:
+                return Argument(Kind.SCALAR_OPERAND, operands.index(variable))
+            may_write = elementwise and variable not in self.read_only
+            return Argument(Kind.OPERAND, operands.index(variable), real=may_write)
 
         return [argument(word) if isinstance(word, Variable) else word for word in self.words]
 
@@ -71,6 +76,7 @@ class Interface:
         elementwise: bool,
     ) -> None:
         self.elementwise, self._dtype = elementwise, dtype
+        self.ranges: list[tuple[str, range]] = []  # What the scalars' parameters can hold.
         self.attributes = {name: _attribute(name, value) for name, value in attributes.items()}
         texts = self._by_dtype(forward)
         first = next(iter(texts.values()))
@@ -103,6 +109,17 @@ class Interface:
     @property
     def calls(self) -> list[Call]:
         return [call for each in (self.forward, *self.backward.values()) for call in each.values()]
+
+    def limit_integers(self, calls: list[Call]) -> None:
+        """Keeps any integer from losing its upper bits on the way into a narrow parameter."""
+        self.ranges = [each for call in calls for each in call.ranges.items()]
+        for name, held in self.ranges:
+            dtype = self.inputs[name].dtype if name in self.inputs else None
+            if dtype is not None and 256**dtype.size > held.stop - held.start:
+                raise ValueError(
+                    f"it passes `{name}` as {dtype.name} to a parameter that holds only "
+                    f"{held.start} to {held.stop - 1}. Give it a narrower dtype in the call"
+                )
 
     def _by_dtype(self, calls: Any) -> dict[tf.DType, str]:
         given = calls if isinstance(calls, Mapping) and calls else {self._dtype: calls}

@@ -1,5 +1,6 @@
 """Compiles and loads ops that are written against TensorFlow's C++ API."""
 
+import ctypes
 import json
 import os
 import subprocess
@@ -12,6 +13,7 @@ from types import ModuleType
 import tensorflow as tf
 
 from tf_plugin import _graph, _native
+from tf_plugin._regions import c_libraries
 from tf_plugin.extend import _build, _old_sources
 from tf_plugin.extend._build import AnyPath, BuildError
 
@@ -30,7 +32,7 @@ def load(
 ) -> ModuleType:
     """Compiles sources that use `REGISTER_OP` for the installed TensorFlow, and loads their ops.
 
-    The library is cached. It is built again when a source, a header, a flag, the compiler or
+    Compiled sources are cached. One is compiled again when it, a header, a flag, the compiler or
     TensorFlow changes. Sources may include Eigen as `third_party/eigen3/...` and may return
     `Status::OK()`, as those for older releases do.
 
@@ -47,6 +49,7 @@ def load(
         BuildError: If there is no compiler, a source does not compile, a symbol is undefined, an
             op's definition is invalid, or an op's name is already registered.
         FileNotFoundError: If a source or a folder does not exist.
+        ValueError: If a shared library in `flags` has changed since this process loaded it.
 
     Example:
         >>> ops = tf_plugin.extend.load(["zero_out.cc"])  # doctest: +SKIP
@@ -71,7 +74,6 @@ def load(
             *map(_build.stand_in_for, _LIBRARIES),
             *_build.search_at_run_time(framework.parent),
         ],
-        fixed_folders=tuple(f"{folder}/" for folder in folders),
         version=version,
     )
     library, origin = build.library(), ", ".join(build.sources)
@@ -79,9 +81,11 @@ def load(
         if library not in _loaded:
             _refuse_clashes(_op_names(library, tensorflow, origin), origin)
             try:
-                _loaded[library] = tf.load_op_library(str(library))
+                with c_libraries.keeping_arithmetic():
+                    _loaded[library] = tf.load_op_library(str(library))
             except tf.errors.OpError as error:
                 raise BuildError(f"Cannot load the library of {origin}: {error.message}") from None
+        c_libraries.refuse_stale(ctypes.CDLL(str(library)))
         return _loaded[library]
 
 

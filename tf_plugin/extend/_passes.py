@@ -41,6 +41,7 @@ class Passes(HostFunction):
         self._lead = next((i for i, x in enumerate(self._inputs) if x.dtype is None), None)
         self._narrowest = min(interface.forward, key=lambda dtype: dtype.size)
         self._is_plain = not (shape or defaults or any(x.by_value for x in self._inputs))
+        self._reads_output = any(x.is_a("output") for call in interface.calls for x in call.arrays)
         parameter = inspect.Parameter
         self.__signature__ = inspect.Signature(
             [parameter(each, parameter.POSITIONAL_OR_KEYWORD) for each in interface.inputs]
@@ -98,7 +99,12 @@ class Passes(HostFunction):
     def rule(self, op: Any, *upstream: Any) -> list[tf.Tensor | None]:
         attributes = {name: op.get_attr(name) for name in self._defaults}
         dtype, values = self._prepare(op.inputs, attributes)
-        for index, (output, given) in enumerate(zip(op.outputs, upstream, strict=True)):
+        outputs = op.outputs
+        if self._reads_output and self._lead is not None and op.inputs[self._lead].dtype != dtype:
+            # The op's outputs were rounded to a narrower dtype, which could ruin the gradient.
+            wide = [_as(x, dtype) if i == self._lead else x for i, x in enumerate(op.inputs)]
+            outputs = tf.nest.flatten(self(*wide, **attributes))
+        for index, (output, given) in enumerate(zip(outputs, upstream, strict=True)):
             # A backward function sees every float in its own dtype.
             seen = dtype if output.dtype.is_floating else output.dtype
             values[f"output{index}"] = _as(output, seen)
@@ -156,7 +162,15 @@ class Passes(HostFunction):
                 f"The attribute `{name}` of {self._name!r} must be "
                 f"{'a number' if is_real else 'an integer, as its default is'}; got {value!r}"
             )
-        return tf.constant(float(value), dtype) if is_real else tf.constant(int(value), tf.int64)
+        if is_real:
+            return tf.constant(float(value), dtype)
+        for scalar, held in self._interface.ranges:
+            if scalar == name and int(value) not in held:
+                raise ValueError(
+                    f"The attribute `{name}` of {self._name!r} must be from {held.start} to "
+                    f"{held.stop - 1}, to fit its parameter in C; got {value}"
+                )
+        return tf.constant(int(value), tf.int64)
 
     def _run(
         self, call: Call, values: dict[str, Any], shapes: list[Any], dtypes: list[tf.DType]

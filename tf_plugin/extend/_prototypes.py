@@ -1,57 +1,134 @@
-"""Compares a call with its function's definition, where the source is at hand.
+"""Compares a call with its function's types, as the compiler recorded them for a debugger."""
 
-It reads only plain definitions. Whatever it does not understand, such as a typedef, passes.
-"""
-
+import collections
 import dataclasses
+import json
 import re
-
-import tensorflow as tf
+from pathlib import Path
+from typing import NamedTuple
 
 from tf_plugin._regions.c_functions import Argument, Kind
+from tf_plugin.extend import _build
 from tf_plugin.extend._calls import Call, Variable
 
-_INTEGER = re.compile(r"(u?int(\d+|ptr)|s?size|ptrdiff)_t|int|long|short|char|unsigned|_Bool|bool")
+# What `readelf` prints for an entry of DWARF, and for each of the entry's attributes.
+_ENTRY = re.compile(r"^ <(\d+)><(\w+)>: .*\(DW_TAG_(\w+)\)\n((?:    <.*\n)*)", re.MULTILINE)
+_ATTRIBUTE = re.compile(r"DW_AT_(\w+) *: (?:\(.*\): )?(.*)")
+_TRANSPARENT = "typedef", "volatile_type", "restrict_type", "atomic_type", "array_type"
+_REALS = {32: "float", 64: "double"}
+_LONGEST_PIECE = 2048  # The kernel's largest `n`.
 
 
-def checked(call: Call, source: str, elementwise: bool) -> Call:
-    """Returns the call with its result's type. Raises `ValueError` if it cannot be right."""
-    pattern = rf"\b(int|void)\s+{call.symbol}\s*\(([^()]*)\)\s*(?:noexcept\s*)?\{{"
-    definitions = re.findall(pattern, source)
-    if len(definitions) != 1:
-        return call
-    result, listed = definitions[0]
-    parameters = [" ".join(each.split()) for each in listed.split(",")]
-    if "<" in listed or "..." in listed:
-        return call
-    clash = f"{call.text!r} does not fit `{result} {call.symbol}({', '.join(parameters)})`"
-    if call.result == "int" and result == "void":
-        raise ValueError(f"{clash}, which returns no status")
+class Type(NamedTuple):
+    """A type without its typedefs. For a pointer, the fields describe what it points to."""
+
+    kind: str  # "void", "an integer", "float", "double", "a struct" or "another type".
+    bits: int = 0
+    is_signed: bool = True
+    is_const: bool = False
+    stars: int = 0
+
+    @property
+    def integers(self) -> range:
+        least = -(2**self.bits // 2) * self.is_signed
+        return range(least, least + 2**self.bits)
+
+    def __str__(self) -> str:
+        if not self.stars:
+            return self.kind
+        return f"{'const ' * self.is_const}{self.kind.split(' ', 1)[-1]}{'*' * self.stars}"
+
+
+def of_library(library: Path, build: _build.Build) -> dict[str, list[Type]]:
+    """Gives the type of each function's result, then those of its parameters."""
+    listing = library.with_name(f"{_build.digest(library.name, Type._fields)}.types")
+    if not listing.exists():
+        with _build.workshop(listing.name) as scratch:
+            (scratch / "types").write_text(json.dumps(_read(build.debug_info(library))))
+            (scratch / "types").replace(listing)
+    found = json.loads(listing.read_text())
+    return {symbol: [Type(*fields) for fields in types] for symbol, types in found.items()}
+
+
+def _read(text: str) -> dict[str, list[Type]]:
+    entries, children, parents = {}, collections.defaultdict(list), {-1: ""}
+    for depth, offset, tag, attributes in _ENTRY.findall(text):
+        parents[int(depth)] = key = f"<0x{offset}>"
+        entries[key] = {"tag": tag, **dict(_ATTRIBUTE.findall(attributes))}
+        children[parents[int(depth) - 1]].append(entries[key])
+
+    def type_of(user: dict[str, str]) -> Type:
+        if "type" not in user:
+            return Type("void")
+        entry = entries.get(user["type"].partition(",")[0], {"tag": "unknown"})
+        tag, bits = entry["tag"], 8 * int(entry.get("byte_size", "0"), 0)
+        if tag in _TRANSPARENT:
+            return type_of(entry)
+        if tag == "const_type":
+            return inner if (inner := type_of(entry)).stars else inner._replace(is_const=True)
+        if tag in ("pointer_type", "reference_type"):
+            return (inner := type_of(entry))._replace(stars=inner.stars + 1)
+        encoding = entry.get("encoding", "")
+        if tag == "enumeration_type" or re.search("signed|boolean", encoding):
+            return Type("an integer", bits, not re.search("unsigned|boolean", encoding))
+        if "(float)" in encoding and bits in _REALS:
+            return Type(_REALS[bits], bits)
+        return Type("a struct" if tag in ("structure_type", "class_type") else "another type")
+
+    found = {}
+    # A definition comes later than a declaration, and so replaces it.
+    for key, entry in sorted(entries.items(), key=lambda item: "declaration" not in item[1]):
+        symbol = entry.get("linkage_name") or entry.get("name", "_Z")
+        if entry["tag"] == "subprogram" and "external" in entry and not symbol.startswith("_Z"):
+            parameters = (x for x in children[key] if x["tag"] == "formal_parameter")
+            found[symbol] = [type_of(entry), *map(type_of, parameters)]
+    return found
+
+
+def checked(call: Call, types: list[Type], elementwise: bool) -> Call:
+    """Returns the call with what the types add to it. Raises `ValueError` if it cannot be right."""
+    result, *parameters = types
+    clash = f"{call.text!r} does not fit the function {call.symbol}"
+    is_integer = result.kind == "an integer" and not result.stars
+    if result.kind in ("a struct", "another type") and not result.stars:
+        raise ValueError(f"{clash}, which returns {result}")
+    if call.result == "int" and not (is_integer and result.bits >= 32):
+        raise ValueError(f"{clash}, which returns no status. A status is an `int`")
     if len(parameters) != len(call.words):
         raise ValueError(f"{clash}, which has {len(parameters)} parameters")
-    for place, (word, parameter) in enumerate(zip(call.words, parameters, strict=True), 1):
-        passed = _type_of_argument(word, call.dtype, elementwise)
-        taken = _type_of_parameter(parameter)
-        is_null = word == Argument(Kind.INTEGER, 0) and "*" in (taken or "")
-        if taken not in (None, passed) and not (is_null or (taken == "*" and "*" in passed)):
-            raise ValueError(f"{clash}: argument {place} is passed as {passed}")
-    return dataclasses.replace(call, result=call.result or result)
+    pairs = list(zip(call.words, parameters, strict=True))
+    writable = frozenset(
+        x for x in call.arrays for y, taken in pairs if x == y and not taken.is_const
+    )
+    for place, (word, taken) in enumerate(pairs, 1):
+        if problem := _misfit(word, taken, _REALS[8 * call.dtype.size], elementwise):
+            raise ValueError(f"{clash}: argument {place} {problem}")
+        # The elements of a `const DLTensor` may be written, so there `const` is only a hint.
+        if word in call.outs and taken.is_const and (elementwise or writable):
+            raise ValueError(
+                f"{clash}: argument {place} is `out`, but its parameter is `const`. Are the "
+                "arguments in the function's order?"
+            )
+    return dataclasses.replace(
+        call,
+        result=call.result or ("int" if is_integer and result.bits == 32 else "void"),
+        read_only=frozenset(call.arrays) - writable,
+        ranges={x.name: y.integers for x, y in pairs if isinstance(x, Variable) and x.by_value},
+    )
 
 
-def _type_of_argument(word: Variable | Argument, dtype: tf.DType, elementwise: bool) -> str:
-    real = "float" if dtype == tf.float32 else "double"
-    if isinstance(word, Argument):
-        return real if word.kind == Kind.REAL else "an integer"
-    if word.by_value:
-        return real if word.is_real else "an integer"
-    return f"{real}*" if elementwise else "DLTensor*"
-
-
-def _type_of_parameter(parameter: str) -> str | None:
-    """A pointer to an unknown type is `*`."""
-    star = "*" if re.search(r"[*&[]", parameter) else ""
-    words = re.findall(r"\w+", parameter.partition("[")[0])
-    for name in ("float", "double", "DLTensor"):
-        if name in words:
-            return name + star
-    return f"an integer{star}" if any(map(_INTEGER.fullmatch, words)) else star or None
+def _misfit(word: Variable | Argument, taken: Type, real: str, elementwise: bool) -> str | None:
+    if isinstance(word, Variable) and not word.by_value:
+        passed = f"{real}*" if elementwise else "DLTensor*"
+        fits = taken.stars == 1 and taken.kind in ("void", real if elementwise else "a struct")
+    else:
+        is_real = word.is_real if isinstance(word, Variable) else word.kind == Kind.REAL
+        passed = real if is_real else "an integer"
+        fits = word == Argument(Kind.INTEGER, 0) if taken.stars else taken.kind == passed
+    if not fits or (taken.bits > 64 and not taken.stars):
+        return f"is passed as {passed}, but its parameter is {taken}"
+    if isinstance(word, Argument) and not taken.stars:
+        largest = _LONGEST_PIECE if word.kind == Kind.LENGTH else word.integer
+        if not -(2**taken.bits) // 2 <= largest < 2**taken.bits:
+            return f"does not fit in its parameter's {taken.bits} bits"
+    return None

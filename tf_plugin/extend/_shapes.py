@@ -106,7 +106,14 @@ def outputs_of(
         actual = tf.shape(tensor, tf.int64)
         return Shape(Size(actual[i], tokens) if x is None else x for i, x in enumerate(sizes))
 
-    declared = function(*map(shape_of, inputs), **attributes)
+    shapes = list(map(shape_of, inputs))
+    try:
+        declared = function(*shapes, **attributes)
+    except (IndexError, ValueError) as error:
+        raise ValueError(
+            f"The `shape` function of {name!r} failed on inputs of shape "
+            f"{', '.join(str(each.shape) for each in inputs)}: {error}"
+        ) from error
     problem = f"The `shape` function of {name!r} must return "
     if count == 1 and not _is_list_of_specs(declared):
         declared = [declared]

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 #include "cc/core/elementwise/broadcast.h"
@@ -57,6 +58,12 @@ int CallOnTiles(tf::OpKernelContext* context, const ForeignFunction& function, i
   }
   T* const out = static_cast<T*>(output.data());
   alignas(64) T overwritten[kTile];  // The function is promised that `out` overlaps no input.
+  // An input may be a variable's own memory, so a function that might write to it gets a copy.
+  std::vector<std::pair<int, std::vector<T>>> copies;
+  for (const ForeignArgument& argument : function.arguments) {
+    if (argument.kind == ForeignArgument::kOperand && argument.real != 0)
+      copies.emplace_back(argument.integer, std::min(kTile, size));
+  }
   for (int64_t first = begin; first < std::min(end_tile * kTile, size); first += kTile) {
     const int64_t count = std::min(kTile, size - first);
     const T* operands[kMostOperands];
@@ -69,6 +76,10 @@ int CallOnTiles(tf::OpKernelContext* context, const ForeignFunction& function, i
       const bool repeats = first > begin && kTile % broadcast.period() == 0;
       if (!repeats) Expand(broadcast, data[k], first, count, tile.data());
       operands[k] = tile.data();
+    }
+    for (auto& [k, copy] : copies) {
+      std::copy_n(operands[k], count, copy.data());
+      operands[k] = copy.data();
     }
     if (const int status = CallForeign(function, operands, out + first, count)) return status;
   }
