@@ -21,8 +21,6 @@ PRIVATE_NAMES = {
     "make_default_seed": "keras.src.random.seed_generator.make_default_seed",
     "saving_lib": "keras.src.saving.saving_lib",
     "data_adapters": "keras.src.trainers.data_adapters",
-    "array_data_adapter": "keras.src.trainers.data_adapters.array_data_adapter",
-    "array_slicing": "keras.src.trainers.data_adapters.array_slicing",
     "data_adapter_utils": "keras.src.trainers.data_adapters.data_adapter_utils",
     "keras_tracking": "keras.src.utils.tracking",
     "to_snake_case": "keras.src.utils.naming.to_snake_case",

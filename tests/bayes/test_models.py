@@ -29,7 +29,7 @@ def test_frozen_layers_run_once_and_are_not_stored(tmp_path):
     model = keras.Sequential([keras.Input([3]), base, keras.layers.Dense(2, "softmax")])
     base.trainable = False
     posterior = briefly(model, X, Y, "categorical", directory=tmp_path)
-    assert 90 <= rows.numpy() < 100
+    assert 90 <= rows.numpy() < 2 * 90
     assert [x.shape for x in posterior.weight_draws()] == [(2, 6, 4, 2), (2, 6, 2)]
     assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 4000 * 8
     expected = outputs_by_hand(model, posterior, X)

@@ -75,8 +75,9 @@ def test_a_chain_that_goes_non_finite_is_reported_once_and_not_averaged_in():
     assert [warning.category for warning in caught].count(RuntimeWarning) == 1
     fit(model, 2, [samples])
     assert (samples.steps, samples.non_finite_step) == ([1, 2, 3], 4)
-    with pytest.warns(RuntimeWarning, match="step 4"):  # Only the first can be doubled.
-        np.testing.assert_allclose(samples.predict(X).mean, 1e38 * X)
+    with pytest.raises(ValueError, match=r"not finite at step 4.*earlier checkpoint"):
+        samples.predict(X)
+    assert samples.get_weights(0)[0] == np.float32(1e38)
 
 
 def test_non_finite_weights_are_found_during_the_burn_in():

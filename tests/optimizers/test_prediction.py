@@ -12,8 +12,9 @@ from scipy import special, stats
 
 import tf_plugin
 from tests.optimizers.models import TOKENS, X, Y, fit, linear_model
+from tf_plugin._posterior.runner import Runner
 from tf_plugin.optimizers import SGLD, PosteriorSamples, to_arviz
-from tf_plugin.optimizers._samples import _batches
+from tf_plugin.optimizers._samples import _posterior
 
 layers = keras.layers
 
@@ -102,7 +103,7 @@ SOURCES = {
 @pytest.mark.parametrize("chunk_bytes", [1, 2**20])
 @pytest.mark.parametrize("source", SOURCES)
 def test_every_kind_of_input(classifier, source, chunk_bytes, monkeypatch):
-    monkeypatch.setattr(_batches, "CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr(_posterior, "_CHUNK_BYTES", chunk_bytes)
     each = probabilities(classifier, X)
     assert_moments(classifier.predict(SOURCES[source](), batch_size=6), each)
     assert_fields(classifier.uncertainty(SOURCES[source]()), entropies(each))
@@ -129,7 +130,7 @@ def test_each_batch_is_read_once_even_for_several_chains(classifier):
 
 
 def test_only_a_chunk_of_the_input_is_held(classifier, monkeypatch):
-    monkeypatch.setattr(_batches, "CHUNK_BYTES", 2 * X.nbytes)
+    monkeypatch.setattr(_posterior, "_CHUNK_BYTES", 2 * X.nbytes)
     read, read_when_used = [], []
     stored = classifier._store.read
     monkeypatch.setattr(
@@ -145,7 +146,7 @@ def test_only_a_chunk_of_the_input_is_held(classifier, monkeypatch):
         (lambda: X[:0], "no examples"),
         (lambda: iter([]), "no examples"),
         (lambda: tf.data.Dataset.from_tensors(X).repeat(), "never ends"),
-        (lambda: [X, X[:3]], "cardinality"),
+        (lambda: [X, X[:3]], "one row for each example"),
         (lambda: "rows.csv", "Unrecognized data type"),
     ],
 )
@@ -240,7 +241,7 @@ def test_every_kind_of_model_predicts_as_a_loop_does(kind, tmp_path):
 
 @pytest.mark.parametrize("run_eagerly", [False, True])
 def test_a_stateful_layer_carries_each_samples_state_across_batches(run_eagerly, monkeypatch):
-    monkeypatch.setattr(_batches, "CHUNK_BYTES", 1)
+    monkeypatch.setattr(_posterior, "_CHUNK_BYTES", 1)
     samples = sample(recurrent(stateful=True, batch=16), run_eagerly=run_eagerly)
     x = np.concatenate([X, -X, X])
     (state,) = samples.model.layers[1].states
@@ -274,7 +275,8 @@ def test_many_rows_need_no_batch_size(make):
 @pytest.mark.parametrize(("width", "rows"), [(1, 65536), (2**12, 1024), (2**18, 32)])
 def test_the_default_batch_keeps_a_tensor_within_16_megabytes_or_32_rows(width, rows):
     model = stack(layers.Dense(width))
-    assert _batches.roomy_size(model, tf.TensorSpec([None, 3])) == rows
+    runner = Runner(model, lambda model, x, _: model(x), model.weights)
+    assert runner.batch_size(tf.zeros([32, 3])) == rows
 
 
 def two_heads(structure, activation="softmax", classes=3):

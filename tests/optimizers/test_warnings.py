@@ -125,9 +125,9 @@ def test_chains_that_are_not_independent():
     first, twin, other, coupled = chain(0), chain(0), chain(1), chain(0, start=1.0)
     with warns_only():
         to_arviz([first, other])
-    with warns_only("Chains 0 and 2 are identical"):
+    with pytest.raises(ValueError, match="Chains 0 and 2 are identical"):
         to_arviz([first, other, twin, first], X)
-    with warns_only("Chains 1 and 2 have the same seed"):
+    with pytest.raises(ValueError, match="Chains 1 and 2 have the same seed"):
         to_arviz([other, first, coupled])
 
 

@@ -9,7 +9,7 @@ PACKAGE = ROOT / "tf_plugin"
 AREAS = {"bayes", "elementwise", "extend", "gradients", "image", "optimizers", "trees"}
 HELPERS = {"_checks", "_compat", "_files", "_patches", "_text"}
 # Each shared package may use the helpers and the packages before it.
-SHARED = ["_graph", "_keras", "_native", "_regions"]
+SHARED = ["_graph", "_keras", "_native", "_posterior", "_regions"]
 MAY_USE = {
     **{part: HELPERS | set(SHARED[:place]) for place, part in enumerate(SHARED)},
     **{area: HELPERS | set(SHARED) | AREAS for area in AREAS},

@@ -1,15 +1,31 @@
-"""Reads arrays or a `tf.data` set once, in batches, and checks them."""
+"""Reads examples with their targets and sample weights, and checks them."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+import itertools
+import math
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from tf_plugin._posterior import inputs as reader
+from tf_plugin._posterior.inputs import rows_of as rows_of
+from tf_plugin.bayes._network import Network
+
 _BATCH_ELEMENTS = 2**20
 _LEAST_ROWS, _MOST_ROWS = 32, 2**14
+_MOST_BATCHES = 2**16  # Of a source that does not tell its length, and so may never end.
+_MOST_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2  # Joining doubles it.
+_KEPT_ROWS = 8
+
+
+class Batch(NamedTuple):
+    inputs: Any
+    y: Any
+    weights: Any  # `None`, or in the structure of `y`, each for leading axes of its target.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,103 +35,156 @@ class Table:
     first_inputs: Any  # A few rows, as the model takes them.
     features: Any  # What the frozen layers make of the inputs.
     y: Any
+    weights: Any
     rows: int
     digest: str  # It does not depend on the order of the rows.
+    columns: list[reader.Columns]  # Of `x` and of `y`.
 
 
-def batches(x: Any, y: Any = None) -> Iterator[tuple[Any, Any]]:
-    """Pairs of inputs and targets. The targets are `None` where there are none."""
+def read(model: keras.Model, x: Any, y: Any, sample_weight: Any = None) -> tuple[Network, Table]:
+    """The model with its trainable weights to be sampled, and its training data."""
+    remaining = batches(x, y, sample_weight, needs_y=True)
+    first = next(remaining)
+    few = rows_of(first.inputs, slice(_KEPT_ROWS))
+    if not model.built or not getattr(model, "inputs", None):
+        model(few, training=False)
+    trainable = set(map(id, model.trainable_weights))
+    if not trainable:
+        raise ValueError("The model has no trainable weights, so there is nothing to sample")
+    network = Network(model, [i for i, w in enumerate(model.weights) if id(w) in trainable])
+    network.check_rows_stand_alone(network.current_values(), first.inputs)
+
+    parts, rows, digest, size = [], 0, 0, 0
+    for batch in itertools.chain([first], remaining):
+        _check_finite("x", batch.inputs, rows)
+        _check_finite("y", batch.y, rows)
+        parts.append((network.features(batch.inputs), batch.y, batch.weights))
+        rows, size = rows + count(batch), size + reader.bytes_of(parts[-1])
+        digest += _sum_of_hashes(batch)
+        if size > _MOST_BYTES:
+            raise ValueError(
+                f"The first {rows:,} examples fill half of the memory. If `x` never ends, `take` "
+                "one pass of it. Otherwise use fewer, or train with a sampler in `fit`."
+            )
+    hashed = f"{digest % 2**64:016x}"
+    features, targets, weights = joined(parts)
+    return network, Table(few, features, targets, weights, rows, hashed, columns(x, y))
+
+
+def columns(x: Any, y: Any) -> list[reader.Columns]:
+    return [reader.columns(part) if reader.is_arrays(part) else [] for part in (x, y)]
+
+
+def batches(
+    x: Any, y: Any = None, sample_weight: Any = None, *, needs_y: bool = False
+) -> Iterator[Batch]:
     if isinstance(y, str):
         raise TypeError(f"`y` must be arrays; got {y!r}. Did you mean `likelihood={y!r}`?")
-    found = False
-    for batch in _of_dataset(x, y) if isinstance(x, tf.data.Dataset) else _of_arrays(x, y):
-        for part in keras.tree.flatten(batch):
-            if part is not None and not isinstance(part, tf.Tensor):
-                raise TypeError(f"The data must be dense; got a {type(part).__name__}")
-        found = True
-        yield batch
-    if not found:
-        raise ValueError("`x` holds no examples")
-
-
-def _of_dataset(dataset: tf.data.Dataset, y: Any) -> Iterator[tuple[Any, Any]]:
-    if y is not None:
-        raise ValueError("A `tf.data` set must hold its own targets, so leave out `y`")
-    if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
-        raise ValueError("`x` never ends, so its size is unknown. Leave out `repeat()`.")
-    for batch in dataset:
-        inputs, targets, weights = keras.utils.unpack_x_y_sample_weight(batch)
-        if weights is not None:
-            raise ValueError("`x` has sample weights, which a likelihood does not take")
-        parts = [part for part in keras.tree.flatten((inputs, targets)) if part is not None]
-        if len(lengths := {tuple(part.shape[:1]) for part in parts}) > 1 or () in lengths:
-            raise ValueError("The elements of `x` must be batches. Call `batch` on it.")
-        yield inputs, targets
-
-
-def _of_arrays(x: Any, y: Any) -> Iterator[tuple[Any, Any]]:
-    x, y = _typed_in(x), _typed_in(y)
-    if not all(hasattr(part, "shape") for part in keras.tree.flatten(x)):
-        raise TypeError(f"`x` must be arrays or a `tf.data.Dataset`; got {type(x).__name__}")
-    pair = keras.tree.map_structure(_as_array, (x, y))
-    parts = [part for part in keras.tree.flatten(pair) if part is not None]
-    if len({part.shape[:1] for part in parts}) > 1 or not len(parts[0].shape):
-        shapes = [list(part.shape) for part in parts]
-        raise ValueError(f"All of `x` and `y` must have one row for each example; got {shapes}")
-    width = sum(int(np.prod(part.shape[1:])) for part in parts)
-    size = min(max(_BATCH_ELEMENTS // max(width, 1), _LEAST_ROWS), _MOST_ROWS)
-    for start in range(0, len(parts[0]), size):
-        yield rows_of(pair, slice(start, start + size))
-
-
-def _typed_in(given: Any) -> Any:
-    """A list of numbers, or of lists of them, is one array and not a structure of many."""
-    if isinstance(given, list | tuple) and all(map(np.isscalar, keras.tree.flatten(given))):
-        return np.asarray(given)
-    return given
-
-
-def _as_array(part: Any) -> Any:
-    if part is None or tf.is_tensor(part):
-        return part
-    array = np.asarray(part)
-    if array.dtype.hasobject and not all(isinstance(each, str | bytes) for each in array.flat):
-        return array.astype(np.float64)  # A data frame that mixes booleans with numbers.
-    return array
-
-
-def rows_of(structure: Any, rows: slice) -> Any:
-    def take(part: Any) -> Any:
-        if part is None:
-            return None
-        if not isinstance(part, np.ndarray | tf.Tensor):
-            raise TypeError(f"The data must be dense; got a {type(part).__name__}")
-        return tf.convert_to_tensor(part[rows])
-
-    return keras.tree.map_structure(take, structure)
+    if reader.is_arrays(x):
+        y, known = _unmasked(reader.typed_in(y))
+        others = () if y is None else ((y, known), sample_weight)
+        found = map(keras.utils.unpack_x_y_sample_weight, reader.batches(x, *others, size=_size))
+        unpacked = ((inputs, *(pair or (None, None)), weights) for inputs, pair, weights in found)
+    elif y is not None or sample_weight is not None:
+        raise ValueError("A dataset must hold its own targets and weights, so give only `x`")
+    else:
+        unpacked = ((inputs, own, None, weights) for inputs, own, weights in _of_source(x))
+    for inputs, targets, known, weights in unpacked:
+        if targets is None and needs_y:
+            raise ValueError("`y` is missing. A `tf.data` set must hold pairs of `x` and `y`.")
+        _check_dense((inputs, targets, weights))
+        yield Batch(inputs, targets, _weights(targets, known, weights))
 
 
 def count(structure: Any) -> int:
     return len(keras.tree.flatten(structure)[0])
 
 
-def table(x: Any, y: Any, features_of: Callable[[Any], Any]) -> Table:
-    first, parts, rows, digest = None, [], 0, 0
-    for inputs, targets in batches(x, y):
-        if targets is None:
-            raise ValueError("`y` is missing. A `tf.data` set must hold pairs of `x` and `y`.")
-        _check_finite("x", inputs, rows)
-        _check_finite("y", targets, rows)
-        first = rows_of(inputs, slice(2)) if first is None else first
-        parts.append((features_of(inputs), targets))
-        rows += count(targets)
-        digest += _sum_of_hashes((inputs, targets))
-    features, targets = keras.tree.map_structure(_joined, *parts)
-    return Table(first, features, targets, rows, f"{digest % 2**64:016x}")
+def _size(batch: Any) -> int:
+    width = sum(math.prod(part.shape[1:]) for part in _parts(batch))
+    return min(max(_BATCH_ELEMENTS // max(width, 1), _LEAST_ROWS), _MOST_ROWS)
+
+
+def _of_source(x: Any) -> Iterator[Any]:
+    """After the first batch, small ones are joined, since each costs some calls."""
+    is_counted = x.cardinality() >= 0 if isinstance(x, tf.data.Dataset) else hasattr(x, "__len__")
+    waiting: list[Any] = []
+    rows, most_rows, last = 0, 0, None
+    for number, given in enumerate(reader.batches(x, size=_size)):
+        if number == _MOST_BATCHES and not is_counted:
+            raise ValueError(
+                f"`x` has more than {number:,} batches of no known total, so it may never end. "
+                "Give one pass over the data, in larger batches if it is that long."
+            )
+        batch = keras.utils.unpack_x_y_sample_weight(given)
+        _check_dense(batch)
+        shapes = [tuple(part.shape) for part in _parts(batch)]
+        if () in shapes or len({shape[0] for shape in shapes}) > 1:
+            raise ValueError(
+                f"The elements of `x` must be batches with a row for each example; got shapes "
+                f"{shapes}. Call `batch` on it, or give `trees.dataset` `padded=True`."
+            )
+        widths = [shape[1:] for shape in shapes]
+        if waiting and (number == 1 or widths != last or rows + shapes[0][0] > most_rows):
+            yield joined(waiting)
+            waiting, rows = [], 0
+        most_rows = most_rows if widths == last else _size(batch)
+        waiting.append(batch)
+        rows, last = rows + shapes[0][0], widths
+    yield joined(waiting)
+
+
+def _unmasked(y: Any) -> tuple[Any, Any]:
+    """With zeros for what NumPy masks, and which entries are known, if any is not."""
+    if not any(np.ma.isMaskedArray(x) and np.ma.is_masked(x) for x in keras.tree.flatten(y)):
+        return y, None
+    filled = keras.tree.map_structure(lambda x: np.ma.filled(x, 0), y)
+    return filled, keras.tree.map_structure(lambda x: ~np.ma.getmaskarray(x), y)
+
+
+def _weights(y: Any, known: Any, given: Any) -> Any:
+    if y is None or (known is None and given is None):
+        return None
+    targets = keras.tree.flatten(y)
+    if isinstance(given, dict) and isinstance(y, dict) and set(given) <= set(y):
+        given = {key: given.get(key) for key in y}
+    elif keras.tree.is_nested(given) and (isinstance(given, dict) or isinstance(y, dict)):
+        raise ValueError("`sample_weight` must be one array, or have the structure of `y`")
+    weights, masks = (
+        keras.tree.flatten(x) if keras.tree.is_nested(x) else [x] * len(targets)
+        for x in (given, known)
+    )
+    if len(weights) != len(targets):
+        raise ValueError("`sample_weight` must be one array, or have the structure of `y`")
+    return keras.tree.pack_sequence_as(y, list(map(_weight, targets, masks, weights)))
+
+
+def _weight(y: tf.Tensor, known: Any, given: Any) -> tf.Tensor:
+    weight = np.ones(len(y), np.float32) if given is None else np.asarray(given, np.float32)
+    while weight.ndim > 1 and weight.shape[-1] == 1:
+        weight = weight[..., 0]
+    if weight.shape != tuple(y.shape[: weight.ndim]):
+        raise ValueError(
+            f"`sample_weight` has shape {list(weight.shape[1:])} for each example, which does not "
+            f"begin that of `y`, {list(y.shape[1:])}"
+        )
+    if len(wrong := weight[~(np.isfinite(weight) & (weight >= 0))]):
+        raise ValueError(f"`sample_weight` must be finite and not negative; got {wrong[0]}")
+    return tf.constant(weight if known is None else (np.asarray(known).T * weight.T).T)
+
+
+def _parts(structure: Any) -> list[Any]:
+    return [part for part in keras.tree.flatten(structure) if part is not None]
+
+
+def _check_dense(structure: Any) -> None:
+    for part in _parts(structure):
+        if not isinstance(part, tf.Tensor):
+            raise TypeError(f"The data must be dense; got a {type(part).__name__}")
 
 
 def _check_finite(name: str, structure: Any, first_row: int) -> None:
-    for part in keras.tree.flatten(structure):
+    for part in _parts(structure):
         if part.dtype.is_floating and len(bad := tf.where(~tf.math.is_finite(part))):
             raise ValueError(
                 f"`{name}` has {part[bad[0].numpy().tolist()].numpy()} in row "
@@ -124,13 +193,17 @@ def _check_finite(name: str, structure: Any, first_row: int) -> None:
 
 
 def _sum_of_hashes(structure: Any) -> int:
-    columns = tf.concat([tf.fingerprint(part) for part in keras.tree.flatten(structure)], axis=1)
-    return int(tf.fingerprint(columns).numpy().view("<u8").sum())
+    hashes = tf.concat([tf.fingerprint(part) for part in _parts(structure)], axis=1)
+    return int(tf.fingerprint(hashes).numpy().view("<u8").sum())
 
 
-def _joined(*parts: Sequence[tf.Tensor]) -> tf.Tensor:
-    if len(shapes := {tuple(np.shape(part)[1:]) for part in parts}) > 1:
-        raise ValueError(
-            f"An example has shapes {sorted(shapes)[:3]} in different batches. Pad them alike."
-        )
-    return tf.concat(parts, axis=0)
+def joined(structures: Iterable[Any]) -> Any:
+    def join(*parts: Any) -> tf.Tensor | None:
+        if len(shapes := {tuple(part.shape[1:]) for part in parts if part is not None}) > 1:
+            raise ValueError(
+                f"An example has shapes {sorted(shapes)[:3]} in different batches. Pad them alike. "
+                "For `trees.dataset`, let `pad_multiple` be the size of the largest tree."
+            )
+        return None if parts[0] is None else tf.concat(parts, axis=0)
+
+    return keras.tree.map_structure(join, *structures)

@@ -1,121 +1,69 @@
-"""A run on disk, from which it resumes and is loaded. docs/bayes.md gives the format."""
+"""A run on disk, from which it resumes and is loaded. docs/posterior.md gives the format."""
 
 import contextlib
-import fcntl
 import hashlib
-import json
 import os
-import zipfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from tf_plugin import _files
-from tf_plugin.bayes._chain import Chain
-from tf_plugin.bayes._likelihoods import Array
+from tf_plugin._posterior import directory as files
+from tf_plugin._posterior.statistics import Array
 
-_VERSION = 1
 _MANIFEST = "bayes.json"
+_PIECE_BYTES = 2**24
 
 
 class Directory:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        if "://" in os.fspath(path):
-            raise ValueError(f"`directory` must be on a mounted file system; got {path!r}")
-        self.path = Path(path).expanduser().absolute()
-        if self.path.exists() and not self.path.is_dir():
-            raise NotADirectoryError(f"`directory` must be a directory; {self.path} is a file")
+        self.path = files.local_path(path).absolute()
 
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
-        self.path.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(self.path, os.O_RDONLY)
+        lock = files.Lock(self.path)
         try:
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise ValueError(f"Another run is sampling into {self.path}") from None
+            if not lock.is_alone:
+                raise ValueError(f"Another run is sampling into {self.path}")
             yield
         finally:
-            os.close(descriptor)
+            lock.release()
 
     def manifest(self) -> dict[str, Any] | None:
-        path = self.path / _MANIFEST
-        if not path.exists():
-            return None
-        try:
-            manifest = json.loads(path.read_bytes())
-            version = manifest["version"]
-        except (ValueError, KeyError, TypeError) as error:
-            raise ValueError(f"{path} is damaged ({error})") from error
-        if version != _VERSION:
-            raise ValueError(f"{path} has version {version!r}, which needs a later tf_plugin")
-        return manifest
+        return files.read_manifest(self.path / _MANIFEST)
 
-    def start(self, manifest: Mapping[str, Any], statistics: Mapping[int, Any]) -> None:
-        """Begins a run, or checks that the one which is there is the same."""
-        found = self.manifest()
-        if found is None:
-            if any(self.path.glob("*.npz")):
-                raise ValueError(f"{self.path} holds other samples. Choose another directory.")
-            with _files.replacing(self.path / _MANIFEST) as file:
-                file.write(json.dumps({"version": _VERSION, **manifest}, indent=1).encode())
-        else:
-            self.check(json.loads(json.dumps(manifest)))
-        if not (self.path / "statistics.npz").exists():
-            self.write("statistics", {str(place): x for place, x in statistics.items()})
+    def start(self, manifest: Mapping[str, Any]) -> None:
+        if any(self.path.glob("*.npz")) or (self.path / "posterior.json").exists():
+            raise ValueError(f"{self.path} holds other samples. Choose another directory.")
+        files.write_manifest(self.path / _MANIFEST, manifest)
 
-    def check(self, expected: Mapping[str, Any]) -> None:
-        found = self.manifest() or {}
-        for key, value in expected.items():
-            if found.get(key) != value:
-                digested = key in ("data", "prior", "frozen")
-                values = "" if digested else f" ({found.get(key)}, and not {value})"
-                what = {"frozen": "frozen weights", "prior": "prior"}.get(key, key)
-                raise ValueError(f"{self.path} holds a run that differs in its {what}{values}")
+    def append(self, positions: Array, first: int, state: Mapping[str, Any]) -> None:
+        """Adds the draws from `first` on, and then the state that counts them."""
+        for piece in pieces(positions, first):
+            self.write(f"draws-{piece.start:09}", {"positions": positions[:, piece]})
+        self.write("state", {**state, "kept": positions.shape[1]})
 
-    def statistics(self) -> dict[int, Array]:
-        return {int(place): value for place, value in self.read("statistics").items()}
-
-    def save(self, chains: Sequence[Chain], draws: Array, first: int) -> None:
-        # Draws first, so that the state never counts some that are missing.
-        if draws.shape[1]:
-            self.write(f"draws-{first:09}", {"positions": draws})
-        parts = {f"{c}.{i}": x for c, each in enumerate(chains) for i, x in enumerate(each.state())}
-        self.write("state", {"kept": first + draws.shape[1], **parts})
-
-    def resume(self, chains: Sequence[Chain], draws: Array) -> int:
-        """Fills in the draws so far, and gives their number."""
-        if not (self.path / "state.npz").exists():
-            return 0
-        state = self.read("state")
-        for number, chain in enumerate(chains):
-            chain.restore([x for key, x in state.items() if key.startswith(f"{number}.")])
-        kept = int(state["kept"])
-        if kept:
-            draws[:, :kept] = self.draws(kept)
-        return kept
-
-    def draws(self, count: int) -> Array:
-        parts, first = [], 0
+    def positions(self, count: int) -> Iterator[tuple[slice, Array]]:
+        first = 0
         while first < count:
-            parts.append(self.read(f"draws-{first:09}")["positions"])
-            first += parts[-1].shape[1]
-        return np.concatenate(parts, axis=1)
+            piece = self.read(f"draws-{first:09}")["positions"][:, : count - first]
+            yield slice(first, first + piece.shape[1]), piece
+            first += piece.shape[1]
+
+    def has(self, name: str) -> bool:
+        return (self.path / f"{name}.npz").exists()
 
     def write(self, name: str, arrays: Mapping[str, Any]) -> None:
-        with _files.replacing(self.path / f"{name}.npz") as file:
-            np.savez(file, **arrays)
+        files.write_arrays(self.path / f"{name}.npz", arrays)
 
     def read(self, name: str) -> dict[str, Array]:
-        path = self.path / f"{name}.npz"
-        try:
-            with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-                return dict(archive)
-        except (ValueError, EOFError, zipfile.BadZipFile) as error:
-            raise ValueError(f"{path} is damaged ({error})") from error
+        return files.read_arrays(self.path / f"{name}.npz")
+
+
+def pieces(positions: Array, first: int = 0) -> list[slice]:
+    """Runs of draws that are small enough to copy."""
+    size = max(_PIECE_BYTES // max(positions[:, :1].nbytes, 1), 1)
+    return [slice(start, start + size) for start in range(first, positions.shape[1], size)]
 
 
 def digest(arrays: Iterable[Any]) -> str:

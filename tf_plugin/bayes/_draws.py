@@ -2,25 +2,29 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import keras
 import numpy as np
-import tensorflow as tf
 
+from tf_plugin._keras.proxy import innermost
+from tf_plugin._posterior import identity
+from tf_plugin._posterior import inputs as reader
 from tf_plugin.bayes import _data
 from tf_plugin.bayes._heads import Heads
 from tf_plugin.bayes._likelihoods import Array
-from tf_plugin.bayes._network import TRACING, Network, traced
+from tf_plugin.bayes._network import TRACING, Network
 
 _CHUNK_ELEMENTS = 2**23  # Bounds the memory of all draws' outputs on one run of rows.
+_EXAMPLE_ROWS = 8
 
 
 class Chunk(NamedTuple):
     """Results on a run of rows. Lists have an entry for each output."""
 
     values: list[Array]  # [chains * draws, rows, ...]
+    logits: list[Array | None]
     masks: list[Array | None]
     targets: list[Array] | None
     log_likelihoods: Array | None  # [chains * draws, rows]
@@ -34,18 +38,27 @@ class Draws:
     likelihood: Any
     weights: list[Array]
     noises: dict[int, Array]
-    input_specs: Any = None  # Those of the first inputs that it met.
+    columns: Sequence[reader.Columns] = ([], [])  # Those of `x` and `y` in training.
+    is_checked: bool = True  # Whether the model is known to suit its likelihood.
 
     def __post_init__(self) -> None:
         self.shape: tuple[int, int] = self.weights[0].shape[:2]
         self.count = math.prod(self.shape)
-        self._pooled = keras.tree.map_structure(
-            lambda x: tf.constant(self.pooled(x)), (self.weights, self.noises)
-        )
+        self.check_likelihoods: Callable[[Sequence[Any]], None] = lambda _: None
         self._heads: Heads | None = None
+        self._example: Any = None  # A few rows of the first inputs that it met.
         variables = zip(self.network.varying, self.network.variables, strict=True)
         self._trained = [place for place, variable in variables if variable.trainable]
-        self._run = traced(self._for_each_draw)
+        self._runner = self.network.runner(self._step)
+
+    def take(self, chosen: Any) -> tuple[list[Array], dict[int, Array]]:
+        """The weights and the noise of some of the pooled draws."""
+        places = np.unravel_index(np.arange(self.count)[chosen], self.shape)
+        return keras.tree.map_structure(lambda x: x[places], (self.weights, self.noises))
+
+    def subset(self, chosen: Array) -> "Draws":
+        weights, noises = keras.tree.map_structure(lambda x: x[None], self.take(chosen))
+        return dataclasses.replace(self, weights=weights, noises=noises)
 
     def trained(self) -> dict[int, Array]:
         """By place in the model's weights. Pooled chains also vary in statistics, left out here."""
@@ -69,78 +82,80 @@ class Draws:
     @property
     def heads(self) -> Heads:
         if self._heads is None:
-            self.meet(_example_of(self.inputs()))
+            self._find_heads(self.example())
         assert self._heads is not None
         return self._heads
 
-    def inputs(self) -> Any:
-        """The shapes and types that the model takes."""
-        if self.input_specs is not None:
-            return self.input_specs
-        model = self.network.model
-        if not getattr(model, "inputs", None):
+    def example(self) -> Any:
+        """A batch that the model takes."""
+        if self._example is not None:
+            return self._example
+        if not getattr(innermost(self.network.whole), "inputs", None):
             raise ValueError("The model's inputs are not known yet. Call `predict` first.")
-        symbolic = model.inputs[0] if isinstance(model, keras.Sequential) else model.input
-        return keras.tree.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), symbolic)
+        return identity.example_for(self.network.whole)
 
     def meet(self, inputs: Any) -> None:
         """A subclassed model shows its outputs only when it is called."""
+        few = _data.rows_of(inputs, slice(_EXAMPLE_ROWS))
         if self._heads is None:
-            if not getattr(self.network.model, "inputs", None):
-                self.input_specs = keras.tree.map_structure(
-                    lambda x: tf.TensorSpec([None, *x.shape[1:]], x.dtype), inputs
-                )
-            features = self.network.features(_data.rows_of(inputs, slice(2)))
-            with TRACING:
-                structure = self.network.call(self._first_weights(), features)
-            self._heads = Heads(self.network.model, structure, self.likelihood)
+            self._find_heads(few)
+        if not self.is_checked:
+            self.network.check_rows_stand_alone(self._weights_of(0), inputs)
+            features = self.network.features(few)
+            # Two draws, since the logits of one may sum to 1 by chance.
+            ends = [self.network.outputs(self._weights_of(end), features) for end in (0, -1)]
+            self.heads.check_outputs(_data.joined(ends))
+            self.is_checked = _data.count(inputs) >= _EXAMPLE_ROWS
+        if self._example is None:
+            self._example = few
 
-    def read(self, x: Any, y: Any = None, *, scores: bool = False) -> Iterator[Chunk]:
-        for inputs, targets in _data.batches(x, y):
-            if scores and targets is None:
-                raise ValueError("`y` is missing. A `tf.data` set must hold pairs of `x` and `y`.")
-            self.meet(inputs)
-            yield from self.chunks(self.network.features(inputs), targets if scores else None)
+    def read(
+        self, x: Any, y: Any = None, sample_weight: Any = None, *, scores: bool = False
+    ) -> Iterator[Chunk]:
+        x, y = map(reader.in_order, (x, y), self.columns)
+        for batch in _data.batches(x, y, sample_weight, needs_y=scores):
+            self.meet(batch.inputs)
+            observed = (batch.y, batch.weights) if scores else (None, None)
+            yield from self.chunks(self.network.features(batch.inputs), *observed)
 
-    def chunks(self, features: Any, y: Any) -> Iterator[Chunk]:
+    def chunks(self, features: Any, y: Any, weights: Any = None) -> Iterator[Chunk]:
+        if weights is not None:
+            raise ValueError("`x` has sample weights, which a likelihood does not take")
         with TRACING:
-            first = self.network.outputs(self._first_weights(), _data.rows_of(features, slice(2)))
-        self.heads.check_outputs(first)
+            first = self.network.outputs(self._weights_of(0), _data.rows_of(features, slice(2)))
         targets = None if y is None else self.heads.targets(y, first)
         width = sum(math.prod(output.value.shape[1:]) for output in first)
         size = max(_CHUNK_ELEMENTS // (self.count * width), 1)
         for start in range(0, _data.count(features), size):
-            own = _data.rows_of((features, targets), slice(start, start + size))
-            results = self._run(self._pooled, *own)
-            values, masks, own_targets, terms = keras.tree.map_structure(
-                lambda x: None if x is None else x.numpy(), (*results[:2], own[1], results[2])
+            batch = _data.rows_of((features, targets), slice(start, start + size))
+            groups = self._runner.results([batch], self.count, self.take)
+            outputs, terms = keras.tree.map_structure(_concatenated, *groups)
+            yield Chunk(
+                [output.value for output in outputs],
+                [output.logits for output in outputs],
+                # No mask depends on a weight.
+                [None if output.mask is None else output.mask[0] for output in outputs],
+                keras.tree.map_structure(_concatenated, batch[1]),
+                terms,
             )
-            yield Chunk(list(values), list(masks), own_targets, terms)
 
-    def _first_weights(self) -> list[Array]:
-        return [weight[0, 0] for weight in self.weights]
+    def _find_heads(self, inputs: Any) -> None:
+        with TRACING:
+            structure = self.network.call(self._weights_of(0), self.network.features(inputs))
+        heads = Heads(self.network.whole, structure, self.likelihood)
+        self.check_likelihoods(heads.likelihoods)
+        self._heads = heads
 
-    def _for_each_draw(self, pooled: Any, features: Any, targets: Any) -> tuple[Any, ...]:
-        def results(draw: Any) -> list[tf.Tensor]:
-            outputs = self.network.outputs(draw[0], features)
-            values = [output.value for output in outputs]
-            if targets is None:
-                return values
-            return [*values, self.heads.log_likelihood(targets, outputs, draw[1])]
+    def _weights_of(self, end: int) -> list[Array]:
+        return [weight[end, end] for weight in self.weights]
 
-        # No mask depends on a weight, and unused outputs are not computed.
-        masks = [x.mask for x in self.network.outputs([w[0] for w in pooled[0]], features)]
-        signature = [self.network.dtype] * (len(masks) + (targets is not None))
-        found = tf.map_fn(
-            lambda i: results(keras.tree.map_structure(lambda x: x[i], pooled)),
-            tf.range(self.count),
-            fn_output_signature=signature,
-            parallel_iterations=1,
-        )
-        return found[: len(masks)], masks, None if targets is None else found[-1]
+    def _step(self, head: keras.Model, batch: Any, noises: Any) -> tuple[Any, Any]:
+        features, targets = batch
+        outputs = self.network.noted(head(features, training=False))
+        if targets is None:
+            return outputs, None
+        return outputs, self.heads.log_likelihood(targets, outputs, noises)
 
 
-def _example_of(specs: Any) -> Any:
-    return keras.tree.map_structure(
-        lambda spec: tf.zeros([size or 1 for size in spec.shape], spec.dtype), specs
-    )
+def _concatenated(*parts: Any) -> Array | None:
+    return None if parts[0] is None else np.concatenate(parts)

@@ -1,35 +1,28 @@
-"""Calls a model with other weights than its own, and never writes to it."""
+"""A model as a function of its sampled weights, which has a gradient."""
 
-import threading
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
+from tf_plugin._posterior import identity, inputs, twins
+from tf_plugin._posterior.chains import weight_names as weight_names
+from tf_plugin._posterior.runner import TRACING as TRACING
+from tf_plugin._posterior.runner import Runner, Step
+from tf_plugin._posterior.runner import traced as traced
 from tf_plugin.bayes import _split
 from tf_plugin.bayes._likelihoods import Output
 
-# Keras's layers keep state while they are traced.
-TRACING = threading.RLock()
-
-
-def traced(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A `tf.function` that threads can share, and that does not warn if many models use it."""
-    polymorphic = tf.function(function, autograph=False, reduce_retracing=True)
-
-    def call(*arguments: Any) -> Any:
-        with TRACING:
-            concrete = polymorphic.get_concrete_function(*arguments)
-        return concrete(*arguments)
-
-    return call
+_CHECKED_ROWS = 16
 
 
 class Network:
     """`varying` numbers those of `model.weights` that differ between draws.
 
-    The others keep the values that they have now, whatever happens to the model later.
+    The other weights and the layers' settings stay as they are now, whatever happens to the model.
     """
 
     def __init__(self, model: keras.Model, varying: Sequence[int]) -> None:
@@ -42,28 +35,39 @@ class Network:
             for index, weight in enumerate(self.weights)
             if index not in set(varying)
         }
-        self.base, self.head = _split.split(model, set(map(id, self.variables)))
+        base, head = _split.split(model, set(map(id, self.variables)))
+        self.whole = twins.twin(model)
+        self._base = None if base is None else twins.twin(base)
+        self.head = self.whole if base is None else twins.twin(head)
         self.dtype = tf.float64 if any(w.dtype == "float64" for w in self.variables) else tf.float32
-        self._base = traced(self._call_base)
 
-    def features(self, inputs: Any) -> Any:
-        return inputs if self.base is None else self._base(inputs, self.fixed)
+    def features(self, batch: Any) -> Any:
+        if self._base is None:
+            return batch
+        (found,) = self._base_runner.results([batch], 1, lambda _: ([], ()))
+        return [tf.constant(part[0]) for part in keras.tree.flatten(found)]
+
+    def runner(self, step: Step) -> Runner:
+        """Runs `step` on the part of the model that takes the features."""
+        return Runner(self.head, step, self.variables, self._fixed_in(self.head))
 
     def current_values(self) -> list[tf.Tensor]:
         return [tf.convert_to_tensor(variable.value) for variable in self.variables]
 
     def scope(self, values: Sequence[Any]) -> keras.StatelessScope:
-        fixed = [(self.weights[index], value) for index, value in self.fixed.items()]
         own = [(w, tf.cast(x, w.dtype)) for w, x in zip(self.variables, values, strict=True)]
-        return keras.StatelessScope([*fixed, *own])
+        return keras.StatelessScope([*self._fixed_in(self.head), *own])
 
     def call(self, values: Sequence[Any], features: Any) -> Any:
         with self.scope(values):
-            return self.head(features, training=False)
+            return twins.for_one_call(self.head)(features, training=False)
 
     def outputs(self, values: Sequence[Any], features: Any) -> list[Output]:
+        return self.noted(self.call(values, features))
+
+    def noted(self, structure: Any) -> list[Output]:
         found = []
-        for output in keras.tree.flatten(self.call(values, features)):
+        for output in keras.tree.flatten(structure):
             if not isinstance(output, tf.Tensor) or not output.dtype.is_floating:
                 raise TypeError(f"The model's outputs must be dense floats; got {output}")
             logits = getattr(output, "_keras_logits", None)
@@ -72,10 +76,39 @@ class Network:
             found.append(Output(tf.cast(output, self.dtype), logits, mask))
         return found
 
-    def _call_base(self, inputs: Any, fixed: dict[int, tf.Tensor]) -> list[tf.Tensor]:
-        assert self.base is not None
-        with keras.StatelessScope([(self.weights[i], value) for i, value in fixed.items()]):
-            return keras.tree.flatten(self.base(inputs, training=False))
+    def check_rows_stand_alone(self, values: Sequence[Any], batch: Any) -> None:
+        """Batches are cut and joined freely, so that must change no example's output."""
+
+        def outputs(start: int) -> list[Any]:
+            features = self.features(inputs.rows_of(batch, slice(start, _CHECKED_ROWS)))
+            return [np.asarray(output.value) for output in self.outputs(values, features)]
+
+        rows = min(len(keras.tree.flatten(batch)[0]), _CHECKED_ROWS)
+        together, slack = outputs(0), identity.tolerance(self.whole)
+        try:
+            agree = all(
+                whole.shape[:1] == (rows,)
+                and np.allclose(half, whole[rows // 2 :], 0, slack * abs(whole).max(), True)
+                for whole, half in zip(together, outputs(rows // 2), strict=True)
+                if np.isfinite(whole).all()
+            )
+        except tf.errors.InvalidArgumentError:  # A row refers to another by its place.
+            agree = False
+        if not agree:
+            raise ValueError(
+                "The model's output for a row depends on the rest of its batch, or it draws random "
+                "numbers even with `training=False`. Each row must be one example, which stands "
+                "alone: pass `training` on to every layer, and give `trees.dataset` `padded=True`."
+            )
+
+    @functools.cached_property
+    def _base_runner(self) -> Runner:
+        fixed = self._fixed_in(self._base)
+        return Runner(self._base, lambda base, x, _: base(x, training=False), [], fixed)
+
+    def _fixed_in(self, part: Any) -> list[tuple[Any, tf.Tensor]]:
+        own = set(map(id, part.weights))
+        return [(self.weights[i], x) for i, x in self.fixed.items() if id(self.weights[i]) in own]
 
 
 def check_model(model: Any) -> None:
@@ -86,8 +119,3 @@ def check_model(model: Any) -> None:
             raise ValueError(
                 f"The layer {layer.name!r} is stateful, but each example must stand alone"
             )
-
-
-def weight_names(variables: Sequence[Any]) -> list[str]:
-    names = [variable.path.replace("/", ".") for variable in variables]
-    return [name if names.count(name) == 1 else f"{name}.{i}" for i, name in enumerate(names)]

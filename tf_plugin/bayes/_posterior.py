@@ -1,9 +1,10 @@
 """What users ask of a posterior."""
 
 import itertools
+import math
 import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import keras
 import numpy as np
 
 from tf_plugin import _checks, _files
+from tf_plugin._posterior import chains as pooling
 from tf_plugin.bayes import (
     _data,
     _diagnostics,
@@ -24,8 +26,9 @@ from tf_plugin.bayes import (
 from tf_plugin.bayes._diagnostics import Diagnostics
 from tf_plugin.bayes._directory import Directory
 from tf_plugin.bayes._draws import Draws
-from tf_plugin.bayes._likelihoods import Array, Function, Gaussian, Poisson, is_classifier
+from tf_plugin.bayes._likelihoods import Array, Gaussian, Poisson, is_classifier
 from tf_plugin.bayes._network import check_model, weight_names
+from tf_plugin.bayes._run import Run
 from tf_plugin.optimizers import PosteriorSamples, Prediction, Uncertainty
 
 _TRAIN_LONGER = "Train each chain for longer, with a later `burn_in`, or use `bayes.sample`."
@@ -35,8 +38,8 @@ class Posterior:
     """Draws of a model's weights, which predict together.
 
     `sample`, `Posterior.load` and `Posterior.from_samples` make one. Wherever a method takes `x`,
-    that is arrays or a batched `tf.data.Dataset`, and its results are NumPy arrays in the structure
-    of the model's outputs. Later changes to the model's weights have no effect on it.
+    that is what `model.predict` takes, if it is dense, and its results are NumPy arrays in the
+    structure of the model's outputs. Later changes to the model have no effect on it.
 
     Example:
         >>> x = np.linspace(-3, 3, 100)[:, None]
@@ -49,9 +52,9 @@ class Posterior:
     """
 
     def __init__(
-        self, _draws: Draws, _diagnostics: Diagnostics, _training: _data.Table | None = None
+        self, _draws: Draws, _diagnostics: Diagnostics, _source: Run | _stored.Record | None = None
     ) -> None:
-        self._draws, self._diagnostics, self._training = _draws, _diagnostics, _training
+        self._draws, self._diagnostics, self._source = _draws, _diagnostics, _source
 
     @classmethod
     def load(
@@ -61,7 +64,7 @@ class Posterior:
 
         Args:
             directory: The `directory` of that run.
-            model: A built model of the same architecture. Its frozen weights must have the values
+            model: A built model with the same layers. Its frozen weights must have the values
                 that they had then, since they are not stored. Its others do not matter.
             likelihood: That of the run, which is needed only if it had a function.
 
@@ -70,7 +73,8 @@ class Posterior:
 
         Raises:
             FileNotFoundError: If the directory holds no run.
-            ValueError: If the run is unfinished or damaged, or the model does not match.
+            ValueError: If the run is unfinished or damaged, or the model or the likelihood does
+                not match.
         """
         check_model(model)
         return cls(*_stored.load(Directory(directory), model, likelihood))
@@ -96,21 +100,59 @@ class Posterior:
             A `Posterior` with the latest samples of each chain, as many as the shortest has.
 
         Raises:
-            ValueError: If a chain is empty or not finite, two are identical, or the noise is
-                unknown.
+            ValueError: If a chain is empty or not finite, two differ in their models or share a
+                seed, or the noise is unknown.
         """
         chains = [chains] if isinstance(chains, PosteriorSamples) else list(chains)
-        draws = _pooling.pool(chains, likelihood)
+        draws = _pooling.pool(chains, likelihood, x, y)
         if x is None:
             traces = _diagnostics.weight_traces(draws)
         else:
-            inputs = _data.rows_of(next(_data.batches(x, y))[0], slice(_diagnostics.WATCHED))
+            x, again = itertools.tee(x) if isinstance(x, Iterator) else (x, x)
+            inputs = _data.rows_of(
+                next(_data.batches(again, y)).inputs, slice(_diagnostics.WATCHED)
+            )
             traces = _diagnostics.output_traces(draws, list(draws.read(inputs)))
         diagnostics = Diagnostics(traces, 0, _TRAIN_LONGER)
-        posterior = cls(_pooling.with_noise(draws, x, y), diagnostics)
-        if diagnostics.problems():
-            warnings.warn(diagnostics.verdict(), _diagnostics.ConvergenceWarning, stacklevel=2)
-        return posterior
+        return cls(_pooling.with_noise(draws, x, y), diagnostics)._warn_unless_converged()
+
+    def save(self, directory: str | os.PathLike[str]) -> None:
+        """Writes what `sample` would have written to a `directory`, for `Posterior.load`.
+
+        Args:
+            directory: A local directory. It may hold this run already, with fewer draws.
+
+        Raises:
+            ValueError: If the directory holds another run.
+        """
+        place, source = Directory(directory), self._source
+        record = source.record() if isinstance(source, Run) else source
+        record = record or _stored.of_pooled(self._draws)
+        _stored.save(place, record, self._draws, self._diagnostics)
+
+    def sample_more(self, steps: int) -> "Posterior":
+        """Carries the chains on with the tuning that they have, and adds their draws to these.
+
+        Draws stay as many steps apart as before. If the run has a `directory`, they go there too.
+
+        Args:
+            steps: The further steps of each chain.
+
+        Returns:
+            This posterior. If its chains have not converged, a `ConvergenceWarning` says so.
+
+        Raises:
+            ValueError: If `sample` did not return this posterior, so that it has no data.
+        """
+        steps, run = _checks.integer("steps", steps, least=1), self._source
+        if not isinstance(run, Run):
+            raise ValueError(
+                "Only a posterior from `bayes.sample` has the data to go on with. Open a stored "
+                "run by calling `sample` again with its `directory`. Chains from `fit` go on there."
+            )
+        count = self._draws.shape[1] + math.ceil(steps / run.engine.plan.thin)
+        self._draws, self._diagnostics = run.extend(count)
+        return self._warn_unless_converged()
 
     @property
     def converged(self) -> bool:
@@ -144,9 +186,7 @@ class Posterior:
             variance = 0 if noise is None else np.broadcast_to(noise**2, means.shape).mean(axis=0)
             return _predictive.moments(self._draws.heads.likelihoods[index], means, variance, 0)
 
-        result = Prediction(*self._for_outputs(x, moments))
-        self._warn_of_functions()
-        return result
+        return Prediction(*self._for_outputs(x, moments))
 
     def interval(
         self, x: Any, mass: float = 0.9, *, output: str | int | None = None
@@ -284,31 +324,27 @@ class Posterior:
             What `arviz.from_dict` returns. Its `posterior` has the weights and the noise, and its
             `log_likelihood` has each example's as `y`, if the data is known.
         """
-        try:
-            import arviz
-        except ImportError as error:
-            raise ImportError("`to_arviz` needs ArviZ: pip install arviz") from error
-
+        pooling.import_arviz()
         draws, trained = self._draws, self._draws.trained()
         names = weight_names([draws.network.weights[place] for place in trained])
-        groups = {"posterior": dict(zip(names, self.weight_draws(), strict=True))}
+        groups = {"posterior": dict(zip(names, trained.values(), strict=True))}
         groups["posterior"] |= {draws.heads.key(i, "noise"): x for i, x in draws.noises.items()}
-        if x is not None or self._training:
+        table = self._source.table if isinstance(self._source, Run) else None
+        if x is not None or table:
             chunks = (
-                draws.chunks(self._training.features, self._training.y)
-                if self._training and x is None
+                draws.chunks(table.features, table.y, table.weights)
+                if table and x is None
                 else draws.read(x, y, scores=True)
             )
             terms = np.concatenate([chunk.log_likelihoods for chunk in chunks], axis=1)
             groups["log_likelihood"] = {"y": draws.by_chain(terms.astype(np.float64))}
-        is_old = arviz.__version__.startswith("0.")
-        return arviz.from_dict(**groups) if is_old else arviz.from_dict(groups)
+        return pooling.to_arviz(groups)
 
     def as_model(self, max_samples: int | None = None) -> keras.Model:
         """Builds a plain Keras model that predicts with the draws, to be saved or served.
 
-        It loads without tf_plugin, unless the sampled model has layers from it. It shares the
-        frozen layers of that model, and holds them once.
+        It loads without tf_plugin, unless the sampled model has layers from it. It holds frozen
+        layers once, and is checked against this posterior on a few examples.
 
         Args:
             max_samples: The most draws to hold, spread evenly over all chains. `None` holds all.
@@ -316,11 +352,24 @@ class Posterior:
         Returns:
             A model whose output is a dict with the fields of `predict`, or for a classifier those
             of `uncertainty`. With several outputs, each key has the output's name in front.
+
+        Raises:
+            ValueError: If the model's layers have changed, or their configs do not reproduce them.
         """
         count = self._draws.count
         kept = min(_checks.optional_integer("max_samples", max_samples, least=1) or count, count)
-        self._warn_of_functions()
-        return _export.as_model(self._draws, (2 * np.arange(kept) + 1) * count // (2 * kept))
+        chosen, draws = (2 * np.arange(kept) + 1) * count // (2 * kept), self._draws
+        served, example = _export.as_model(draws, chosen), draws.example()
+        same = self if kept == count else Posterior(draws.subset(chosen), self._diagnostics)
+        predicted = zip(*map(keras.tree.flatten, same.predict(example)), strict=True)
+        expected = [
+            same.uncertainty(example, output=index)
+            if is_classifier(draws.heads.likelihoods[index])
+            else Prediction(*fields)
+            for index, fields in enumerate(predicted)
+        ]
+        _export.check(served, draws, expected)
+        return served
 
     def _for_outputs(
         self, x: Any, fields_of: Callable[[int, Array], Sequence[Array]], output: Any = None
@@ -336,7 +385,10 @@ class Posterior:
                 parts.append(fields_of(index, means))
         dtype = self._draws.network.dtype.name
         by_output = [
-            [np.concatenate(field, dtype=dtype) for field in zip(*parts, strict=True)]
+            [
+                None if x[0] is None else np.concatenate(x, dtype=dtype)
+                for x in zip(*parts, strict=True)
+            ]
             for parts in found
         ]
         if output is not None:
@@ -350,10 +402,8 @@ class Posterior:
             f"{heads.label(index)} has no {needed} likelihood. Use {instead}{choice}."
         )
 
-    def _warn_of_functions(self) -> None:
-        if any(isinstance(each, Function) for each in self._draws.heads.likelihoods):
-            warnings.warn(
-                "A likelihood function does not tell its noise, so `stddev` is that of the model's "
-                "output alone, and a new observation varies more.",
-                stacklevel=3,
-            )
+    def _warn_unless_converged(self) -> "Posterior":
+        if self._diagnostics.problems():
+            verdict = self._diagnostics.verdict()
+            warnings.warn(verdict, _diagnostics.ConvergenceWarning, stacklevel=3)
+        return self

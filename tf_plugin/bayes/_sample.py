@@ -1,10 +1,7 @@
 """From a model and data to a posterior."""
 
-import contextlib
-import dataclasses
 import os
 import random
-import warnings
 from typing import Any
 
 import keras
@@ -18,7 +15,7 @@ from tf_plugin.bayes._density import Density, Prior, PriorStddev
 from tf_plugin.bayes._directory import Directory
 from tf_plugin.bayes._draws import Draws
 from tf_plugin.bayes._heads import Heads
-from tf_plugin.bayes._network import Network, check_model
+from tf_plugin.bayes._network import check_model
 from tf_plugin.bayes._posterior import Posterior
 
 _PROBE_ROWS, _STATISTICS_BATCHES = 128, 16
@@ -93,18 +90,25 @@ def sample(
     """
     check_model(model)
     temperature = _checks.positive("temperature", temperature)
-    lengths = (
-        _checks.integer("chains", chains, least=1),
-        _checks.optional_integer("batch_size", batch_size, least=1),
-        _checks.optional_integer("warmup", warmup, least=_LEAST_WARMUP),
-        _checks.optional_integer("steps", steps, least=1),
-        _checks.optional_integer("draws", draws, least=1),
+    chains = _checks.integer("chains", chains, least=1)
+    place = None if directory is None else Directory(directory)
+    seed, *lengths = _stored.settings(
+        place,
+        seed=_checks.seed(seed),
+        batch_size=_checks.optional_integer("batch_size", batch_size, least=1),
+        warmup=_checks.optional_integer("warmup", warmup, least=_LEAST_WARMUP),
+        steps=_checks.optional_integer("steps", steps, least=1),
+        draws=_checks.optional_integer("draws", draws, least=1),
     )
     jit_compile = None if jit_compile is None else _checks.flag("jit_compile", jit_compile)
-    seed = _checks.seed(seed)
-    place = None if directory is None else Directory(directory)
+    prior_stddev = _stored.default_prior(place, prior_stddev)
 
-    network, table = _read(model, x, y)
+    network, table = _data.read(model, x, y)
+    if table.weights is not None:
+        raise ValueError(
+            "`x` has sample weights or `y` is masked, which a likelihood does not take"
+        )
+    stored_statistics = _stored.statistics(place, network)
     few = _data.rows_of(table.features, slice(2))
     values = network.current_values()
     heads = Heads(model, network.call(values, few), likelihood)
@@ -116,43 +120,25 @@ def sample(
     # A model that the prior is centred on must stay the function that it is.
     keeps_statistics = isinstance(prior_mean, str)
     statistics = {} if keeps_statistics else _batch_norm.statistics(network, [p[0] for p in probes])
+    statistics |= stored_statistics
     network.fixed |= statistics
     _start.check_range(density, probes[0])
-    plan = _plan.choose(density, _start.checked_graph(density), *lengths, jit_compile)
+    plan = _plan.choose(density, _start.checked_graph(density), chains, *lengths, jit_compile)
 
-    with place.claimed() if place else contextlib.nullcontext():
-        if seed is None:
-            seed = ((place and place.manifest()) or {}).get("seed", random.getrandbits(63))
-        engine, rates = Engine(density, plan, seed), _start.rates(density)
-        starts = [_start.position(density, probes[0], engine.random(i, -2)) for i in range(chains)]
-        if place:
-            place.start(_stored.manifest(density, plan, seed, table.digest, statistics), statistics)
-            network.fixed |= {i: tf.constant(value) for i, value in place.statistics().items()}
-        walking = [Chain(engine, i, start, rates) for i, start in enumerate(starts)]
-        positions = _run.run(engine, walking, place, verbose)
-        weights, noises = keras.tree.map_structure(np.asarray, density.unpack(positions))
-        found = Draws(network, heads.likelihoods, weights, noises)
-        found.meet(table.first_inputs)
-        diagnostics = _diagnostics.Diagnostics(
+    engine = Engine(density, plan, random.getrandbits(63) if seed is None else seed)
+    rates = _start.rates(density)
+    starts = [_start.position(density, probes[0], engine.random(i, -2)) for i in range(chains)]
+    walking = [Chain(engine, i, start, rates) for i, start in enumerate(starts)]
+
+    def diagnose(found: Draws) -> _diagnostics.Diagnostics:
+        return _diagnostics.Diagnostics(
             _diagnostics.output_traces(found, list(found.chunks(probes[0][0], None))),
             sum(chain.failures for chain in walking),
-            _stored.longer_run(plan.warmup, plan.draws, plan.thin, plan.chains),
+            _stored.longer_run(plan.warmup, found.shape[1], plan.thin, plan.chains),
         )
-        if place:
-            _stored.finish(place, found, diagnostics)
-    if diagnostics.problems():
-        warnings.warn(diagnostics.verdict(), _diagnostics.ConvergenceWarning, stacklevel=2)
-    return Posterior(found, diagnostics, dataclasses.replace(table, y=data[1]))
 
-
-def _read(model: keras.Model, x: Any, y: Any) -> tuple[Network, _data.Table]:
-    if not model.built or not getattr(model, "inputs", None):
-        model(_data.rows_of(next(_data.batches(x, y))[0], slice(2)), training=False)
-    trainable = set(map(id, model.trainable_weights))
-    if not trainable:
-        raise ValueError("The model has no trainable weights, so there is nothing to sample")
-    network = Network(model, [i for i, w in enumerate(model.weights) if id(w) in trainable])
-    return network, _data.table(x, y, network.features)
+    run = _run.Run(engine, walking, table, statistics, diagnose, place, verbose)
+    return Posterior(*run.extend(plan.draws), run)._warn_unless_converged()
 
 
 def _probes(data: Any) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import sys as _sys
 
+from tf_plugin._posterior.statistics import Prediction, Uncertainty
 from tf_plugin.optimizers import v1
 from tf_plugin.optimizers._addons._averaging import SWA, Lookahead
 from tf_plugin.optimizers._addons._cyclical_rates import (
@@ -20,7 +21,6 @@ from tf_plugin.optimizers._fusion._fuse import fuse
 from tf_plugin.optimizers._samplers import PSGLD, SGHMC, SGLD
 from tf_plugin.optimizers._samples._arviz import to_arviz
 from tf_plugin.optimizers._samples._posterior import PosteriorSamples
-from tf_plugin.optimizers._samples._predictive import Prediction, Uncertainty
 
 __all__ = [
     "PSGLD",
@@ -47,5 +47,6 @@ __all__ = [
     "v1",
 ]
 
-# Pickles of predictions name the module that their classes were released in.
+# Pickles of predictions name the modules that their classes were released in.
 _sys.modules["tf_plugin.optimizers._predictive"] = _sys.modules[Prediction.__module__]
+_sys.modules["tf_plugin.optimizers._samples._predictive"] = _sys.modules[Prediction.__module__]

@@ -1,6 +1,5 @@
 """Hands chains to ArviZ."""
 
-import itertools
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -8,9 +7,8 @@ from typing import Any
 import keras
 import numpy as np
 
-from tf_plugin.optimizers._samples import _chain
+from tf_plugin._posterior import chains as pooling
 from tf_plugin.optimizers._samples._posterior import PosteriorSamples
-from tf_plugin.optimizers._samples._store import Array
 
 
 def to_arviz(
@@ -26,8 +24,7 @@ def to_arviz(
     outputs for a neural network: its chains can agree on them while the weights differ by symmetry.
 
     A chain whose weights became NaN or infinite is left out, with a warning. Chains of unequal
-    length are cut to their latest samples, also with a warning. Chains that are identical or share
-    a seed get a warning too, because they make the diagnostics look better than they are.
+    length are cut to their latest samples, also with a warning.
 
     Args:
         chains: One `PosteriorSamples`, or a list of them from models of one architecture.
@@ -43,7 +40,8 @@ def to_arviz(
     Raises:
         ImportError: If ArviZ is not installed.
         TypeError: If a chain is not a `PosteriorSamples`.
-        ValueError: If a chain has no samples, no chain stayed finite, or their shapes differ.
+        ValueError: If a chain has no samples, no chain stayed finite, their models differ, or
+            two are identical or share a seed, which would flatter the diagnostics.
 
     Example:
         >>> x = np.ones([8, 1], "float32")
@@ -55,37 +53,23 @@ def to_arviz(
         >>> data.posterior["output"].shape  # Chains, draws, examples and units.
         (1, 4, 3, 1)
     """
-    try:
-        import arviz
-    except ImportError as error:
-        raise ImportError("`to_arviz` needs ArviZ: pip install arviz") from error
-
+    pooling.import_arviz()
     numbered = _finite_chains([chains] if isinstance(chains, PosteriorSamples) else list(chains))
-    chains = list(numbered.values())
-    for chain in chains:
-        chain._check_usable()
+    length, chains = pooling.common_length(numbered), list(numbered.values())
     if x is None:
-        draws = list(map(_weights, chains))
+        variables = chains[0].model.weights
+        named = zip(pooling.weight_names(variables), pooling.weights(chains, length), strict=True)
+        posterior = {k: v for (k, v), w in zip(named, variables, strict=True) if w.trainable}
     else:
         # Every chain must see the same examples in the same order.
-        batches = list(chains[0]._runner().batches(x, batch_size))
-        draws = [_outputs(chain, batches) for chain in chains]
-    shapes = [[value.shape for value in chain[0].values()] for chain in draws]
-    if any(shape != shapes[0] for shape in shapes):
-        raise ValueError(f"The chains must come from one architecture; got shapes {shapes}")
-    _warn_of_dependence(numbered)
-    length = min(map(len, draws))
-    if length < max(map(len, draws)):
-        warnings.warn(f"The chains differ in length; using the last {length} of each", stacklevel=2)
-
-    values = [[list(draw.values()) for draw in chain[-length:]] for chain in draws]
-    posterior = {}
-    for i, name in enumerate(draws[0][0]):
-        stacked = np.array([[draw[i] for draw in chain] for chain in values])
-        posterior[name] = stacked.astype(np.float32) if stacked.itemsize < 4 else stacked
-    if arviz.__version__.startswith("0."):
-        return arviz.from_dict(posterior=posterior)
-    return arviz.from_dict({"posterior": posterior})
+        batches = list(chains[0]._batches(x, batch_size))
+        outputs = [_outputs(chain, batches, length) for chain in chains]
+        stacked = keras.tree.map_structure(lambda *parts: np.stack(parts), *outputs)
+        posterior = {
+            ".".join(map(str, ("output", *path))): value
+            for path, value in keras.tree.flatten_with_path(stacked)
+        }
+    return pooling.to_arviz({"posterior": posterior})
 
 
 def _finite_chains(chains: Sequence[PosteriorSamples]) -> dict[int, PosteriorSamples]:
@@ -104,46 +88,7 @@ def _finite_chains(chains: Sequence[PosteriorSamples]) -> dict[int, PosteriorSam
     return finite
 
 
-def _warn_of_dependence(chains: dict[int, PosteriorSamples]) -> None:
-    for (i, first), (j, second) in itertools.combinations(chains.items(), 2):
-        if relation := _relation(first, second):
-            warnings.warn(
-                f"Chains {i} and {j} {relation}, so R-hat and the effective sample size look "
-                "better than they are. Give each chain's sampler its own `seed`.",
-                stacklevel=3,
-            )
-            return
-
-
-def _relation(first: PosteriorSamples, second: PosteriorSamples) -> str | None:
-    if shared := set(first.steps) & set(second.steps):
-        weights = (chain._store.read(max(shared)) for chain in (first, second))
-        if all(map(np.array_equal, *weights)):
-            return "are identical"
-    manifests = first._store.manifest, second._store.manifest
-    # The noise depends on the step too.
-    overlap = first.steps[0] <= second.steps[-1] and second.steps[0] <= first.steps[-1]
-    if overlap and set.intersection(*(_chain.seeds(each) for each in manifests if each)):
-        return "have the same seed, and drew identical noise"
-    return None
-
-
-def _weights(chain: PosteriorSamples) -> list[dict[str, Array]]:
-    names: dict[str, int] = {}
-    for index, variable in enumerate(chain.model.weights):
-        if variable.trainable:
-            name = variable.path.replace("/", ".")
-            names[f"{name}.{index}" if name in names else name] = index
-    samples = map(chain.get_weights, range(len(chain)))
-    return [{name: sample[index] for name, index in names.items()} for sample in samples]
-
-
-def _outputs(chain: PosteriorSamples, batches: list[Any]) -> list[dict[str, Array]]:
+def _outputs(chain: PosteriorSamples, batches: list[Any], length: int) -> Any:
     with chain._store.reading() as steps:
-        return [
-            {
-                ".".join(map(str, ("output", *path))): value
-                for path, value in keras.tree.flatten_with_path(output)
-            }
-            for output in chain._runner().outputs(batches, map(chain._store.read, steps))
-        ]
+        groups = chain._results(batches, steps[-length:])
+        return keras.tree.map_structure(lambda *parts: np.concatenate(parts), *groups)

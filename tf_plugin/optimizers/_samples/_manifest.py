@@ -1,13 +1,13 @@
 """What `posterior.json` says of a chain's samples (see docs/posterior.md)."""
 
 import dataclasses
-import json
 from pathlib import Path
 from typing import Any
 
-from tf_plugin import _checks, _files
+from tf_plugin import _checks
+from tf_plugin._posterior import directory as files
 
-FORMAT, VERSION = "tf_plugin posterior samples", 1
+FORMAT = "tf_plugin posterior samples"
 NAME = "posterior.json"
 
 
@@ -30,34 +30,25 @@ class Manifest:
     earlier: list[dict[str, int]] | None = None  # Former values of `burn_in` and `thin`.
     optimizers: list[dict[str, Any]] | None = None
     layers: list[str] | None = None
+    response: dict[str, Any] | None = None
     start: str | None = None  # A digest of the weights and step sizes at step 0.
 
 
 def write(directory: Path, manifest: Manifest) -> None:
-    record = {"format": FORMAT, "version": VERSION, **dataclasses.asdict(manifest)}
-    with _files.replacing(directory / NAME) as file:
-        file.write(json.dumps(record, indent=1).encode())
+    files.write_manifest(directory / NAME, {"format": FORMAT, **dataclasses.asdict(manifest)})
 
 
 def read(directory: Path) -> Manifest | None:
-    path = directory / NAME
-    if not path.exists():
-        return None
+    record = files.read_manifest(directory / NAME)
     try:
-        record = json.loads(path.read_bytes())
-        if record["format"] != FORMAT:
-            raise ValueError(f"its format is {record['format']!r}")
-        if record["version"] == VERSION:
-            return _parse(record)
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise ValueError(f"{path} does not describe posterior samples: {error!r}") from error
-    raise ValueError(
-        f"{path} has format version {record['version']!r}, and this tf_plugin reads version "
-        f"{VERSION}. Upgrade tf_plugin."
-    )
+        return None if record is None else _parse(record)
+    except (ValueError, KeyError, TypeError) as error:
+        raise files.damaged_manifest(directory / NAME, error) from error
 
 
 def _parse(record: dict[str, Any]) -> Manifest:
+    if record["format"] != FORMAT:
+        raise ValueError(f"its format is {record['format']!r}")
     names = [field.name for field in dataclasses.fields(Manifest)]
     fields = {name: record[name] for name in names if name in record}
     weights = (Weight(w["name"], tuple(w["shape"]), w["dtype"]) for w in record["weights"])

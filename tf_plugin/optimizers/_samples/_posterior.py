@@ -5,18 +5,23 @@ import dataclasses
 import math
 import os
 import warnings
-from collections.abc import Generator, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
 import keras
 import numpy as np
+import tensorflow as tf
 
 from tf_plugin import _checks
-from tf_plugin.optimizers._samples import _chain, _forward, _predictive, _resuming, _store
+from tf_plugin._posterior import classifier, inputs
+from tf_plugin._posterior.directory import local_path
+from tf_plugin._posterior.runner import Runner, join_rows
+from tf_plugin._posterior.statistics import Array, Prediction, RunningMoments, Uncertainty
+from tf_plugin.optimizers._samples import _chain, _resuming, _store
 from tf_plugin.optimizers._samples._manifest import Manifest
-from tf_plugin.optimizers._samples._predictive import Prediction, Uncertainty
-from tf_plugin.optimizers._samples._store import Array
+
+# Bounds memory. Stored samples are read anew for each chunk of the inputs, so it is not small.
+_CHUNK_BYTES = 2**27
 
 
 class PosteriorSamples(keras.callbacks.Callback):
@@ -65,9 +70,9 @@ class PosteriorSamples(keras.callbacks.Callback):
         self.burn_in = _checks.integer("burn_in", burn_in, least=0)
         self.thin = _checks.integer("thin", thin, least=1)
         self.max_samples = _checks.optional_integer("max_samples", max_samples, least=1)
-        self.directory = None if directory is None else _local_path(directory)
+        self.directory = None if directory is None else local_path(directory)
         self._store = _store.DirectoryStore(self.directory) if self.directory else _store.Store()
-        self._forward: _forward.Forward | None = None
+        self._prepared: tuple[Any, Runner] | None = None
         self._last_step: int | None = None  # None until a run is accepted.
         self._first_step = 0
         self._own_model: keras.Model | None = None
@@ -81,24 +86,27 @@ class PosteriorSamples(keras.callbacks.Callback):
 
         Args:
             directory: The `directory` of that run.
-            model: A built model whose weights have the same shapes and dtypes as the stored ones.
-                Its current values do not matter.
+            model: A built model with the same layers and settings. Its current weights do not
+                matter, nor do layers that act only in training, such as dropout.
 
         Returns:
             A `PosteriorSamples` that is ready to predict with `model`.
 
         Raises:
             FileNotFoundError: If no run has used the directory.
-            ValueError: If the model's weights do not match, or `posterior.json` cannot be read.
+            ValueError: If the model does not match, or `posterior.json` cannot be read.
         """
-        manifest = _store.DirectoryStore(_local_path(directory)).manifest
+        manifest = _store.DirectoryStore(local_path(directory)).manifest
         if manifest is None:
             raise FileNotFoundError(f"{directory} holds no posterior samples")
         samples = cls(manifest.burn_in, manifest.thin, directory=directory)
         samples.set_model(model)
-        samples._check_model()
+        samples._runner()
         samples._own_model = model
         return samples
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_prepared": None}
 
     def __len__(self) -> int:
         return len(self._store.steps)
@@ -226,10 +234,14 @@ class PosteriorSamples(keras.callbacks.Callback):
             A `Prediction`, whose `mean` and `stddev` are shaped like the model's output.
 
         Raises:
-            ValueError: If no sample has been kept, or `x` is empty or repeats for ever.
+            ValueError: If no sample has been kept, the chain diverged, or `x` is empty or repeats
+                for ever.
         """
-        with contextlib.closing(self._outputs(x, batch_size)) as chunks:
-            return _predictive.prediction(chunks)
+
+        def start(outputs: Any) -> Any:
+            return outputs, {i: RunningMoments() for i in range(len(keras.tree.flatten(outputs)))}
+
+        return Prediction(*self._statistics(x, batch_size, start))
 
     def uncertainty(
         self, x: Any, *, from_logits: bool = False, batch_size: int | None = None
@@ -252,8 +264,9 @@ class PosteriorSamples(keras.callbacks.Callback):
         Raises:
             ValueError: If no sample has been kept, or an output does not match `from_logits`.
         """
-        with contextlib.closing(self._outputs(x, batch_size)) as chunks:
-            return _predictive.uncertainty(chunks, self.model, from_logits)
+        return self.uncertainty_of(
+            classifier.ALL, x, from_logits=from_logits, batch_size=batch_size
+        )
 
     def uncertainty_of(
         self, output: Any, x: Any, *, from_logits: bool = False, batch_size: int | None = None
@@ -275,8 +288,11 @@ class PosteriorSamples(keras.callbacks.Callback):
             ValueError: If no sample has been kept, the model has no such output, or the output
                 does not match `from_logits`.
         """
-        with contextlib.closing(self._outputs(x, batch_size)) as chunks:
-            return _predictive.uncertainty(chunks, self.model, from_logits, output)
+
+        def start(outputs: Any) -> Any:
+            return classifier.classifiers(self.model, outputs, output, from_logits)
+
+        return Uncertainty(*self._statistics(x, batch_size, start))
 
     def _begin(self, optimizer: Any, step: int) -> None:
         """Accepts or refuses a run. It finds out now, not after the burn-in, if it cannot write."""
@@ -287,11 +303,11 @@ class PosteriorSamples(keras.callbacks.Callback):
             max_samples=self.max_samples,
             earlier=[],
             start=_chain.start_digest(self.model, optimizer) if step == 0 else None,
-            **_chain.identity(self.model, optimizer),
+            **_chain.describe(self.model, optimizer, on_disk=self.directory is not None),
         )
         finite = _finite(self.model.weights, self.model.get_weights())
         try:
-            _resuming.admit(self._store, self._place(), manifest, step, finite)
+            _resuming.admit(self._store, self._place(), self.model, manifest, step, finite)
         except ValueError:
             if self._own_model is not None:
                 self.set_model(self._own_model)  # Its samples are not the refused model's.
@@ -332,45 +348,73 @@ class PosteriorSamples(keras.callbacks.Callback):
             for sampler in samplers:
                 sampler._warn_of_state()
 
-    def _outputs(self, x: Any, batch_size: int | None) -> Generator[Iterator[Any], None, None]:
-        """For each chunk of `x`, each sample's outputs on it."""
+    def _statistics(self, x: Any, batch_size: int | None, start: Callable[[Any], Any]) -> list[Any]:
+        """`start` takes outputs, and gives some of them with a running statistic by flat index."""
         self._check_usable()
-        if diverged := self.non_finite_step is not None:
-            _warn(
-                f"The chain's weights were not finite at step {self.non_finite_step}. This uses "
-                "its earlier samples whose outputs are finite, which may be diverging already."
-            )
-        runner = self._runner()
-        batches = runner.batches(x, batch_size)
+        batches, found = self._batches(x, batch_size), []
+        # A state must run on from each batch to the next, for each sample in turn.
+        most_bytes = math.inf if self._runner().states else _CHUNK_BYTES
         with contextlib.closing(batches), self._store.reading() as steps:
-            # A diverged chain's sample is left out for all of `x` or for none of it.
-            for chunk in runner.chunks(batches, whole=diverged):
-                outputs = runner.outputs(chunk, map(self._store.read, steps))
-                yield _finite_outputs(outputs) if diverged else outputs
+            for chunk in inputs.chunks(batches, most_bytes):
+                running: dict[int, Any] = {}
+                for group in self._results(chunk, steps):
+                    if not running:
+                        structure, running = start(group)
+                    parts = keras.tree.flatten(group)
+                    for index, statistic in running.items():
+                        statistic.add(parts[index])
+                found.append([statistic.result() for statistic in running.values()])
+        by_output = [zip(*results, strict=True) for results in zip(*found, strict=True)]
+        return [
+            keras.tree.pack_sequence_as(structure, [join_rows(parts, 0) for parts in field])
+            for field in zip(*by_output, strict=True)
+        ]
 
-    def _runner(self) -> _forward.Forward:
-        if self._forward is None or self._forward.model is not self.model:
-            self._forward = _forward.Forward(self.model)
-        return self._forward
+    def _batches(self, x: Any, batch_size: int | None) -> Generator[Any, None, None]:
+        size = _checks.optional_integer("batch_size", batch_size, least=1)
+        is_wide = any(weight.dtype == "float64" for weight in self.model.weights)
+        return inputs.batches(
+            x,
+            size=lambda first: size or self._runner().batch_size(first),
+            floats="float64" if is_wide else keras.config.floatx(),
+        )
+
+    def _results(self, batches: Sequence[Any], steps: Sequence[int]) -> Iterator[Any]:
+        def read(chosen: slice) -> tuple[list[Array], Any]:
+            samples = map(self._store.read, steps[chosen])
+            return list(map(np.stack, zip(*samples, strict=True))), ()
+
+        return self._runner().results(batches, len(steps), read)
+
+    def _runner(self) -> Runner:
+        model, prepared = self.model, self._prepared
+        if model is None:
+            raise ValueError("These samples have no model: use `PosteriorSamples.load`")
+        eagerly = bool(model.run_eagerly or tf.config.functions_run_eagerly())
+        options = {"eagerly": eagerly, "jit_compile": bool(model.jit_compile)}
+        if prepared is None or prepared[0] != (model, options):
+            assert self._store.manifest is not None
+            _chain.check_model(self._place(), self._store.manifest, model, training=False)
+            runner = Runner(model, lambda m, x, _: m.predict_step(x), model.weights, **options)
+            prepared = self._prepared = (model, options), runner
+        return prepared[1]
 
     def _check_usable(self) -> None:
-        if not len(self) and self.non_finite_step is not None:
+        if self.non_finite_step is not None:
             raise ValueError(
-                f"No samples: the weights were not finite at step {self.non_finite_step}."
+                f"The chain's weights were not finite at step {self.non_finite_step}, so its "
+                "samples may have been diverging. Resume it from an earlier checkpoint, or start "
+                "anew, with a smaller learning rate."
             )
         if not len(self):
             raise ValueError(
                 f"No samples yet: the first is due at step {self.burn_in + self.thin}, or after "
                 f"that in a sampling phase, and training has reached step {self._last_step or 0}."
             )
-        self._check_model()
+        self._runner()
 
-    def _check_model(self) -> None:
-        if self.model is None:
-            raise ValueError("These samples have no model: use `PosteriorSamples.load`")
-        assert self._store.manifest is not None
-        own = _chain.describe_weights(self.model)
-        _chain.check_weights(self._place(), self._store.manifest.weights, own)
+    def _seeds(self) -> set[int]:
+        return _chain.seeds(self._store.manifest) if self._store.manifest else set()
 
     def _place(self) -> str:
         return str(self.directory or "This callback")
@@ -383,22 +427,6 @@ class PosteriorSamples(keras.callbacks.Callback):
         if topic not in self._warned:
             self._warned.add(topic)
             _warn(message, UserWarning)
-
-
-def _local_path(directory: str | os.PathLike[str]) -> Path:
-    if "://" in os.fspath(directory):
-        raise ValueError(f"`directory` must be on a mounted file system; got {directory!r}")
-    return Path(directory).expanduser()
-
-
-def _finite_outputs(outputs: Iterator[Any]) -> Iterator[Any]:
-    found = False
-    for output in outputs:
-        if all(np.isfinite(part).all() for part in keras.tree.flatten(output)):
-            found = True
-            yield output
-    if not found:
-        raise ValueError("No sample of the chain gives finite outputs")
 
 
 def _finite(variables: Sequence[keras.Variable], values: Sequence[Array]) -> bool:

@@ -3,15 +3,19 @@
 import dataclasses
 import itertools
 import warnings
-from collections.abc import Iterator
-from typing import Any
+
+import keras
 
 from tf_plugin.optimizers._samples import _chain
 from tf_plugin.optimizers._samples._manifest import Manifest
 from tf_plugin.optimizers._samples._store import Store
 
+_NONE: dict[str, object] = {}
 
-def admit(store: Store, place: str, own: Manifest, step: int, finite: bool) -> None:
+
+def admit(
+    store: Store, place: str, model: keras.Model, own: Manifest, step: int, finite: bool
+) -> None:
     """Records the run that `own` describes, which is now at `step`, or raises and changes nothing.
 
     `finite` tells whether its weights are.
@@ -19,7 +23,7 @@ def admit(store: Store, place: str, own: Manifest, step: int, finite: bool) -> N
     with store.claiming() as alone:
         stored = store.manifest
         if stored is not None and (store.steps or not alone):
-            _chain.check_weights(place, stored.weights, own.weights)
+            _chain.check_model(place, stored, model, training=True)
             if difference := _difference(stored, own, step, finite):
                 raise ValueError(
                     f"{place} belongs to a chain {difference}. To resume it, restore the model and "
@@ -35,23 +39,17 @@ def admit(store: Store, place: str, own: Manifest, step: int, finite: bool) -> N
 def _difference(stored: Manifest, own: Manifest, step: int, finite: bool) -> str | None:
     if stored.chain != own.chain:
         return "with another seed"
-    for theirs, ours in _pairs(stored.optimizers, own.optimizers, {}):
+    known = [] if stored.optimizers is None else own.optimizers or []
+    for theirs, ours in itertools.zip_longest(stored.optimizers or [], known, fillvalue=_NONE):
         for name in {**theirs, **ours}:
             if theirs.get(name) != ours.get(name):
                 return f"with another {name}: {theirs.get(name)}, not {ours.get(name)}"
-    for theirs, ours in _pairs(stored.layers, own.layers, "no layer"):
-        if theirs != ours:
-            return f"of another model, which has {theirs} where this one has {ours}"
     # Only a checkpoint from before a blow-up tells which of the samples are sound.
     if stored.non_finite_step is not None and finite and not 0 < step < stored.non_finite_step:
         return f"whose weights were not finite at step {stored.non_finite_step}"
     if stored.start and own.start and stored.start != own.start:
         return "that started from other weights, or with another learning rate"
     return None
-
-
-def _pairs(stored: Any, own: Any, missing: Any) -> Iterator[tuple[Any, Any]]:
-    return iter(()) if stored is None else itertools.zip_longest(stored, own, fillvalue=missing)
 
 
 def _continued(

@@ -1,25 +1,17 @@
 """Where a chain's samples are kept: in memory, or in a directory (see docs/posterior.md)."""
 
 import contextlib
-import fcntl
 import os
 import re
 import threading
-import weakref
-import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import numpy.typing as npt
-
-from tf_plugin import _files
+from tf_plugin._posterior import directory as files
+from tf_plugin._posterior.statistics import Array
 from tf_plugin.optimizers._samples import _manifest
 from tf_plugin.optimizers._samples._manifest import Manifest
-
-Array = npt.NDArray[Any]
 
 _SAMPLE = re.compile(r"sample-(\d{12})\.npz")
 
@@ -119,13 +111,11 @@ class DirectoryStore(Store):
     def __init__(self, directory: Path) -> None:
         super().__init__()
         self._directory = directory.absolute()
-        if directory.exists() and not directory.is_dir():
-            raise NotADirectoryError(f"`directory` must be a directory; {directory} is a file")
-        self._release: Any = None
+        self._claim: files.Lock | None = None
         self._refresh()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_release": None}
+        return {**super().__getstate__(), "_claim": None}
 
     def _refresh(self) -> None:
         # Samples first: a writer puts the manifest there before any of them.
@@ -141,42 +131,33 @@ class DirectoryStore(Store):
     @contextlib.contextmanager
     def claiming(self) -> Iterator[bool]:
         """A run holds a shared lock on the directory for as long as its store lives."""
-        self._directory.mkdir(parents=True, exist_ok=True)
-        if self._release:
-            self._release()
-        descriptor = os.open(self._directory, os.O_RDONLY)
-        self._release = weakref.finalize(self, os.close, descriptor)
+        if self._claim:
+            self._claim.release()
+        self._claim = claim = files.Lock(self._directory)
         try:
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                alone = True
-            except BlockingIOError:
-                fcntl.flock(descriptor, fcntl.LOCK_SH)  # Waits for the first run's manifest.
-                alone = False
+            if not claim.is_alone:
+                claim.share()  # Waits for the first run's manifest.
             self._refresh()
-            yield alone
-            fcntl.flock(descriptor, fcntl.LOCK_SH)
+            yield claim.is_alone
+            claim.share()
         except BaseException:
             self._is_writer = False
-            self._release()
+            claim.release()
             raise
 
     def read(self, step: int) -> list[Array]:
         assert self.manifest is not None
-        path, expected = self._path(step), self.manifest.weights
+        path, expected = self._path(step), [weight.shape for weight in self.manifest.weights]
         try:
-            with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-                arrays = [archive[f"arr_{i}"] for i in range(len(expected))]
-            for array, weight in zip(arrays, expected, strict=True):
-                if array.shape != weight.shape:
-                    raise ValueError(f"{weight.name} has shape {array.shape}, not {weight.shape}")
+            arrays = files.read_arrays(path)
         except FileNotFoundError as error:
             raise FileNotFoundError(
                 f"{path} is gone, as happens while a run with `max_samples` goes on. Load again."
             ) from error
-        except (ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-            raise ValueError(f"{path} is damaged ({error}). Delete it and reload.") from error
-        return arrays
+        found = [arrays[name] for i in range(len(expected)) if (name := f"arr_{i}") in arrays]
+        if (shapes := [array.shape for array in found]) != expected:
+            raise ValueError(f"{path} is damaged (it has shapes {shapes}). Delete it and reload.")
+        return found
 
     def _list(self) -> list[int]:
         names = os.listdir(self._directory) if self._directory.exists() else []
@@ -194,8 +175,7 @@ class DirectoryStore(Store):
                 f"{self._directory} was emptied, or taken by another chain, during this run. Give "
                 "each chain its own directory."
             )
-        with _files.replacing(self._path(step)) as file:
-            np.savez(file, *map(_storable, weights))
+        files.write_arrays(self._path(step), {f"arr_{i}": x for i, x in enumerate(weights)})
 
     def _remove(self, step: int) -> None:
         self._path(step).unlink(missing_ok=True)  # Another worker may have been first.
@@ -211,11 +191,3 @@ class DirectoryStore(Store):
 
 def _owner(manifest: Manifest) -> tuple[Any, ...]:
     return manifest.chain, manifest.optimizers, manifest.layers, manifest.start
-
-
-def _storable(weight: Array) -> Array:
-    weight = np.asarray(weight)
-    if weight.dtype.hasobject:
-        raise TypeError("Weights that are not numbers cannot be stored without pickle")
-    # NumPy's files lack bfloat16 and its kin, which float32 holds exactly.
-    return weight.astype(np.float32) if weight.dtype.isbuiltin == 2 else weight

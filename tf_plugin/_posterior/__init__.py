@@ -1,0 +1,1 @@
+"""What `bayes` and `PosteriorSamples` share: everything between stored draws and a prediction."""
