@@ -54,7 +54,10 @@ def test_data_output_and_likelihood_must_fit(layer, y, likelihood, cause):
         (PAIRS, "Call `batch`"),
         (PAIRS.batch(4).repeat(), "never ends"),
         (PAIRS.batch(4).take(0), "no examples"),
-        (PAIRS.batch(4).map(lambda x, y: (x, y, y)), "sample weights"),
+        (
+            PAIRS.batch(4).map(lambda x, y: (x, y, y)),
+            "`sample_weight` must be finite and not negative",
+        ),
         (PAIRS.batch(4).map(lambda x, y: (x / 0, y)), "`x` has inf in row 0"),
     ],
 )
