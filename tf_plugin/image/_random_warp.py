@@ -9,7 +9,16 @@ import numpy as np
 import tensorflow as tf
 
 from tf_plugin import _checks, _keras
-from tf_plugin.image import _arguments, _boxes, _exports, _geometry, _keys, _matrices, _ops, _seeds
+from tf_plugin.image import (
+    _arguments,
+    _boxes,
+    _geometry,
+    _inference,
+    _keys,
+    _matrices,
+    _ops,
+    _seeds,
+)
 from tf_plugin.image._entries import Items, Pictures, laid_out_as
 from tf_plugin.image._keys import IMAGES, PICTURES, Kinds, Path
 from tf_plugin.image._layer import ImageLayer
@@ -201,7 +210,8 @@ class RandomWarp(ImageLayer):
 
         Args:
             inputs: Images or a dict, as the class describes.
-            training: Whether to draw at random. By default it does, unless it is being exported.
+            training: Whether to draw at random. By default it does, except in `evaluate`,
+                `predict` and an export.
             seed: An integer or a pair of them, such as an element's index, that alone decides the
                 draws of this call. The default is the next in the layer's own sequence.
             return_transforms: Whether to return the transforms too.
@@ -217,7 +227,7 @@ class RandomWarp(ImageLayer):
         """
         entries, kinds = self._sorted(inputs)
         if training is None:
-            training = _exports.plain_call_draws(self.name)
+            training = _inference.plain_call_draws(self.name)
         if not (training or self.output_size or return_transforms):
             return inputs
         single = _keys.check_ranks(entries, kinds)

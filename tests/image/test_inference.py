@@ -1,4 +1,4 @@
-"""RandomWarp draws in training and in a plain call, but not in an exported model."""
+"""RandomWarp draws in training and in a plain call, but not in inference or once exported."""
 
 import keras
 import numpy as np
@@ -44,6 +44,24 @@ def test_a_plain_call_that_was_traced_beforehand_is_not_exported(tmp_path):
     traced = tf.function(lambda x: model(x)).get_concrete_function(SPEC)
     with pytest.raises(ValueError, match=r"would serve random warps.*`training=False`"):
         tf.saved_model.save(model, tmp_path, signatures=traced)
+
+
+@pytest.mark.parametrize("eagerly", [False, True])
+def test_a_model_whose_call_has_no_training_argument_warps_only_in_training(eagerly):
+    class Plain(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.warp = image.RandomWarp(rotation=(1, 2))
+            self.bias = self.add_weight((), "zeros")
+
+        def call(self, photos):
+            return self.warp(photos) + self.bias
+
+    model = Plain()
+    model.compile("sgd", "mae", run_eagerly=eagerly)
+    np.testing.assert_array_equal(model.predict(PHOTOS, verbose=0), PHOTOS)
+    assert model.evaluate(PHOTOS, PHOTOS, verbose=0) == 0
+    assert model.train_on_batch(PHOTOS, PHOTOS) > 0.1
 
 
 def test_a_model_of_the_layer_warps_in_a_pipeline_and_in_training():
