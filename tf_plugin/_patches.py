@@ -4,7 +4,6 @@ A site is a dotted path from a name in `_compat`, `tf` or `keras`. It may end in
 reach every thread, so each one acts as the stock value does on whatever is not the package's.
 """
 
-import contextlib
 import functools
 import re
 import threading
@@ -182,39 +181,25 @@ class SharedPatches:
         self._complete = False
 
     def hold(self, holder: Any) -> None:
-        self._locked(self._hold, holder)
+        with self._lock:
+            self._holders.add(holder)
+            if self._complete:
+                return
+            # They are made again each time, since another library may have patched a site since.
+            self._patches = self._patches or [Patch(*x) for x in self._replacements().items()]
+            for patch in self._patches:
+                patch.apply()
+            self._complete = True
 
     def release(self, holder: Any) -> None:
-        self._locked(self._release, holder)
-
-    def _locked(self, work: Callable[[Any], None], holder: Any) -> None:
-        try:
-            with self._lock:
-                work(holder)
-        except KeyboardInterrupt:
-            # It may have struck just before the lock was freed, and other threads would hang.
-            with contextlib.suppress(RuntimeError):
-                self._lock.release()
-            raise
-
-    def _hold(self, holder: Any) -> None:
-        self._holders.add(holder)
-        if self._complete:
-            return
-        # They are made again each time, since another library may have patched a site since.
-        self._patches = self._patches or [Patch(*x) for x in self._replacements().items()]
-        for patch in self._patches:
-            patch.apply()
-        self._complete = True
-
-    def _release(self, holder: Any) -> None:
-        self._holders.discard(holder)
-        if self._holders:
-            return
-        self._complete = False
-        for patch in self._patches:
-            patch.undo()
-        self._patches = []
+        with self._lock:
+            self._holders.discard(holder)
+            if self._holders:
+                return
+            self._complete = False
+            for patch in self._patches:
+                patch.undo()
+            self._patches = []
 
 
 class Overlay:

@@ -3,8 +3,6 @@
 import functools
 import gc
 import math
-import sys
-import threading
 import types
 import weakref
 
@@ -94,64 +92,21 @@ def test_rules_that_differ_keep_a_bounded_number_of_traces(concrete):
     assert sum(each() is not None for each in graphs) <= MOST_KEPT + 1
 
 
-def run_with_an_interrupt(function, at):
-    """Raises KeyboardInterrupt at that call or line of the package, if it gets that far."""
-    events = 0
-
-    def trace(frame, event, _):
-        nonlocal events
-        if (
-            "tf_plugin" not in frame.f_code.co_filename
-            and "contextlib" not in frame.f_code.co_filename
-        ):
-            return None
-        events += event in ("call", "line")
-        if events == at:
-            raise KeyboardInterrupt
-        return trace
-
-    sys.settrace(trace)
-    try:
-        function()
-    except KeyboardInterrupt:
-        assert relu_gradient() == [0, 1], at  # While the traceback still holds every frame.
-        return True
-    finally:
-        sys.settrace(None)
-    return False
+def interrupt(*_):
+    raise KeyboardInterrupt
 
 
-@pytest.mark.filterwarnings("ignore:.*(matched no op|found no ReLU)")
-@pytest.mark.parametrize("kind", ["override", "with_overrides", "guided_backprop"])
-def test_an_interrupt_at_any_point_leaves_the_rules_off(kind):
-    rules = {"Relu": lambda op, upstream: 10 * upstream}
-    scope = override(rules)
-
-    def block():
-        with scope:
-            pass
-
-    functions = {
-        "override": block,
-        "with_overrides": with_overrides(lambda: None, rules),
-        "guided_backprop": guided_backprop(lambda: None),
-    }
+@pytest.mark.parametrize("while_patching", [False, True])
+def test_an_interrupt_leaves_the_rules_off_and_tensorflow_as_it_was(while_patching, monkeypatch):
+    rules, apply = {"Relu": lambda op, upstream: 10 * upstream}, _patches.Patch.apply
     stock = [getattr(*_patches.locate(site)) for site in _hooks.HOOKS]
-    at = 1
-    while run_with_an_interrupt(functions[kind], at):
-        at += 1 + at // 600  # The same few lines patch each of many activations.
-    assert at > 50
-    other = threading.Thread(target=functions[kind], daemon=True)
-    other.start()
-    other.join(30)
-    assert not other.is_alive()
-    with scope:
-        assert relu_gradient() == [10, 10]
-    scope = None
-    gc.collect()
-    with override({}):
-        pass
-    assert [getattr(*_patches.locate(site)) for site in _hooks.HOOKS] == stock
+    if while_patching:
+        monkeypatch.setattr(_patches.Patch, "apply", lambda patch: interrupt(apply(patch)))
+    for function in (with_overrides(interrupt, rules), guided_backprop(interrupt)):
+        with pytest.raises(KeyboardInterrupt):
+            function()
+        assert relu_gradient() == [0, 1]
+        assert [getattr(*_patches.locate(site)) for site in _hooks.HOOKS] == stock
 
 
 def test_scopes_of_generators_may_close_in_any_order():

@@ -22,7 +22,7 @@ def check_is_refused(layer, function, arrays):
     cause = f"{type(layer).__name__} is a Keras 3 layer.*TF_USE_LEGACY_KERAS"
     with pytest.raises(RuntimeError, match=cause):
         function(*(tf.keras.Input(array.shape[1:], dtype=array.dtype) for array in arrays))
-    with pytest.raises(RuntimeError, match=cause):
+    with pytest.raises(TypeError, match="must be an instance of class Layer"):
         tf.keras.Sequential([layer])
     with pytest.raises(RuntimeError, match=cause):
         Subclassed(function)(arrays)

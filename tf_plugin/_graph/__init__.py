@@ -1,5 +1,6 @@
 """Reads and rewrites traced functions, and tells what TensorFlow is doing on this thread."""
 
+from tf_plugin._graph.assertions import after, require, require_sizes
 from tf_plugin._graph.in_place import rewrite, with_new_ops
 from tf_plugin._graph.interceptor import current as current_interceptor
 from tf_plugin._graph.interceptor import suspended as not_intercepting
@@ -40,6 +41,7 @@ __all__ = [
     "Op",
     "Replacement",
     "Section",
+    "after",
     "attach_gradient",
     "autographed",
     "called_graph",
@@ -61,6 +63,8 @@ __all__ = [
     "op_types",
     "recipe_of",
     "registered_gradient",
+    "require",
+    "require_sizes",
     "rewrite",
     "run_unrecorded",
     "scoped_name",

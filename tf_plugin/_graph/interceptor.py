@@ -34,12 +34,11 @@ class Interceptor(Protocol):
 class Period:
     """A span of time in which the thread that opened it has a given interceptor, or none.
 
-    Adding anything to `ended` closes the period, in one step that no interrupt can split. Periods
-    may close in any order, as they do in generators.
+    Periods may close in any order, as they do in generators.
     """
 
-    def __init__(self, interceptor: Interceptor | None, ended: list[Any] | None = None) -> None:
-        self.interceptor, self.ended = interceptor, [] if ended is None else ended
+    def __init__(self, interceptor: Interceptor | None) -> None:
+        self.interceptor, self.ended = interceptor, False
         self.outer: Period | None = None
 
     def __enter__(self) -> None:
@@ -48,7 +47,7 @@ class Period:
         setattr(thread, _ATTRIBUTE, self)
 
     def __exit__(self, *exception: Any) -> None:
-        self.ended.append(True)
+        self.ended = True
         thread = threading.current_thread()
         setattr(thread, _ATTRIBUTE, _innermost(thread))
 

@@ -13,14 +13,6 @@ def is_from_legacy_keras(value: Any) -> bool:
     return any(base.__module__.startswith("tf_keras.") for base in type(value).__mro__)
 
 
-def _legacy_error(layer: keras.Layer) -> RuntimeError:
-    return RuntimeError(
-        f"{type(layer).__name__} is a Keras 3 layer, and a model of {LEGACY_KERAS} would not "
-        "train it, save it or tell it when it is training. Build the model with `import keras`, "
-        "or unset TF_USE_LEGACY_KERAS."
-    )
-
-
 @tf.autograph.experimental.do_not_convert
 def check_environment(layer: keras.Layer, inputs: Any) -> None:
     """Raises an error unless the layer is used with Keras 3 on TensorFlow.
@@ -37,7 +29,11 @@ def check_environment(layer: keras.Layer, inputs: Any) -> None:
     if legacy is not None and (
         legacy.call_context().in_call or any(map(is_from_legacy_keras, tf.nest.flatten(inputs)))
     ):
-        raise _legacy_error(layer)
+        raise RuntimeError(
+            f"{type(layer).__name__} is a Keras 3 layer, and a model of {LEGACY_KERAS} would not "
+            "train it, save it or tell it when it is training. Build the model with `import "
+            "keras`, or unset TF_USE_LEGACY_KERAS."
+        )
 
 
 class CheckedLayer(keras.Layer):
@@ -46,10 +42,3 @@ class CheckedLayer(keras.Layer):
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         check_environment(self, (arguments, keywords))
         return super().__call__(*arguments, **keywords)
-
-    @property
-    def _keras_history(self) -> Any:
-        # Keras 2's Sequential asks for this, and then refuses the layer without saying why.
-        if sys._getframe(1).f_globals.get("__name__") == "tf_keras.src.engine.sequential":
-            raise _legacy_error(self)
-        raise AttributeError("_keras_history")

@@ -16,10 +16,7 @@ from tf_plugin._regions.table import ROUNDING_OPS, SHAPE_OPS, TABLE
 
 MOST_OPERANDS, MOST_CHARACTERS = 8, 1000
 
-_ALIASES = {
-    **{"sub": "subtract", "mul": "multiply", "div": "divide", "truediv": "divide"},
-    **{"bias_add": "add", "neg": "negative", "swish": "silu"},
-}
+_ALIASES = {"sub": "subtract", "mul": "multiply", "div": "divide"}
 # TensorFlow makes these of several ops, and not the same ones in every version.
 _COMPOSITES: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
     "silu": tf.nn.silu,

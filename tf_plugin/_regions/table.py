@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from tf_plugin._graph.own_rules import sum_to_shape
 from tf_plugin._regions.program import Value
 
 # Computes the operands' gradients from the result's gradient, the result and the operands.
@@ -102,9 +103,7 @@ def _erf(x: tf.Tensor) -> tf.Tensor:
 
 
 def _sum_to(x: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
-    x = _broadcast_like(x, like)
-    _, axes = tf.raw_ops.BroadcastGradientArgs(s0=tf.shape(x), s1=tf.shape(like))
-    return tf.reshape(tf.reduce_sum(x, axes), tf.shape(like))
+    return sum_to_shape(_broadcast_like(x, like), like)
 
 
 def _broadcast_like(x: tf.Tensor, like: tf.Tensor) -> tf.Tensor:

@@ -2,10 +2,8 @@
 
 import collections
 import difflib
-import functools
 import threading
 import warnings
-import weakref
 from collections.abc import Callable, Mapping
 from types import TracebackType
 from typing import Any
@@ -27,26 +25,8 @@ custom_op_types: set[str] = set(_activations.OP_TYPES)
 _HOLD_FUNCTIONS = _graph.CALLS | _graph.CONTROL_FLOW
 
 
-class _ExitThatCannotBeSkipped:
-    """An `__exit__` that ends the scope even if Ctrl-C strikes before its first line.
-
-    A `with` statement fetches `__exit__` just before it enters, and drops it when it is over. So
-    the scope also ends when that object is dropped, through a callback that runs no Python.
-    """
-
-    def __get__(self, scope: "Scope | None", owner: type) -> Any:
-        if scope is None:
-            return Scope._exit
-        ended: list[Any] = []
-        fetched = functools.partial(scope._exit)
-        scope._watches[threading.get_ident()] = ended, weakref.ref(fetched, ended.append)
-        return fetched
-
-
 class Scope:
     """The context manager that `override` returns."""
-
-    __exit__ = _ExitThatCannotBeSkipped()
 
     def __init__(self, rules: Mapping[Any, Rule], where: Where | None) -> None:
         self._rules, self._where = checked_rules(rules, where), where
@@ -55,9 +35,8 @@ class Scope:
         self._key = frozenset((name, _sameness.key_of(each)) for name, each in functions.items())
         self._counts: collections.Counter[tuple[str, str]] = collections.Counter()
         self._seen: set[str] = set()
-        # Both dicts are keyed by thread, since several threads may enter one scope.
-        self._watches: dict[int, tuple[list[Any], Any]] = {}
-        self._entered: dict[int, list[tuple[_hooks.Interception, Any]]] = {}
+        # It is keyed by thread, since several threads may enter one scope.
+        self._entered: dict[int, list[_hooks.Interception]] = collections.defaultdict(list)
 
     @property
     def matched(self) -> dict[Any, int]:
@@ -65,32 +44,26 @@ class Scope:
         return {key: self._counts[MATCHED, op_type] for key, op_type in self._op_types.items()}
 
     def __enter__(self) -> "Scope":
-        thread = threading.get_ident()
-        ended, watch = self._watches.pop(thread, ([], None))
-        period = self._open(None if ended else ended)
-        self._entered.setdefault(thread, []).append((period, watch))
+        period = self._open()
         period.__enter__()
+        self._entered[threading.get_ident()].append(period)
         return self
 
-    def _exit(
+    def __exit__(
         self,
         kind: type[BaseException] | None,
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        entered = self._entered[threading.get_ident()]
-        while len(entered) > 1 and entered[-1][0].ended:  # That entry's exit was interrupted.
-            entered.pop()[0].__exit__()
-        entered[-1][0].__exit__()
-        entered.pop()
+        self._entered[threading.get_ident()].pop().__exit__()
         for message in self._complaints() if kind is None else ():
             warnings.warn(message, stacklevel=2)
 
-    def _open(self, ended: list[Any] | None = None) -> _hooks.Interception:
+    def _open(self) -> _hooks.Interception:
         """Returns a context that applies the rules, but does not warn of unused ones."""
         outer = _graph.current_interceptor()
         stack = _Stack(*(outer.scopes if isinstance(outer, _Stack) else ()), self)
-        return _hooks.Interception(stack, ended)
+        return _hooks.Interception(stack)
 
     def _complaints(self) -> list[str]:
         return [

@@ -1,6 +1,5 @@
 """Runs a rule, and checks what it returns."""
 
-import re
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -92,12 +91,6 @@ def _like(value: tf.Tensor, gradient: Any, problem: str, trusted: bool) -> Any:
     # A check is not exported, because it would make every rule read the op's inputs.
     if known or trusted or _graph.exporting() or isinstance(gradient, tf.IndexedSlices):
         return gradient
-    if _graph.tracing_for_xla():  # XLA cannot raise at run time, but Pack compares the shapes.
-        name = re.sub(r"\W+", "_", problem)
-        return tf.stack([gradient, tf.zeros_like(value, gradient.dtype)], name=name)[0]
-    expected, actual = tf.shape(value), tf.shape(gradient)
-    same = tf.raw_ops.Equal(x=expected, y=actual, incompatible_shape_error=False)
-    same = tf.reduce_all(same) & tf.equal(tf.size(expected), tf.size(actual))
-    check = tf.debugging.Assert(same, [problem, expected, "it returned", actual], summarize=8)
-    with tf.control_dependencies([check]):
-        return tf.identity(gradient)
+    return _graph.after(
+        _graph.require_sizes(tf.shape(gradient), tf.shape(value), problem), gradient
+    )

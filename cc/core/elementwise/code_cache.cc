@@ -35,7 +35,7 @@ struct CodeCache::Lent : std::enable_shared_from_this<Lent> {
 };
 
 CodeCache::CodeCache(size_t capacity, std::chrono::milliseconds patience)
-    : capacity_(capacity), patience_(patience), lent_(std::make_shared<Lent>()) {}
+    : patience_(patience), lent_(std::make_shared<Lent>()), entries_(capacity) {}
 
 CodeCache& CodeCache::Shared() {
   static auto* const cache = new CodeCache(1024, std::chrono::seconds(10));
@@ -50,8 +50,7 @@ void CodeCache::SetCompiler(Compiler compiler) {
 
 void CodeCache::Clear() {
   const std::lock_guard<std::mutex> lock(mutex_);
-  places_.clear();
-  entries_.clear();
+  entries_.Clear();
 }
 
 bool CodeCache::has_compiler() const { return lent_->present; }
@@ -59,8 +58,9 @@ bool CodeCache::has_compiler() const { return lent_->present; }
 CodeCache::Code CodeCache::Find(const std::string& key,
                                 const std::function<std::string()>& generate) {
   std::unique_lock<std::mutex> lock(mutex_);
-  if (const auto place = places_.find(key); place != places_.end()) {
-    entries_.splice(entries_.begin(), entries_, place->second);
+  Entry entry;
+  if (const Entry* known = entries_.Find(key)) {
+    entry = *known;
   } else {
     std::packaged_task<Code()> task(
         [lent = lent_, module = generate()] { return lent->Compile(module); });
@@ -70,17 +70,12 @@ CodeCache::Code CodeCache::Find(const std::string& key,
     } catch (const std::system_error&) {
       throw std::bad_alloc();
     }
-    entries_.push_front({key, code, std::chrono::steady_clock::now() + patience_});
-    places_[entries_.front().key] = entries_.begin();
-    if (entries_.size() > capacity_) {
-      places_.erase(entries_.back().key);
-      entries_.pop_back();
-    }
+    entry = {code, std::chrono::steady_clock::now() + patience_};
+    entries_.Put(key, entry);
   }
-  const std::shared_future<Code> code = entries_.front().code;
-  const auto deadline = entries_.front().deadline;
   lock.unlock();
-  return code.wait_until(deadline) == std::future_status::ready ? code.get() : nullptr;
+  const bool ready = entry.code.wait_until(entry.deadline) == std::future_status::ready;
+  return ready ? entry.code.get() : nullptr;
 }
 
 }  // namespace tf_plugin

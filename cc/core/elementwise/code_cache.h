@@ -5,14 +5,13 @@
 #include <chrono>
 #include <functional>
 #include <future>
-#include <list>
 #include <memory>
 #include <mutex>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "cc/core/elementwise/generator.h"
+#include "cc/core/runtime/recent_cache.h"
 
 namespace tf_plugin {
 
@@ -45,17 +44,14 @@ class CodeCache {
  private:
   struct Lent;
   struct Entry {
-    std::string key;
     std::shared_future<Code> code;
     std::chrono::steady_clock::time_point deadline;
   };
 
-  const size_t capacity_;
   const std::chrono::milliseconds patience_;
   const std::shared_ptr<Lent> lent_;
   std::mutex mutex_;
-  std::list<Entry> entries_;  // The one used last comes first.
-  std::unordered_map<std::string_view, std::list<Entry>::iterator> places_;
+  RecentCache<std::string, Entry> entries_;
 };
 
 }  // namespace tf_plugin

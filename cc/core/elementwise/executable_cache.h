@@ -2,21 +2,20 @@
 #ifndef TF_PLUGIN_CC_CORE_ELEMENTWISE_EXECUTABLE_CACHE_H_
 #define TF_PLUGIN_CC_CORE_ELEMENTWISE_EXECUTABLE_CACHE_H_
 
-#include <algorithm>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
 #include <vector>
 
 #include "cc/core/elementwise/executable.h"
+#include "cc/core/runtime/recent_cache.h"
 
 namespace tf_plugin {
 
 class ExecutableCache {
  public:
   // It keeps the `capacity` executables that were asked for last. Regions must outlive it.
-  explicit ExecutableCache(size_t capacity) : capacity_(capacity) {}
+  explicit ExecutableCache(size_t capacity) : kept_(capacity) {}
 
   // Returns an error message if the shapes do not fit, or else "".
   template <class T>
@@ -32,9 +31,8 @@ class ExecutableCache {
       key.push_back(-1);
     }
     std::unique_lock<std::mutex> lock(mutex_);
-    if (const auto kept = kept_.find(key); kept != kept_.end()) {
-      kept->second.last_use = ++uses_;
-      found = std::static_pointer_cast<const Executable<T>>(kept->second.executable);
+    if (const auto* kept = kept_.Find(key)) {
+      found = std::static_pointer_cast<const Executable<T>>(*kept);
       return "";
     }
     lock.unlock();
@@ -44,25 +42,13 @@ class ExecutableCache {
         made->Prepare(region, signature, shapes, instruction_set, &CodeCache::Shared());
     if (!fault.empty() || made->awaits_code) return fault;
     lock.lock();
-    kept_[key] = {made, ++uses_};
-    if (kept_.size() > capacity_) {
-      kept_.erase(std::min_element(kept_.begin(), kept_.end(), [](const auto& a, const auto& b) {
-        return a.second.last_use < b.second.last_use;
-      }));
-    }
+    kept_.Put(key, made);
     return "";
   }
 
  private:
-  struct Entry {
-    std::shared_ptr<const void> executable;
-    uint64_t last_use;
-  };
-
-  const size_t capacity_;
   std::mutex mutex_;
-  std::map<std::vector<int64_t>, Entry> kept_;
-  uint64_t uses_ = 0;
+  RecentCache<std::vector<int64_t>, std::shared_ptr<const void>> kept_;
 };
 
 }  // namespace tf_plugin

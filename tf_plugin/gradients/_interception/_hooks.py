@@ -30,8 +30,8 @@ _RECORDED = "_tf_plugin_recorded"
 class Interception(interceptor.Period):
     """A period with an interceptor, in which the hooks that it needs are in place."""
 
-    def __init__(self, active: Interceptor, ended: list[Any] | None = None) -> None:
-        super().__init__(active, ended)
+    def __init__(self, active: Interceptor) -> None:
+        super().__init__(active)
         self._patches = [_hooks]
         if any(map(active.has_rule, _activations.OP_TYPES)):
             self._patches.append(_activations.PATCHES)
@@ -42,17 +42,10 @@ class Interception(interceptor.Period):
                 patches.hold(self)
             super().__enter__()
         except BaseException:
-            self._close()
+            self.__exit__()
             raise
 
     def __exit__(self, *exception: Any) -> None:
-        try:
-            self._close()
-        except BaseException:  # An interrupt. Closing again is harmless, and finishes the work.
-            self._close()
-            raise
-
-    def _close(self) -> None:
         super().__exit__()
         for patches in self._patches:
             patches.release(self)
