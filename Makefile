@@ -6,14 +6,14 @@ TENSORFLOW ?= tensorflow>=2.21,<2.23
 ADDONS_PYTHON ?= python3.11
 
 ADDONS_VENV := .venv-addons
-DEVELOPER_EXTRAS := test,lint
+DEVELOPER_EXTRAS := test,lint,docs
 BIN := $(VENV)/bin
 CC_FILES := $(shell find cc examples tests tf_plugin -name '*.cc' -o -name '*.[ch]')
 # Folders are listed so that adding or removing a file counts as a change.
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard build_deps/*.py build_deps/*.bzl) \
 	$(shell find cc)
 
-.PHONY: install demo test test-slow test-keras lint format bench parity third-party-test bazel-test core-test sanitize fuzz arm-test dist-check clean
+.PHONY: install demo test test-slow test-keras lint format docs bench parity third-party-test bazel-test core-test sanitize fuzz arm-test dist-check clean
 
 install: $(VENV)/.installed
 
@@ -91,6 +91,10 @@ format: install
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 	@$(BIN)/clang-format -i $(CC_FILES)
+
+docs: install
+	$(BIN)/python -m mkdocs build
+	@echo "Open build/site/index.html"
 
 bench: install $(VENV)/.peers
 	$(BIN)/python -m benchmarks $(ARGS)

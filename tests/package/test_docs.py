@@ -1,4 +1,4 @@
-"""The Python in the README and the docs runs, page by page, and their links lead somewhere."""
+"""The Python in the README and the docs runs, page by page. `make docs` checks their links."""
 
 import doctest
 import re
@@ -7,7 +7,7 @@ import pytest
 
 from tests.processes import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 # A block of code, and the block of text right after it, which is what it prints.
 EXAMPLE = re.compile(r"```python\n(.*?)```(?:\n+```text\n(.*?)```)?", re.S)
 EXAMPLES = {page.name: EXAMPLE.findall(page.read_text()) for page in PAGES}
@@ -31,13 +31,3 @@ def test_code_runs_and_prints_what_the_page_says(page, tmp_path, monkeypatch, ca
         assert not expected or doctest.OutputChecker().check_output(expected, printed, LOOSELY), (
             f"{code}\nprinted\n{printed}"
         )
-
-
-def test_links():
-    links = [
-        (page, link)
-        for page in PAGES
-        for link in re.findall(r"\]\(([^):#]+)[#)]", page.read_text())
-    ]
-    assert links
-    assert [link for page, link in links if not (page.parent / link).exists()] == []

@@ -79,7 +79,3 @@ def test_nothing_is_exported_by_accident():
     ]
     for module in (tf_plugin, *areas, tf_plugin.optimizers.v1):
         assert {name for name in vars(module) if not name.startswith("_")} == set(module.__all__)
-
-
-if __name__ == "__main__":  # After adding a name, check with `git diff` that the list only grew.
-    Path(__file__).with_name("public_api.txt").write_text("\n".join(listing(tf_plugin)) + "\n")
