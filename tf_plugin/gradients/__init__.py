@@ -1,6 +1,6 @@
 """Override any op's backward pass, or define an op, without a compiler."""
 
-from tf_plugin._graph import in_place
+from tf_plugin._graph import in_place as _in_place
 from tf_plugin.gradients._check import Report, check
 from tf_plugin.gradients._custom_op import CustomOp, custom_op
 from tf_plugin.gradients._guided import guided_backprop
@@ -18,7 +18,7 @@ from tf_plugin.gradients._ready_made import (
 from tf_plugin.gradients._rules import original
 from tf_plugin.gradients._with_overrides import with_overrides
 
-in_place.keep_loaded_rules_when_vectorizing()
+_in_place.keep_loaded_rules_when_vectorizing()
 
 __all__ = [
     "BinaryThreshold",
