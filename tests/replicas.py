@@ -16,6 +16,7 @@ if __name__ == "__main__":
     gradients.check_replica_threads_follow_the_scope(strategy)
     image.check_replicas_draw_apart(strategy)
     wrappers.check_fused_metrics_add_up_the_replicas(strategy)
+    wrappers.check_a_fused_model_with_synchronised_statistics_trains_as_the_plain_one(strategy)
     optimizers.check_replicas_are_identical_and_match_one_device(strategy)
     optimizers.check_fused_optimizers_match_plain_ones(strategy)
     optimizers.check_variables_on_other_devices_match_one_cpu()

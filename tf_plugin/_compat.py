@@ -13,7 +13,6 @@ import tensorflow as tf
 PRIVATE_NAMES = {
     "keras_activations": "keras.src.activations.activations",
     "keras_backend": "keras.src.backend",
-    "keras_global_state": "keras.src.backend.common.global_state",
     "stateless_scope": "keras.src.backend.common.stateless_scope",
     "keras_function": "keras.src.ops.function",
     "keras_nn": "keras.src.ops.nn",

@@ -1,5 +1,6 @@
 """Runs a rule, and checks what it returns."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -91,6 +92,8 @@ def _like(value: tf.Tensor, gradient: Any, problem: str, trusted: bool) -> Any:
     # A check is not exported, because it would make every rule read the op's inputs.
     if known or trusted or _graph.exporting() or isinstance(gradient, tf.IndexedSlices):
         return gradient
-    return _graph.after(
-        _graph.require_sizes(tf.shape(gradient), tf.shape(value), problem), gradient
-    )
+    if _graph.tracing_for_xla():  # XLA would fold a constant gradient, and drop a check beside it.
+        name = re.sub(r"\W+", "_", problem)
+        return tf.stack([gradient, tf.zeros_like(value, gradient.dtype)], name=name)[0]
+    checks = _graph.require_sizes(tf.shape(gradient), tf.shape(value), problem)
+    return _graph.after(checks, gradient)
