@@ -14,6 +14,7 @@ PRIVATE_NAMES = {
     "keras_activations": "keras.src.activations.activations",
     "keras_backend": "keras.src.backend",
     "stateless_scope": "keras.src.backend.common.stateless_scope",
+    "AutocastScope": "keras.src.backend.common.AutocastScope",
     "keras_function": "keras.src.ops.function",
     "keras_nn": "keras.src.ops.nn",
     "keras_numpy": "keras.src.ops.numpy",

@@ -2,6 +2,7 @@
 
 import keras
 import numpy as np
+import pytest
 import tensorflow as tf
 
 from tf_plugin.optimizers import fuse
@@ -13,6 +14,14 @@ KERAS = sorted(
     if isinstance(value, type) and issubclass(value, keras.optimizers.Optimizer)
     if name not in ("Optimizer", "LossScaleOptimizer", "MultiOptimizer")
 )
+
+
+def skip_if_broken(name):
+    if name == "Muon":
+        try:
+            keras.optimizers.Muon().apply([tf.ones([2, 2])], variables([(2, 2)]))
+        except AttributeError:
+            pytest.skip("this Keras's own Muon fails on TensorFlow")
 
 
 def variables(shapes=SHAPES, dtype="float32"):
@@ -65,6 +74,11 @@ def compare(make, shapes=SHAPES, dtype="float32", tolerance=2e-5, wrap=lambda f:
     expected = train(make(), variables(shapes, dtype), densify=True, **options)
     assert_close(actual, expected, tolerance)
     return fused
+
+
+def agree(run, tolerance=2e-5):
+    """`run` takes a function that fuses an optimizer or else leaves it plain, and gives arrays."""
+    assert_close(run(fuse), run(lambda plain: plain), tolerance)
 
 
 def assert_fused(optimizer):

@@ -1,15 +1,12 @@
 """Rules that users write fuse where they can, and are never silently wrong where they cannot."""
 
-import itertools
-import types
-
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 from keras import ops
 
-from tests.optimizers import fused, models, reference
+from tests.optimizers import fused, reference
 from tests.optimizers.fused import assert_close, assert_fused, compare, train, values
 from tf_plugin.optimizers import PSGLD, SGHMC, SGLD, CyclicalSchedule, Sampler, fuse
 
@@ -21,7 +18,7 @@ class Rule(keras.optimizers.Optimizer):
 
     def __init__(self, step, **options):
         super().__init__(0.1, **options)
-        self.step, self.beta, self.calls = step, 0.5, 0
+        self.step, self.beta = step, 0.5
 
     def build(self, variables):
         super().build(variables)
@@ -32,7 +29,6 @@ class Rule(keras.optimizers.Optimizer):
         self.count = self.add_variable((), name="count")
 
     def update_step(self, gradient, variable, learning_rate):
-        self.calls += 1
         self.step(self, gradient, variable, learning_rate)
 
     def slot(self, variable):
@@ -79,20 +75,14 @@ def test_rules_fuse(step):
     assert_fused(compare(lambda: Rule(step, weight_decay=0.1), sparse=True))
 
 
-def test_variables_that_are_treated_alike_share_a_trace():
-    def scaled(self, g, w, rate):
-        self.assign_sub(w, rate * self.scales[self._get_variable_index(w)] * g)
-
-    assert compare(lambda: Rule(cautious), SAME_SHAPES).calls == 1
-    assert compare(lambda: Rule(scaled), SAME_SHAPES).calls == 2
-
-
 RATES = [1.0, 2.0, 3.0, 4.0]
 PERSONAL = {
     "name": lambda self, w: 2.0 if "w2" in w.name else 1.0,
     "text": lambda self, w: 2.0 if "w2" in str(w)[:30] else 1.0,
     "index": lambda self, w: 0.5 ** self._get_variable_index(w),
     "own list": lambda self, w: RATES[self._get_variable_index(w)],
+    "table": lambda self, w: self.scales[self._get_variable_index(w)],
+    "type of a table": lambda self, w: 2.0 if isinstance(self.scales, list) else 1.0,
     "identity": lambda self, w: 2.0 if w is self.first.value else 1.0,
     "path": lambda self, w: int(self._trainable_variables[self._get_variable_index(w)].path[-1]),
     "comparison": lambda self, w: 2.0 if self._get_variable_index(w) == 3 else 1.0,
@@ -130,6 +120,16 @@ def sorts(self, g, w, rate):
     self.assign_sub(w, rate * ops.sort(g))
 
 
+def looks_up(self, g, w, rate):
+    step = tf.convert_to_tensor(self.iterations)
+    self.assign_sub(w, g * ops.cond(step < 2, lambda: tf.gather([0.3, 0.2], step), lambda: 0.1))
+
+
+def divides(self, g, w, rate):
+    step = tf.cast(self.iterations, tf.int32)
+    self.assign_sub(w, g * tf.cast(tf.cond(step > 0, lambda: 6 // step, lambda: 1), g.dtype))
+
+
 @pytest.mark.parametrize(
     ("step", "reason"),
     [
@@ -138,6 +138,8 @@ def sorts(self, g, w, rate):
         (counts_in_a_variable, "depend on each other"),
         (needs_values, "cannot be traced"),
         (sorts, "it uses TopKV2"),
+        (looks_up, "in a branch"),
+        (divides, "it uses FloorDiv in a branch"),
     ],
 )
 def test_what_cannot_be_fused_runs_as_it_is(step, reason):
@@ -169,74 +171,53 @@ def test_hooks_of_a_subclass_see_what_they_would():
     assert "it overrides `_backend_update_step`" in optimizer.explain()
 
 
-@pytest.mark.parametrize("place", ["attribute", "cell", "item", "namespace", "array"])
-def test_eager_steps_follow_python_values(place):
-    def run(wrap):
-        cell, items, space, array = 1.0, {"x": [1.0]}, types.SimpleNamespace(x=1.0), np.float32([1])
-
-        def step(self, g, w, rate):
-            self.assign_sub(w, g * (self.beta * cell * items["x"][0] * space.x * float(array[0])))
-
-        optimizer, weights = wrap(Rule(step)), fused.variables(SAME_SHAPES)
-        train(optimizer, weights, 2)
-        optimizer.beta *= 1 + (place == "attribute")
-        cell *= 1 + (place == "cell")
-        items["x"][0] *= 1 + (place == "item")
-        space.x *= 1 + (place == "namespace")
-        array *= 1 + (place == "array")
-        return optimizer, train(optimizer, weights, 2)
-
-    optimizer, actual = run(fuse)
-    assert_close(actual, run(lambda plain: plain)[1])
-    assert_fused(optimizer)
-
-
-def test_a_value_that_changes_at_every_step_is_not_traced_each_time():
-    def run(optimizer):
-        weights = fused.variables()
-        for step in range(4):
-            optimizer.beta_1 = 0.1 * step
-            state = train(optimizer, weights, 1, first=step)
-        return state
-
-    with pytest.warns(UserWarning, match="`beta_1` keeps changing"):
-        assert_close(run(fuse("adam")), run(keras.optimizers.Adam()))
-
-
-def counting():
+def test_a_rule_may_assign_to_the_learning_rate():
     def step(self, g, w, rate):
-        self.beta = self.beta + 1
-        self.assign_sub(w, g / self.beta)
+        self._learning_rate.assign(rate * 1.5)
+        self.assign_sub(w, rate * g)
 
-    return Rule(step)
-
-
-def iterating():
-    numbers = itertools.count(1)
-    return Rule(lambda self, g, w, rate: self.assign_sub(w, g / next(numbers)))
+    for shapes in (SAME_SHAPES, SAME_SHAPES[:1]):
+        compare(lambda: Rule(step), shapes, steps=2)
 
 
-def drawing():
-    rng = np.random.default_rng(0)
-    return Rule(lambda self, g, w, rate: self.assign_sub(w, g * float(rng.normal())))
+@pytest.mark.parametrize("rate", [0.5, keras.optimizers.schedules.InverseTimeDecay(0.5, 1, 1.0)])
+def test_weight_decay_reads_the_learning_rate_as_it_would(rate):
+    class Slower(keras.optimizers.SGD):
+        @property
+        def learning_rate(self):
+            return super().learning_rate / 4
+
+    assert_fused(compare(lambda: Slower(rate, weight_decay=0.5), SAME_SHAPES))
 
 
-@pytest.mark.parametrize("make", [counting, iterating, drawing])
-def test_a_rule_with_python_state_of_its_own_is_not_frozen(make):
-    with pytest.warns(UserWarning, match="is not fused, because it (changes|draws)"):
-        compare(make, SAME_SHAPES)
+def test_a_subclass_may_call_its_parent_by_name():
+    class Negating(keras.optimizers.Adam):
+        def apply(self, grads, variables=None):
+            keras.optimizers.Adam.apply(self, [tf.negative(g) for g in grads], variables)
+
+    assert_fused(compare(lambda: Negating(0.1, loss_scale_factor=2.0), SAME_SHAPES))
+    assert_fused(compare(lambda: Negating(0.1), SAME_SHAPES, wrap=tf.function))
 
 
-def test_a_change_that_a_traced_step_cannot_see_warns():
-    model = models.fit(models.linear_model(fuse("adam")), 1)
-    with pytest.warns(UserWarning, match="`beta_1` has changed"):
-        model.optimizer.beta_1 = 0.5
-    settings = {"scale": 1.0}
-    rule = Rule(lambda self, g, w, rate: self.assign_sub(w, rate * g * settings["scale"]))
-    model = models.fit(models.linear_model(fuse(rule)), 1)
-    settings["scale"] = 2.0
-    with pytest.warns(UserWarning, match="`settings` has changed"):
-        models.fit(model, 1)
+def test_a_hook_may_be_set_on_the_instance():
+    def make():
+        optimizer = keras.optimizers.SGD(0.1)
+        optimizer._clip_gradients = lambda grads: [g - grads[0] for g in grads]
+        return optimizer
+
+    assert "it overrides `_clip_gradients`" in compare(make, SAME_SHAPES).explain()
+
+
+@pytest.mark.skipif(
+    not hasattr(keras.optimizers.SGD, "_backend_maybe_overwrite_model_variables"),
+    reason="this Keras lacks the hook",
+)
+def test_a_subclass_decides_when_the_average_overwrites():
+    class Always(keras.optimizers.SGD):
+        def _backend_maybe_overwrite_model_variables(self, variables):
+            self._overwrite_model_variables_with_average_value(variables)
+
+    compare(lambda: Always(0.1, use_ema=True, ema_overwrite_frequency=9), SAME_SHAPES)
 
 
 class Langevin(Sampler):

@@ -1,5 +1,6 @@
 """Optimizers that wrap another, and now and then blend its weights with a second set."""
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,15 +9,17 @@ import tensorflow as tf
 from keras import ops
 
 from tf_plugin import _checks
+from tf_plugin.optimizers._addons._base import add_wide_slot
 from tf_plugin.optimizers._fusion._fuse import fuse
 from tf_plugin.optimizers._fusion._optimizer import FusedOptimizer
 from tf_plugin.optimizers._fusion._stages import Stage, Work
 
+# Keras's constructor sets these, before there is an inner optimizer to take them.
+_OPTIONS = inspect.signature(keras.optimizers.SGD).parameters.keys() - {"name"}
+
 
 class _Wrapper(FusedOptimizer):
-    """The inner optimizer takes the step, and holds the learning rate and Keras's options."""
-
-    _SLOT: str
+    """The inner optimizer takes the step, and holds all settings but the wrapper's own."""
 
     def __init__(self, optimizer: Any, name: str, options: dict[str, Any]) -> None:
         super().__init__(learning_rate=lambda: 0.0, name=name)
@@ -31,11 +34,35 @@ class _Wrapper(FusedOptimizer):
         for option, value in options.items():
             setattr(self.inner_optimizer, option, value)
 
+    def __getattr__(self, name: str) -> Any:
+        is_shown = not name.startswith("_") or name == "_model_variables_moving_average"
+        if is_shown and "inner_optimizer" in vars(self):
+            return getattr(self.inner_optimizer, name)
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        inner = vars(self).get("inner_optimizer")
+        is_own = name.startswith("_") or name in vars(self) or hasattr(type(self), name)
+        if not is_own and inner is not None and hasattr(inner, name):
+            setattr(inner, name, value)
+        elif is_own or name not in _OPTIONS:
+            super().__setattr__(name, value)
+
+    def exclude_from_weight_decay(self, var_list: Any = None, var_names: Any = None) -> None:
+        self.inner_optimizer.exclude_from_weight_decay(var_list, var_names)
+
+    def _add_slot(self, variable: Any) -> keras.Variable:
+        raise NotImplementedError
+
     def build(self, variables: Sequence[Any]) -> None:
         if self.built:
             return
-        super().build(variables)
-        self._others = self.add_optimizer_variables(variables, self._SLOT)
+        # Not Keras's `build`, which would make the slots of the inner optimizer's options again.
+        vars(self)["_trainable_variables"] = list(variables)
+        self._trainable_variables_indices = {self._var_key(x): i for i, x in enumerate(variables)}
+        is_set = self._overwrite_variable_with_gradient
+        self._others = [None if is_set(x) else self._add_slot(x) for x in variables]
+        self.built = True
         if not self.inner_optimizer.built:
             self.inner_optimizer.build(variables)
 
@@ -50,6 +77,14 @@ class _Wrapper(FusedOptimizer):
     @learning_rate.setter
     def learning_rate(self, value: Any) -> None:
         self.inner_optimizer.learning_rate = value
+
+    @property
+    def lazy_sparse(self) -> bool:
+        return self.inner_optimizer.lazy_sparse
+
+    @lazy_sparse.setter
+    def lazy_sparse(self, value: bool) -> None:
+        self.inner_optimizer.lazy_sparse = value
 
     @property
     def iterations(self) -> Any:
@@ -112,8 +147,8 @@ class _Wrapper(FusedOptimizer):
 def _averaging(optimizer: Any, work: Work) -> None:
     """Moves the second copy by a share of the way to the weights."""
     if (other := optimizer._others[optimizer._get_variable_index(work.value)]) is not None:
-        share = ops.cast(work.scalars["share"], other.dtype)
-        moved = ops.where(share == 1, work.value, other + share * (work.value - other))
+        share, value = (ops.cast(x, other.dtype) for x in (work.scalars["share"], work.value))
+        moved = ops.where(share == 1, value, other + share * (value - other))
         optimizer.assign(other, ops.where(work.scalars["due"], moved, other))
 
 
@@ -149,8 +184,6 @@ class Lookahead(_Wrapper):
         [1.5]
     """
 
-    _SLOT = "slow"
-
     def __init__(
         self,
         optimizer: Any,
@@ -160,8 +193,13 @@ class Lookahead(_Wrapper):
         **kwargs: Any,
     ) -> None:
         super().__init__(optimizer, name, kwargs)
-        self.sync_period = _checks.integer("sync_period", sync_period, least=1)
-        self.slow_step_size = _checks.fraction("slow_step_size", slow_step_size)
+        vars(self).update(  # The inner optimizer may have settings of the same names.
+            sync_period=_checks.integer("sync_period", sync_period, least=1),
+            slow_step_size=_checks.fraction("slow_step_size", slow_step_size),
+        )
+
+    def _add_slot(self, variable: Any) -> keras.Variable:
+        return self.add_variable_from_reference(variable, "slow")
 
     def _before_step(self) -> None:
         # Not in `build`, since weights may be loaded after that.
@@ -170,6 +208,11 @@ class Lookahead(_Wrapper):
     def _after_step(self, has_updated: Any) -> None:
         due = has_updated & ops.equal(self.iterations % self.sync_period, 0)
         self._blend_if(due, _synchronising, self.slow_step_size)
+        constrained = [x for x in self._trainable_variables if x.constraint is not None]
+        for variable in constrained:
+            variable.assign(ops.where(due, variable.constraint(variable), variable))
+        if constrained:
+            self._blend_if(due, _averaging, 1.0)
 
     def get_config(self) -> dict[str, Any]:
         own = {"sync_period": self.sync_period, "slow_step_size": self.slow_step_size}
@@ -204,8 +247,6 @@ class SWA(_Wrapper):
         [2.]
     """
 
-    _SLOT = "average"
-
     def __init__(
         self,
         optimizer: Any,
@@ -215,8 +256,13 @@ class SWA(_Wrapper):
         **kwargs: Any,
     ) -> None:
         super().__init__(optimizer, name, kwargs)
-        self.start_averaging = _checks.integer("start_averaging", start_averaging, least=0)
-        self.average_period = _checks.integer("average_period", average_period, least=1)
+        vars(self).update(  # The inner optimizer may have settings of the same names.
+            start_averaging=_checks.integer("start_averaging", start_averaging, least=0),
+            average_period=_checks.integer("average_period", average_period, least=1),
+        )
+
+    def _add_slot(self, variable: Any) -> keras.Variable:
+        return add_wide_slot(self, variable, "average", variable.shape)
 
     def _after_step(self, has_updated: Any) -> None:
         since = self.iterations - 1 - self.start_averaging
@@ -225,7 +271,7 @@ class SWA(_Wrapper):
         self._blend_if(due, _averaging, 1 / ops.cast(members, "float64"))
 
     def assign_average_vars(self, var_list: Sequence[Any]) -> None:
-        """Sets variables to their means.
+        """Sets variables to their means, within their constraints.
 
         Args:
             var_list: The variables, such as `model.variables`. Those that this optimizer does not
@@ -239,7 +285,8 @@ class SWA(_Wrapper):
         for variable in var_list:
             index = self._trainable_variables_indices.get(self._var_key(variable))
             if index is not None and self._others[index] is not None:
-                variable.assign(self._others[index])
+                mean = ops.cast(self._others[index], variable.dtype)
+                variable.assign(variable.constraint(mean) if variable.constraint else mean)
 
     def get_config(self) -> dict[str, Any]:
         own = {"start_averaging": self.start_averaging, "average_period": self.average_period}

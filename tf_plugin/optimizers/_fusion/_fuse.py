@@ -8,6 +8,7 @@ import keras
 from tf_plugin import _checks
 from tf_plugin.optimizers._fusion import _copying, _wrappers
 from tf_plugin.optimizers._fusion._optimizer import FusedOptimizer
+from tf_plugin.optimizers._fusion._state import Fusion
 
 _KEY = "tf_plugin_fused"
 _MULTI = getattr(keras.optimizers, "MultiOptimizer", ())  # Earlier releases of Keras lack it.
@@ -30,6 +31,10 @@ class _Saved:
         }
         return {**super().get_config(), _KEY: mark}  # type: ignore[misc]
 
+    def __reduce__(self) -> Any:
+        # Keras names a method of the class, and pickle cannot look this class up.
+        return keras.optimizers.Optimizer._unpickle_model, super().__reduce__()[1]
+
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:
         config = dict(config)
@@ -50,13 +55,14 @@ def _register(cls: Any) -> Any:
 
 @functools.cache
 def _fused_class(plain: Any) -> type:
-    bases: tuple[type, ...]
-    if issubclass(plain, keras.optimizers.LossScaleOptimizer):
-        bases = _Saved, _wrappers.LossScaling, plain
+    # Each comes after the user's class, so that only what Keras does is replaced.
+    bases: tuple[type, ...] = _Saved, plain, FusedOptimizer
+    if plain is keras.optimizers.LossScaleOptimizer:
+        bases = _Saved, _wrappers.LossScaling
+    elif issubclass(plain, keras.optimizers.LossScaleOptimizer):
+        bases = _Saved, plain, _wrappers.LossScaling
     elif issubclass(plain, _MULTI):
         bases = _Saved, _wrappers.Several, plain
-    else:  # After the plain class, so that only what Keras's base class does is replaced.
-        bases = _Saved, plain, FusedOptimizer
     attributes = {"_plain_class": plain, "__module__": __name__, "__doc__": plain.__doc__}
     made = _register(type(plain)(plain.__name__, bases, attributes))
     _register(_Saved)  # Every such class is saved under one name, which must lead back here.
@@ -75,13 +81,15 @@ def fuse(optimizer: Any, *, lazy_sparse: bool = False) -> Any:
     everything off the CPU; the result's `explain()` says which.
 
     Args:
-        optimizer: A Keras optimizer, or its name. It is left as it was.
+        optimizer: A Keras optimizer, or its name. It is left as it was, unless it holds an
+            object of yours that refers back to it. Then it is itself fused, and returned.
         lazy_sparse: Whether a sparse gradient, such as an embedding's, updates only the rows that
             it holds. By default it gives the same step as the dense gradient would.
 
     Returns:
-        An instance of the optimizer's class, with a copy of its settings and state. Weights files
-        and checkpoints move both ways between the two, and a `.keras` file loads it fused.
+        An instance of the optimizer's class, with a copy of its settings and state. Variables
+        and objects that you gave it are shared. Weights files and checkpoints move both ways
+        between the two, and a `.keras` file loads it fused.
 
     Raises:
         TypeError: If `optimizer` is not a Keras 3 optimizer.
@@ -108,6 +116,10 @@ def fuse(optimizer: Any, *, lazy_sparse: bool = False) -> Any:
     result = _copying.copy_as(
         cls, optimizer, base, functools.partial(fuse, lazy_sparse=lazy_sparse)
     )
+    if base is FusedOptimizer and _copying.leads_to(optimizer, result):
+        # With a copy, the user's object would go on reading an optimizer that takes no steps.
+        result, optimizer.__class__ = optimizer, cls
+        vars(result).setdefault("_fusion", Fusion())
     if lazy_sparse and isinstance(result, FusedOptimizer):
         result._make_lazy()
     if isinstance(result, _MULTI) and not isinstance(

@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_plugin import _graph
+from tf_plugin.optimizers._fusion._stages import widened
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,10 +22,11 @@ class Scaled:
     def divided(self) -> Any:
         if self.divisor is None:
             return self.gradient
-        divisor = tf.cast(self.divisor, self.gradient.dtype)
-        if is_sparse(self.gradient):
-            return with_values(self.gradient, self.gradient.values / divisor)
-        return self.gradient / divisor
+        sparse = is_sparse(self.gradient)
+        values = self.gradient.values if sparse else self.gradient
+        wide = widened(values)  # A scale of 65536 is infinite in float16.
+        values = tf.cast(wide / tf.cast(self.divisor, wide.dtype), values.dtype)
+        return with_values(self.gradient, values) if sparse else values
 
 
 def is_sparse(gradient: Any) -> bool:

@@ -1,20 +1,31 @@
 """Stands in for the base class of Keras's optimizers, beneath whatever a subclass overrides."""
 
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from tf_plugin import _graph, _native
-from tf_plugin.optimizers._fusion import _explanation, _gradients, _launch, _python_state, _stages
+from tf_plugin.optimizers._fusion import _explanation, _gradients, _launch, _stages
 from tf_plugin.optimizers._fusion._gradients import Scaled
 from tf_plugin.optimizers._fusion._sharing import value_of
 from tf_plugin.optimizers._fusion._stages import Job, Stage, Work
 from tf_plugin.optimizers._fusion._state import Fusion
 
-MIRRORED = tf.distribute.MirroredStrategy, tf.distribute.MultiWorkerMirroredStrategy
+# Under these, each replica has all of its variables on one device.
+_TOGETHER = (
+    tf.distribute.MirroredStrategy,
+    tf.distribute.MultiWorkerMirroredStrategy,
+    tf.distribute.OneDeviceStrategy,
+)
+# A user's version of one of these gets the gradients before they are fused.
+_EARLY_HOOKS = (
+    "_filter_empty_gradients",
+    "_overwrite_variables_directly_with_gradients",
+    "_backend_apply_gradients",
+)
 # A user's version of one of these may need to see what Keras's options have done so far.
 _HOOKS = (
     "_backend_apply_gradients",
@@ -60,32 +71,13 @@ class FusedOptimizer(keras.optimizers.Optimizer):
             variables = self._trainable_variables
             gradients = [tf.TensorSpec(x.shape, x.dtype) for x in variables]
             scalars = self._step_scalars(self.learning_rate)
-            scalars |= dict.fromkeys(["loss_scale", "clip_scale"], tf.constant(1.0))
+            scalars |= dict.fromkeys(["loss_scale", "clip_scale"], 1.0)
             jobs = self._jobs(gradients, variables, [_stages.update_step], [])
             if self._why_options_run_apart() is None:
                 stages = self._stages_of_update(self.loss_scale_factor is not None)
                 jobs = self._jobs(gradients, variables, *stages)
-            steps = [(jobs, self._fusion.rules_of(self, jobs, scalars))]
+            steps = [(jobs, self._fusion.plan(self, jobs, scalars)[0].rules)]
         return _explanation.describe(self, steps, self._why_options_run_apart())
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        fusion = vars(self).get("_fusion")
-        frozen = fusion.in_graphs.names if fusion and fusion.in_graphs else ()
-        is_frozen = name in frozen and name not in ("learning_rate", "built")
-        if is_frozen and not _python_state.same(getattr(self, name, value), value):
-            self._warn_of_stale(name)
-        super().__setattr__(name, value)
-
-    def finalize_variable_values(self, var_list: Sequence[Any]) -> None:
-        super().finalize_variable_values(var_list)
-        if self._fusion.in_graphs and (name := self._fusion.in_graphs.first_change()):
-            self._warn_of_stale(name)
-
-    def _warn_of_stale(self, name: str) -> None:
-        self._fusion.warn_once(
-            f"`{name}` has changed since a step of {type(self).__name__} was traced, and that "
-            "trace keeps the old value. Compile the model again, or keep the value in a variable."
-        )
 
     @tf.autograph.experimental.do_not_convert
     def apply(self, grads: Any, trainable_variables: Any = None) -> None:
@@ -105,7 +97,7 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         if len(grads) != len(variables):
             raise ValueError(f"Got {len(grads)} gradients for {len(variables)} variables")
         checks: list[Any] = []
-        gradients, hides = [], not self._overrides("_backend_apply_gradients")
+        gradients, hides = [], not any(map(self._overrides, _EARLY_HOOKS))
         for given, variable in zip(grads, variables, strict=True):
             if given is not None and not self._overwrite_variable_with_gradient(variable):
                 given = given if isinstance(given, Scaled) else Scaled(given)
@@ -125,9 +117,10 @@ class FusedOptimizer(keras.optimizers.Optimizer):
             self._iterations.assign_add(tf.cast(zero, self._iterations.dtype))
 
     def _overrides(self, name: str) -> bool:
-        """Whether a user's class has a version of its own of the method."""
+        """Whether the user has a version of their own of the method."""
         owners = (cls for cls in type(self).__mro__ if name in vars(cls))
-        return any(not cls.__module__.startswith(("keras.", "tf_plugin.")) for cls in owners)
+        is_users = (not cls.__module__.startswith(("keras.", "tf_plugin.")) for cls in owners)
+        return name in vars(self) or any(is_users)
 
     def _why_options_run_apart(self) -> str | None:
         if tf.distribute.has_strategy() or self._distribution_strategy.num_replicas_in_sync > 1:
@@ -142,7 +135,11 @@ class FusedOptimizer(keras.optimizers.Optimizer):
             gradients = list(map(self._for_keras, grads, trainable_variables))
             super()._backend_apply_gradients(gradients, trainable_variables)
         else:
-            self._apply_with_options(grads, trainable_variables)
+            checks: list[Any] = []
+            if not isinstance(grads[0], Scaled):  # A subclass has called Keras's `apply` by name.
+                grads, checks = self._checked(list(grads), trainable_variables)
+            with tf.control_dependencies(checks):
+                self._apply_with_options(grads, trainable_variables)
 
     def _for_keras(self, gradient: Any, variable: Any) -> Any:
         """Keras's clipping and accumulation would mishandle repeated indices."""
@@ -154,18 +151,19 @@ class FusedOptimizer(keras.optimizers.Optimizer):
             return _gradients.without_repeats(gradient)
         return _gradients.densified(gradient, tuple(variable.shape))
 
-    def _apply_with_options(self, scaled: Sequence[Scaled], variables: Sequence[Any]) -> None:
+    def _apply_with_options(self, scaled: Sequence[Any], variables: Sequence[Any]) -> None:
+        scaled = [x if isinstance(x, Scaled) else Scaled(x) for x in scaled]
         gradients, divisor = [each.gradient for each in scaled], scaled[0].divisor
-        scalars = {} if divisor is None else {"loss_scale": _scalar(divisor)}
+        scalars = {} if divisor is None else {"loss_scale": _stages.as_scalar(divisor)}
 
         def update() -> None:
             stages = self._stages_of_update(divisor is not None)
             step = functools.partial(self._update, gradients, variables, stages, scalars)
-            self._fusion.pending = step
+            self._fusion.thread.pending = step
             try:  # Through Keras's hook, in which Nadam updates a scalar of its own.
                 self._backend_update_step(gradients, variables, self.learning_rate)
             finally:
-                self._fusion.pending = None
+                self._fusion.thread.pending = None
 
         def accumulate() -> None:
             own = [_stages.loss_scaling] * len(scalars) + [_stages.accumulation]
@@ -175,7 +173,11 @@ class FusedOptimizer(keras.optimizers.Optimizer):
             keras.ops.cond((self._iterations + 1) % steps == 0, update, accumulate)
         else:
             update()
-        if self.use_ema and self.ema_overwrite_frequency:
+        if not (self.use_ema and self.ema_overwrite_frequency):
+            return
+        if hasattr(keras.optimizers.Optimizer, "_backend_maybe_overwrite_model_variables"):
+            self._backend_maybe_overwrite_model_variables(self._trainable_variables)
+        else:  # Before Keras 3.16.
             due = (self.iterations + 1) % self.ema_overwrite_frequency == 0
             overwrite = self._overwrite_model_variables_with_average_value
             keras.ops.cond(due, lambda: overwrite(self._trainable_variables), lambda: None)
@@ -192,9 +194,8 @@ class FusedOptimizer(keras.optimizers.Optimizer):
             own.append(_stages.clipping)
         elif (self.global_clipnorm or 0) > 0:
             own.append(_stages.global_clipping)
-        decays = self.weight_decay is not None or hasattr(
-            self, "adam_weight_decay"
-        )  # Muon has two.
+        # Muon has two rates of decay.
+        decays = self.weight_decay is not None or hasattr(self, "adam_weight_decay")
         own += [_stages.weight_decay] * decays + [_stages.update_step]
         return own, [*[_stages.accumulator_reset] * accumulates, *self._averaging()]
 
@@ -273,8 +274,8 @@ class FusedOptimizer(keras.optimizers.Optimizer):
     def _backend_update_step(
         self, grads: Any, trainable_variables: Any, learning_rate: Any
     ) -> None:
-        if self._fusion.pending:
-            self._fusion.pending(learning_rate)
+        if pending := self._fusion.thread.pending:
+            pending(learning_rate)
         else:
             super()._backend_update_step(grads, trainable_variables, learning_rate)
 
@@ -300,7 +301,7 @@ class FusedOptimizer(keras.optimizers.Optimizer):
             function(gradients, variables, *others)
             return
         # An op reaches one device. Other strategies may put each variable on a device of its own.
-        together = isinstance(distribution, MIRRORED)
+        together = isinstance(distribution, _TOGETHER)
         for part in [slice(None)] if together else (slice(i, i + 1) for i in range(len(variables))):
             # `update` hands each replica its own part of every argument.
             arguments = gradients[part], variables[part], *others
@@ -321,8 +322,10 @@ class FusedOptimizer(keras.optimizers.Optimizer):
     def _make_lazy(self) -> None:
         self.__dict__["lazy_sparse"] = True
 
-    def _step_scalars(self, learning_rate: Any) -> dict[str, tf.Tensor]:
-        return {"learning_rate": _scalar(learning_rate)}
+    def _step_scalars(self, learning_rate: Any) -> dict[str, Any]:
+        # As in Keras, a rule that is not fused gets the variable itself, which it may assign to.
+        is_live = isinstance(learning_rate, keras.Variable)
+        return {"learning_rate": learning_rate if is_live else _stages.as_scalar(learning_rate)}
 
     def _noise_counters(self) -> tuple[Any, Any]:
         return 0, 0
@@ -330,21 +333,18 @@ class FusedOptimizer(keras.optimizers.Optimizer):
     def _update_one(self, work: Work) -> None:
         self.update_step(work.gradient, work.value, work.scalars["learning_rate"])
 
-    def _names_in(self, stages: Iterable[Stage]) -> list[str]:
-        """The attributes that the stages use through methods of this package."""
-        return ["update_step"] if _stages.update_step in stages else []
-
     def _run_stage(self, stage: Stage, work: Work) -> None:
-        self._fusion.work = work
+        self._fusion.thread.work = work
         try:
-            stage(self, work)
+            with work.scope:
+                stage(self, work)
         finally:
-            self._fusion.work = None
+            self._fusion.thread.work = None
 
     def _get_current_learning_rate(self) -> Any:
         fusion = vars(self).get("_fusion")
-        if fusion and fusion.work and "learning_rate" in fusion.work.scalars:
-            return fusion.work.scalars["learning_rate"]
+        if fusion and fusion.work and "current_rate" in fusion.work.scalars:
+            return fusion.work.scalars["current_rate"]
         return super()._get_current_learning_rate()
 
     def _is_sparse(self) -> bool:
@@ -355,17 +355,3 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         """In `update_step`, the mask of the rows that a sparse gradient has."""
         work = self._fusion.work
         return work.touched() if work and work.touched else None
-
-    def _is_by_variable(self, value: Any) -> bool:
-        """Whether it is a list with an entry for each variable, or a dictionary with some."""
-        places = vars(self)["_trainable_variables_indices"]
-        if isinstance(value, list | tuple):
-            return len(value) == len(places)
-        if not isinstance(value, dict) or not value:
-            return False
-        return all(key in places or (type(key) is int and 0 <= key < len(places)) for key in value)
-
-
-def _scalar(value: Any) -> tf.Tensor:
-    tensor = tf.convert_to_tensor(value, dtype_hint=keras.config.floatx())
-    return tensor if tensor.shape.rank == 0 else tf.reshape(tensor, [])

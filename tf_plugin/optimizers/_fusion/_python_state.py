@@ -1,246 +1,245 @@
-"""Finds the Python values that an optimizer's code can read, since a trace freezes them.
+"""Decides whether a trace can stand for an optimizer's code, and for how long.
 
-The search follows, from the optimizer, every name that the code found so far mentions. So it may
-find too much, which costs only time.
+It can if the code has no effect in Python, and all that it reads is of a kind that is listed here.
+Those values are then watched. Anything else is an obstacle, and the code runs as it is.
 """
 
-import dataclasses
-import dis
+import builtins
+import enum
 import functools
-import inspect
 import operator
-import random
+import re
 import sys
 import types
-from collections.abc import Callable, Iterable, Iterator, MutableMapping
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from tf_plugin.optimizers._fusion import _bytecode
+
+# The code in these modules is known: it reads nothing that changes but the attributes of `self`.
+_KNOWN = "keras.src.optimizers.", "keras.src.backend.tensorflow.optimizer", "tf_plugin.optimizers."
+# It reaches these only for values that a trace takes as inputs, or for its own records.
+_NOT_FOLLOWED = {"_learning_rate", "temperature", "_fusion", "_company", "_distribution_strategy"}
+_NOT_FOLLOWED |= {"_exclude_from_weight_decay_cache"}
 _LIBRARIES = {"tensorflow", "keras", "numpy", "tf_plugin", *sys.stdlib_module_names} - {"__main__"}
-# The code of optimizers in those libraries is read as a user's is.
-_OPTIMIZERS = (
-    "keras.src.optimizers",
-    "keras.src.backend.tensorflow.optimizer",
-    "tf_plugin.optimizers._addons",
+# The functions in these modules depend on their arguments alone, or else add a stateful op.
+_PURE_MODULES = re.compile(
+    r"math$|_operator$|keras\.src\.ops\."
+    r"|keras\.src\.backend\.(config|common\.variables|common\.dtypes)"
+    r"|tensorflow\.python\.(ops\.(?!.*(script|summary))"
+    r"|framework\.(constant_op|dtypes|indexed_slices|tensor$|tensor_conversion$|tensor_shape))"
 )
-# A trace gets these as inputs, or through stand-ins.
-_NOT_FOLLOWED = {"learning_rate", "_var_key", "_get_variable_index"}
-# With these, code can tell one variable from another that has the same attributes.
-_IDENTIFYING = {"id", "is", "ref", "hash", "str", "repr", "format", "vars"}
-_MAKING_VARIABLES = {"add_variable", "add_variable_from_reference", "add_optimizer_variables"}
-_CLOCKS_AND_DICE = {"time", "datetime", "random", "secrets", "uuid"}
-_STATEFUL = Iterator, random.Random, np.random.Generator, np.random.RandomState
-_PLAIN = bool, int, float, complex, str, bytes, type(None), np.generic
-VARIABLES = keras.Variable, tf.Variable
+_BUILTINS = (
+    "abs all any bool callable dict enumerate float id int isinstance len list map max min pow "
+    "range repr reversed round slice sorted str sum super tuple type zip"
+)
+_NUMPY = "arange array asarray clip max mean min ones prod sum zeros"
+_PURE = [*map(vars(builtins).get, _BUILTINS.split()), *map(vars(np).get, _NUMPY.split())]
+_PURE += [tf.name_scope, tf.control_dependencies]
+_EFFECTS = re.compile(
+    "append|extend|insert|pop|popitem|remove|clear|update|add|discard|setdefault|sort|reverse"
+    "|fill|put|build|apply|apply_gradients|add_variable.*|add_optimizer_variables"
+)
+# Python calls the other special methods without their being named.
+_NOT_IMPLIED = re.compile(r"__(.*init.*|new|repr|str|(set|del).*|get(state|newargs)|replace)__")
+_SCALARS = bool, int, float, complex, str, bytes, type(None), type(NotImplemented), np.generic
+_FIXED = (
+    *_SCALARS,
+    tf.DType,
+    tf.TensorShape,
+    np.dtype,
+    np.ufunc,
+    re.Pattern,
+    enum.Enum,
+    enum.EnumMeta,
+)
+_CONTAINERS = list, tuple, set, frozenset, dict
+_TRACKED = "keras.src.utils.tracking", "tensorflow.python.trackable.data_structures"
+_PARTS = {
+    types.MethodType: ("__func__", "__self__"),
+    functools.partial: ("func", "args", "keywords"),
+    property: ("fget",),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+}
 _MISSING = object()
 
 
+def _same(a: Any, b: Any) -> bool:
+    return a is b or (type(a) is type(b) and isinstance(a, _SCALARS) and bool(a == b))
+
+
 def _is_library(module: str | None) -> bool:
-    module = module or ""
-    return module.partition(".")[0] in _LIBRARIES and not module.startswith(_OPTIMIZERS)
-
-
-def _is_tally(following: list[dis.Instruction]) -> bool:
-    """Whether what was just loaded is only counted up or appended to, as in `calls += 1`."""
-    if following and following[0].argval == "append":
-        return True
-    if len(following) < 2 or following[0].opname not in ("LOAD_CONST", "LOAD_SMALL_INT"):
-        return False
-    return following[1].opname == "INPLACE_ADD" or following[1].argrepr == "+="
-
-
-@functools.lru_cache(maxsize=1024)
-def _names_read(code: types.CodeType) -> frozenset[str]:
-    names: set[str] = set()
-    steps = list(dis.get_instructions(code))
-    for place, step in enumerate(steps):
-        if isinstance(step.argval, types.CodeType):
-            names |= _names_read(step.argval)
-        elif step.opname == "IS_OP" and steps[place - 1].opname != "LOAD_CONST":
-            names.add("is")
-        elif "FAST" in step.opname or not step.opname.startswith(("LOAD_", "IMPORT_")):
-            continue
-        elif isinstance(step.argval, str) and not _is_tally(steps[place + 1 : place + 3]):
-            names.add(step.argval)  # Strings count too, for `getattr`.
-    return frozenset(names)
-
-
-def same(a: Any, b: Any) -> bool:
-    return a is b or (type(a) is type(b) and isinstance(a, _PLAIN) and bool(a == b))
-
-
-@dataclasses.dataclass
-class _Watch:
-    name: str
-    changed: Callable[[], bool]
-    restore: Callable[[], Any]
+    return (module or "").partition(".")[0] in _LIBRARIES
 
 
 class PythonState:
-    """What the code behind `names` could read when this was made."""
+    """What `functions` could read when this was made, if they were given the optimizer."""
 
-    def __init__(self, optimizer: Any, names: Iterable[str], functions: Iterable[Any]) -> None:
-        self.names = set(names)
-        self.variables: set[int] = set()  # The ids of variables that the code can name directly.
-        self.volatile: str | None = None  # Why two runs of the code may differ, if they may.
-        self._reaches_layers = self._reaches_numpy = False
-        self._watches: list[_Watch] = []
-        self._seen: dict[int, Any] = {}
-        self._scopes: list[tuple[MutableMapping[str, Any] | Any, set[str]]] = []
-        self._optimizer = optimizer
-        self._reach("", optimizer)
-        for function in functions:
-            self._reach_function(function)
-        while any([self._look_in(*scope) for scope in list(self._scopes)]):  # noqa: C419
-            pass
-        if self._reaches_numpy and "random" in self.names:
-            self.volatile = "it uses NumPy's random numbers"
-
-    @property
-    def identifies_variables(self) -> bool:
-        return self._reaches_layers or not _IDENTIFYING.isdisjoint(self.names)
-
-    @property
-    def makes_variables(self) -> bool:
-        return not _MAKING_VARIABLES.isdisjoint(self.names)
+    def __init__(self, optimizer: Any, functions: Iterable[Any]) -> None:
+        self.obstacle: str | None = None  # Why no trace can stand for the code.
+        self.is_known = True  # Whether all of the code is Keras's or this package's.
+        self.reads_paths = False  # Whether known code looks at a variable's path.
+        self.minds_16_bits = False  # Whether the code may depend on how its weights are stored.
+        # The attributes that it names. Keras reads the last two through `getattr`.
+        self.names = {"_exclude_from_weight_decay", "_exclude_from_weight_decay_pattern"}
+        self._optimizer, count = optimizer, 0
+        while count < len(self.names):  # A new name may lead further, from any object.
+            count = len(self.names)
+            self._watches: list[tuple[str, Callable[[], list[Any]], list[Any]]] = []
+            self._seen: dict[int, Any] = {}
+            self._variables = list(optimizer._trainable_variables)
+            self._reach("self", (optimizer, *functions))
+            if not self.is_known:
+                self._reach_variables()
+        self._watch("learning_rate", lambda: [optimizer._learning_rate])
+        self._watch("keras.config", lambda: [keras.config.floatx(), keras.config.epsilon()])
 
     def first_change(self) -> str | None:
-        return next((watch.name for watch in self._watches if watch.changed()), None)
+        for name, get, before in self._watches:
+            now = get()
+            if len(now) != len(before):
+                return name
+            if not (all(map(operator.is_, now, before)) or all(map(_same, now, before))):
+                return name
+        return None
 
-    def stop_watching(self) -> None:
-        self._watches = []
+    def _watch(self, name: str, get: Callable[[], list[Any]]) -> list[Any]:
+        self._watches.append((name, get, get()))
+        return self._watches[-1][2]
 
-    def restore(self) -> None:
-        for watch in self._watches:
-            if watch.changed():
-                watch.restore()
+    def _follow(self, name: str, get: Callable[[], list[Any]]) -> None:
+        for value in self._watch(name, get):
+            self._reach(name, value)
 
-    def _look_in(self, scope: Any, done: set[str]) -> bool:
-        """Follows the names that are new to a class or a dictionary of attributes."""
-        fresh = self.names - done - _NOT_FOLLOWED
-        done |= fresh
-        entries = vars(scope) if isinstance(scope, type) else scope
-        for name in fresh:
-            # An attribute that the optimizer gains later would hide one of its class.
-            if name in entries or entries is vars(self._optimizer):
-                self._watch_entry(scope, entries, name)
-        return bool(fresh)
+    def _refuse(self, reason: str | None) -> None:
+        if reason:
+            self.obstacle, self.is_known = self.obstacle or reason, False
 
-    def _watch_entry(self, scope: Any, entries: Any, name: str) -> None:
-        value = entries.get(name, _MISSING)
-
-        def restore() -> None:
-            if isinstance(scope, type):
-                setattr(scope, name, value)
-            elif value is _MISSING:
-                del entries[name]
-            else:
-                entries[name] = value
-
-        self._watch(name, lambda: not same(entries.get(name, _MISSING), value), restore)
-        if value is not _MISSING:
-            self._reach(name, value, in_optimizer=entries is vars(self._optimizer))
-
-    def _watch(self, name: str, changed: Callable[[], bool], restore: Callable[[], Any]) -> None:
-        self._watches.append(_Watch(name, changed, restore))
-
-    def _reach(self, name: str, value: Any, in_optimizer: bool = False) -> None:
-        if isinstance(value, VARIABLES):
-            self.variables.add(id(getattr(value, "_value", value)))
-        if isinstance(value, (*_PLAIN, *VARIABLES, tf.Tensor)) or id(value) in self._seen:
+    def _reach(self, name: str, value: Any) -> None:
+        if value is _MISSING or id(value) in self._seen:
             return
         self._seen[id(value)] = value
-        if isinstance(value, list | tuple | set | frozenset | dict):
-            self._reach_container(name, value, in_optimizer)
-        elif isinstance(value, np.ndarray):
-            copy = value.copy()
-            changed = lambda: value.tobytes() != copy.tobytes()  # noqa: E731
-            self._watch(name, changed, lambda: np.copyto(value, copy))
-        elif isinstance(value, types.ModuleType):
-            self._reach_module(name, value)
-        elif isinstance(value, _STATEFUL) or isinstance(getattr(value, "__self__", 0), _STATEFUL):
-            self.volatile = f"it draws from `{name}`"
+        if isinstance(value, str | tf.DType | np.dtype | np.ndarray | tf.Tensor | tf.Variable):
+            self.minds_16_bits |= "float16" in str(getattr(value, "dtype", value))
+        if isinstance(value, keras.Variable | tf.Variable):
+            self._variables.append(value)
+        elif isinstance(value, tf.Tensor):
+            if tf.is_symbolic_tensor(value):
+                self._refuse(f"it reads `{name}`, a tensor of the traced step")
+        elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
+            self._watch(name, lambda: [value.tobytes(), *value.shape])
+        elif type(value) in _PARTS:
+            self._reach(name, tuple(getattr(value, part) for part in _PARTS[type(value)]))
+        elif isinstance(value, _FIXED) or self._is_pure(value):
+            self.minds_16_bits |= value is np.float16
         elif isinstance(value, types.FunctionType):
-            if not _is_library(value.__globals__.get("__name__")):
-                self._reach_function(value)
-            self._reach(name, getattr(value, "__wrapped__", None))
-        elif isinstance(value, type):
-            if value is not object and not _is_library(value.__module__):
-                self._scopes.append((value, set()))
-            for base in value.__bases__:
-                self._reach(name, base)
+            self._reach_function(name, value)
         else:
             self._reach_object(name, value)
 
-    def _reach_container(self, name: str, container: Any, in_optimizer: bool) -> None:
-        def items() -> list[Any]:
-            return (
-                [*container, *container.values()] if isinstance(container, dict) else [*container]
-            )
-
-        def changed() -> bool:
-            now = items()
-            if len(now) != len(before):
+    def _is_pure(self, value: Any) -> bool:
+        if isinstance(value, type):
+            is_own = value in type(self._optimizer).__mro__
+            if is_own or issubclass(value, np.generic | Exception):
                 return True
-            return not (all(map(operator.is_, now, before)) or all(map(same, now, before)))
-
-        def restore() -> None:
-            container.clear()
-            (container.extend if isinstance(container, list) else container.update)(copy)
-
-        before, copy = items(), dict(container) if isinstance(container, dict) else [*container]
-        if not isinstance(container, tuple | frozenset):
-            self._watch(name, changed, restore)
-        # The slots in a table are looked up by variable, which is seen when it happens.
-        is_table = in_optimizer and self._optimizer._is_by_variable(container)
-        named = set(self.variables)
-        for item in before:
-            self._reach(name, item)
-        if is_table:
-            self.variables = named
-
-    def _reach_module(self, name: str, module: types.ModuleType) -> None:
-        self._reaches_numpy |= module is np
-        if module.__name__ in _CLOCKS_AND_DICE or module is np.random:
-            self.volatile = f"it uses `{name}`"
-        elif not _is_library(module.__name__):
-            self._scopes.append((vars(module), set()))
-
-    def _reach_function(self, function: types.FunctionType) -> None:
-        names = _names_read(function.__code__)
-        self.names |= names
-        for name in names & function.__globals__.keys():
-            self._watch_entry(function.__globals__, function.__globals__, name)
-        for name, cell in zip(
-            function.__code__.co_freevars, function.__closure__ or (), strict=True
-        ):
-            if name in names:
-                self._watch_cell(name, cell)
-        self._reach(function.__name__, (function.__defaults__, function.__kwdefaults__))
-
-    def _watch_cell(self, name: str, cell: types.CellType) -> None:
-        if cell == types.CellType():  # Its variable has no value yet.
-            return
-        value = cell.cell_contents
-        restore = functools.partial(setattr, cell, "cell_contents", value)
-        self._watch(name, lambda: not same(cell.cell_contents, value), restore)
-        self._reach(name, value)
+        elif not isinstance(value, types.FunctionType | types.BuiltinFunctionType | type(np.sum)):
+            return False
+        return value in _PURE or bool(_PURE_MODULES.match(value.__module__ or ""))
 
     def _reach_object(self, name: str, value: Any) -> None:
-        module = type(value).__module__
-        if inspect.isbuiltin(value) and value.__module__ in _CLOCKS_AND_DICE:
-            self.volatile = f"it calls `{name}`"
-        # What methods, properties, partial functions and `tf.function`s hold.
-        for part in ("__func__", "__self__", "fget", "func", "args", "keywords", "python_function"):
-            if _is_library(module) and not inspect.isbuiltin(value) and hasattr(type(value), part):
-                self._reach(name, getattr(value, part))
-        self._reaches_layers |= isinstance(value, keras.Layer | tf.Module)
-        if callable(value):
-            self.names.add("__call__")
-        self._reach(name, type(value))
-        is_plumbing = module.startswith(("tensorflow", "tf_plugin.optimizers._fusion._state"))
-        if not is_plumbing and isinstance(getattr(value, "__dict__", None), dict):
-            self._scopes.append((vars(value), set()))
+        kind = value if type(value) is type else type(value)
+        module = kind.__module__
+        if isinstance(value, dict):
+            self._follow(name, lambda: [*value, *value.values()])
+        elif isinstance(value, _CONTAINERS):
+            self._follow(name, lambda: [*value])
+        if type(value) in _CONTAINERS or module in _TRACKED:
+            return
+        if value is not self._optimizer and (
+            issubclass(kind, type | keras.optimizers.Optimizer)
+            or (_is_library(module) and module != "types" and not module.startswith(_KNOWN))
+        ):
+            self._refuse(f"it uses `{name}`, which may change unseen")
+            return
+        classes = [
+            vars(cls)
+            for cls in kind.__mro__
+            if cls not in (object, types.SimpleNamespace, *_CONTAINERS)
+        ]
+        # Those of Keras's optimizers only save them and keep track of their attributes.
+        special = {
+            key
+            for members in classes
+            if value is not self._optimizer or not _is_library(members.get("__module__"))
+            for key, member in members.items()
+            if key.startswith("__") and callable(member)
+            if value is kind or not _NOT_IMPLIED.fullmatch(key)  # A class may be called.
+        }
+        scopes = [getattr(value, "__dict__", {}), *classes]
+        for key in sorted(self.names | special):
+            self._follow(key, functools.partial(_members, value, scopes, key))
+
+    def _reach_variables(self) -> None:
+        """A rule may read any attribute of a variable, directly or through a property."""
+        keys = {*self.names, *(f"_{name}" for name in self.names)} - {"_value", "_dtype", "_shape"}
+        inner = [x.value for x in self._variables if isinstance(x, keras.Variable)]
+        scopes = [vars(variable) for variable in (*self._variables, *inner)]
+        self._follow("variable", lambda: [x[key] for x in scopes for key in x.keys() & keys])
+
+    def _reach_function(self, name: str, function: types.FunctionType) -> None:
+        code, module = _bytecode.read(function.__code__), function.__globals__.get("__name__", "")
+        if module.startswith("tensorflow.python.autograph") and hasattr(function, "__wrapped__"):
+            self._reach(name, function.__wrapped__)
+        elif module.startswith(_KNOWN):
+            for root, *attributes in code.paths:
+                self.reads_paths |= "path" in attributes
+                if root.lstrip(".") in ("self", "optimizer"):
+                    self.names |= set(attributes[:1]) - _NOT_FOLLOWED
+                helper = function.__globals__.get(root)
+                if isinstance(helper, types.FunctionType) and helper.__module__ == module:
+                    self._reach(root, helper)
+        elif _is_library(module):
+            self._refuse(f"it uses `{name}`, which may change unseen")
+        else:
+            self.is_known = False
+            self.minds_16_bits |= any("float16" in text for text in code.texts)
+            self._refuse(code.deed)
+            self._follow(name, lambda: [function.__defaults__, function.__kwdefaults__])
+            self._follow(name, lambda: [vars(function)])
+            self._watch(name, lambda: [function.__code__])  # Notebooks reload code in place.
+            for root, *attributes in code.paths:
+                if not root.startswith("."):
+                    self._reach_path(root, _getter(function, root), attributes)
+                for attribute in attributes:
+                    self.names.add(attribute)
+                    self.minds_16_bits |= attribute == "handle" or "scatter" in attribute
+                    if _EFFECTS.fullmatch(attribute):
+                        self._refuse(f"it calls `{attribute}`, which may change a Python value")
+
+    def _reach_path(self, name: str, get: Callable[[], Any], attributes: list[str]) -> None:
+        """Of a module, only the member that is named counts. That leaves `attributes`."""
+        (value,) = self._watch(name, lambda: [get()])
+        if isinstance(value, types.ModuleType) and attributes:
+            key = attributes.pop(0)
+            self._reach_path(f"{name}.{key}", lambda: getattr(value, key, _MISSING), attributes)
+        else:
+            self._reach(name, value)
+
+
+def _members(value: Any, scopes: list[Any], key: str) -> list[Any]:
+    """All that the attribute could be, even through `super`."""
+    found = [scope[key] for scope in scopes if key in scope]
+    is_field = found and type(found[0]).__name__ in ("member_descriptor", "_tuplegetter")
+    return [getattr(value, key, _MISSING)] if is_field else found
+
+
+def _getter(function: types.FunctionType, name: str) -> Callable[[], Any]:
+    if name not in function.__code__.co_freevars:
+        return lambda: function.__globals__.get(name, getattr(builtins, name, _MISSING))
+    cell = (function.__closure__ or ())[function.__code__.co_freevars.index(name)]
+    return lambda: _bytecode.contents(cell, _MISSING)

@@ -11,6 +11,7 @@ import tensorflow as tf
 from tf_plugin import _graph
 from tf_plugin._regions import op_reader, reductions
 from tf_plugin._regions.program import Program, Value
+from tf_plugin._regions.table import NAME_OF_RAW_OP, ROUNDING_OPS
 from tf_plugin.optimizers._fusion._shared_values import Shared, SharedValues
 
 Shape = tuple[int, ...]
@@ -23,6 +24,8 @@ _ASSIGNMENTS = {
 _COPIES = "Identity", "IdentityN", "EnsureShape", "Snapshot", "StopGradient"
 _RESHAPES = "Reshape", "Squeeze", "ExpandDims"
 _POWERS = {2.0: "square", 0.5: "sqrt", -0.5: "rsqrt", -1.0: "reciprocal"}
+# Both branches of a `cond` are computed, so only ops that cannot fail on any value may be in them.
+_NEVER_FAIL = "Const", "Cast", "Fill", "Pack", "ReadVariableOp", "BroadcastTo", *_RESHAPES
 _TRUTH_REDUCTIONS = {"Any": "reduce_max", "All": "reduce_min"}
 
 
@@ -58,6 +61,12 @@ class Reading:
     is_by_element: bool  # Whether each element's update involves no other element.
 
 
+def _may_fail(op: tf.Operation) -> bool:
+    if op.type not in (*NAME_OF_RAW_OP, *reductions.NAMES):
+        return op.type not in _NEVER_FAIL
+    return op.outputs[0].dtype.is_integer and any(x in op.type for x in ("Div", "Mod", "Pow"))
+
+
 class Reader:
     def __init__(self, variables: Sequence[tf.Variable], shared: SharedValues) -> None:
         self._variables, self._shared = variables, shared
@@ -67,6 +76,7 @@ class Reader:
         self._inputs: dict[Source, Value] = {}
         self._assigned: dict[int, Own] = {}
         self._is_by_element = True
+        self._branches = 0  # How many enclose the op that is being read.
 
     def input(self, source: Source, shape: Any, dtype: tf.DType) -> Own:
         if dtype != tf.bool and (
@@ -115,6 +125,8 @@ class Reader:
         if op.type != "ReadVariableOp" and _graph.has_effects(op):
             raise UnfusableError(f"it uses {op.type}")
         if all(isinstance(operand, Shared) for operand in operands):
+            if self._branches and _may_fail(op):
+                raise UnfusableError(f"it uses {op.type} in a branch")
             return self._shared.add(op, operands)
         return [self._compute(op, operands)]
 
@@ -130,10 +142,11 @@ class Reader:
         before, new = self._current(handle.role), self._own(operand, op.inputs[1])
         if new.shape != before.shape or op.inputs[1].shape != before.shape:
             raise UnfusableError("it assigns a value of another shape")
-        combine = _ASSIGNMENTS[op.type]
-        self._assigned[handle.role] = (
-            Own(before.value(combine, new.value), new.shape) if combine else new
-        )
+        combine, rounding = _ASSIGNMENTS[op.type], ROUNDING_OPS.get(op.inputs[1].dtype)
+        value = before.value(combine, new.value) if combine else new.value
+        if rounding and self._program.nodes[value.index].op != rounding:
+            value = value(rounding)  # What is read back has only the variable's bits.
+        self._assigned[handle.role] = Own(value, new.shape)
         return []
 
     def _choose(self, op: tf.Operation, operands: list[Any]) -> list[Any]:
@@ -142,10 +155,12 @@ class Reader:
         if op.inputs[0].dtype != tf.bool or condition.shape:
             raise UnfusableError("it branches on something other than one truth value")
         outcomes = []
+        self._branches += 1
         for name in ("then_branch", "else_branch"):
             self._assigned = dict(before)
             results = self._call(_graph.called_graph(op, name), operands[1:])
             outcomes.append((results, self._assigned))
+        self._branches -= 1
         (firsts, if_true), (seconds, if_false) = outcomes
 
         def either(first: Own, second: Own) -> Own:
@@ -160,6 +175,8 @@ class Reader:
             role: either(*(side.get(role) or self._current(role) for side in (if_true, if_false)))
             for role in if_true | if_false
         }
+        if not all(output.shape.is_fully_defined() for output in op.outputs):
+            raise UnfusableError("its branches give different shapes")
         return [
             self._shared.select(operands[0], *pair)
             if all(isinstance(each, Shared) for each in (operands[0], *pair))

@@ -1,6 +1,5 @@
-"""Traces a job's stages, once for all the variables that they treat alike."""
+"""Traces a job's stages, and reads the trace as passes over memory."""
 
-import contextlib
 import dataclasses
 from collections.abc import Hashable, Mapping
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_plugin import _compat, _graph
-from tf_plugin.optimizers._fusion import _gradients, _sharing
+from tf_plugin.optimizers._fusion import _gradients, _sharing, _widening
 from tf_plugin.optimizers._fusion._passes import Pass, passes_of
 from tf_plugin.optimizers._fusion._python_state import PythonState
 from tf_plugin.optimizers._fusion._reader import Handle, Reader, Source, UnfusableError
@@ -17,10 +16,6 @@ from tf_plugin.optimizers._fusion._stages import Job, Work
 
 # What code raises when it needs a tensor's value, as for `if`, `float` or `numpy`.
 _NEEDS_VALUES = TypeError, NotImplementedError, AttributeError
-
-
-class ImpureError(UnfusableError):
-    """The code changes Python values that it reads, so no trace can stand for it."""
 
 
 @dataclasses.dataclass(eq=False)
@@ -46,13 +41,13 @@ class Rules:
 
     def __init__(self, optimizer: Any, state: PythonState) -> None:
         self._optimizer, self.state, self.shared = optimizer, state, SharedValues()
-        self._lookups: dict[Hashable, list[tuple[_sharing.Lookup, ...]]] = {}
         self._rules: dict[Hashable, tuple[Rule, list[tf.Variable]]] = {}
+        self._for_all: dict[Hashable, Rule] = {}
 
     def find(self, job: Job, scalars: Mapping[str, Any]) -> tuple[Rule, list[tf.Variable]]:
         """The job's rule, and its variables by role."""
         gradient, value = job.gradient, job.value
-        kind: tuple[Hashable, ...] = (
+        kind = (
             job.stages,
             job.lazy,
             tuple(value.shape),
@@ -61,56 +56,30 @@ class Rules:
             None if gradient is None else (gradient.dtype, _gradients.is_sparse(gradient)),
             tuple((name, x.dtype) for name, x in scalars.items()),
         )
-        alone = kind, id(value.handle)
-        if alone in self._rules:
-            return self._rules[alone]
-        if not self.state.identifies_variables:
-            kind += (_sharing.attributes_of(job, self.state.names),)
-            if found := self._shared_rule(job, kind) or self._trace_for_all(job, kind, scalars):
-                return found
-        trace = self._trace(job, scalars)
-        own = [value, *_sharing.slots_of(self._optimizer, value), *self._written_in(trace)]
-        variables = list({id(variable.handle): variable for variable in own}.values())
-        self._rules[alone] = self._read(trace, job, variables), variables
-        return self._rules[alone]
+        if (key := (kind, id(value.handle))) not in self._rules:
+            self._rules[key] = self._make(job, kind, scalars)
+        return self._rules[key]
 
-    def _is_named(self, variables: list[tf.Variable]) -> bool:
-        return any(id(variable) in self.state.variables for variable in variables)
-
-    def _shared_rule(self, job: Job, kind: Hashable) -> tuple[Rule, list[tf.Variable]] | None:
-        for lookups in self._lookups.get(kind, ()):
-            entries, variables = _sharing.entries_of(self._optimizer, job, lookups)
-            if (kind, lookups, entries) in self._rules and not self._is_named(variables):
-                return self._rules[kind, lookups, entries][0], variables
-        return None
-
-    def _trace_for_all(
+    def _make(
         self, job: Job, kind: Hashable, scalars: Mapping[str, Any]
-    ) -> tuple[Rule, list[tf.Variable]] | None:
-        used = _sharing.Lookups()
-        try:
-            trace = self._trace(job, scalars, _sharing.standing_in(self._optimizer, job, used))
-        except ImpureError:
-            raise
-        except Exception:  # If the stand-ins are not the cause, the next trace raises it again.
-            return None
-        lookups = tuple(used.found)
-        entries, variables = _sharing.entries_of(self._optimizer, job, lookups)
-        if used.escaped or self._is_named(variables):
-            return None
-        rule = self._read(trace, job, variables)
-        if rule.also_written:  # Those may be its slots, found in a way that was not seen.
-            return None
-        self._rules[kind, lookups, entries] = rule, variables
-        self._lookups.setdefault(kind, []).append(lookups)
-        return rule, variables
-
-    def _written_in(self, trace: _Trace) -> list[tf.Variable]:
+    ) -> tuple[Rule, list[tf.Variable]]:
+        optimizer, state = self._optimizer, self.state
+        slots = _sharing.slots_of(optimizer, job.value, state.names)
+        own = [job.value, *(slot for entry in slots.values() for slot in entry)]
+        if state.is_known and not state.reads_paths:
+            kind = kind, type(job.variable), _sharing.likeness(optimizer, job.value, state.names)
+            if kind not in self._for_all:
+                self._for_all[kind] = self._read(self._trace(job, scalars), job, own)
+            return self._for_all[kind], own
+        trace = self._trace(job, scalars)
         written = _handles(trace.graph, written=True)
-        variables = map(_sharing.value_of, self._optimizer.variables)
-        return [variable for variable in variables if id(variable.handle) in written]
+        # The learning rate is an input too, which would not see the change.
+        others = (x for x in optimizer.variables if x is not optimizer._learning_rate)
+        own += [x for x in map(_sharing.value_of, others) if id(x.handle) in written]
+        own = list({id(variable.handle): variable for variable in own}.values())
+        return self._read(trace, job, own), own
 
-    def _trace(self, job: Job, scalars: Mapping[str, Any], scope: Any = None) -> _Trace:
+    def _trace(self, job: Job, scalars: Mapping[str, Any]) -> _Trace:
         sources: dict[str, Source | str] = {}
 
         def placeholder(source: Source | str, shape: Any, dtype: tf.DType) -> tf.Tensor:
@@ -136,17 +105,14 @@ class Rules:
                 rows = [shape[0], *[1] * (shape.rank - 1)]
                 work.touched = lambda: placeholder(Source("touched"), rows, tf.bool)
             try:
-                with graph.as_default(), scope or contextlib.nullcontext():
+                with graph.as_default():
+                    if not self.state.minds_16_bits:
+                        _widening.widen(work, self.state.is_known)
                     for stage in job.stages:
                         self._optimizer._run_stage(stage, work)
             except _NEEDS_VALUES as error:
                 reason = str(error).partition("\n")[0][:120]
                 raise UnfusableError(f"it cannot be traced ({reason})") from error
-            finally:
-                changed = self.state.first_change()
-                self.state.restore()
-        if changed:
-            raise ImpureError(f"it changes the Python value `{changed}`")
         return _Trace(graph, sources, work.total)
 
     def _read(self, trace: _Trace, job: Job, variables: list[tf.Variable]) -> Rule:

@@ -3,10 +3,12 @@
 They are ordinary TensorFlow code. To fuse them they are traced, and otherwise they are run.
 """
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import keras
 import tensorflow as tf
 
 
@@ -34,6 +36,7 @@ class Work:
     noise: Callable[[int, tf.DType], tf.Tensor] | None = None
     draws: int = 0
     total: tf.Tensor | None = None  # A scalar that is summed over the variables.
+    scope: Any = dataclasses.field(default_factory=contextlib.nullcontext)  # Its stages run in it.
 
     def scalar(self, name: str) -> tf.Tensor:
         return tf.cast(self.scalars[name], self.gradient.dtype)
@@ -95,6 +98,12 @@ def squared_norm(_: Any, work: Work) -> None:
 def finiteness(_: Any, work: Work) -> None:
     """The total is 0 if every element is finite, and otherwise NaN."""
     work.total = tf.reduce_sum(widened(work.gradient - work.gradient))
+
+
+def as_scalar(value: Any) -> tf.Tensor:
+    tensor = tf.convert_to_tensor(value, dtype_hint=wide_dtype(keras.config.floatx()))
+    tensor = widened(tensor) if tensor.dtype.is_floating else tensor
+    return tensor if tensor.shape.rank == 0 else tf.reshape(tensor, [])
 
 
 def wide_dtype(dtype: Any) -> tf.DType:

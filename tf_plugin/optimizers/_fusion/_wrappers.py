@@ -11,12 +11,8 @@ from tf_plugin.optimizers._fusion import _gradients, _stages
 from tf_plugin.optimizers._fusion._optimizer import FusedOptimizer
 
 
-class LossScaling:
+class LossScaling(keras.optimizers.LossScaleOptimizer):
     """Checks all gradients in one op, and leaves the division to the inner optimizer's pass."""
-
-    inner_optimizer: Any
-    dynamic_scale: Any
-    _trainable_variables: list[Any]
 
     def explain(self) -> str:
         """As for any fused optimizer."""
@@ -38,21 +34,31 @@ class LossScaling:
         checks: list[Any] = []
         pairs = zip(grads, variables, strict=True)
         grads = [g if g is None else _gradients.checked(g, x, checks) for g, x in pairs]
-        vars(self)["_variables_in_step"] = lambda: variables
+        if self._joins_the_pass():
+            self.inner_optimizer._fusion.thread.variables = variables
         with tf.control_dependencies([] if tf.executing_eagerly() else checks):
-            super().apply(grads, trainable_variables and variables)  # type: ignore[misc]
+            super().apply(grads, trainable_variables and variables)
 
     def check_finite(self, grads: Sequence[Any]) -> Any:
         """As in Keras."""
-        variables = vars(self).pop("_variables_in_step", list)()
-        if not self._joins_the_pass() or len(variables) != len(grads):
+        joins = self._joins_the_pass()
+        variables = vars(self.inner_optimizer._fusion.thread).pop("variables", ()) if joins else ()
+        if len(variables) != len(grads):
             values = [g.values if _gradients.is_sparse(g) else g for g in grads]
-            return super().check_finite(values)  # type: ignore[misc]
+            return super().check_finite(values)
         pairs = [(g, x) for g, x in zip(grads, variables, strict=True) if g is not None]
         total = self.inner_optimizer._total(
             [g for g, _ in pairs], [x for _, x in pairs], [_stages.finiteness], {}
         )
         return tf.math.is_finite(total)
+
+    def _stateful_handle_finite_grads(self, grads: Sequence[Any], trainable_variables: Any) -> None:
+        """As in Keras, which calls `_unscale_grads` only from release 3.16."""
+        variables = trainable_variables or self._trainable_variables
+        self.inner_optimizer.apply(self._unscale_grads(grads, variables), trainable_variables)
+        grows = keras.ops.equal(self.step_counter, self.dynamic_growth_steps - 1)
+        self.dynamic_scale.assign(self.dynamic_scale * keras.ops.where(grows, 2.0, 1.0))
+        self.step_counter.assign(keras.ops.where(grows, 0, self.step_counter + 1))
 
     def _unscale_grads(self, grads: Sequence[Any], variables: Sequence[Any]) -> list[Any]:
         results = []
