@@ -12,7 +12,7 @@ from tf_plugin import _native
 _CPUS = {"baseline": "x86-64", "avx2": "x86-64-v3", "avx512": "x86-64-v4", "neon": "generic"}
 _SWITCH = "TF_PLUGIN_CODEGEN"
 _TRIAL = "define void @kernel(ptr %x) { call void @llvm.masked.store(<1 x i8> zeroinitializer, \
-ptr %x, <1 x i1> zeroinitializer) ret void }"
+ptr %x, i32 1, <1 x i1> zeroinitializer) ret void }"
 
 # What owns the code at each address.
 _engines: dict[int, Any] = {}
@@ -54,7 +54,7 @@ def _obstacle() -> str | None:
         binding.check_jit_execution()
         _build(_TRIAL)
     except (ImportError, OSError, RuntimeError) as error:
-        return f"llvmlite 0.50 or later does not work here ({error})"
+        return f"llvmlite does not work here ({error})"
     return None
 
 

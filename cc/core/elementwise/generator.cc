@@ -282,8 +282,9 @@ class Generator {
       const std::string type = hn::VectorType<hn::TFromD<decltype(d)>>(),
                         &address = state_[a].address;
       if (mask.constant) return {ir_.Do("load ", type, ", ptr ", address, ", align 1")};
-      return {ir_.Do("call ", type, " @llvm.masked.load(ptr ", address, ", ", mask.Typed(), ", ",
-                     hn::Zero(d).Typed(), ")")};
+      // Before LLVM 22 the alignment is an operand. Later versions still read that form.
+      return {ir_.Do("call ", type, " @llvm.masked.load(ptr ", address, ", i32 1, ", mask.Typed(),
+                     ", ", hn::Zero(d).Typed(), ")")};
     });
   }
 
@@ -306,7 +307,7 @@ class Generator {
   void Store(size_t a, const V& value, const hn::Truth& mask) {
     const std::string stored = Narrowed(a, value);
     if (mask.constant) return ir_.Line("store ", stored, ", ptr ", state_[a].address, ", align 1");
-    ir_.Line("call void @llvm.masked.store(", stored, ", ptr ", state_[a].address, ", ",
+    ir_.Line("call void @llvm.masked.store(", stored, ", ptr ", state_[a].address, ", i32 1, ",
              mask.Typed(), ")");
   }
 
