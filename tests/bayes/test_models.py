@@ -8,6 +8,8 @@ from scipy import special
 
 from tests.bayes.problems import briefly, outputs_by_hand, pooled
 from tf_plugin import bayes, optimizers
+from tf_plugin.bayes import _batch_norm
+from tf_plugin.bayes._network import Network
 
 X = np.random.default_rng(0).normal(5, 3, (90, 3)).astype("float32")
 Y = (X[:, 0] > 5).astype("int32")
@@ -60,6 +62,22 @@ def test_batch_norm_is_measured_on_the_data_without_dropout(tmp_path):
     for each in results:
         close(pooled(each.draws(X)), expected)
     close(served(X)["probabilities"], expected.mean(axis=0))
+
+
+def test_the_models_own_layers_are_never_told_to_train():
+    told = []
+
+    class Watching(keras.Layer):
+        def call(self, x):
+            told.append("call" in vars(norm))
+            return x
+
+    norm = keras.layers.BatchNormalization()
+    model = keras.Sequential([keras.Input([3]), norm, Watching()])
+    measured = _batch_norm.statistics(Network(model, [0, 1]), [X])
+    close(measured[2], X.mean(axis=0))
+    assert told
+    assert not any(told)
 
 
 def test_masked_steps_do_not_count_even_after_a_frozen_embedding():

@@ -129,7 +129,10 @@ def test_arviz_gets_log_likelihoods(posterior, terms):
     data = posterior.to_arviz()
     close(pooled(data.log_likelihood["y"].values), terms)
     assert data.posterior["size_noise"].shape == (2, 6, 2)
-    assert arviz.loo(data) is not None
+    # Leaving an example out can only make it less likely.
+    left_out = arviz.loo(data, pointwise=True)
+    left_out = np.ravel(left_out.loo_i if hasattr(left_out, "loo_i") else left_out.elpd_i)
+    np.testing.assert_array_less(left_out, np.log(np.exp(terms).mean(axis=0)))
 
 
 def test_the_plot_has_calibrations_and_traces(posterior, tmp_path):

@@ -30,7 +30,7 @@ _VALUES = 16  # Of each output, in a response.
 def describe(model: keras.Model) -> dict[str, Any]:
     """The `layers` and the `response` of a manifest."""
     found = response(model)
-    # The config of a user's layer may hold state that changes, so it is the last resort.
+    # A user's own `get_config` may tell of state that changes, so it is the last resort.
     return {"layers": layers(model, all_settings=found is None), "response": found}
 
 
@@ -63,7 +63,8 @@ def layers(model: keras.Model, all_settings: bool = False) -> list[str]:
         layer = innermost(layer)
         is_keras = type(layer).__module__.startswith("keras.")
         if not isinstance(layer, keras.Model | keras.layers.InputLayer):
-            yield _line(type(layer).__name__, _settings(layer) if is_keras or all_settings else {})
+            is_stable = type(layer).get_config.__module__.startswith("keras.")
+            yield _line(type(layer).__name__, _settings(layer) if is_stable or all_settings else {})
             if is_keras and not isinstance(layer, keras.layers.Wrapper | keras.layers.RNN):
                 return  # Its inner layers depend on the release of Keras.
         for inner in layer._flatten_layers(include_self=False, recursive=False):
@@ -172,12 +173,14 @@ def _line(kind: str, settings: dict[str, str]) -> str:
 
 
 def _settings(layer: keras.Layer) -> dict[str, str]:
+    # A config names a function in ways that vary. Other layers' attributes may be changing state.
+    attributes = vars(layer) if type(layer).__module__.startswith("keras.") else {}
     config = {}
     with contextlib.suppress(NotImplementedError, TypeError, ValueError), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Of saving a lambda.
         config = layer.get_config()
     found = {
-        key: _text(getattr(layer, key, value)) or _text(value)
+        key: _text(attributes.get(key, value)) or _text(value)
         for key, value in config.items()
         if not _IRRELEVANT.fullmatch(key)
     }
@@ -205,8 +208,10 @@ def _short(text: str) -> str:
 def _made_up_weight(weight: keras.Variable, index: int) -> Array:
     if "float" not in weight.dtype:
         return np.zeros(weight.shape, weight.dtype)
-    values = _wave(weight.shape, index + 1) / math.sqrt(math.prod(weight.shape[:-1]) / 3 or 1)
-    return np.asarray(0.5 + abs(values) if "var" in weight.name else values, weight.dtype)
+    # Of sizes that keep a network's values near 1, where its activations tell most.
+    values = _wave(weight.shape, index + 1)
+    values *= math.sqrt(1 / max(math.prod(weight.shape[:-1]), 1)) if values.ndim > 1 else 0.3
+    return np.asarray(values + bool(re.search("var|gamma", weight.name)), weight.dtype)
 
 
 def _wave(shape: Sequence[int], phase: int) -> Array:

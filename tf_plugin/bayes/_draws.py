@@ -1,5 +1,6 @@
 """The weights of every draw, and the model's results with each of them."""
 
+import contextlib
 import dataclasses
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 
 import keras
 import numpy as np
+import tensorflow as tf
 
 from tf_plugin._keras.proxy import innermost
 from tf_plugin._posterior import identity
@@ -90,9 +92,12 @@ class Draws:
         """A batch that the model takes."""
         if self._example is not None:
             return self._example
-        if not getattr(innermost(self.network.whole), "inputs", None):
-            raise ValueError("The model's inputs are not known yet. Call `predict` first.")
-        return identity.example_for(self.network.whole)
+        if getattr(innermost(self.network.whole), "inputs", None):
+            made_up = identity.example_for(self.network.whole)
+            with contextlib.suppress(tf.errors.InvalidArgumentError):  # Such as parents in a cycle.
+                self.network.call(self._weights_of(0), self.network.features(made_up))
+                return made_up
+        raise ValueError("This needs an example of the model's inputs. Call `predict` first.")
 
     def meet(self, inputs: Any) -> None:
         """A subclassed model shows its outputs only when it is called."""

@@ -139,7 +139,12 @@ class _Copier:
                 if any(hasattr(each, "get_vocabulary") for each in inner):  # No config has that.
                     new = copy.deepcopy(layer)
                 else:
-                    new = type(layer).from_config(layer.get_config())
+                    config = layer.get_config()
+                    # Keras would refuse to read a lambda back.
+                    for key in config:
+                        if getattr(vars(layer).get(key), "__name__", None) == "<lambda>":
+                            config[key] = vars(layer)[key]
+                    new = type(layer).from_config(config)
         except (NotImplementedError, TypeError, ValueError) as error:
             if varies:
                 raise ValueError(

@@ -55,7 +55,7 @@ def test_reads_version_1_as_the_docs_define_it(tmp_path):
 def test_a_run_killed_while_writing_loses_no_finished_sample_and_resumes(tmp_path):
     script = f"""
 import os, signal, keras, numpy as np
-from tests.optimizers.test_posterior_store import *
+from tests.posterior.test_store import *
 
 def savez(file, *arrays, write=np.savez):
     if len(samples) == 2:

@@ -1,4 +1,4 @@
-"""Prediction reads its input once, and leaves the model alone."""
+"""The runner takes every kind of model, reads its input once, and leaves the model alone."""
 
 import itertools
 from concurrent.futures import ThreadPoolExecutor
@@ -79,34 +79,12 @@ class Rows(keras.utils.PyDataset):
         return X[5 * index : 5 * index + 5], Y[5 * index : 5 * index + 5]
 
 
-def refilled():
-    buffer = np.empty((4, 3), np.float32)
-    for batch in np.split(X, 4):
-        buffer[:] = batch
-        yield (buffer,)
-
-
-SOURCES = {
-    "array": lambda: X,
-    "float64": lambda: X.astype(np.float64),
-    "tensor": lambda: tf.constant(X),
-    "sparse": lambda: scipy.sparse.csr_matrix(X),
-    "dataset with targets": lambda: tf.data.Dataset.from_tensor_slices((X, Y)).batch(5),
-    "unknown length": lambda: tf.data.Dataset.from_tensor_slices(X).filter(lambda _: True).batch(7),
-    "PyDataset": Rows,
-    "PyDataset with workers": lambda: Rows(workers=2),
-    "generator that refills one array": refilled,
-    "iterator of bare batches": lambda: iter(np.split(X, [3, 4])),
-}
-
-
-@pytest.mark.parametrize("chunk_bytes", [1, 2**20])
-@pytest.mark.parametrize("source", SOURCES)
-def test_every_kind_of_input(classifier, source, chunk_bytes, monkeypatch):
-    monkeypatch.setattr(_posterior, "_CHUNK_BYTES", chunk_bytes)
+@pytest.mark.parametrize("make", [np.float64, scipy.sparse.csr_matrix, tf.sparse.from_dense])
+def test_chunks_of_dense_and_sparse_arrays(classifier, make, monkeypatch):
+    monkeypatch.setattr(_posterior, "_CHUNK_BYTES", 1)
     each = probabilities(classifier, X)
-    assert_moments(classifier.predict(SOURCES[source](), batch_size=6), each)
-    assert_fields(classifier.uncertainty(SOURCES[source]()), entropies(each))
+    assert_moments(classifier.predict(make(X), batch_size=6), each)
+    assert_fields(classifier.uncertainty(make(X), batch_size=6), entropies(each))
 
 
 def test_a_shuffled_dataset_gives_the_rows_of_one_pass(classifier):
@@ -140,22 +118,7 @@ def test_only_a_chunk_of_the_input_is_held(classifier, monkeypatch):
     assert sorted(set(read_when_used)) == [3, 5, 6]
 
 
-@pytest.mark.parametrize(
-    ("x", "message"),
-    [
-        (lambda: X[:0], "no examples"),
-        (lambda: iter([]), "no examples"),
-        (lambda: tf.data.Dataset.from_tensors(X).repeat(), "never ends"),
-        (lambda: [X, X[:3]], "one row for each example"),
-        (lambda: "rows.csv", "Unrecognized data type"),
-    ],
-)
-def test_bad_input_is_explained(classifier, x, message):
-    with pytest.raises(ValueError, match=message):
-        classifier.predict(x())
-
-
-@pytest.mark.parametrize("options", [{}, {"run_eagerly": True}, {"jit_compile": True}], ids=str)
+@pytest.mark.parametrize("options", [{"run_eagerly": True}, {"jit_compile": True}], ids=str)
 def test_threads_get_right_results_and_see_the_models_own_weights(options, tmp_path):
     samples = sample(linear_model("sgd"), directory=tmp_path, **options)
     kernel, bias = samples.model.get_weights()

@@ -47,7 +47,7 @@ def manifest(directory):
 def test_of_two_processes_on_an_empty_directory_one_is_refused(tmp_path):
     script = f"""
 import sys
-from tests.optimizers.test_chains import *
+from tests.posterior.test_chains import *
 model = linear_model(sgld(seed=int(sys.argv[1])))
 samples = PosteriorSamples(1, 1, directory="{tmp_path}")
 model.train_on_batch(X, Y)
