@@ -19,8 +19,9 @@ from tf_plugin._posterior.statistics import Array
 
 Shapes = Sequence[tuple[tuple[int, ...], str]]  # The shape and the dtype of each weight.
 Response = dict[str, Any]
+# Axes are left to the response, since releases of Keras number them differently.
 _IRRELEVANT = re.compile(
-    "name|trainable|dtype|seed|unroll|use_cudnn|.*(initializer|regularizer|constraint)"
+    "name|trainable|dtype|seed|unroll|use_cudnn|.*(initializer|regularizer|constraint|ax[ie]s)"
 )
 # Layers and settings that make no difference to a prediction.
 _FOR_TRAINING = re.compile(r".*[dD]ropout.*|GaussianNoise|Random.*|ActivityReg.*|momentum")
