@@ -39,6 +39,15 @@ def check_replicas_are_identical_and_match_one_device(strategy):
     types = op_types(lambda: strategy.run(model.train_step, [(models.X, models.Y)]))
     assert types.count("ApplyPSGLD") == 2, "one call for each replica"
 
+    def before_a_review():
+        model = models.linear_model(psgld())
+        model.optimizer.build(model.trainable_variables)
+        model.optimizer.iterations.assign(254)
+        model.optimizer.variables[-1].assign([1e12])
+        return model
+
+    assert check(before_a_review, models.X).optimizer.variables[-1].numpy() < 1e8
+
     samples = PosteriorSamples(0, 1)
     own = models.fit(model, 3, callbacks=[samples]).get_weights()
     expected = np.mean([models.X @ w + b for w, b in map(samples.get_weights, range(3))], axis=0)

@@ -36,7 +36,7 @@ def steps(
     variable=0,
     temperature=1.0,
     prior_stddev=None,
-    rho=0.99,
+    rho=None,
     epsilon=1e-5,
     freeze_after=None,
     momentum=0.9,
@@ -59,8 +59,15 @@ def steps(
         z = z * np.sqrt(2 * temperatures[step] / data_size)
         if sampler == "PSGLD":
             if freeze_after is None or step < freeze_after:
-                v = rho * v + (1 - rho) * g**2 if step else g**2
-            rate = rate / (epsilon + np.sqrt(v))
+                kept = 1 - 1 / max(100, step + 1) if rho is None else rho
+                v = kept * v + (1 - kept) * g**2 if step else g**2
+            guess = temperatures[0] / data_size if rho is None and step == 0 else 0
+            rate = rate / (epsilon + guess + np.sqrt(v))
+            v = np.maximum(v, guess**2)
+            if rho is None and step % 256 == 0 and 0 < step < (freeze_after or np.inf):
+                size = np.abs(np.asarray(gradient).astype(np.float64))
+                bound = step / 256 * (size + epsilon + 1 / data_size / (prior_stddev or np.inf))
+                v = np.where(size > 0, np.minimum(v, np.sqrt(v) * bound), v)
         if sampler == "SGHMC":
             change = v = momentum * v - rate * g + np.sqrt((1 - momentum) * rate) * z
         else:

@@ -91,7 +91,7 @@ def test_an_embedding_trains_through_fit_without_a_dense_gradient(lazy):
     assert_same_weights(fit(make(jit_compile=True), 3, x=TOKENS), model, atol=1e-4)
     types = op_types(model.train_step, (tf.constant(TOKENS), tf.ones([16, 1])))
     assert types.count("SparseApplyPSGLD") == types.count("ApplyPSGLD") == 1
-    assert "UnsortedSegmentSum" not in types
+    assert types.count("UnsortedSegmentSum") == 1, "only the review of V sums the batch's rows"
 
 
 def test_lazy_updates_with_accumulation_are_said_to_be_dense():

@@ -35,7 +35,7 @@ def sample(optimizer, chains, samples, steps):
     [
         (SGLD, {"learning_rate": 0.02}),
         (SGHMC, {"learning_rate": 0.002}),
-        (PSGLD, {"learning_rate": 0.005, "freeze_after": 500}),
+        (PSGLD, {"learning_rate": 0.005}),
     ],
 )
 @pytest.mark.slow

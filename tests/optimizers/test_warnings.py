@@ -131,30 +131,31 @@ def test_chains_that_are_not_independent():
         to_arviz([other, first, coupled])
 
 
-OVERFLOW = "gradient of '.*kernel' overflowed.*no longer move"
+def overflow():
+    return pytest.raises(OverflowError, match=r"gradient of '.*kernel' overflowed.*have stopped")
 
 
 @pytest.mark.parametrize("collect", [False, True])
 @pytest.mark.parametrize("jit_compile", [False, True])
 @pytest.mark.slow
-def test_psgld_tells_of_weights_that_a_huge_gradient_stopped(jit_compile, collect, form):
+def test_weights_that_a_huge_gradient_stopped_are_an_error(jit_compile, collect, form):
     model = linear_model(PSGLD(0.1, data_size=16, seed=0), jit_compile=jit_compile)
     outlier = X.copy()
     outlier[0, 0] = 1e21
-    with warns_only(OVERFLOW):
+    with overflow():
         train(model, outlier, Y, collect=collect)
 
 
-def test_psgld_tells_of_them_in_loops_of_the_users_own():
+def test_they_are_an_error_in_loops_of_the_users_own():
     model, samples = linear_model("sgd"), PosteriorSamples(2, 1)
-    eager, traced = PSGLD(0.1, data_size=1), PSGLD(0.1, data_size=1)
+    eager, traced = PSGLD(0.1, data_size=1), PSGLD(0.1, data_size=1, rho=0.99)
     traced.build(model.weights[:1])
     step = tf.function(lambda gradient: traced.apply([gradient]))
     gradients = [tf.fill([3, 1], size) for size in (1.0, 1.0, 1e20, 1.0, 1.0)]
-    with warns_only(OVERFLOW):
+    with overflow():
         for gradient in gradients:
             eager.apply([gradient], model.weights[:1])
-    with warns_only(OVERFLOW):
+    with overflow():
         for gradient in gradients:
             step(gradient)
             samples.observe(model, traced)

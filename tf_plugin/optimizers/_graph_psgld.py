@@ -8,7 +8,7 @@ import keras
 import tensorflow as tf
 
 from tf_plugin import _checks
-from tf_plugin.optimizers import _graph_optimizer, _step, _update
+from tf_plugin.optimizers import _graph_optimizer, _mean_square, _step
 
 
 class PSGLDOptimizer(_graph_optimizer.GraphOptimizer):
@@ -26,10 +26,11 @@ class PSGLDOptimizer(_graph_optimizer.GraphOptimizer):
             posterior, and 0 adds no noise and so optimises.
         prior_stddev: The standard deviation of a zero-mean Gaussian prior on every weight, or
             `None` for no prior.
-        rho: The decay rate of V, from 0 to 1.
+        rho: `None` makes V a mean over the whole chain. A number from 0 to 1 gives the published
+            rule, in which V decays at that rate. That rule widens the distribution.
         epsilon: A small positive number that bounds G where gradients vanish.
         freeze_after: The number of steps after which V stops changing, or `None` for never.
-            Freezing V removes the bias that a changing preconditioner causes.
+            Freezing V removes the bias that a fixed `rho` causes.
         lazy_sparse: Whether a sparse gradient updates only the rows that it holds. This is fast
             but approximate, because the other rows get no noise and no pull from the prior.
         seed: An integer that fixes the noise. `None` draws a seed, which
@@ -47,12 +48,10 @@ class PSGLDOptimizer(_graph_optimizer.GraphOptimizer):
 
         >>> with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         ...     w = tf.Variable(tf.zeros([10_000]))
-        ...     sampler = tf_plugin.optimizers.v1.PSGLDOptimizer(
-        ...         0.15, data_size=1, freeze_after=1, seed=0
-        ...     )
+        ...     sampler = tf_plugin.optimizers.v1.PSGLDOptimizer(0.04, data_size=1, seed=0)
         ...     step = sampler.minimize(tf.reduce_sum((w - 3) ** 2 / 2))
         ...     session.run(tf.compat.v1.global_variables_initializer())
-        ...     for _ in range(100):
+        ...     for _ in range(1000):
         ...         session.run(step)
         ...     draws = session.run(w)
         >>> print(f"{draws.mean():.1f} {draws.std():.1f}")
@@ -66,7 +65,7 @@ class PSGLDOptimizer(_graph_optimizer.GraphOptimizer):
         data_size: float,
         temperature: Any = 1.0,
         prior_stddev: float | None = None,
-        rho: float = 0.99,
+        rho: float | None = None,
         epsilon: float = 1e-5,
         freeze_after: int | None = None,
         lazy_sparse: bool = False,
@@ -80,7 +79,7 @@ class PSGLDOptimizer(_graph_optimizer.GraphOptimizer):
             "temperature": _varying("temperature", temperature),
             "data_size": _checks.positive("data_size", data_size),
             "prior_stddev": _checks.optional_positive("prior_stddev", prior_stddev),
-            "rho": _checks.fraction("rho", rho),
+            "rho": None if rho is None else _checks.fraction("rho", rho),
             "epsilon": _checks.positive("epsilon", epsilon),
             "freeze_after": _checks.optional_integer("freeze_after", freeze_after, least=1),
         }
@@ -95,16 +94,12 @@ class PSGLDOptimizer(_graph_optimizer.GraphOptimizer):
             self._add_slot(variable, "mean_square", dtype)
 
     def _update_one(self, gradient: Any, variable: tf.Variable, position: int) -> Any:
-        step = _step.make_step(
-            "PSGLD",
-            self._lazy_sparse,
-            seed=self._scalar("psgld_seed"),
-            step=self._scalar("psgld_step"),
-            **{name: x() if callable(x) else x for name, x in self._settings.items()},
-        )
+        scalars = {name: x() if callable(x) else x for name, x in self._settings.items()}
+        scalars |= {"seed": self._scalar("psgld_seed"), "step": self._scalar("psgld_step")}
 
         def update(weights: tf.Variable, slot: tf.Variable) -> Any:
-            return _update.apply(step, [_step.make_operand(weights, slot, gradient, position)])
+            operand = _step.make_operand(weights, slot, gradient, position)
+            return tf.group(_mean_square.apply(self._lazy_sparse, [operand], **scalars))
 
         state = variable, self.get_slot(variable, "mean_square")
         if hasattr(variable, "handle"):

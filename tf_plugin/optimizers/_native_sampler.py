@@ -81,13 +81,14 @@ class NativeSampler(Sampler):
             _step.make_operand(x, self._slot_of(x), gradient, self._get_variable_index(x))
             for gradient, x in zip(gradients, variables, strict=True)
         ]
-        step = _step.make_step(
-            self._RULE,
-            self.lazy_sparse,
+        self._apply_op(
+            operands,
             learning_rate=learning_rate,
             temperature=self._current_temperature(),
             seed=self._distinct_key(),
             step=self.iterations,
             **{name: getattr(self, name) for name in ("data_size", "prior_stddev", *self._SCALARS)},
         )
-        _update.apply(step, operands)
+
+    def _apply_op(self, operands: Sequence[_step.Operand], **scalars: Any) -> None:
+        _update.apply(_step.make_step(self._RULE, self.lazy_sparse, **scalars), operands)

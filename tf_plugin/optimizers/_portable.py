@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tf_plugin import _graph
 from tf_plugin.optimizers import _noise
-from tf_plugin.optimizers._step import Operand, Step, slot_dtype
+from tf_plugin.optimizers._step import Operand, Step, slot_dtype, summed_rows
 
 
 def apply(step: Step, operands: Sequence[Operand]) -> tf.Operation | None:
@@ -70,17 +70,13 @@ def dense_step(
 
 
 def _touched_rows(step: Step, operand: Operand) -> list[tf.Tensor]:
-    """Every copy of a repeated row gets the same result, which keeps shapes static for XLA."""
     rows, row_shape = operand.gradient.indices, operand.variable.shape[1:]
-    first_copy = tf.searchsorted(tf.sort(rows), rows)
-    values = tf.cast(operand.gradient.values, slot_dtype(operand.variable))
-    sums = tf.math.unsorted_segment_sum(values, first_copy, tf.size(rows))
     row_size = math.prod(row_shape)
     elements = rows[:, None] * row_size + tf.range(row_size, dtype=tf.int64)
     stream = step.scalars["seed"], step.scalars["step"], operand.variable_id
     noise = tf.reshape(_noise.standard_normal_at(elements, *stream), [tf.size(rows), *row_shape])
-    state = [variable.sparse_read(rows) for variable in _state(operand)]
-    return _next_state(step, tf.gather(sums, first_copy), noise, *state)
+    state = [tf.gather(variable, rows) for variable in _state(operand)]
+    return _next_state(step, summed_rows(operand), noise, *state)
 
 
 def _next_state(

@@ -8,7 +8,7 @@ import keras
 import tensorflow as tf
 
 from tf_plugin import _checks
-from tf_plugin.optimizers import _training
+from tf_plugin.optimizers import _mean_square, _step, _training
 from tf_plugin.optimizers._native_sampler import NativeSampler
 
 
@@ -25,6 +25,9 @@ class PSGLD(NativeSampler):
         G = 1 / (epsilon + sqrt(V))
         w = w - learning_rate*G*g + sqrt(2*learning_rate*temperature*G / N) * z
 
+    By default `rho` is `1 - 1/t` at step t, but at least 0.99, so V is a mean over the whole chain.
+    Every 256 steps, V is lowered where an outlier or a far start has left it much too large.
+
     The preconditioner G gives each weight a step size of its own. Set `prior_stddev` if gradients
     can be exactly zero, as with dead ReLUs, or those weights take very large random steps.
 
@@ -36,10 +39,11 @@ class PSGLD(NativeSampler):
             the posterior, and 0 adds no noise and so optimises.
         prior_stddev: The standard deviation of a zero-mean Gaussian prior on every weight, or
             `None` for no prior.
-        rho: The decay rate of V, from 0 to 1.
+        rho: `None` makes V a mean over the whole chain. A number from 0 to 1 gives the published
+            rule, in which V decays at that rate. That rule widens the distribution.
         epsilon: A small positive number that bounds G where gradients vanish.
         freeze_after: The number of steps after which V stops changing, or `None` for never.
-            Freezing V removes the bias that a changing preconditioner causes.
+            Freezing V removes the bias that a fixed `rho` causes.
         lazy_sparse: Whether a sparse gradient updates only the rows that it holds. This is fast
             but approximate, because the other rows get no noise and no pull from the prior.
         seed: An integer that fixes the noise. `None` draws a seed, which
@@ -57,8 +61,8 @@ class PSGLD(NativeSampler):
         Each element of `w` is an independent chain.
 
         >>> w = keras.Variable(np.zeros(10_000, "float32"))
-        >>> sampler = tf_plugin.optimizers.PSGLD(0.15, data_size=1, freeze_after=1, seed=0)
-        >>> for _ in range(100):
+        >>> sampler = tf_plugin.optimizers.PSGLD(0.04, data_size=1, seed=0)
+        >>> for _ in range(600):
         ...     _ = sampler.apply([w - 3], [w])  # The gradient of the loss is w - 3.
         >>> print(f"{w.numpy().mean():.1f} {w.numpy().std():.1f}")
         3.0 1.0
@@ -74,7 +78,7 @@ class PSGLD(NativeSampler):
         data_size: float,
         temperature: Any = 1.0,
         prior_stddev: float | None = None,
-        rho: float = 0.99,
+        rho: float | None = None,
         epsilon: float = 1e-5,
         freeze_after: int | None = None,
         lazy_sparse: bool = False,
@@ -90,18 +94,21 @@ class PSGLD(NativeSampler):
             seed=seed,
             **keras_optimizer_arguments,
         )
-        self.rho = _checks.fraction("rho", rho)
+        self.rho = None if rho is None else _checks.fraction("rho", rho)
         self.epsilon = _checks.positive("epsilon", epsilon)
         self.freeze_after = _checks.optional_integer("freeze_after", freeze_after, least=1)
 
     def finalize_variable_values(self, var_list: Sequence[Any]) -> None:
-        """Finishes training, and warns of weights that an overflow in V has stopped for good.
+        """Finishes training, and checks that no overflow in V has stopped a weight.
 
         Keras calls this at the end of `fit`. In a training loop of your own, call it outside
         `tf.function` to get the same check.
 
         Args:
             var_list: The variables that were trained.
+
+        Raises:
+            OverflowError: If the square of a gradient has overflowed V.
         """
         super().finalize_variable_values(var_list)
         if tf.executing_eagerly():
@@ -116,28 +123,42 @@ class PSGLD(NativeSampler):
             if count.bit_count() == 1 or count % 1024 == 0:
                 self._warn_of_state()
 
+    def _apply_op(self, operands: Sequence[_step.Operand], **scalars: Any) -> None:
+        _mean_square.apply(self.lazy_sparse, operands, **scalars)
+
     def _change(
         self, rate: tf.Tensor, gradient: tf.Tensor, noise: tf.Tensor, slot: Any
     ) -> tf.Tensor:
-        kept = tf.where(self.iterations == 0, tf.zeros_like(rate), self.rho)
+        own = {name: getattr(self, name) for name in ("data_size", "prior_stddev", *self._SCALARS)}
+        own |= {"step": self.iterations, "temperature": self.current_temperature}
+        given = _step.make_step(self._RULE, False, **own | {"rho": self.rho or 0}).scalars
+        scalars = _mean_square.scheduled(given) if self.rho is None else given
+        rho, epsilon = (tf.cast(scalars[name], rate.dtype) for name in ("rho", "epsilon"))
+        kept = tf.where(self.iterations == 0, tf.zeros_like(rate), rho)
         mean_square = kept * slot + (1 - kept) * tf.square(gradient)
         if self.freeze_after is not None:
             mean_square = tf.where(self.iterations >= self.freeze_after, slot, mean_square)
-        slot.assign(mean_square)
-        preconditioner = 1 / (self.epsilon + tf.sqrt(mean_square))
+        slot.assign(self._reviewed(mean_square, given) if self.rho is None else mean_square)
+        preconditioner = 1 / (epsilon + tf.sqrt(mean_square))
         return tf.sqrt(preconditioner) * noise - rate * preconditioner * gradient
+
+    def _reviewed(self, mean_square: tf.Tensor, scalars: _mean_square.Scalars) -> tf.Tensor:
+        work = self._fusion.work
+        assert work is not None
+        reviewed = _mean_square.lowered(mean_square, work.gradient, scalars)  # Without the prior.
+        reviewed = _mean_square.raised(reviewed, scalars)
+        return tf.where(_mean_square.review_is_due(scalars), reviewed, mean_square)
 
     def _warn_of_state(self) -> None:
         for variable in _training.variables_to_train(self):
             overflowed = tf.reduce_max(self._slot_of(variable)).numpy() == math.inf
             # Weights that are not finite are another fault, with a warning of its own.
             if overflowed and tf.reduce_all(tf.math.is_finite(variable)):
-                self._warn_once(
+                raise OverflowError(
                     f"The square of a gradient of {getattr(variable, 'path', variable.name)!r} "
-                    "overflowed, so PSGLD's preconditioner is 0 there and those weights no longer "
-                    "move. Look for an outlier in the data or an unstable loss, and go on with a "
-                    "new sampler.",
-                    topic="overflow",
+                    "overflowed, so PSGLD's preconditioner is 0 there and those weights have "
+                    "stopped. Look for an outlier in the data or an unstable loss, and go on with "
+                    "a new sampler."
                 )
 
 

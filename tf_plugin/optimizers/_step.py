@@ -64,6 +64,14 @@ def make_operand(
     return Operand(variable, slot, gradient, variable_id)
 
 
+def summed_rows(operand: Operand) -> tf.Tensor:
+    """Gives every copy of a repeated row the sum of all, which keeps shapes static for XLA."""
+    rows = operand.gradient.indices
+    first_copy = tf.searchsorted(tf.sort(rows), rows)
+    values = tf.cast(operand.gradient.values, slot_dtype(operand.variable))
+    return tf.gather(tf.math.unsorted_segment_sum(values, first_copy, tf.size(rows)), first_copy)
+
+
 def slot_dtype(variable: Any) -> str:
     """The dtype of a variable's slot, in which its arithmetic is done too."""
     dtype = tf.as_dtype(variable.dtype).base_dtype.name
