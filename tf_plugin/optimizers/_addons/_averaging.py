@@ -21,6 +21,8 @@ _OPTIONS = inspect.signature(keras.optimizers.SGD).parameters.keys() - {"name"}
 class _Wrapper(FusedOptimizer):
     """The inner optimizer takes the step, and holds all settings but the wrapper's own."""
 
+    built: bool
+
     def __init__(self, optimizer: Any, name: str, options: dict[str, Any]) -> None:
         super().__init__(learning_rate=lambda: 0.0, name=name)
         if unknown := options.keys() - {"clipnorm", "clipvalue", "global_clipnorm"}:
@@ -45,7 +47,7 @@ class _Wrapper(FusedOptimizer):
         is_own = name.startswith("_") or name in vars(self) or hasattr(type(self), name)
         if not is_own and inner is not None and hasattr(inner, name):
             setattr(inner, name, value)
-        elif is_own or name not in _OPTIONS:
+        elif is_own or inner is not None or name not in _OPTIONS:
             super().__setattr__(name, value)
 
     def exclude_from_weight_decay(self, var_list: Any = None, var_names: Any = None) -> None:
@@ -58,7 +60,7 @@ class _Wrapper(FusedOptimizer):
         if self.built:
             return
         # Not Keras's `build`, which would make the slots of the inner optimizer's options again.
-        vars(self)["_trainable_variables"] = list(variables)
+        self.__dict__["_trainable_variables"] = list(variables)
         self._trainable_variables_indices = {self._var_key(x): i for i, x in enumerate(variables)}
         is_set = self._overwrite_variable_with_gradient
         self._others = [None if is_set(x) else self._add_slot(x) for x in variables]
@@ -193,7 +195,7 @@ class Lookahead(_Wrapper):
         **kwargs: Any,
     ) -> None:
         super().__init__(optimizer, name, kwargs)
-        vars(self).update(  # The inner optimizer may have settings of the same names.
+        self.__dict__.update(  # The inner optimizer may have settings of the same names.
             sync_period=_checks.integer("sync_period", sync_period, least=1),
             slow_step_size=_checks.fraction("slow_step_size", slow_step_size),
         )
@@ -256,7 +258,7 @@ class SWA(_Wrapper):
         **kwargs: Any,
     ) -> None:
         super().__init__(optimizer, name, kwargs)
-        vars(self).update(  # The inner optimizer may have settings of the same names.
+        self.__dict__.update(  # The inner optimizer may have settings of the same names.
             start_averaging=_checks.integer("start_averaging", start_averaging, least=0),
             average_period=_checks.integer("average_period", average_period, least=1),
         )

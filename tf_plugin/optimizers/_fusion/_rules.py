@@ -67,10 +67,10 @@ class Rules:
         slots = _sharing.slots_of(optimizer, job.value, state.names)
         own = [job.value, *(slot for entry in slots.values() for slot in entry)]
         if state.is_known and not state.reads_paths:
-            kind = kind, type(job.variable), _sharing.likeness(optimizer, job.value, state.names)
-            if kind not in self._for_all:
-                self._for_all[kind] = self._read(self._trace(job, scalars), job, own)
-            return self._for_all[kind], own
+            key = kind, type(job.variable), _sharing.likeness(optimizer, job.value, state.names)
+            if key not in self._for_all:
+                self._for_all[key] = self._read(self._trace(job, scalars), job, own)
+            return self._for_all[key], own
         trace = self._trace(job, scalars)
         written = _handles(trace.graph, written=True)
         # The learning rate is an input too, which would not see the change.

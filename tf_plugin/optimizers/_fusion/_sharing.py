@@ -10,7 +10,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-_NOT_SLOTS = "_variables", "_trainable_variables"
+_NOT_SLOTS = {"_variables", "_trainable_variables"}
 
 
 def value_of(variable: Any) -> tf.Variable:
@@ -21,7 +21,7 @@ def slots_of(optimizer: Any, variable: Any, names: Iterable[str]) -> dict[str, l
     """The variable's entries in those of the named attributes that have one for each variable."""
     index, key = optimizer._get_variable_index(variable), optimizer._var_key(variable)
     slots = {}
-    for name in sorted(vars(optimizer).keys() & names - {*_NOT_SLOTS}):
+    for name in sorted(vars(optimizer).keys() & set(names) - _NOT_SLOTS):
         table, entry = vars(optimizer)[name], None
         if isinstance(table, dict):
             entry = table.get(key, table.get(index))
