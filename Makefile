@@ -55,7 +55,7 @@ $(ADDONS_VENV)/.installed:
 demo: $(VENV)/.built
 	@$(BIN)/tf-plugin demo $(ARGS)
 
-pytest = $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
+pytest = $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
 test: install
 	$(pytest) -m "not slow" $(ARGS)

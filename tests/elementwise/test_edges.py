@@ -7,7 +7,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.elementwise.test_operations import STOCK
+from tests.elementwise.test_operations import (
+    ARITIES,
+    STOCK,
+    side_by_side,
+    values_and_gradients,
+)
 from tf_plugin._regions.table import TABLE
 from tf_plugin.elementwise import fuse
 
@@ -59,14 +64,18 @@ def test_a_zero_upstream_still_has_a_derivative():
     np.testing.assert_allclose(outer.gradient(gradient, upstream), [3, 1.5])
 
 
-@pytest.mark.parametrize("name", NUMERIC)
-def test_each_op_with_every_upstream(name):
-    grid = np.array(list(itertools.product(EDGES, repeat=TABLE[name].arity + 1))).T
-    fused = fuse(lambda *x: STOCK[name](*x))
-    for dtype, tolerance in ((tf.float32, 1e-4), (tf.float64, 1e-11)):
-        upstream, *inputs = (tf.constant(x, dtype) for x in grid)
-        expected = results(STOCK[name], inputs, upstream)
-        assert_agrees_where_finite(results(fused, inputs, upstream), expected, tolerance)
+@pytest.mark.parametrize("arity", ARITIES)
+@pytest.mark.parametrize(("dtype", "tolerance"), [(tf.float32, 1e-4), (tf.float64, 1e-11)])
+def test_each_op_with_every_upstream(arity, dtype, tolerance):
+    names = [name for name in NUMERIC if TABLE[name].arity == arity]
+    upstream, *grid = np.array(list(itertools.product(EDGES, repeat=arity + 1))).T
+    operands = {name: [tf.constant(x, dtype) for x in grid] for name in names}
+    actual, expected = (
+        values_and_gradients(function, operands, tf.constant(upstream, dtype))
+        for function in (fuse(side_by_side(names)), side_by_side(names))
+    )
+    for name in names:
+        assert_agrees_where_finite(actual[name], expected[name], tolerance, name)
 
 
 def random_function(seed):

@@ -26,7 +26,20 @@ STOCK = {
     for name in TABLE
     if name not in ("sum_to", "to_float16", "to_bfloat16")
 }
-every_op = pytest.mark.parametrize("name", STOCK)
+ARITIES = sorted({TABLE[name].arity for name in STOCK})
+
+
+def ops_on_a_grid(arity, values):
+    """The ops with that many operands, and every choice of the values for those."""
+    names = [name for name in STOCK if TABLE[name].arity == arity]
+    return names, np.array(list(itertools.product(values, repeat=arity))).T
+
+
+def side_by_side(names):
+    """One function that gives each op its own operands, so that each is a region of its own."""
+    return tf.autograph.experimental.do_not_convert(
+        lambda operands: {name: STOCK[name](*operands[name]) for name in names}
+    )
 
 
 def value_and_gradients(function, inputs):
@@ -39,60 +52,48 @@ def value_and_gradients(function, inputs):
 
 
 @pytest.mark.kernel
-@every_op
-def test_special_values_are_as_in_tensorflow(name):
-    values = [
-        0.0,
-        -0.0,
-        0.3,
-        -0.3,
-        1,
-        -1,
-        2,
-        2.5,
-        -3,
-        7,
-        200,
-        -200,
-        1e30,
-        -1e30,
-        np.inf,
-        -np.inf,
-        np.nan,
-    ]
-    grid = np.array(list(itertools.product(values, repeat=TABLE[name].arity))).T
-    fused = fuse(lambda *x: STOCK[name](*x))
-    for dtype, tolerance in ((tf.float32, 2e-6), (tf.float64, 1e-14)):
-        inputs = [tf.constant(x, dtype) for x in grid]
-        actual, expected = fused(*inputs).numpy(), STOCK[name](*inputs).numpy()
+@pytest.mark.parametrize("arity", ARITIES)
+@pytest.mark.parametrize(("dtype", "tolerance"), [(tf.float32, 2e-6), (tf.float64, 1e-14)])
+def test_special_values_are_as_in_tensorflow(arity, dtype, tolerance):
+    sizes = [0.0, 0.3, 1, 200, 1e30, np.inf]
+    names, grid = ops_on_a_grid(arity, [*sizes, *np.negative(sizes), 2, 2.5, -3, 7, np.nan])
+    inputs = [tf.constant(x, dtype) for x in grid]
+    for name, result in fuse(side_by_side(names))(dict.fromkeys(names, inputs)).items():
+        actual, expected = result.numpy(), STOCK[name](*inputs).numpy()
         if name == "erf":  # TensorFlow gives NaN for infinities in float64.
             expected = special.erf(inputs[0])
-        np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=1e-37)
+        np.testing.assert_allclose(actual, expected, tolerance, 1e-37, err_msg=name)
         # For these, TensorFlow's sign of zero depends on the length of the tensor.
         if name not in ("maximum", "minimum", "relu", "relu6"):
-            np.testing.assert_array_equal(
-                np.signbit(actual[expected == 0]), np.signbit(expected[expected == 0])
-            )
+            signs = (np.signbit(x[expected == 0]) for x in (actual, expected))
+            np.testing.assert_array_equal(*signs, err_msg=name)
 
 
-@every_op
-def test_gradients_are_as_in_tensorflow_and_so_is_the_portable_form(name):
-    values = [0.0, 0.3, -0.3, -1.5, 2, 6, 7]
-    inputs = [
-        tf.constant(x)
-        for x in np.array(list(itertools.product(values, repeat=TABLE[name].arity))).T
-    ]
-    fused = fuse(lambda *x: STOCK[name](*x))
-    graph = tf.function(lambda *x: value_and_gradients(fused, x)).get_concrete_function(*inputs)
-    assert not set(TABLE[name].raw_ops.split()) - {"OnesLike", "ZerosLike"} & set(
-        op_types(tf.function(lambda *x: fused(*x)), *inputs)
-    )
-    expected = value_and_gradients(STOCK[name], inputs)
-    for actual in (graph(*inputs), tf.function(lambda *x: graph(*x), jit_compile=True)(*inputs)):
-        for ours, theirs in zip(actual, expected, strict=True):
-            if name == "pow":  # The slope of x**0 at 0 is 0, where TensorFlow gives NaN.
-                ours, theirs = ours[1:], theirs[1:]
-            np.testing.assert_allclose(ours, theirs, rtol=1e-11, atol=1e-15)
+def values_and_gradients(function, operands, upstream=None):
+    """For each op of `side_by_side`, its value and then its gradients."""
+    with tf.GradientTape() as tape:
+        tape.watch(operands)
+        values = function(operands)
+    floats = [value for value in values.values() if value.dtype.is_floating]
+    gradients = tape.gradient(floats, operands, [upstream] * len(floats), "zero")
+    return {name: [value, *gradients[name]] for name, value in values.items()}
+
+
+@pytest.mark.parametrize("arity", ARITIES)
+def test_gradients_are_as_in_tensorflow_and_so_is_the_portable_form(arity):
+    names, grid = ops_on_a_grid(arity, [0.0, 0.3, -0.3, -1.5, 2, 6, 7])
+    operands = {name: list(map(tf.constant, grid)) for name in names}
+    fused = fuse(side_by_side(names))
+    replaced = {op for name in names for op in TABLE[name].raw_ops.split()}
+    assert replaced & set(op_types(fused, operands)) <= {"OnesLike", "ZerosLike"}
+    traced = tf.function(lambda x: values_and_gradients(fused, x), autograph=False)
+    graph = traced.get_concrete_function(operands)
+    expected = values_and_gradients(side_by_side(names), operands)
+    for actual in (graph(operands), tf.function(lambda x: graph(x), jit_compile=True)(operands)):
+        for name in names:
+            start = int(name == "pow")  # The slope of x**0 at 0 is 0, where TensorFlow gives NaN.
+            for ours, theirs in zip(actual[name], expected[name], strict=True):
+                np.testing.assert_allclose(ours[start:], theirs[start:], 1e-11, 1e-15, err_msg=name)
 
 
 LONG = np.longdouble

@@ -39,7 +39,7 @@ def test_info_lists_and_checks_the_forms(capsys):
 def test_the_demo_learns_and_draws_without_tensorflows_messages(tmp_path, monkeypatch):
     monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL")
     command = Path(sys.executable).with_name("tf-plugin")
-    result = run_python(command, "demo", "--epochs", "10", cwd=tmp_path)
+    result = run_python(command, "demo", "--epochs", "10", cwd=tmp_path, fresh=True)
     for name in ("pSGLD average", "RMSprop"):
         assert float(re.search(rf"{name} +([\d.]+)% +[\d.]+ +[\d.]+%", result.stdout)[1]) < 20
     # Matplotlib speaks once on a new machine.
