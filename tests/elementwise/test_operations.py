@@ -75,7 +75,8 @@ def values_and_gradients(function, operands, upstream=None):
         tape.watch(operands)
         values = function(operands)
     floats = [value for value in values.values() if value.dtype.is_floating]
-    gradients = tape.gradient(floats, operands, [upstream] * len(floats), "zero")
+    seeds = None if upstream is None else [upstream] * len(floats)
+    gradients = tape.gradient(floats, operands, seeds, "zero")
     return {name: [value, *gradients[name]] for name, value in values.items()}
 
 

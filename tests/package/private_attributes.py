@@ -1,4 +1,4 @@
-"""Finds the private attributes of TensorFlow and Keras that the package reads, sets or overrides."""
+"""Finds the private attributes of TensorFlow and Keras that the package uses."""
 
 import ast
 import functools

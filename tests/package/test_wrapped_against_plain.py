@@ -222,6 +222,35 @@ def test_a_class_with_its_own_fit_and_settings(wrap):
     assert history["val_loss"] == [pytest.approx(np.mean(Y**2))]
 
 
+@every_wrapper
+def test_call_sees_the_optimizer_and_what_the_users_methods_set(wrap):
+    class Annealed(TwoLayers):
+        def compile(self, scale):
+            super().compile("sgd", "mse")
+            self.scale, self._shift = scale, 1.0
+
+        def call(self, x):
+            step = keras.ops.cast(self.optimizer.iterations, "float32")
+            return super().call(x) * self.scale * step + self._shift
+
+    def run(wrap):
+        keras.utils.set_random_seed(0)
+        model = Annealed(layers.Dense(2), layers.Dense(2))
+        model.predict_step = lambda data: 7 * data
+        model = wrap(model)
+        model.compile(2.0)
+        losses = model.fit(X, Y, epochs=2, shuffle=False, verbose=0).history["loss"]
+        return losses, model.predict(X, verbose=0)
+
+    assert_close(run(wrap), run(lambda model: model))
+
+
+def test_a_legacy_file_that_would_not_load_is_not_written(tmp_path):
+    with pytest.raises(ValueError, match="save its `original`"):
+        fuse(chain(layers.Dense(1))).save(tmp_path / "m.h5")
+    assert not list(tmp_path.iterdir())
+
+
 def test_rules_reach_layers_that_the_users_methods_call():
     case = make("own_steps")
     frozen = gradients.with_overrides(case.model, {"Tanh": lambda op, upstream: 0 * upstream})

@@ -4,7 +4,7 @@ import contextlib
 import contextvars
 import inspect
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
@@ -24,6 +24,15 @@ _TRAINING_STATE = {
     *("optimizer", "history", "stop_training", "stop_evaluating", "stop_predicting"),
     *("_compile_config", "_compiled_trainable_state", "_eval_epoch_iterator"),
 }
+# Every attribute that Keras's own methods of a model mention.
+_KERAS_NAMES = {
+    name
+    for base in keras.Model.__mro__
+    for value in vars(base).values()
+    if inspect.isfunction(value)
+    for name in inspect.unwrap(value).__code__.co_names
+}
+_FOR_TRAINING = keras.Optimizer, keras.Metric
 _TRACKING_PREFIXES = "__", "_self_", "_unconditional_"
 # These flags tell callers, such as an RNN, how the layer wants to be called.
 _CALL_FLAGS = "_call_has_mask_arg", "_convert_input_args", "_allow_non_tensor_positional_args"
@@ -91,7 +100,8 @@ class _AsOriginal:
         return getattr(proxy, name) if member is None else member.__get__(self)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        setattr(self._proxy, name, value)
+        users_private = name[0] == "_" and name not in {*_KERAS_NAMES, *vars(self._proxy)}
+        setattr(innermost(self._proxy) if users_private else self._proxy, name, value)
 
     def __delattr__(self, name: str) -> None:
         delattr(self._proxy, name)
@@ -133,7 +143,12 @@ class ProxyModel(keras.Model, CheckedLayer):
             replaced.add("compile_from_config")
         for name in replaced:
             self.__dict__[name] = types.MethodType(getattr(type(inner), name), _AsOriginal(self))
-        if "train_step" in replaced:
+        for name in _TRAINER_METHODS & vars(inner).keys():  # These were set on the instance.
+            method = vars(inner)[name]
+            if getattr(method, "__self__", None) is inner:
+                method = types.MethodType(method.__func__, _AsOriginal(self))
+            self.__dict__[name] = method
+        if "train_step" in vars(self):
             self.__dict__["train_step"] = self._adapt(self.train_step)
         self._compute_loss_has_training_arg = original._compute_loss_has_training_arg
 
@@ -151,7 +166,7 @@ class ProxyModel(keras.Model, CheckedLayer):
         return value
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if self._is_the_originals(name) and not isinstance(value, keras.Optimizer):
+        if self._is_the_originals(name) and not isinstance(value, _FOR_TRAINING):
             setattr(self.original, name, value)
         else:
             super().__setattr__(name, value)
@@ -164,9 +179,25 @@ class ProxyModel(keras.Model, CheckedLayer):
 
     def _is_the_originals(self, name: str) -> bool:
         own = name in vars(self) or name in _TRAINING_STATE or hasattr(type(self), name)
-        if own or name.startswith("_") or "original" not in vars(self):
-            return False
-        return name in vars(innermost(self)) or hasattr(type(innermost(self)), name)
+        return not (own or name.startswith("_")) and "original" in vars(self)
+
+    @contextlib.contextmanager
+    def _lending_training_state(self) -> Iterator[None]:
+        """Lets the original's `call` see the optimizers and metrics that compiling gave us."""
+        theirs = vars(innermost(self))
+        lent = {
+            name: value
+            for name, value in vars(self).items()
+            if isinstance(value, _FOR_TRAINING) and name[0] != "_" and theirs.get(name) is not value
+        }
+        before = {name: theirs[name] for name in lent if name in theirs}
+        theirs.update(lent)
+        try:
+            yield
+        finally:
+            for name in lent:
+                theirs.pop(name, None)
+            theirs.update(before)
 
     # Properties that describe the original.
 

@@ -20,14 +20,20 @@ class WrapperModel(ProxyModel):
         raise NotImplementedError
 
     def call(self, inputs: Any, *others: Any, training: bool | None = None, **keywords: Any) -> Any:
-        outputs = self._call_original((inputs, *others), with_training(keywords, training))
+        with self._lending_training_state():
+            outputs = self._call_original((inputs, *others), with_training(keywords, training))
         self._restore_late_weights()
         return outputs
 
-    def save(self, *arguments: Any, **keywords: Any) -> None:
+    def save(self, filepath: Any, *arguments: Any, **keywords: Any) -> None:
+        if str(filepath).endswith((".h5", ".hdf5")):
+            raise ValueError(
+                "Keras cannot load a wrapper from its legacy HDF5 format. Save it as a `.keras` "
+                "file, or save its `original`."
+            )
         # `get_config` may raise, and Keras would call it only after emptying the file.
         self.get_config()
-        super().save(*arguments, **keywords)
+        super().save(filepath, *arguments, **keywords)
 
     def export(
         self,
