@@ -67,7 +67,11 @@ class Rules:
         slots = _sharing.slots_of(optimizer, job.value, state.names)
         own = [job.value, *(slot for entry in slots.values() for slot in entry)]
         if state.is_known and not state.reads_paths:
-            key = kind, type(job.variable), _sharing.likeness(optimizer, job.value, state.names)
+            key: Any = (
+                kind,
+                type(job.variable),
+                _sharing.likeness(optimizer, job.value, state.names),
+            )
             if key not in self._for_all:
                 self._for_all[key] = self._read(self._trace(job, scalars), job, own)
             return self._for_all[key], own
