@@ -32,7 +32,7 @@ def run(tmp_path, monkeypatch, capsys):
 
 def test_the_bias_example_shows_that_a_frozen_preconditioner_samples_a_standard_normal():
     variance = runpy.run_path(str(ROOT / "examples/psgld_bias.py"))["variance"]
-    assert variance(0.005, 1000) == pytest.approx(1, abs=0.05)
+    assert variance(0.005, None) == pytest.approx(1, abs=0.05)
 
 
 def test_the_registration_example_finds_the_true_view(run, tmp_path):
