@@ -1,42 +1,39 @@
 """`bayes.sample` beside a sampler through `fit`, and its accuracy on public problems.
 
-Usage: python -m benchmarks.bayes FOLDER, which has `uci/*.npz` and `posteriordb/*.npz` as
-docs/benchmarks.md describes. Effective draws are compared with BlackJAX's if that is installed.
+Usage: python -m benchmarks.bayes FOLDER [PART ...]. The folder has `uci/*.npz` and
+`posteriordb/*.npz` as docs/benchmarks.md describes. The parts are those of `main`, and all run by
+default. Effective draws are compared with BlackJAX's if that is installed.
 """
 
 import importlib.util
 import sys
 import time
 import warnings
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 from arviz_stats.base import array_stats
+from sklearn import datasets, exceptions, neural_network, preprocessing
 
 from tf_plugin import bayes, optimizers
 
 _CHAINS, _SPLITS = 4, 5
 
 
-def _network(width: int, seed: int) -> keras.Model:
+def _network(width: int, seed: int, units: int = 1, activation: str | None = None) -> keras.Model:
     keras.utils.set_random_seed(seed)
-    layers = [keras.layers.Dense(50, "relu"), keras.layers.Dense(1)]
+    layers = [keras.layers.Dense(50, "relu"), keras.layers.Dense(units, activation)]
     return keras.Sequential([keras.Input([width]), *layers])
 
 
-def _standardised(data: Any, split: int) -> tuple[Any, Any, float]:
-    """The training pair, the test pair and the deviation of the targets."""
-    x, y = data["x"], data["y"].ravel()
-    test = np.isin(np.arange(len(y)), data["test_rows"][split])
-    scale = y[~test].std()
-    x, y = (x - x[~test].mean(axis=0)) / x[~test].std(axis=0), (y - y[~test].mean()) / scale
-    return (x[~test], y[~test]), (x[test], y[test]), scale
-
-
 def speed(data: Any) -> None:
-    (x, y), _, _ = _standardised(data, 0)
+    rows = np.column_stack([data["x"], data["y"]])
+    rows = np.delete(rows, data["test_rows"][0], axis=0)
+    rows = (rows - rows.mean(axis=0)) / rows.std(axis=0)
+    x, y = rows[:, :-1], rows[:, -1]
     steps = 30_000
     start = time.perf_counter()
     bayes.sample(_network(x.shape[1], 0), x, y, warmup=steps, steps=steps, seed=0, verbose=False)
@@ -57,16 +54,59 @@ def speed(data: Any) -> None:
         print(f"  {label:<56}{theirs:8,.0f}{ours / theirs:8.1f}x", flush=True)
 
 
-def held_out(name: str, data: Any) -> None:
-    rows = []
+def held_out(name: str, data: Any, changes_units: bool) -> None:
+    """The scores are in the target's first units, whichever the sampler was given."""
+    found = []
     for split in range(_SPLITS):
-        train, test, scale = _standardised(data, split)
-        posterior = bayes.sample(_network(train[0].shape[1], split), *train, seed=0, verbose=False)
-        scores = posterior.evaluate(*test)
-        own = scores["log_likelihood"] - np.log(scale), scores["rmse"] * scale, scores["coverage"]
-        rows.append([*own, posterior.converged])
-    print(f"{name}: log likelihood, RMSE, coverage, converged: {np.mean(rows, axis=0).round(3)}")
-    print(f"  log likelihood of each split: {np.round(rows, 2)[:, 0]}", flush=True)
+        rows, random = np.column_stack([data["x"], data["y"]]), np.random.default_rng(split)
+        scales = np.ones(rows.shape[1])
+        if changes_units:
+            scales = 1000 ** random.uniform(-1, 1, len(scales))
+            rows = (rows + rows.std(axis=0) * random.uniform(-100, 100, len(scales))) * scales
+        test = np.isin(np.arange(len(rows)), data["test_rows"][split])
+        x, y, model = rows[:, :-1], rows[:, -1], _network(rows.shape[1] - 1, split)
+        posterior = bayes.sample(model, x[~test], y[~test], seed=0, verbose=False)
+        scores = posterior.evaluate(x[test], y[test])
+        own = scores["log_likelihood"] + np.log(scales[-1]), scores["rmse"] / scales[-1]
+        found.append([*own, scores["coverage"], posterior.converged])
+    label = f"{name}, in {'other' if changes_units else 'its own'} units"
+    print(f"{label}: log likelihood, RMSE, coverage, converged: {np.mean(found, axis=0).round(3)}")
+    print(f"  log likelihood of each split: {np.round(found, 2)[:, 0]}", flush=True)
+
+
+def growing_noise() -> None:
+    random = np.random.default_rng(2024)
+    x = random.uniform(0, 30, (6600, 1))
+    y = 200 + 4 * x + 30 * np.sin(x / 4) + (2 + 0.6 * x) * random.normal(size=x.shape)
+    model = _network(1, 0, units=2)
+    posterior = bayes.sample(model, x[:600], y[:600], "heteroscedastic", seed=0, verbose=False)
+    low, high = posterior.interval(x[600:])
+    is_inside = (low <= y[600:]) & (y[600:] <= high)
+    thirds = [is_inside[x[600:] // 10 == third].mean() for third in range(3)]
+    print(f"noise that grows tenfold: coverage in each third: {np.round(thirds, 3)}", flush=True)
+
+
+def against_an_ensemble(name: str, x: Any, y: Any) -> None:
+    """The ensemble has five of scikit-learn's networks of the same shape, on standardised data."""
+    found, classes = [], y.max() + 1
+    last, likelihood = ((1, "sigmoid"), "bernoulli")
+    if classes > 2:
+        last, likelihood = (int(classes), "softmax"), "categorical"
+    for split in range(_SPLITS):
+        test, train = np.split(np.random.default_rng(split).permutation(len(x)), [len(x) // 5])
+        model = _network(x.shape[1], split, *last)
+        posterior = bayes.sample(model, x[train], y[train], likelihood, seed=0, verbose=False)
+        scores = posterior.evaluate(x[test], y[test])
+        standard = preprocessing.StandardScaler().fit(x[train]).transform(x)
+        members = [neural_network.MLPClassifier([50], random_state=seed) for seed in range(5)]
+        each = [m.fit(standard[train], y[train]).predict_proba(standard[test]) for m in members]
+        mean = np.mean(each, axis=0)
+        theirs = np.log(mean[np.arange(len(test)), y[test]]), mean.argmax(axis=1) != y[test]
+        found.append([scores["log_likelihood"], scores["error"], *np.mean(theirs, axis=1)])
+    print(
+        f"{name}: log likelihood and error, then the ensemble's: {np.mean(found, axis=0).round(4)}"
+    )
+    print(f"  log likelihoods of each split: {np.round(found, 3)[:, ::2].T.tolist()}", flush=True)
 
 
 def _report(label: str, draws: Any, seconds: float, data: Any) -> None:
@@ -126,14 +166,33 @@ def _nuts(x: Any, y: Any, prior: float) -> Any:
     return draws
 
 
-def main(folder: Path) -> None:
+def main(folder: Path, parts: Sequence[str]) -> None:
     warnings.simplefilter("ignore", bayes.ConvergenceWarning)
-    for path in sorted(folder.glob("posteriordb/*.npz")):
-        against_stan(path.stem, np.load(path))
-    speed(np.load(folder / "uci/yacht.npz"))
-    for name in ("yacht", "concrete"):
-        held_out(name, np.load(folder / f"uci/{name}.npz"))
+    warnings.simplefilter("ignore", exceptions.ConvergenceWarning)
+
+    def stan() -> None:
+        for path in sorted(folder.glob("posteriordb/*.npz")):
+            against_stan(path.stem, np.load(path))
+
+    def uci(name: str, changes_units: bool) -> None:
+        held_out(name, np.load(folder / f"uci/{name}.npz"), changes_units)
+
+    runs: dict[str, Callable[[], None]] = {
+        "stan": stan,
+        "speed": lambda: speed(np.load(folder / "uci/yacht.npz")),
+        "yacht": lambda: uci("yacht", False),
+        "yacht-units": lambda: uci("yacht", True),
+        "concrete": lambda: uci("concrete", False),
+        "concrete-units": lambda: uci("concrete", True),
+        "noise": growing_noise,
+        "digits": lambda: against_an_ensemble("digits", *datasets.load_digits(return_X_y=True)),
+        "cancer": lambda: against_an_ensemble(
+            "breast cancer", *datasets.load_breast_cancer(return_X_y=True)
+        ),
+    }
+    for run in [runs[part] for part in parts or runs]:
+        run()
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2:])

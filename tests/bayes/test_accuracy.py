@@ -100,7 +100,7 @@ def test_many_weights_in_batches_with_a_scale_for_each():
     y = random.normal(size=800)[groups] + random.normal(0, 0.5, len(groups))
     model = keras.Sequential([keras.Input([], dtype="int32"), keras.layers.Embedding(800, 1)])
     options = {"batch_size": 500, "warmup": 3000, "steps": 6000, "draws": 30}
-    posterior = briefly(model, groups, y, bayes.Gaussian(0.5), **options)
+    posterior = briefly(model, groups, y, bayes.Gaussian(0.5), prior_stddev=1, **options)
     precision = 1 + 4 * np.bincount(groups)
     errors = pooled(posterior.weight_draws()[0])[..., 0] - 4 * np.bincount(groups, y) / precision
     errors *= np.sqrt(precision)
@@ -108,13 +108,33 @@ def test_many_weights_in_batches_with_a_scale_for_each():
     np.testing.assert_allclose([errors[:, 0::2].std(), errors[:, 1::2].std()], 1, atol=0.05)
 
 
-def test_chains_that_are_too_short_warn_and_say_what_to_try(capsys):
-    x = np.random.default_rng(0).normal(size=(100, 3))
-    layers = [keras.layers.Dense(20, "tanh"), keras.layers.Dense(1)]
-    with pytest.warns(bayes.ConvergenceWarning, match="R-hat is up to.*`warmup=400, steps=400`"):
-        posterior = bayes.sample(
-            keras.Sequential(layers), x, x[:, 0], warmup=100, steps=100, seed=0
-        )
-    assert not posterior.converged
-    assert "have not converged" in posterior.summary()
-    assert "step 200 of 200" in capsys.readouterr().out
+def test_observations_so_precise_that_the_mode_is_far_away():
+    random = np.random.default_rng(3)
+    x = random.normal(size=(80, 2))
+    y = x @ [2.0, -1.0] + random.normal(0, 1e-4, 80)
+    posterior = sample(linear(2, use_bias=False), x, y, bayes.Gaussian(1e-4))
+    stddev = 1e-4 * np.sqrt(np.diag(np.linalg.inv(x.T @ x)))
+    assert_moments(posterior.weight_draws()[0], np.linalg.lstsq(x, y)[0], stddev)
+
+
+def test_small_noise_on_a_large_offset():
+    random = np.random.default_rng(4)
+    x, errors = random.normal(size=(200, 1)), random.normal(0, 0.01, (200, 1))
+    model = keras.Sequential(
+        [keras.Input([1], dtype="float64"), keras.layers.Dense(1, dtype="float64")]
+    )
+    posterior = briefly(model, x, 3e6 + x + errors, warmup=1500)
+    assert posterior.noise_draws().mean() == pytest.approx(errors.std(), rel=0.1)
+
+
+@pytest.mark.slow
+def test_a_network_follows_noise_that_grows_tenfold():
+    random = np.random.default_rng(5)
+    x = random.uniform(size=(3300, 1))
+    y = 40 + 300 * (np.sin(4 * x) + 0.05 * 10**x * random.normal(size=x.shape))
+    keras.utils.set_random_seed(0)
+    model = keras.Sequential([keras.layers.Dense(16, "relu"), keras.layers.Dense(2)])
+    options = {"warmup": 6000, "steps": 6000, "draws": 30}
+    low, high = briefly(model, x[:300], y[:300], "heteroscedastic", **options).interval(x[300:])
+    is_inside = ((low < y[300:]) & (y[300:] < high))[np.argsort(x[300:, 0])]
+    np.testing.assert_allclose(is_inside.reshape(3, -1).mean(axis=1), 0.9, atol=0.06)

@@ -93,7 +93,7 @@ def test_intervals_are_quantiles_of_the_mixture(posterior, outputs, noise):
         close(stats.norm.cdf(size, outputs[0], noise).mean(axis=0), level)
         assert (stats.poisson.cdf(count, outputs[3]).mean(axis=0) >= level).all()
         assert (stats.poisson.cdf(count - 1, outputs[3]).mean(axis=0) < level).all()
-    with pytest.raises(ValueError, match=r"'kind' has no Gaussian or Poisson.*`output`"):
+    with pytest.raises(ValueError, match=r"'kind' has no measurement or count.*`output`"):
         posterior.interval(X)
 
 

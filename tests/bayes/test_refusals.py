@@ -41,6 +41,11 @@ ZEROS = {"kernel_initializer": "zeros"}
         ([1], LABELS % 2, "bernoulli", r"Bernoulli\(from_logits=True\)"),
         ([1], LABELS, "poisson", r"Poisson\(from_logits=True\)"),
         ([1, "softplus"], LABELS - 1, "poisson", "counts; got -1"),
+        ([1, "softplus"], LABELS / 2, "negative_binomial", "counts; got 0.5"),
+        ([1], LABELS, "heteroscedastic", "two units for each target"),
+        ([2], X, "heteroscedastic", r"means of shape \[1\].*`y` has \[2\]"),
+        ([2], X[:, :1], lambda y, output: -((y - output[:, 0]) ** 2), "mixes different examples"),
+        ([2], X[:, 0], lambda y, output: -((y - output[:, :1]) ** 2), "mixes different examples"),
     ],
 )
 def test_data_output_and_likelihood_must_fit(layer, y, likelihood, cause):
@@ -73,11 +78,26 @@ def test_datasets(x, cause):
         {"prior_stddev": lambda _: np.nan},
         {"prior_mean": "mean"},
         {"warmup": 5},
+        {"prior_stddev": "wide"},
+        {"class_weight": {0: -1}},
     ],
 )
 def test_options(options):
     with pytest.raises(ValueError, match=f"`{next(iter(options))}` must"):
         briefly(linear(2), X, X[:, 0], **options)
+
+
+@pytest.mark.parametrize(
+    ("layer", "likelihood", "options", "cause"),
+    [
+        ([1], "gaussian", {"class_weight": {0: 2}}, "use `sample_weight`"),
+        ([3, "softmax"], "categorical", {"class_weight": {3: 2}}, "has the label 3"),
+        ([1], "gaussian", {"sample_weight": np.zeros(12)}, "No observation counts"),
+    ],
+)
+def test_weights(layer, likelihood, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        briefly(linear(2, *layer), X, LABELS, likelihood, **options)
 
 
 def test_a_loss_is_no_likelihood():
@@ -102,6 +122,8 @@ class Hiding(keras.layers.Dense):
     [
         (lambda: [keras.layers.Dense(1, trainable=False)], "nothing to sample"),
         (lambda: [keras.layers.Dense(1, kernel_constraint="non_neg")], "has a constraint"),
+        (lambda: [keras.layers.Dense(1, kernel_regularizer="l2")], "set its `regularizer` to None"),
+        (lambda: [keras.layers.Dense(1, activity_regularizer="l1")], "`activity_regularizer`"),
         (lambda: [keras.layers.Dense(1), AlwaysDropping(0.5)], "random numbers"),
         (lambda: [Hiding(1)], "hides other values"),
     ],

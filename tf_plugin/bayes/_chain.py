@@ -15,10 +15,11 @@ from tf_plugin.bayes._likelihoods import Array
 from tf_plugin.bayes._network import traced
 from tf_plugin.bayes._plan import Plan
 
-_MOST_FAILURES = 12  # In a row. Each one quarters the length of the steps.
+_MOST_FAILURES = 12  # In a row. Each one shortens the steps.
 _FIRST_SCALE = 0.1  # Of the climb's rate.
 _PASS_ROWS = 2**14
-_CAP = 1.0
+# In deviations of the momentum; tuned ones are below 0.3. Steps with a wild kick are taken again.
+_HARD_KICK, _WILD_KICK = 1.0, 8.0
 
 
 class Engine:
@@ -27,10 +28,13 @@ class Engine:
     def __init__(self, density: Density, plan: Plan, seed: int) -> None:
         self.density, self.plan, self.seed = density, plan, seed
         self.windows = plan.windows(density.size)
+        self._tuned = max(
+            (end for end, early in self.windows.items() if early), default=plan.warmup
+        )
         self.takes_all_rows = plan.batch_size == density.rows
         self.uses_anchor = plan.is_dense and not self.takes_all_rows
-        self.climbing = Loop(density, plan, self.climber()) if plan.climb else None
-        self.sampling = Loop(density, plan, self.sampler(0))
+        self.climbing = Loop(density, plan, self.climber(), True) if plan.climb else None
+        self.sampling = Loop(density, plan, self.sampler(0), False)
         self._gradient = traced(density.gradient)
 
     def climber(self) -> Walker:
@@ -58,6 +62,13 @@ class Engine:
         shape = self.plan.steps_per_call, self.plan.batch_size
         return tf.constant(np.resize(np.concatenate(passes), shape), tf.int32)
 
+    def kicks(self, step: int, steps: int, tally: Array) -> Array:
+        """How much each number's momentum was jolted in these steps, once the factor is tuned."""
+        if self.plan.is_dense or step < self._tuned:
+            return np.zeros(1)
+        length, _ = self.plan.step_and_friction(self.density.size)
+        return np.asarray(length * np.sqrt(tally[1] / steps))
+
     def whole_gradient(self, position: tf.Tensor) -> tf.Tensor:
         total = 0
         for start in range(0, self.density.rows, _PASS_ROWS):
@@ -81,6 +92,10 @@ class Chain:
         self._set_frame(start, plan.metric.factor(rates * (1 if plan.climb else _FIRST_SCALE)))
 
     def position(self) -> Array:
+        """The model's flat weights, and then the noise's parameters."""
+        return self._engine.density.draw(self._standard())
+
+    def _standard(self) -> Array:
         origin, factor, _ = self._frame
         return (origin + self._engine.plan.metric.times(factor, self._walker().z.value)).numpy()
 
@@ -103,8 +118,9 @@ class Chain:
             if np.any(self._moments):
                 factor = plan.metric.adjusted(factor, self._moments, engine.windows[end])
                 if not plan.is_dense:
-                    stddev = engine.density.prior.stddev
-                    factor[: len(stddev)] = np.minimum(factor[: len(stddev)], _CAP * stddev)
+                    prior = engine.density.prior
+                    stddev = prior.stddev_at(self._standard()[: len(prior.mean)])
+                    factor[: len(stddev)] = np.minimum(factor[: len(stddev)], stddev)
             self._move_origin(factor)
             self._moments = 0.0
         elif engine.uses_anchor and end > plan.warmup:
@@ -132,20 +148,41 @@ class Chain:
         assert loop is not None
         rows = engine.rows(self._number, self.step, steps)
         before = [tf.convert_to_tensor(variable) for variable in walker.variables]
-        for _ in range(_MOST_FAILURES):
+        for remaining in reversed(range(_MOST_FAILURES)):
             tally = loop(walker, steps, rows, self._frame).numpy()
             if np.isfinite(tally).all() and np.isfinite(walker.z).all():
-                return tally
-            self.failures += self.step >= engine.plan.warmup
-            self._assign(before)
-            self._move_origin(self._frame[1] / 4)
-            self._moments = 0.0
+                kicks = engine.kicks(self.step, steps, tally)
+                if kicks.max() < _WILD_KICK or not remaining:
+                    return tally * self._soften(kicks)
+                self._assign(before)
+                self._soften(kicks)
+            else:
+                self.failures += self.step >= engine.plan.warmup
+                self._assign(before)
+                self._move_origin(self._frame[1] / 4)
+                self._moments = 0.0
             before[0] = tf.zeros_like(before[0])
         raise FloatingPointError(
             f"Chain {self._number} met a gradient that is not finite after step {self.step}, "
             "however short its steps. Check that the model and the likelihood are defined for all "
-            "weights, standardise the data, or use a narrower prior."
+            "weights, or use a narrower prior."
         )
+
+    def _soften(self, kicks: Array) -> Any:
+        """Shortens the steps of the numbers that were kicked hardest, and gives the tally's factor.
+
+        A unit that was idle while it was tuned has long steps. When it wakes, they heat the chain.
+        """
+        if kicks.max() < _HARD_KICK:
+            return 1
+        is_hard = kicks >= max(_HARD_KICK, kicks.max() / 10)
+        shares = np.where(
+            is_hard, np.clip(_HARD_KICK / 2 / np.maximum(kicks, 1e-9), 1 / 16, 1) ** 0.5, 1
+        )
+        self._move_origin(self._frame[1].numpy() * shares)
+        change = np.stack([np.ones_like(shares), shares**4])
+        self._moments = self._moments * change
+        return change
 
     def _walker(self) -> Walker:
         return self._climber or self._sampler
@@ -155,7 +192,7 @@ class Chain:
             variable.assign(value)
 
     def _move_origin(self, factor: Any) -> None:
-        self._set_frame(self.position(), factor)
+        self._set_frame(self._standard(), factor)
         z = self._walker().z
         z.assign(tf.zeros_like(z))
 

@@ -1,46 +1,25 @@
-"""The posterior as a function of one vector, which holds the weights and then the noise."""
+"""The posterior as a function of one vector: the standard weights, and then the noise."""
 
 import math
-from collections.abc import Callable, Sequence
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_plugin import _checks
-from tf_plugin.bayes import _data, _likelihoods
+from tf_plugin.bayes import _data, _likelihoods, _targets
 from tf_plugin.bayes._heads import Heads, as_arrays
-from tf_plugin.bayes._likelihoods import Array
+from tf_plugin.bayes._likelihoods import Array, Learned, Likelihood, Measurement
 from tf_plugin.bayes._network import Network
+from tf_plugin.bayes._prior import Prior, flattened
+from tf_plugin.bayes._targets import Target
 
-PriorStddev = float | Callable[[Any], Any] | None
-# Data without noise would otherwise drive the deviation below the rounding of the outputs.
-_LEAST_NOISE = 1e-5
+# Data without noise would otherwise drive the deviation below the rounding of the outputs. Like
+# the next, it is a share of the targets' spread.
+_LEAST_NOISE = {"float32": 1e-5, "float64": 1e-10}
 # A model with about as many weights as observations can pass through them all. Its noise would then
-# collapse, and new points between its draws would seem impossible. This is of the targets' spread.
+# collapse, and new points between its draws would seem impossible.
 _LEAST_FLEXIBLE_NOISE = 0.005
-
-
-class Prior:
-    """Independent normal weights. Each array has an entry for each sampled number."""
-
-    def __init__(self, network: Network, mean: float | str, stddev: PriorStddev) -> None:
-        current = flattened(network.current_values())
-        if isinstance(mean, str):
-            _checks.choice("prior_mean", mean, ["current"])
-            self.mean = current
-        else:
-            self.mean = np.full_like(current, _checks.finite("prior_mean", mean))
-        stddevs = []
-        for variable in network.variables:
-            given = stddev(variable) if callable(stddev) else stddev
-            given = np.asarray(np.inf if given is None else given)
-            if given.dtype.kind not in "fiu" or not (given > 0).all():
-                raise ValueError(
-                    f"`prior_stddev` must be positive or None; got {given} for {variable.path}"
-                )
-            stddevs.append(np.broadcast_to(given, tuple(variable.shape)))
-        self.stddev = flattened(stddevs)
 
 
 class Density:
@@ -51,44 +30,52 @@ class Density:
         self.network, self.heads, self.data, self.prior = network, heads, data, prior
         self.temperature = temperature
         self.rows = _data.count(data)
-        self._widths: dict[int, Array] = {}
-        self._floors: dict[int, Array] = {}
-        for index, likelihood in enumerate(heads.likelihoods):
-            if _likelihoods.learns_noise(likelihood):
-                y = _by_unit(data[1][index].numpy())
-                size = np.sqrt(np.mean(y**2, axis=0))
-                size = np.where(size > 0, size, 1)
-                self._widths[index] = np.where(y.std(axis=0) > 0, y.std(axis=0), size)
-                is_flexible = 2 * len(prior.mean) > y.size
-                least = _LEAST_FLEXIBLE_NOISE * y.std(axis=0) * is_flexible
-                self._floors[index] = np.maximum(_LEAST_NOISE * size, least)
+        self._learned = {
+            index: self._noise_prior(likelihood, data[1][index])
+            for index, likelihood in enumerate(heads.likelihoods)
+            if _likelihoods.learns_noise(likelihood)
+        }
         self._shapes = [tuple(variable.shape) for variable in network.variables]
-        self._shapes += [width.shape for width in self._widths.values()]
-        self.size = sum(map(math.prod, self._shapes))
-        self._mean = tf.constant(prior.mean, network.dtype)
-        self._inverse_stddev = tf.constant(1 / prior.stddev, network.dtype)
+        self._sizes = [len(prior.mean), *(len(each.width) for each in self._learned.values())]
+        self.size = sum(self._sizes)
 
     def unpack(self, position: tf.Tensor) -> tuple[list[tf.Tensor], dict[int, tf.Tensor]]:
-        """The weights and the noise's deviations. `position` may have axes before its last."""
-        pieces = tf.split(position, list(map(math.prod, self._shapes)), axis=-1)
-        parts = [
-            tf.reshape(piece, [*position.shape[:-1], *shape])
-            for piece, shape in zip(pieces, self._shapes, strict=True)
-        ]
-        weights, logs = parts[: len(self.network.variables)], parts[len(self.network.variables) :]
-        floors = self._floors.items()
-        return weights, {i: tf.exp(log) + x for (i, x), log in zip(floors, logs, strict=True)}
+        """The model's weights and the noise."""
+        flat = self.prior.coordinates.to_model(position[: self._sizes[0]])
+        pieces = tf.split(flat, list(map(math.prod, self._shapes)))
+        return list(map(tf.reshape, pieces, self._shapes)), self.noises(position)
 
-    def position_of(self, weights: Array, batch: Any) -> Array:
-        """Adds the noise that suits these flat weights."""
-        position = np.concatenate([weights, np.zeros(self.size - len(weights))])
-        values, _ = self.unpack(tf.constant(position, self.network.dtype))
-        outputs = as_arrays(self.network.outputs(values, batch[0]))
+    def noises(self, position: Any) -> dict[int, tf.Tensor]:
+        """`position` may have axes before its last, and may hold a draw."""
+        pairs = zip(self._learned.items(), tf.split(position, self._sizes, -1)[1:], strict=True)
+        return {index: tf.exp(log) + own.floor for (index, own), log in pairs}
+
+    def draw(self, position: Array) -> Array:
+        """With the model's own weights in place of the standard ones."""
+        standard, logs = np.split(position, self._sizes[:1])
+        weights = self.prior.coordinates.to_model(tf.constant(standard, tf.float64))
+        return np.concatenate([weights, logs], dtype=position.dtype)
+
+    def weights_of(self, standard: Array) -> list[tf.Tensor]:
+        position = np.concatenate([standard, np.zeros(self.size - len(standard))])
+        return self.unpack(tf.constant(position, self.network.dtype))[0]
+
+    def position_of(self, standard: Array, batch: Any) -> Array:
+        """Adds the noise that suits these standard weights."""
+        outputs = as_arrays(self.network.outputs(self.weights_of(standard), batch[0]))
         logs = []
-        for index, floor in self._floors.items():
-            errors = _by_unit(batch[1][index].numpy() - outputs[index].value)
-            logs.append(np.log(np.mean(errors**2, axis=0) + floor**2) / 2)
-        return flattened([weights, *logs])
+        for index, (floor, width) in self._learned.items():
+            likelihood, (y, weight), start = (
+                self.heads.likelihoods[index],
+                batch[1][index],
+                width.copy(),
+            )
+            if isinstance(likelihood, Measurement) and likelihood._learned()[0] != "df":
+                errors, weights = _targets.by_unit(Target(y - outputs[index].value, weight))
+                squares = (weights * errors**2).sum(0) / np.maximum(weights.sum(0), 1e-30)
+                start[: len(squares)] = np.sqrt(squares + floor[: len(squares)] ** 2)
+            logs.append(np.log(start))
+        return flattened([standard, *logs])
 
     def misfit(self, position: tf.Tensor, batch: Any) -> tf.Tensor:
         """The mean negative log likelihood."""
@@ -96,27 +83,43 @@ class Density:
         outputs = self.network.outputs(weights, batch[0])
         return -tf.reduce_mean(self.heads.log_likelihood(batch[1], outputs, noises))
 
-    def gradient(self, position: tf.Tensor, batch: Any) -> tf.Tensor:
-        """That of the whole tempered negative log posterior, as estimated from a batch."""
+    def energy_and_gradient(
+        self, position: tf.Tensor, batch: Any, climbs: bool = False
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """The whole tempered negative log posterior, as estimated from a batch.
+
+        A search for the mode `climbs`. The prior then learns no scales, since those would shrink
+        to nothing, far from where the draws are.
+        """
         with tf.GradientTape() as tape:
             tape.watch(position)
             # A mean, since a sum would overflow the backward pass of a float16 model.
-            energy = self.misfit(position, batch) + self._prior_energy(position) / self.rows
-        return tape.gradient(energy, position) * (self.rows / self.temperature)
+            energy = self.misfit(position, batch) + self._prior_energy(position, climbs) / self.rows
+        factor = self.rows / self.temperature
+        return energy * factor, tape.gradient(energy, position) * factor
 
-    def _prior_energy(self, position: tf.Tensor) -> tf.Tensor:
-        weights, logs = tf.split(position, [len(self.prior.mean), -1])
-        energy = tf.nn.l2_loss((weights - self._mean) * self._inverse_stddev)
-        if self._widths:
-            widths = flattened(list(self._widths.values()))
-            # A half-Cauchy prior on the deviation, with the Jacobian of its logarithm.
-            energy += tf.reduce_sum(tf.nn.softplus(2 * (logs - np.log(widths))) - logs)
+    def gradient(self, position: tf.Tensor, batch: Any, climbs: bool = False) -> tf.Tensor:
+        return self.energy_and_gradient(position, batch, climbs)[1]
+
+    def _prior_energy(self, position: tf.Tensor, climbs: bool) -> tf.Tensor:
+        standard, *logs = tf.split(position, self._sizes)
+        # When they are heated, the heavy tails of a learned scale have no finite mass.
+        energy = self.prior.energy(standard, learns=not climbs and self.temperature <= 1)
+        for own, log in zip(self._learned.values(), logs, strict=True):
+            # A half-Cauchy prior, with the Jacobian of its logarithm.
+            energy += tf.reduce_sum(tf.nn.softplus(2 * (log - np.log(own.width))) - log)
         return energy
 
+    def _noise_prior(self, likelihood: Likelihood, target: Target) -> Learned:
+        centre, spread = _targets.units_of(likelihood, target)
+        is_flexible = 2 * len(self.prior.mean) > np.count_nonzero(_targets.by_unit(target)[1])
+        dtype = self.network.dtype.name
+        share = _LEAST_FLEXIBLE_NOISE if is_flexible else _LEAST_NOISE[dtype]
+        of_scale = Learned(np.maximum(share * spread, np.finfo(dtype).eps * abs(centre)), spread)
+        priors = [likelihood._prior_of(name, of_scale) for name in likelihood._learned()]
+        fields = zip(*priors, strict=True)
+        return Learned(*(flattened([np.resize(x, len(spread)) for x in own]) for own in fields))
 
-def flattened(parts: Sequence[Any]) -> Array:
-    return np.concatenate([np.ravel(part) for part in parts], dtype=np.float64, casting="unsafe")
 
-
-def _by_unit(y: Array) -> Array:
-    return y.reshape(-1, y.shape[-1] if y.ndim > 1 else 1).astype(np.float64)
+def gathered(data: Any, rows: Any) -> Any:
+    return keras.tree.map_structure(lambda x: None if x is None else tf.gather(x, rows), data)

@@ -17,6 +17,7 @@ from tf_plugin.bayes import _data
 from tf_plugin.bayes._heads import Heads
 from tf_plugin.bayes._likelihoods import Array
 from tf_plugin.bayes._network import TRACING, Network
+from tf_plugin.bayes._targets import Target
 
 _CHUNK_ELEMENTS = 2**23  # Bounds the memory of all draws' outputs on one run of rows.
 _EXAMPLE_ROWS = 8
@@ -27,8 +28,7 @@ class Chunk(NamedTuple):
 
     values: list[Array]  # [chains * draws, rows, ...]
     logits: list[Array | None]
-    masks: list[Array | None]
-    targets: list[Array] | None
+    targets: list[Target] | None
     log_likelihoods: Array | None  # [chains * draws, rows]
 
 
@@ -74,12 +74,10 @@ class Draws:
         return values.reshape(*self.shape, *values.shape[1:])
 
     def noise(self, index: int, rank: int) -> Array | None:
-        """A Gaussian output's deviations, shaped to go with its `[draws, rows, ...]` values."""
-        noises = {key: self.pooled(value) for key, value in self.noises.items()}
-        if (noise := self.heads.noise(index, noises)) is None:
+        """An output's learned parameters, shaped to go with its `[draws, rows, ...]` values."""
+        if index not in self.noises:
             return None
-        noise = np.asarray(noise, np.float64)
-        return noise.reshape(len(noise), *[1] * (rank - 2), -1) if noise.ndim else noise
+        return self.noises[index].astype(np.float64).reshape(self.count, *[1] * (rank - 2), -1)
 
     @property
     def heads(self) -> Heads:
@@ -124,11 +122,12 @@ class Draws:
             yield from self.chunks(self.network.features(batch.inputs), *observed)
 
     def chunks(self, features: Any, y: Any, weights: Any = None) -> Iterator[Chunk]:
-        if weights is not None:
-            raise ValueError("`x` has sample weights, which a likelihood does not take")
         with TRACING:
             first = self.network.outputs(self._weights_of(0), _data.rows_of(features, slice(2)))
-        targets = None if y is None else self.heads.targets(y, first)
+        targets = None
+        if y is not None:
+            masks = self.network.masks(self._weights_of(0), features, first)
+            targets = self.heads.targets(y, first, weights, masks)
         width = sum(math.prod(output.value.shape[1:]) for output in first)
         size = max(_CHUNK_ELEMENTS // (self.count * width), 1)
         for start in range(0, _data.count(features), size):
@@ -138,8 +137,6 @@ class Draws:
             yield Chunk(
                 [output.value for output in outputs],
                 [output.logits for output in outputs],
-                # No mask depends on a weight.
-                [None if output.mask is None else output.mask[0] for output in outputs],
                 keras.tree.map_structure(_concatenated, batch[1]),
                 terms,
             )

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tf_plugin import optimizers
 from tf_plugin._graph import substitution
-from tf_plugin.bayes._density import Density
+from tf_plugin.bayes._density import Density, gathered
 from tf_plugin.bayes._network import TRACING
 from tf_plugin.bayes._plan import Plan
 
@@ -54,8 +54,8 @@ class Walker:
 class Loop:
     """It is traced and compiled once, and then moves any walker like the first, in any thread."""
 
-    def __init__(self, density: Density, plan: Plan, like: Walker) -> None:
-        self._density, self._plan, self._like = density, plan, like
+    def __init__(self, density: Density, plan: Plan, like: Walker, climbs: bool) -> None:
+        self._density, self._plan, self._like, self._climbs = density, plan, like, climbs
         self._function: Any = None
 
     def __call__(self, walker: Walker, steps: int, rows: Any, frame: Sequence[Any]) -> tf.Tensor:
@@ -80,9 +80,9 @@ class Loop:
         def step(count: tf.Tensor, last: tf.Tensor, tally: tf.Tensor) -> tuple[Any, ...]:
             batch = data
             if rows is not None:
-                batch = keras.tree.map_structure(lambda part: tf.gather(part, rows[count]), data)
+                batch = gathered(data, rows[count])
             z = tf.convert_to_tensor(walker.z)
-            gradient = density.gradient(origin + metric.times(factor, z), batch)
+            gradient = density.gradient(origin + metric.times(factor, z), batch, self._climbs)
             if anchor is not None:  # Most of a batch's error is the same at the origin.
                 gradient += anchor - density.gradient(origin, batch)
             gradient = metric.transposed_times(factor, gradient)

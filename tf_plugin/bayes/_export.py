@@ -77,18 +77,13 @@ def _inputs(model: keras.Model, draws: Draws) -> Any:
 
 def _fields(draws: Draws, index: int, stacked: Any, chosen: Array) -> Prediction | Uncertainty:
     likelihood = draws.heads.likelihoods[index]
-    means = likelihood._mean(keras.ops.cast(stacked, draws.network.dtype.name))
+    values = keras.ops.cast(stacked, draws.network.dtype.name)
     if is_classifier(likelihood):
-        return Uncertainty(*_predictive.entropies(likelihood, means, axis=1))
-    variance = _noise_variance(draws, index, chosen)
-    return Prediction(*_predictive.moments(likelihood, means, variance, 1))
-
-
-def _noise_variance(draws: Draws, index: int, chosen: Array) -> Any:
-    if index not in draws.noises:
-        return (draws.heads.noise(index, {}) or 0.0) ** 2
-    variance = np.mean(draws.pooled(draws.noises[index])[chosen] ** 2, axis=0)
-    return variance.item() if variance.size == 1 else variance
+        return Uncertainty(*_predictive.entropies(likelihood, values, axis=1))
+    noise = draws.noise(index, len(values.shape))
+    if noise is not None:  # The draws follow the rows here.
+        noise = np.swapaxes(noise[chosen], 0, 1).astype(values.dtype)
+    return Prediction(*_predictive.moments(likelihood, values, noise, 1))
 
 
 class _Copier:

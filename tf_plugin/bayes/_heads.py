@@ -7,10 +7,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_plugin.bayes import _likelihoods
-from tf_plugin.bayes._likelihoods import Array, Gaussian, Output
+from tf_plugin.bayes import _likelihoods, _targets
+from tf_plugin.bayes._likelihoods import Output
+from tf_plugin.bayes._targets import Target
 
-Noises = Mapping[int, Any]  # The learned deviations of the noise, by the number of their output.
+Noises = Mapping[int, Any]  # The learned parameters of likelihoods, by the number of their output.
 
 
 class Heads:
@@ -51,39 +52,58 @@ class Heads:
             except ValueError as error:
                 raise ValueError(f"{self.label(index)} {error}") from None
 
-    def targets(self, y: Any, outputs: Sequence[Output]) -> list[Array]:
-        """Checks `y` against the outputs on any batch."""
-        found = []
-        for index, (part, output) in enumerate(
-            zip(map(np.asarray, self._aligned("y", y)), as_arrays(outputs), strict=True)
+    def targets(
+        self,
+        y: Any,
+        outputs: Sequence[Output],
+        weights: Any = None,
+        masks: Sequence[Any] | None = None,
+        class_weight: Mapping[int, float] | None = None,
+    ) -> list[Target]:
+        """Checks `y` against the outputs on any batch. `weights` and `masks` are of all rows."""
+        if class_weight is not None and len(self.names) > 1:
+            raise ValueError(
+                "The model has several outputs, so use `sample_weight`, not `class_weight`"
+            )
+        nothing, found = [None] * len(self.names), []
+        factors = nothing if weights is None else self._aligned("sample_weight", weights)
+        for index, (likelihood, output, *given) in enumerate(
+            zip(
+                self.likelihoods,
+                as_arrays(outputs),
+                self._aligned("y", y),
+                factors,
+                masks or nothing,
+                strict=True,
+            )
         ):
-            if part.dtype.kind in "OSU":
-                raise ValueError("`y` must be numbers, not text. Number the classes from 0.")
+            part, *own = (np.asarray(each) for each in given if each is not None)
             try:
-                found.append(self.likelihoods[index]._targets(part, output))
+                target = _targets.checked(likelihood, part, output, own)
+                if class_weight is not None:
+                    target = _targets.with_class_weight(likelihood, target, output, class_weight)
             except ValueError as error:
                 raise ValueError(f"{self.label(index)} {error}") from None
+            found.append(target)
         return found
 
-    def noise(self, index: int, noises: Noises) -> Any:
-        likelihood = self.likelihoods[index]
-        return noises.get(index, likelihood.stddev) if isinstance(likelihood, Gaussian) else None
-
     def log_likelihood(
-        self, targets: Sequence[tf.Tensor], outputs: Sequence[Output], noises: Noises
+        self, targets: Sequence[Target], outputs: Sequence[Output], noises: Noises
     ) -> tf.Tensor:
-        """Each example's, over all outputs."""
+        """Each example's, weighted, over all outputs."""
         total = 0
-        for index, (y, output) in enumerate(zip(targets, outputs, strict=True)):
-            terms = self.likelihoods[index]._log_density(y, output, self.noise(index, noises))
-            if not terms.shape.rank or not terms.shape[:1].is_compatible_with(y.shape[:1]):
-                raise ValueError(
-                    "A `likelihood` function must give each example's log likelihood, not their "
-                    f"sum or mean; got shape {terms.shape} for a `y` of shape {y.shape}"
-                )
-            if output.mask is not None and output.mask.shape.rank <= terms.shape.rank:
-                spare = (None,) * (terms.shape.rank - output.mask.shape.rank)
-                terms = tf.where(output.mask[(..., *spare)], terms, tf.zeros_like(terms))
+        for index, ((y, weight), output) in enumerate(zip(targets, outputs, strict=True)):
+            terms = self.likelihoods[index]._log_density(y, output, noises.get(index))
+            terms = tf.cast(terms, output.value.dtype)
+            if weight is not None:
+                if weight.shape[terms.shape.rank :].num_elements() != 1:
+                    raise ValueError(
+                        "The `likelihood` function must not sum over steps that have a mask or "
+                        f"weights; got shape {terms.shape} for a `y` of shape {y.shape}"
+                    )
+                weight = tf.reshape(weight, tf.shape(weight)[: terms.shape.rank])
+                weight = _targets.padded(weight, terms.shape.rank)
+                terms = tf.where(weight > 0, terms, tf.zeros_like(terms)) * weight
             total += tf.reduce_sum(terms, axis=list(range(1, terms.shape.rank)))
         return total
 

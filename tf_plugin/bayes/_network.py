@@ -16,7 +16,7 @@ from tf_plugin._posterior.runner import traced as traced
 from tf_plugin.bayes import _split
 from tf_plugin.bayes._likelihoods import Output
 
-_CHECKED_ROWS = 16
+_CHECKED_ROWS, _MASK_ROWS = 16, 1024
 
 
 class Network:
@@ -75,6 +75,20 @@ class Network:
             mask = getattr(output, "_keras_mask", None)
             found.append(Output(tf.cast(output, self.dtype), logits, mask))
         return found
+
+    def masks(self, values: Sequence[Any], features: Any, outputs: Sequence[Output]) -> list[Any]:
+        """Each output's Keras mask on all rows, or `None`. `outputs` are those on any rows."""
+        if all(output.mask is None for output in outputs):
+            return [None] * len(outputs)
+        starts = range(0, len(keras.tree.flatten(features)[0]), _MASK_ROWS)
+        batches = (inputs.rows_of(features, slice(i, i + _MASK_ROWS)) for i in starts)
+        parts = zip(*(self._masks(list(map(tf.constant, values)), x) for x in batches), strict=True)
+        return [None if part[0] is None else np.concatenate(part) for part in parts]
+
+    @functools.cached_property
+    def _masks(self) -> Any:
+        # In a graph, the outputs themselves are not computed.
+        return traced(lambda values, features: [x.mask for x in self.outputs(values, features)])
 
     def check_rows_stand_alone(self, values: Sequence[Any], batch: Any) -> None:
         """Batches are cut and joined freely, so that must change no example's output."""

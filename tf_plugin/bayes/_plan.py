@@ -92,7 +92,7 @@ def choose(
         batch_size = max(int(_CHEAP_STEP / work), _LEAST_BATCH)
         batch_size = rows if batch_size >= rows else 2 ** int(math.log2(batch_size))
     batch_size = min(batch_size, rows)
-    is_dense = size <= _TINY or (size <= _MOST_DENSE and _is_linear(density))
+    is_dense = size <= _TINY or (size <= _MOST_DENSE and is_linear(density))
     if is_dense:
         # A chain can start as many deviations from the mode as the root of the number of rows.
         usual_warmup = max(3_000, 20 * size, int(10 * math.sqrt(rows / density.temperature)))
@@ -103,14 +103,15 @@ def choose(
     steps = steps or usual_steps
     if draws is None:
         fitting = _DRAW_BYTES // (chains * size * density.network.dtype.size)
-        draws = min(250 if is_dense else 100, max(fitting, 10), steps)
+        # Among many independent numbers, some would fail the checks of convergence by chance.
+        draws = min(500 if is_dense and size > _TINY else 250, max(fitting, 10), steps)
     if jit_compile is None:
         jit_compile = _suits_xla(graph, density)
     thin = math.ceil(steps / draws)
     return Plan(chains, batch_size, warmup or usual_warmup, draws, thin, is_dense, jit_compile)
 
 
-def _is_linear(density: Density) -> bool:
+def is_linear(density: Density) -> bool:
     sampled = set(map(id, density.network.variables))
     layers = [
         layer

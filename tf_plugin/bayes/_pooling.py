@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_plugin._posterior import chains as pooling
-from tf_plugin.bayes import _data, _likelihoods
+from tf_plugin.bayes import _data, _likelihoods, _targets
 from tf_plugin.bayes._draws import Draws
 from tf_plugin.bayes._network import Network, check_model
 from tf_plugin.optimizers import PosteriorSamples
@@ -40,6 +40,12 @@ def with_noise(draws: Draws, x: Any, y: Any) -> Draws:
     ]
     if not unknown:
         return draws
+    for likelihood in (draws.heads.likelihoods[index] for index in unknown):
+        if not isinstance(likelihood, _likelihoods.Gaussian):
+            raise ValueError(
+                f"`PosteriorSamples` do not know the parameters of {likelihood}. Give those that "
+                "the loss had, or use `bayes.sample`, which learns them."
+            )
     if x is None:
         raise ValueError(
             "`PosteriorSamples` do not know the noise of the observations. Pass the training data "
@@ -49,18 +55,15 @@ def with_noise(draws: Draws, x: Any, y: Any) -> Draws:
         _likelihoods.Gaussian(1) if i in unknown else each
         for i, each in enumerate(draws.heads.likelihoods)
     ]
-    squares, counts = dict.fromkeys(unknown, 0.0), dict.fromkeys(unknown, 0)
+    squares: dict[int, Any] = dict.fromkeys(unknown, 0.0)
+    counts = squares.copy()
     for chunk in dataclasses.replace(draws, likelihood=known).read(x, y, scores=True):
         assert chunk.targets is not None
         for index in unknown:
-            errors, mask = (
-                np.float64(chunk.values[index]) - chunk.targets[index],
-                chunk.masks[index],
-            )
-            units = errors.shape[-1] if errors.ndim > 2 else 1
-            errors = (errors if mask is None else errors[:, mask]).reshape(draws.count, -1, units)
-            squares[index] += np.sum(errors**2, axis=1)
-            counts[index] += errors.shape[1]
+            observed, weights = _targets.by_unit(chunk.targets[index])
+            errors = chunk.values[index].reshape(draws.count, *observed.shape) - observed
+            squares[index] += np.sum(weights * errors**2, axis=1)
+            counts[index] += weights.sum(axis=0)
     random = np.random.default_rng(0)
     noises = {
         i: draws.by_chain(np.sqrt(total / random.chisquare(counts[i], np.shape(total))))

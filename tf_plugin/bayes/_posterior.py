@@ -26,12 +26,10 @@ from tf_plugin.bayes import (
 from tf_plugin.bayes._diagnostics import Diagnostics
 from tf_plugin.bayes._directory import Directory
 from tf_plugin.bayes._draws import Draws
-from tf_plugin.bayes._likelihoods import Array, Gaussian, Poisson, is_classifier
+from tf_plugin.bayes._likelihoods import Array, Count, Measurement, is_classifier
 from tf_plugin.bayes._network import check_model, weight_names
 from tf_plugin.bayes._run import Run
 from tf_plugin.optimizers import PosteriorSamples, Prediction, Uncertainty
-
-_TRAIN_LONGER = "Train each chain for longer, with a later `burn_in`, or use `bayes.sample`."
 
 
 class Posterior:
@@ -113,7 +111,7 @@ class Posterior:
                 next(_data.batches(again, y)).inputs, slice(_diagnostics.WATCHED)
             )
             traces = _diagnostics.output_traces(draws, list(draws.read(inputs)))
-        diagnostics = Diagnostics(traces, 0, _TRAIN_LONGER)
+        diagnostics = Diagnostics(traces, 0, None)
         return cls(_pooling.with_noise(draws, x, y), diagnostics)._warn_unless_converged()
 
     def save(self, directory: str | os.PathLike[str]) -> None:
@@ -156,7 +154,10 @@ class Posterior:
 
     @property
     def converged(self) -> bool:
-        """Whether each checked output has R-hat at most 1.05, and at least 100 effective draws."""
+        """Whether each checked number has R-hat at most 1.01, and enough effective draws.
+
+        As in ArviZ, that is 100 for each chain, both in the bulk and in the tails.
+        """
         return not self._diagnostics.problems()
 
     def summary(self) -> str:
@@ -181,10 +182,9 @@ class Posterior:
             A `Prediction` with the `mean` and the `stddev`.
         """
 
-        def moments(index: int, means: Array) -> tuple[Array, Array]:
-            noise = self._draws.noise(index, means.ndim)
-            variance = 0 if noise is None else np.broadcast_to(noise**2, means.shape).mean(axis=0)
-            return _predictive.moments(self._draws.heads.likelihoods[index], means, variance, 0)
+        def moments(index: int, values: Array) -> tuple[Array, Array]:
+            noise = self._draws.noise(index, values.ndim)
+            return _predictive.moments(self._draws.heads.likelihoods[index], values, noise, 0)
 
         return Prediction(*self._for_outputs(x, moments))
 
@@ -202,16 +202,16 @@ class Posterior:
             The lower ends and the upper ends.
 
         Raises:
-            ValueError: If the likelihood is not Gaussian or Poisson.
+            ValueError: If the likelihood is one of labels, or a function.
         """
         mass = _checks.real("mass", mass, "between 0 and 1", lambda mass: 0 < mass < 1)
 
-        def ends(index: int, means: Array) -> list[Array]:
+        def ends(index: int, values: Array) -> list[Array]:
             likelihood = self._draws.heads.likelihoods[index]
-            if not isinstance(likelihood, Gaussian | Poisson):
-                raise self._unfit(index, "Gaussian or Poisson", "`uncertainty` or `draws`")
-            noise, levels = self._draws.noise(index, means.ndim), [(1 - mass) / 2, (1 + mass) / 2]
-            return [_predictive.quantile(likelihood, means, noise, level) for level in levels]
+            if not isinstance(likelihood, Measurement | Count):
+                raise self._unfit(index, "measurement or count", "`uncertainty` or `draws`")
+            noise, levels = self._draws.noise(index, values.ndim), [(1 - mass) / 2, (1 + mass) / 2]
+            return [_predictive.quantile(likelihood, values, noise, level) for level in levels]
 
         low, high = self._for_outputs(x, ends, output)
         return low, high
@@ -231,11 +231,11 @@ class Posterior:
             ValueError: If the likelihood is not categorical or Bernoulli.
         """
 
-        def entropies(index: int, means: Array) -> Sequence[Array]:
+        def entropies(index: int, values: Array) -> Sequence[Array]:
             likelihood = self._draws.heads.likelihoods[index]
             if not is_classifier(likelihood):
                 raise self._unfit(index, "categorical or Bernoulli", "`predict` or `interval`")
-            return _predictive.entropies(likelihood, means, axis=0)
+            return _predictive.entropies(likelihood, values, axis=0)
 
         return Uncertainty(*self._for_outputs(x, entropies, output))
 
@@ -260,23 +260,32 @@ class Posterior:
         """
         return [weights.copy() for weights in self._draws.trained().values()]
 
-    def noise_draws(self) -> Any:
-        """Gives the learned standard deviation of Gaussian noise.
+    def noise_draws(self, parameter: str | None = None) -> Any:
+        """Gives what a likelihood has learned of the noise.
+
+        Args:
+            parameter: The name of an argument of the likelihood's class, such as `"df"`. `None`
+                gives the size of the noise: its `stddev`, `scale` or `dispersion`.
 
         Returns:
             An array of `[chains, draws, units]` for each output, or `None` if it learned none.
         """
-        noises, heads = self._draws.noises, self._draws.heads
-        return heads.pack(
-            [noises[i].copy() if i in noises else None for i in range(len(heads.names))]
-        )
+        if parameter is not None:
+            _checks.choice("parameter", parameter, ["stddev", "scale", "df", "dispersion"])
+        found = []
+        for index, likelihood in enumerate(self._draws.heads.likelihoods):
+            name = parameter or next(iter(likelihood._parameters), None)
+            values = likelihood._values(self._draws.noises.get(index))
+            found.append(values[name].copy() if name in likelihood._learned() else None)
+        return self._draws.heads.pack(found)
 
-    def evaluate(self, x: Any, y: Any = None) -> dict[str, float]:
+    def evaluate(self, x: Any, y: Any = None, *, sample_weight: Any = None) -> dict[str, float]:
         """Scores the predictions against observations.
 
         Args:
             x: The inputs.
             y: The targets, unless `x` is a dataset.
+            sample_weight: The weight of each example, or of each of its steps, in the means.
 
         Returns:
             The mean `log_likelihood` of an example. For a regression, also the `rmse` and the
@@ -284,8 +293,9 @@ class Posterior:
             score, and the `calibration_error` over ten bins of confidence. With several outputs,
             these have the output's name in front, as in `price_rmse`.
         """
-        terms, compared = _scores.compare(self._draws, self._draws.read(x, y, scores=True))
-        scores = {"log_likelihood": float(terms.mean())}
+        chunks = self._draws.read(x, y, sample_weight, scores=True)
+        log_likelihood, compared = _scores.compare(self._draws, chunks)
+        scores = {"log_likelihood": log_likelihood}
         for index, comparison in compared.items():
             scores |= {self._draws.heads.key(index, k): v for k, v in comparison.scores().items()}
         return scores
@@ -328,7 +338,7 @@ class Posterior:
         draws, trained = self._draws, self._draws.trained()
         names = weight_names([draws.network.weights[place] for place in trained])
         groups = {"posterior": dict(zip(names, trained.values(), strict=True))}
-        groups["posterior"] |= {draws.heads.key(i, "noise"): x for i, x in draws.noises.items()}
+        groups["posterior"] |= _diagnostics.named_noises(draws)
         table = self._source.table if isinstance(self._source, Run) else None
         if x is not None or table:
             chunks = (
@@ -381,8 +391,7 @@ class Posterior:
         found: list[list[Any]] = [[] for _ in indices]
         for chunk in itertools.chain([first], chunks):
             for parts, index in zip(found, indices, strict=True):
-                means = _predictive.means(heads.likelihoods[index], chunk.values[index])
-                parts.append(fields_of(index, means))
+                parts.append(fields_of(index, chunk.values[index].astype(np.float64)))
         dtype = self._draws.network.dtype.name
         by_output = [
             [

@@ -59,6 +59,7 @@ class Run:
         pairs = [(keras.tree.flatten(y)[0], x.value) for y, x in zip(targets, outputs, strict=True)]
         files = {
             "statistics": {str(place): network.fixed[place] for place in self._statistics},
+            "prior": density.prior.arrays() if density.prior.is_auto else {},
             "functions": _stored.function_values(likelihoods, pairs),
         }
         return _stored.Record(manifest, files, self._positions, self._state)
@@ -83,7 +84,7 @@ class Run:
                 chain.restore([x for key, x in state.items() if key.startswith(f"{number}.")])
             self._advance(positions, kept)
 
-            parts = [density.unpack(positions[:, piece])[1] for piece in pieces(positions)]
+            parts = [density.noises(positions[:, piece]) for piece in pieces(positions)]
             noises = {i: np.concatenate([part[i] for part in parts], axis=1) for i in parts[0]}
             weights, columns = _stored.weights_in(positions, density.network), self.table.columns
             draws = Draws(density.network, density.heads.likelihoods, weights, noises, columns)

@@ -2,23 +2,20 @@
 
 import os
 import random
+from collections.abc import Mapping
 from typing import Any
 
 import keras
-import numpy as np
-import tensorflow as tf
 
 from tf_plugin import _checks
-from tf_plugin.bayes import _batch_norm, _data, _diagnostics, _plan, _run, _start, _stored
+from tf_plugin.bayes import _data, _diagnostics, _plan, _run, _setup, _start, _stored, _targets
 from tf_plugin.bayes._chain import Chain, Engine
-from tf_plugin.bayes._density import Density, Prior, PriorStddev
 from tf_plugin.bayes._directory import Directory
 from tf_plugin.bayes._draws import Draws
-from tf_plugin.bayes._heads import Heads
 from tf_plugin.bayes._network import check_model
 from tf_plugin.bayes._posterior import Posterior
+from tf_plugin.bayes._prior import PriorStddev
 
-_PROBE_ROWS, _STATISTICS_BATCHES = 128, 16
 _LEAST_WARMUP = 100
 
 
@@ -28,7 +25,9 @@ def sample(
     y: Any = None,
     likelihood: Any = "gaussian",
     *,
-    prior_stddev: PriorStddev = 1.0,
+    sample_weight: Any = None,
+    class_weight: Mapping[int, float] | None = None,
+    prior_stddev: PriorStddev = "auto",
     prior_mean: float | str = 0.0,
     temperature: float = 1.0,
     chains: int = 4,
@@ -51,19 +50,25 @@ def sample(
         x: The inputs, as arrays; or a batched `tf.data.Dataset` of inputs and targets, which is
             read into memory once.
         y: The targets, unless `x` is a dataset.
-        likelihood: `"gaussian"`, `"categorical"`, `"bernoulli"` or `"poisson"`; one of their
-            classes; or a function of `(y, output)` that gives each example's log likelihood. For
-            several outputs, also a dict or list of these.
-        prior_stddev: The deviation of each weight's normal prior: a number, `None` for a flat
-            prior, or a function that gives either for a variable. The default suits standardised
-            data.
-        prior_mean: A number, or `"current"` for the model's weights as they are now.
+        likelihood: `"gaussian"`, `"heteroscedastic"`, `"student_t"`, `"categorical"`,
+            `"bernoulli"`, `"poisson"` or `"negative_binomial"`; one of their classes; or a
+            function of `(y, output)` that gives each example's log likelihood. For several
+            outputs, also a dict or list of these.
+        sample_weight: How many times each example, or each of its steps, counts. A dataset has
+            these as its third element.
+        class_weight: A dict from labels to how many times each of their examples counts.
+        prior_stddev: `"auto"` is a weak prior that follows the units of the data and the width of
+            each layer. Otherwise it is the deviation of each weight's normal prior: a number,
+            `None` for a flat prior, or a function that gives either for a variable.
+        prior_mean: A number, or `"current"` for the model's weights as they are now. With
+            `"auto"`, 0 leaves the biases to follow the means of the data.
         temperature: The log posterior is divided by it, so below 1 the draws vary less.
         chains: The number of independent chains.
         batch_size: The rows in a step. `None` takes all of them while that is cheap.
         warmup: The steps in which each chain tunes itself, at least 100. `None` chooses.
         steps: The steps that each chain takes after that. `None` chooses.
-        draws: How many of those steps each chain keeps. `None` keeps up to 250.
+        draws: How many of those steps each chain keeps. `None` keeps up to 250, or 500
+            for a wide linear model.
         seed: An integer that fixes the draws. `None` draws a seed, which
             `keras.utils.set_random_seed` makes repeatable.
         directory: A local directory in which to keep the run. The same call then resumes a run
@@ -76,7 +81,8 @@ def sample(
 
     Raises:
         ValueError: Before sampling, if the data is not finite, or the data, the output and the
-            likelihood do not fit each other, or `directory` holds a different run.
+            likelihood do not fit each other, or the default prior cannot reach the targets, or
+            `directory` holds a different run.
         FloatingPointError: If a chain cannot take a step with finite gradients.
 
     Example:
@@ -101,51 +107,30 @@ def sample(
         draws=_checks.optional_integer("draws", draws, least=1),
     )
     jit_compile = None if jit_compile is None else _checks.flag("jit_compile", jit_compile)
-    prior_stddev = _stored.default_prior(place, prior_stddev)
+    class_weight = _targets.checked_class_weight(class_weight)
 
-    network, table = _data.read(model, x, y)
-    if table.weights is not None:
-        raise ValueError(
-            "`x` has sample weights or `y` is masked, which a likelihood does not take"
-        )
-    stored_statistics = _stored.statistics(place, network)
-    few = _data.rows_of(table.features, slice(2))
-    values = network.current_values()
-    heads = Heads(model, network.call(values, few), likelihood)
-    outputs = network.outputs(values, few)
-    heads.check_outputs(outputs)
-    data = table.features, list(map(tf.constant, heads.targets(table.y, outputs)))
-    density = Density(network, heads, data, Prior(network, prior_mean, prior_stddev), temperature)
-    probes = _probes(data)
-    # A model that the prior is centred on must stay the function that it is.
-    keeps_statistics = isinstance(prior_mean, str)
-    statistics = {} if keeps_statistics else _batch_norm.statistics(network, [p[0] for p in probes])
-    statistics |= stored_statistics
-    network.fixed |= statistics
-    _start.check_range(density, probes[0])
+    network, table = _data.read(model, x, y, sample_weight)
+    prior = prior_mean, _stored.default_prior(place, prior_stddev)
+    stored = _stored.statistics(place, network), _stored.prior(place)
+    setup = _setup.prepare(network, table, likelihood, class_weight, prior, temperature, stored)
+    density = setup.density
     plan = _plan.choose(density, _start.checked_graph(density), chains, *lengths, jit_compile)
-
     engine = Engine(density, plan, random.getrandbits(63) if seed is None else seed)
-    rates = _start.rates(density)
-    starts = [_start.position(density, probes[0], engine.random(i, -2)) for i in range(chains)]
-    walking = [Chain(engine, i, start, rates) for i, start in enumerate(starts)]
+    rates, walking = _start.rates(density, setup.start), []
+    for number in range(chains):
+        start = _start.position(density, setup.start, setup.probe, engine.random(number, -2))
+        own = (start, rates) if plan.climb else _start.near_the_mode(density, start, rates)
+        walking.append(Chain(engine, number, *own))
 
     def diagnose(found: Draws) -> _diagnostics.Diagnostics:
+        steps, is_linear = found.shape[1] * plan.thin, _plan.is_linear(density)
+        traces = _diagnostics.output_traces(found, list(found.chunks(setup.probe[0], None)))
         return _diagnostics.Diagnostics(
-            _diagnostics.output_traces(found, list(found.chunks(probes[0][0], None))),
+            # A linear model's outputs can settle while its weights do not.
+            traces | _diagnostics.weight_traces(found) if is_linear else traces,
             sum(chain.failures for chain in walking),
-            _stored.longer_run(plan.warmup, found.shape[1], plan.thin, plan.chains),
+            _diagnostics.Settings(plan.warmup, steps, is_linear, density.prior.kind),
         )
 
-    run = _run.Run(engine, walking, table, statistics, diagnose, place, verbose)
+    run = _run.Run(engine, walking, setup.table, setup.statistics, diagnose, place, verbose)
     return Posterior(*run.extend(plan.draws), run)._warn_unless_converged()
-
-
-def _probes(data: Any) -> list[Any]:
-    """Some batches that stand for all of the data, even if it is sorted."""
-    rows = _data.count(data)
-    order = np.random.default_rng(0).permutation(rows)[: _PROBE_ROWS * _STATISTICS_BATCHES]
-    return [
-        keras.tree.map_structure(lambda part, chosen=chosen: tf.gather(part, chosen), data)
-        for chosen in np.array_split(order, max(len(order) // _PROBE_ROWS, 1))
-    ]

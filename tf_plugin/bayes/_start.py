@@ -1,18 +1,26 @@
 """Checks a model before it is sampled, and chooses where its chains start."""
 
-import warnings
+import math
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
+from scipy import optimize
 
 from tf_plugin.bayes import _data
-from tf_plugin.bayes._density import Density, flattened
+from tf_plugin.bayes._density import Density, gathered
+from tf_plugin.bayes._heads import Heads
 from tf_plugin.bayes._likelihoods import Array
-from tf_plugin.bayes._network import TRACING
+from tf_plugin.bayes._network import TRACING, Network
+from tf_plugin.bayes._prior import flattened
 
 _SHARES = 0.7, 0.3, 0.1, 0.03, 0.01, 0.0  # Of each variable's size, to be replaced by noise.
-_MOST_WORSENING = 0.5  # In nats for each example.
+_MOST_WORSENING, _LEAST_TRAINING = 0.5, 0.1  # In nats for each example.
+_FAR, _TOO_HIGH = 1e5, 1e30  # In nats for all examples.
+_MODE_ROWS = _PRECISION_ROWS = 2**14
+_MOST_ROUNDING = 0.1  # Of a column's deviation.
+_CONSTANT = 1e-12  # A column that varies by less than this share has only been rounded.
 
 
 def checked_graph(density: Density) -> tf.Graph:
@@ -42,39 +50,74 @@ def checked_graph(density: Density) -> tf.Graph:
                 f"The model draws random numbers even with `training=False`, in {op.name}. A "
                 "likelihood cannot be random, so pass `training` on to that layer."
             )
-    penalised = [x.path for x in network.variables if x.regularizer is not None]
-    if penalised:
-        warnings.warn(
-            f"The regularizer of {penalised[0]} is left out, as `prior_stddev` takes its place.",
-            stacklevel=3,
-        )
     return graph
 
 
-def check_range(density: Density, batch: Any) -> None:
+def check_regularizers(network: Network) -> None:
+    """A penalty is relative to a mean loss, so it does not tell which prior it stands for."""
+    penalised = [(x.path, "regularizer") for x in network.variables if x.regularizer is not None]
+    penalised += [
+        (layer.path or layer.name, "activity_regularizer")
+        for layer in network.head._flatten_layers()
+        if layer.activity_regularizer is not None and layer.trainable
+    ]
+    if penalised:
+        raise ValueError(
+            "{} has a regularizer, which sampling would not keep. Build the model without it, or "
+            "set its `{}` to None: the prior takes its place. Beside a cross-entropy loss, "
+            "`L2(a)` is `prior_stddev=(2 * a * rows) ** -0.5`.".format(*penalised[0])
+        )
+
+
+def check_precision(network: Network, name: str, given: Any) -> None:
+    """Refuses a column whose differences the model's numbers cannot hold."""
+    if any(layer.compute_dtype == "float64" for layer in network.head._flatten_layers()):
+        return
+    for part in map(np.asarray, keras.tree.flatten(given)):
+        if part.dtype == np.float64:
+            columns = part.reshape(-1, part.shape[-1] if part.ndim > 1 else 1)[:_PRECISION_ROWS]
+            mean, stddev = columns.mean(axis=0), columns.std(axis=0)
+            is_lost = stddev * _MOST_ROUNDING < np.finfo(np.float32).eps * abs(mean)
+            for column in np.flatnonzero(is_lost & (stddev > _CONSTANT * abs(mean))):
+                raise ValueError(
+                    f"Column {column} of `{name}` is {mean[column]:.9g} give or take "
+                    f"{stddev[column]:.3g}, which float32 cannot tell apart. Subtract its mean, "
+                    'or build the model with `dtype="float64"`.'
+                )
+
+
+def check_range(network: Network, heads: Heads, features: Any) -> None:
     """Also at other weights, since a layer without an activation can start within any range."""
-    network, random = density.network, np.random.default_rng(0)
-    values = network.current_values()
-    outputs = network.outputs(values, batch[0])
-    if not all(np.isfinite(output.value).all() for output in outputs):
-        raise ValueError("The model's output is not finite at its current weights")
-    density.heads.check_outputs(outputs)
-    for shift in (-2, 2):
+    values, random = network.current_values(), np.random.default_rng(0)
+    for shift in (0, -2, 2):
         moved = [x + shift * (x.shape.rank < 2) * random.uniform(1, 2, x.shape) for x in values]
-        density.heads.check_outputs(network.outputs(moved, batch[0]))
+        heads.check_outputs(network.outputs(moved, features))
 
 
-def position(density: Density, batch: Any, random: np.random.Generator) -> Array:
-    """As far from the model's weights as it can be without undoing any training."""
-    current = flattened(density.network.current_values())
-    noise = np.minimum(_sizes(density), density.prior.stddev) * random.normal(size=len(current))
+def untrained(density: Density, batch: Any) -> Array | None:
+    """Standard weights to start from, unless the model's own already fit the data.
+
+    An initializer expects standardised data, so its values serve as standard weights.
+    """
+    prior, current = density.prior, flattened(density.network.current_values())
+    own, plain = (
+        _tried(density, x, batch)[1] for x in (prior.coordinates.to_standard(current), prior.mean)
+    )
+    if np.isfinite(own) and not own > plain - _LEAST_TRAINING:
+        return None
+    return np.clip(current, prior.mean - 3 * prior.stddev, prior.mean + 3 * prior.stddev)
+
+
+def position(density: Density, standard: Array, batch: Any, random: np.random.Generator) -> Array:
+    """As far from these standard weights as it can be without undoing any training."""
+    sizes = np.minimum(_sizes(density, standard), density.prior.stddev)
+    noise = sizes * random.normal(size=len(standard))
     # What a narrow prior keeps away from zero must not shrink.
-    centre = np.where(density.prior.mean == 0, 0, current)
+    centre = np.where(density.prior.mean == 0, 0, standard)
 
     def tried(share: float) -> tuple[Array, float]:
-        weights = centre + np.sqrt(1 - share**2) * (current - centre) + share * noise
-        found = density.position_of(weights, batch)
-        return found, float(density.misfit(tf.constant(found, density.network.dtype), batch))
+        moved = centre + np.sqrt(1 - share**2) * (standard - centre) + share * noise
+        return _tried(density, moved, batch)
 
     _, misfit = tried(0)
     if not np.isfinite(misfit):
@@ -82,14 +125,51 @@ def position(density: Density, batch: Any, random: np.random.Generator) -> Array
     return next(found for found, own in map(tried, _SHARES) if own <= misfit + _MOST_WORSENING)
 
 
-def rates(density: Density) -> Array:
+def rates(density: Density, standard: Array) -> Array:
     """How far Adam may move each number in a step: a small part of a typical weight."""
-    typical = np.median(sizes) if len(sizes := (x := _sizes(density))[x > 0]) else 1
+    typical = np.median(sizes) if len(sizes := (x := _sizes(density, standard))[x > 0]) else 1
     rate = np.clip(0.05 * typical, 1e-4, 1e-2)
     of_weights = np.minimum(rate, 0.05 * density.prior.stddev)
     return np.concatenate([of_weights, np.full(density.size - len(of_weights), 1e-2)])
 
 
-def _sizes(density: Density) -> Array:
-    values = [np.asarray(x, np.float64) for x in density.network.current_values()]
-    return flattened([np.full(x.size, x.std()) for x in values])
+def near_the_mode(density: Density, start: Array, rates: Array) -> tuple[Array, Array]:
+    """The start and the rates for a chain without a climb, which moves few deviations a step.
+
+    Precise observations can put the mode millions of deviations away. L-BFGS goes there first.
+    """
+    dtype, count = density.network.dtype, len(density.prior.mean)
+    batch = gathered(density.data, np.random.default_rng(0).permutation(density.rows)[:_MODE_ROWS])
+    misfit = float(density.misfit(tf.constant(start, dtype), batch))
+    if abs(misfit) * density.rows / density.temperature < _FAR:
+        return start, rates
+
+    def energy(standard: Array) -> tuple[float, Array]:
+        moved = tf.constant(np.concatenate([standard, start[count:]]), dtype)
+        value, gradient = density.energy_and_gradient(moved, batch, climbs=True)
+        return np.nan_to_num(float(value), nan=_TOO_HIGH, posinf=_TOO_HIGH), np.nan_to_num(
+            np.float64(gradient)[:count]
+        )
+
+    found = optimize.minimize(
+        energy, start[:count], jac=True, method="L-BFGS-B", options={"maxfun": 200}
+    )
+    if not energy(start[:count])[0] - found.fun > _FAR:
+        return start, rates
+    # The first steps must not carry the chain far away again.
+    nudge = rates[:count] * np.random.default_rng(0).choice([-0.1, 0.1], count)
+    curvature = abs((energy(found.x + nudge)[1] - found.jac) @ nudge) / count
+    shortening = np.concatenate(
+        [np.full(count, max(np.sqrt(curvature), 1)), np.ones(len(start) - count)]
+    )
+    return np.concatenate([found.x, start[count:]]), rates / shortening
+
+
+def _tried(density: Density, standard: Array, batch: Any) -> tuple[Array, float]:
+    found = density.position_of(standard, batch)
+    return found, float(density.misfit(tf.constant(found, density.network.dtype), batch))
+
+
+def _sizes(density: Density, standard: Array) -> Array:
+    ends = np.cumsum([math.prod(variable.shape) for variable in density.network.variables])
+    return flattened([np.full(x.size, x.std()) for x in np.split(standard, ends[:-1])])

@@ -13,7 +13,7 @@ import tensorflow as tf
 from tf_plugin._posterior import identity
 from tf_plugin.bayes import _likelihoods
 from tf_plugin.bayes._density import Density
-from tf_plugin.bayes._diagnostics import Diagnostics
+from tf_plugin.bayes._diagnostics import Diagnostics, Settings
 from tf_plugin.bayes._directory import Directory, digest
 from tf_plugin.bayes._draws import Draws
 from tf_plugin.bayes._likelihoods import Array, Function
@@ -42,7 +42,7 @@ def manifest(density: Density, plan: Plan, seed: int, data: str) -> dict[str, An
     del settings["compiles"]  # It may differ on the machine that resumes.
     return {
         "data": data,
-        "prior": digest([density.prior.mean, density.prior.stddev]),
+        "prior": density.prior.identity,
         "temperature": density.temperature,
         "seed": seed,
         **settings,
@@ -135,6 +135,7 @@ def of_pooled(draws: Draws) -> Record:
 def finish(directory: Directory, draws: Draws, diagnostics: Diagnostics) -> None:
     arrays = {f"noise.{index}": noise for index, noise in draws.noises.items()}
     arrays |= {f"trace.{name}": trace for name, trace in diagnostics.traces.items()}
+    arrays["settings"] = np.array(json.dumps(diagnostics.settings))
     directory.write(
         "results", {"draws": draws.shape[1], "failures": diagnostics.failures, **arrays}
     )
@@ -178,17 +179,13 @@ def load(
         check(list(map(_likelihoods.get, each)))
     else:  # Only the model's outputs tell their order.
         draws.check_likelihoods = check
-    advice = longer_run(*(found.get(name, 1) for name in ("warmup", "draws", "thin", "chains")))
-    diagnostics = Diagnostics(_under("trace.", results), int(results["failures"]), advice)
+    if "settings" in results:
+        run = json.loads(str(results["settings"]))
+    else:
+        run = found["warmup"], found["draws"] * found["thin"], found["is_dense"], "given"
+    traces, failures = _under("trace.", results), int(results["failures"])
+    diagnostics = Diagnostics(traces, failures, run and Settings(*run))
     return draws, diagnostics, Record(found, files, positions, state)
-
-
-def longer_run(warmup: int, draws: int, thin: int, chains: int) -> str:
-    more_draws = f", draws={math.ceil(400 / chains)}" if draws * chains < 400 else ""
-    return (
-        f"Standardise the data, and try `warmup={4 * warmup}, steps={4 * draws * thin}"
-        f"{more_draws}`; or sample fewer weights, such as only the last layer's."
-    )
 
 
 def statistics(directory: Directory | None, network: Network) -> dict[int, tf.Tensor]:

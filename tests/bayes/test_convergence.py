@@ -1,0 +1,70 @@
+"""`converged` fails where it should, and its advice helps."""
+
+import re
+
+import arviz
+import keras
+import numpy as np
+import pytest
+
+from tests.bayes.problems import briefly, linear, sample
+from tf_plugin import bayes
+from tf_plugin.bayes._diagnostics import Diagnostics, Settings
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(40, 2))
+Y = X @ [1, -2] + RANDOM.normal(size=40)
+NETWORK = Settings(30_000, 30_000, is_linear=False, prior="given")
+
+
+def advised(posterior):
+    """The first options that the summary suggests."""
+    options = re.search(r'`(\w+=[\w"].*?)`', posterior.summary())[1]
+    return eval(f"dict({options})")
+
+
+def test_the_thresholds_are_those_of_arviz():
+    draws = np.random.default_rng(1).normal(size=(4, 1000))
+    apart = draws + np.array([[0.4], [0], [0], [0]])
+    # Each chain's lowest values come in one run, so only the tail has few effective draws.
+    clumped = np.array([own[np.argsort(own > -1.7, kind="stable")] for own in draws])
+    clumped = np.roll(clumped, 480, axis=1)
+    assert 1.01 < arviz.rhat(apart) < 1.05
+    assert arviz.rhat(clumped) < 1.01
+    for trace, problem in [(draws, "have converged"), (apart, "R-hat"), (clumped, "in the tails")]:
+        assert problem in Diagnostics({"output": trace[..., None]}, 0, NETWORK).verdict()
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "last", "likelihood"),
+    [(X, X[:, 0] > 0, "sigmoid", "bernoulli"), (X[:, [0, 0]], Y, None, "gaussian")],
+    ids=["separable classes", "equal columns"],
+)
+def test_an_improper_posterior_fails_and_the_advice_mends_it(x, y, last, likelihood):
+    model = linear(2, 1, last)
+    with pytest.warns(bayes.ConvergenceWarning, match="there may be no posterior"):
+        posterior = bayes.sample(model, x, y, likelihood, prior_stddev=None, seed=0, verbose=False)
+    assert sample(model, x, y, likelihood, **advised(posterior)).converged
+
+
+def test_a_short_run_converges_with_the_advised_lengths():
+    posterior = briefly(linear(2), X, Y)
+    assert "moved too little" in posterior.summary()
+    assert sample(linear(2), X, Y, chains=2, **advised(posterior)).converged
+
+
+def test_a_stuck_chain_is_told_from_chains_that_only_disagree():
+    draws = np.random.default_rng(0).normal(1, 0.05, size=(4, 250, 1))
+    stuck = draws * np.reshape([1, 1, 0.01, 1], (4, 1, 1))
+    verdict = Diagnostics({"output": stuck, "noise": stuck}, 0, NETWORK).verdict()
+    assert re.search(r'noise of 0.0\d+ and another.*prior_stddev="auto"', verdict)
+    assert "held-out" not in verdict
+    assert "held-out" in Diagnostics({"output": stuck, "noise": draws}, 0, NETWORK).verdict()
+
+
+def test_a_short_run_of_a_network_warns_and_says_what_holds(capsys):
+    model = keras.Sequential([keras.layers.Dense(20, "tanh"), keras.layers.Dense(1)])
+    with pytest.warns(bayes.ConvergenceWarning, match="R-hat is up to.*`evaluate`.*`warmup=3000"):
+        posterior = bayes.sample(model, X, Y, warmup=100, steps=100, seed=0)
+    assert not posterior.converged
+    assert "step 200 of 200" in capsys.readouterr().out
