@@ -129,6 +129,9 @@ def test_another_run_is_refused_and_changes_nothing(tmp_path):
     (tmp_path / "results.npz").write_bytes(b"PK")
     with pytest.raises(ValueError, match=r"results\.npz is damaged"):
         bayes.Posterior.load(tmp_path, linear(3))
+    (tmp_path / "bayes.json").write_text(json.dumps({"version": 1}))
+    with pytest.raises(ValueError, match=r"bayes\.json is damaged"):
+        bayes.Posterior.load(tmp_path, linear(3))
     (tmp_path / "bayes.json").write_text(json.dumps({"version": 2}))
     with pytest.raises(ValueError, match="later tf_plugin"):
         bayes.Posterior.load(tmp_path, linear(3))

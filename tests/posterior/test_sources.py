@@ -219,3 +219,12 @@ def test_chains_of_different_models_are_not_pooled(runs):
     directory, load, _ = runs["posterior"]
     with pytest.raises(ValueError, match="Chain 1 belongs to another model"):
         bayes.Posterior.from_samples([load(directory, network()), other], "categorical")
+
+
+def test_a_normalisation_that_ignores_its_weights_is_refused():
+    model = network()
+    model.set_weights(adapted().get_weights())
+    with pytest.raises(ValueError, match="finalize_state"):
+        briefly(model, X, LABELS, "categorical")
+    with pytest.raises(ValueError, match="finalize_state"):
+        PosteriorSamples(0, 1).observe(model, SGLD(0.1, data_size=16))

@@ -6,6 +6,7 @@ import types
 from typing import Any
 
 import keras
+import numpy as np
 
 from tf_plugin._keras.proxy import innermost
 
@@ -59,3 +60,15 @@ def for_one_call(layer: keras.Layer, unwrapped: bool = False) -> Any:
         if isinstance(each, keras.layers.Normalization):  # It keeps a copy of its weights.
             each.finalize_state()
     return new
+
+
+def check_uses_its_weights(model: keras.Model) -> None:
+    """Otherwise draws of those weights would predict with another function than was sampled."""
+    for layer in model._flatten_layers():
+        if isinstance(layer, keras.layers.Normalization) and layer.weights:
+            used, own = ([x.mean, x.variance] for x in (layer, for_one_call(layer)))
+            if not np.array_equal(used, own):
+                raise ValueError(
+                    f"The layer {layer.name!r} does not use the statistics in its weights, as "
+                    "happens after `set_weights` or a checkpoint. Call its `finalize_state()`."
+                )

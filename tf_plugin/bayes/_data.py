@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_plugin._posterior import inputs as reader
+from tf_plugin._posterior import twins
 from tf_plugin._posterior.inputs import rows_of as rows_of
 from tf_plugin.bayes._network import Network
 
@@ -48,6 +49,7 @@ def read(model: keras.Model, x: Any, y: Any, sample_weight: Any = None) -> tuple
     few = rows_of(first.inputs, slice(_KEPT_ROWS))
     if not model.built or not getattr(model, "inputs", None):
         model(few, training=False)
+    twins.check_uses_its_weights(model)
     trainable = set(map(id, model.trainable_weights))
     if not trainable:
         raise ValueError("The model has no trainable weights, so there is nothing to sample")

@@ -30,7 +30,10 @@ class Directory:
             lock.release()
 
     def manifest(self) -> dict[str, Any] | None:
-        return files.read_manifest(self.path / _MANIFEST)
+        found = files.read_manifest(self.path / _MANIFEST)
+        if found and (missing := {"weights", "sampled", "likelihood", "draws"} - set(found)):
+            raise files.damaged_manifest(self.path / _MANIFEST, KeyError(*sorted(missing)))
+        return found
 
     def start(self, manifest: Mapping[str, Any]) -> None:
         if any(self.path.glob("*.npz")) or (self.path / "posterior.json").exists():

@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_plugin import _checks
-from tf_plugin._posterior import classifier, inputs
+from tf_plugin._posterior import classifier, inputs, twins
 from tf_plugin._posterior.directory import local_path
 from tf_plugin._posterior.runner import Runner, join_rows
 from tf_plugin._posterior.statistics import Array, Prediction, RunningMoments, Uncertainty
@@ -297,6 +297,7 @@ class PosteriorSamples(keras.callbacks.Callback):
     def _begin(self, optimizer: Any, step: int) -> None:
         """Accepts or refuses a run. It finds out now, not after the burn-in, if it cannot write."""
         self._last_step = None
+        twins.check_uses_its_weights(self.model)
         manifest = Manifest(
             self.burn_in,
             self.thin,
