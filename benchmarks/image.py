@@ -14,7 +14,7 @@ import tensorflow as tf
 import torch
 
 import tf_plugin
-from benchmarks import image_pipelines
+from benchmarks import image_peers, image_pipelines
 from benchmarks.harness import Builders, Peer, Workload
 
 Array = npt.NDArray[Any]
@@ -42,7 +42,7 @@ def _transforms(kind: str, batch: int, side: int) -> Array:
     return transforms
 
 
-def _opencv(images: Array, transforms: Array, interpolation: str) -> functools.partial[Array]:
+def _opencv(images: Array, transforms: Array, interpolation: str) -> dict[str, image_peers.Run]:
     matrices = tf_plugin.image.flat_transforms_to_matrices(transforms).numpy().astype(np.float64)
     flags = cv2.WARP_INVERSE_MAP
     flags |= _OPENCV_FILTERS[interpolation]
@@ -50,12 +50,13 @@ def _opencv(images: Array, transforms: Array, interpolation: str) -> functools.p
     warp = cv2.warpAffine if affine else cv2.warpPerspective
 
     # OpenCV writes into a batch that is already allocated, which favours it.
-    def run(output: Array) -> Array:
-        for image, matrix, target in zip(images, matrices, output, strict=True):
-            warp(image, matrix[:2] if affine else matrix, image.shape[1::-1], target, flags)
-        return output
+    output, size = np.empty_like(images), images.shape[2:0:-1]
 
-    return functools.partial(run, np.empty_like(images))
+    def one(i: int) -> Array:
+        warp(images[i], matrices[i, :2] if affine else matrices[i], size, output[i], flags)
+        return output[i]
+
+    return image_peers.in_threads(one, len(images))
 
 
 def _stock(images: tf.Tensor, transforms: tf.Tensor, interpolation: str = "bilinear") -> tf.Tensor:
@@ -84,7 +85,7 @@ def _warp(
     stock = tf.function(functools.partial(_stock, interpolation=interpolation))
     peers = {
         "stock": functools.partial(stock, *tensors),
-        "OpenCV": _opencv(images, transforms, interpolation),
+        "OpenCV": image_peers.fastest("OpenCV", _opencv(images, transforms, interpolation)),
     }
     for name, run in peers.items():
         _check_agreement(name, ours(*tensors).numpy(), np.asarray(run()))
@@ -102,11 +103,13 @@ def _bicubic_rotation(shape: tuple[int, ...], dtype: str) -> Workload:
     # OpenCV's cubic is a little sharper than Catmull-Rom, so they agree only on smooth images.
     smooth = np.stack([cv2.GaussianBlur(image, (0, 0), 3) for image in images])
     inside = tf_plugin.image.transform(np.ones(shape, np.float32), transforms, "bicubic") == 1
-    results = ours(smooth, transforms).numpy(), _opencv(smooth, transforms, "bicubic")()
-    _check_agreement("OpenCV", *(result[inside] for result in results))
+    for run in _opencv(smooth, transforms, "bicubic").values():
+        results = ours(smooth, transforms).numpy(), np.asarray(run())
+        _check_agreement("OpenCV", *(result[inside] for result in results))
+    with_opencv = image_peers.fastest("OpenCV", _opencv(images, transforms, "bicubic"))
     return Workload(
         functools.partial(ours, tf.constant(images), tf.constant(transforms)),
-        [Peer("OpenCV", _opencv(images, transforms, "bicubic"), 1.25)],
+        [Peer("OpenCV", with_opencv, 1.25)],
     )
 
 
@@ -120,9 +123,12 @@ def _antialiased_resize(shape: tuple[int, ...], side: int) -> Workload:
     )
     stock = tf.function(lambda x: tf.image.resize(x, [side, side], antialias=True))
     tensor, pictures = tf.constant(images), [PIL.Image.fromarray(image) for image in images]
+    ways = image_peers.in_threads(
+        lambda i: pictures[i].resize((side, side), PIL.Image.Resampling.BILINEAR), len(pictures)
+    )
     peers: dict[str, Callable[[], Any]] = {
         "tf.image.resize": functools.partial(stock, tensor),
-        "Pillow": lambda: [x.resize((side, side), PIL.Image.Resampling.BILINEAR) for x in pictures],
+        "Pillow": image_peers.fastest("Pillow", ways),
     }
     inside = np.s_[:, 1:-1, 1:-1]
     for name, run in peers.items():
@@ -142,6 +148,7 @@ def _eager_rotation(shape: tuple[int, ...], dtype: str) -> Workload:
         matrix = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), np.degrees(angle), 1)
         return cv2.warpAffine(image, matrix, (width, height))
 
+    image_peers.use_opencv_threads(torch.get_num_threads())
     _check_agreement("OpenCV", ours(0.3).numpy(), with_opencv(0.3))
     own, theirs = itertools.cycle(angles), itertools.cycle(angles)
     return Workload(

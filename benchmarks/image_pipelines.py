@@ -1,7 +1,6 @@
 """Augmentation from single decoded images to batches. One call is one pass over the images."""
 
 import functools
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -9,8 +8,10 @@ import cv2
 import keras
 import numpy as np
 import tensorflow as tf
+import torch
 
 import tf_plugin
+from benchmarks import image_peers
 from benchmarks.harness import Peer, Workload
 
 _BATCH, _SIDE, _ANGLE = 32, 224, 0.3
@@ -31,7 +32,7 @@ def _endless(
     # No batches are made ahead, or they would be made during another contender's turn.
     options = tf.data.Options()
     options.experimental_optimization.inject_prefetch = False
-    mapped = dataset.repeat().map(augment, num_parallel_calls=2 * cv2.getNumThreads())
+    mapped = dataset.repeat().map(augment, num_parallel_calls=2 * torch.get_num_threads())
     batches = iter(mapped.batch(_BATCH).with_options(options))
     return lambda: [next(batches) for _ in range(count // _BATCH)][-1]
 
@@ -44,10 +45,12 @@ def rotation(count: int) -> Workload:
         matrix = cv2.getRotationMatrix2D(((_SIDE - 1) / 2,) * 2, np.degrees(angle), 1)
         return cv2.warpAffine(image, matrix, (_SIDE, _SIDE), target)
 
-    def with_opencv() -> None:
-        for batch in np.split(images, count // _BATCH):
-            for image, target in zip(batch, np.empty_like(batch), strict=True):
-                turn(image, rng.uniform(-_ANGLE, _ANGLE), target)
+    # OpenCV writes into batches that are already allocated, which favours it.
+    targets = np.empty_like(images)
+    ways = image_peers.in_threads(
+        lambda i: turn(images[i], rng.uniform(-_ANGLE, _ANGLE), targets[i]), count
+    )
+    with_opencv = image_peers.fastest("OpenCV", ways)
 
     warped, drawn = layer(images[0], return_transforms=True)
     expected = turn(images[0], float(np.arctan2(drawn[3], drawn[0])))
@@ -96,31 +99,18 @@ def _keras_layers() -> Callable[..., Any]:
 
 
 def _albumentations(scenes: dict[str, Any]) -> Callable[[], Any]:
-    os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # It would ask the internet for its version.
-    import albumentations
-
-    augment = albumentations.Compose(
-        [
-            albumentations.RandomResizedCrop((_SIDE, _SIDE), _AREA, _RATIO),
-            albumentations.HorizontalFlip(),
-            albumentations.Rotate(float(np.degrees(_ANGLE)), p=1),
-        ],
-        albumentations.BboxParams("pascal_voc", ["labels"]),
-        seed=0,
-    )
     columns = scenes["images"], scenes["segmentation_masks"], *scenes["bounding_boxes"].values()
     examples = [
         dict(zip(("image", "mask", "bboxes", "labels"), row, strict=True))
         for row in zip(*columns, strict=True)
     ]
-
-    def batch(start: int) -> tuple[Any, ...]:
-        results = [augment(**example) for example in examples[start : start + _BATCH]]
-        images, masks, boxes = ([x[key] for x in results] for key in ("image", "mask", "bboxes"))
-        return np.stack(images), np.stack(masks), boxes
-
-    _check_boxes_follow_masks("Albumentations", *batch(0)[1:])
-    return lambda: [batch(start) for start in range(0, len(examples), _BATCH)][-1]
+    peer = image_peers.Albumentations(
+        examples, [(_SIDE, _SIDE), _AREA, _RATIO], float(np.degrees(_ANGLE))
+    )
+    ways = {"a loop": peer.in_a_loop(_BATCH), "a pool of processes": peer.in_processes(_BATCH)}
+    for run in ways.values():
+        _check_boxes_follow_masks("Albumentations", *run()[0][1:])
+    return image_peers.fastest("Albumentations", ways)
 
 
 def detection(count: int) -> Workload:

@@ -13,7 +13,8 @@ from tests.optimizers import reference as sampler_reference
 from tests.trees import reference as tree_reference
 from tf_plugin import elementwise, image, optimizers, trees
 from tf_plugin._native import DECLARED
-from tf_plugin.image import _ops as image_ops
+from tf_plugin.image._random_warp.boxes import WARP_BOXES
+from tf_plugin.image._random_warp.draws import RANDOM_TRANSFORMS
 from tf_plugin.trees._layers._lstm import Cell, lstm
 
 RNG = np.random.default_rng(0)
@@ -166,12 +167,12 @@ def random_transforms_row():
     expected = np.tile(np.float32(image_reference.IDENTITY), (5, 1))
     expected[:, [2, 5]] = (tf.random.stateless_uniform([10, 5], seed).numpy()[8:].T - 0.5) * [9, 7]
     inputs = seed, np.int32([[7, 9]] * 5), np.int32([7, 9]), ranges
-    return Row("RandomTransforms", lambda: image_ops.RANDOM_TRANSFORMS, inputs, expected, 1e-5)
+    return Row("RandomTransforms", lambda: RANDOM_TRANSFORMS, inputs, expected, 1e-5)
 
 
 def warp_boxes_row():
     def move(*inputs):
-        return image_ops.WARP_BOXES(*inputs, tf.constant(0.5), box_format="xywh", erase=True)[0]
+        return WARP_BOXES(*inputs, tf.constant(0.5), box_format="xywh", erase=True)[0]
 
     boxes = np.float32([[[1, 2, 3, 4], [7, 0, 2, 2], [8, 0, 3, 2], [-1, -1, -1, -1]]])
     right = np.float32([image_reference.identity_but(t2=-1.5)])

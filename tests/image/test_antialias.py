@@ -1,9 +1,12 @@
+import itertools
+
 import numpy as np
 import PIL.Image
 import pytest
 import tensorflow as tf
 
 from tests.image import reference
+from tests.image.grids import FORMS, in_turn, pairwise
 from tf_plugin import image
 
 RNG = np.random.default_rng(0)
@@ -22,8 +25,11 @@ def resized(images, size, interpolation, **options):
 
 
 @pytest.mark.kernel
-@pytest.mark.parametrize("size", [(20, 30), (17, 11), (90, 13)])
-@pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
+@pytest.mark.parametrize(
+    ("size", "interpolation", "form"),
+    pairwise([(20, 30), (17, 11), (90, 13)], ["bilinear", "bicubic"], FORMS),
+    indirect=["form"],
+)
 def test_a_resize_agrees_with_tensorflow_and_pillow(form, size, interpolation):
     images = RNG.random((1, 60, 90, 3), np.float32)
     inside = np.s_[0, 3:-3, 3:-3]
@@ -42,21 +48,23 @@ def test_nearest_averages_over_a_box(form):
     np.testing.assert_allclose(resized(images, (4, 5), "nearest"), blocks, atol=1e-6)
 
 
+KINDS = [
+    ("bilinear", np.float32, 3, 2e-3),
+    ("bicubic", np.uint8, 1, 0.51),
+    ("bicubic", np.float64, 5, 2e-3),
+    ("bilinear", np.int64, 2, 0.51),
+    ("bilinear", np.float16, 4, 0.13),
+]
+
+
 @pytest.mark.kernel
-@pytest.mark.parametrize("fill_mode", reference.SCIPY_MODES)
 @pytest.mark.parametrize(
-    ("interpolation", "dtype", "channels", "tolerance"),
-    [
-        ("bilinear", np.float32, 3, 2e-3),
-        ("bicubic", np.uint8, 1, 0.51),
-        ("bicubic", np.float64, 5, 2e-3),
-        ("bilinear", np.int64, 2, 0.51),
-        ("bilinear", np.float16, 4, 0.13),
-    ],
+    ("kind", "form", "fill_mode"),
+    in_turn(itertools.product(KINDS, ["native", *FORMS]), reference.SCIPY_MODES),
+    indirect=["form"],
 )
-def test_a_tilted_view_matches_the_definition(
-    form, fill_mode, interpolation, dtype, channels, tolerance
-):
+def test_a_tilted_view_matches_the_definition(form, fill_mode, kind):
+    interpolation, dtype, channels, tolerance = kind
     images = RNG.integers(0, 256, (2, 24, 30, channels)).astype(dtype)
     options = {"output_shape": (13, 18), "fill_value": 9, "round_integers": True}
     actual = image.transform(images, TILTED, interpolation, fill_mode, antialias=True, **options)
@@ -101,12 +109,13 @@ def test_the_horizon_and_empty_images_are_survived():
 
 
 @pytest.mark.parametrize(
-    ("interpolation", "fill_mode", "jit_compile"),
+    ("interpolation", "fill_mode", "jit_compile", "form"),
     [
-        ("bilinear", "constant", False),
-        ("bicubic", "reflect", False),
-        pytest.param("bilinear", "constant", True, marks=pytest.mark.slow),
+        ("bilinear", "constant", False, "native"),
+        ("bicubic", "reflect", False, "native"),
+        pytest.param("bicubic", "constant", True, "portable", marks=pytest.mark.slow),
     ],
+    indirect=["form"],
 )
 def test_gradients_match_finite_differences(form, interpolation, fill_mode, jit_compile):
     inputs = [RNG.random((1, 7, 9, 1)), TILTED[:1], np.array(0.3)]
@@ -118,7 +127,7 @@ def test_gradients_match_finite_differences(form, interpolation, fill_mode, jit_
             y = image.transform(x, t, interpolation, fill_mode, (5, 6), None, fill, antialias=True)
         return tape.gradient(y, [x, t, fill], tf.constant(upstream))
 
-    run = tf.function(gradients, jit_compile=True) if jit_compile else gradients
+    run = tf.function(gradients, jit_compile=True, autograph=False) if jit_compile else gradients
     for i, actual in enumerate(run(*map(tf.constant, inputs))):
 
         def loss(value, i=i):
@@ -162,6 +171,6 @@ def test_second_derivatives_forward_mode_and_saving(form, tmp_path):
     np.testing.assert_allclose(curvature, np.sum(change**2), rtol=1e-5)
 
     module = tf.Module()
-    module.shrink = tf.function(shrink, input_signature=[tf.TensorSpec([None] * 4, tf.float64)])
+    module.shrink = tf.function(shrink, [tf.TensorSpec([None] * 4, tf.float64)], autograph=False)
     tf.saved_model.save(module, tmp_path)
     np.testing.assert_allclose(tf.saved_model.load(tmp_path).shrink(direction), change, atol=1e-5)

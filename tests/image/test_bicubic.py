@@ -1,10 +1,13 @@
 """The vector code for bicubic samples, on images large enough to reach it."""
 
+import itertools
+
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from tests.image import reference
+from tests.image.grids import in_turn
 from tf_plugin import image
 
 pytestmark = pytest.mark.kernel
@@ -12,9 +15,13 @@ RNG = np.random.default_rng(0)
 TRANSFORMS = np.float32([reference.rotation(0.4, 30, 75), [0.9, 0.1, -3, 0.1, 1.2, -4, 1e-3, 0]])
 
 
-@pytest.mark.parametrize("channels", [1, 2, 3, 4, 5, 19])
-@pytest.mark.parametrize("dtype", ["uint8", "int16", "float16", "float32", "float64"])
-@pytest.mark.parametrize("fill_mode", ["constant", "reflect"])
+@pytest.mark.parametrize(
+    ("channels", "dtype", "fill_mode"),
+    in_turn(
+        itertools.product([1, 2, 3, 4, 5, 19], ["uint8", "int16", "float16", "float32", "float64"]),
+        ["constant", "reflect"],
+    ),
+)
 def test_values(channels, dtype, fill_mode):
     images = RNG.integers(0, 256, (2, 30, 75, channels)).astype(dtype)
     actual = image.transform(images, TRANSFORMS, "bicubic", fill_mode, round_integers=True)

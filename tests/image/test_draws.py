@@ -1,5 +1,6 @@
 """RandomWarp follows Keras's sequence of seeds, and takes none of them twice."""
 
+import functools
 from concurrent.futures import ThreadPoolExecutor
 
 import keras
@@ -24,9 +25,15 @@ def shift_from(seeds):
     return -keras.random.uniform((10, 1), -1, 1, seed=seeds)[8:, 0]
 
 
-def expected(count):
+@functools.cache
+def keras_draws():
     seeds = keras.random.SeedGenerator(3)
-    return np.array([shift_from(seeds) for _ in range(count)])
+    draws = tf.data.Dataset.range(2000).map(lambda _: shift_from(seeds))
+    return draws.batch(2000).get_single_element().numpy()
+
+
+def expected(count):
+    return keras_draws()[:count]
 
 
 def assert_same_draws(shifts):

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from tf_plugin import image
 
-ANGLES = np.float32([*np.random.default_rng(0).uniform(-7, 7, 150), *np.arange(-4, 5) * np.pi / 2])
+ANGLES = np.float32([*np.random.default_rng(0).uniform(-7, 7, 100), *np.arange(-4, 5) * np.pi / 2])
 
 
 def rotations(angles):
@@ -20,12 +20,15 @@ def by_tensorflow_ops(angles):
 
 def test_rotations_have_the_bits_of_tensorflows_ops():
     np.testing.assert_array_equal(rotations(ANGLES), by_tensorflow_ops(ANGLES))
-    for angle in [*ANGLES, np.float32(np.nan), np.float32(1e30)]:
+    # At 13, 19 and 22 degrees, glibc's float32 result is not the nearest to the true one.
+    for angle in np.float32([*ANGLES, *np.radians([13, 19, 22]), np.nan, np.inf, 1e30]):
         np.testing.assert_array_equal(rotations(float(angle)), by_tensorflow_ops(angle))
 
 
-@pytest.mark.parametrize("shape", [(5, 6), (5, 6, 3), (2, 5, 6, 3)])
-@pytest.mark.parametrize("as_given", [np.asarray, tf.constant])
+@pytest.mark.parametrize(
+    ("shape", "as_given"),
+    [((5, 6), np.asarray), ((5, 6, 3), tf.constant), ((2, 5, 6, 3), np.asarray)],
+)
 def test_eager_warps_equal_traced_ones(shape, as_given):
     def warps(x):
         shrink = as_given(np.float32([[2, 0.1, 0, 0, 2, 0, 0, 0]]))

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -39,8 +41,7 @@ def test_a_box_across_the_horizon_is_nan():
     assert np.isnan(boxes).tolist() == [[False] * 4, [True] * 4]
 
 
-@pytest.mark.parametrize("count", [4, 7])
-@pytest.mark.parametrize("jit_compile", [False, True])
+@pytest.mark.parametrize(("count", "jit_compile"), [(4, False), (7, True)])
 def test_recovers_a_homography(count, jit_compile):
     fit = tf.function(image.transforms_from_points, jit_compile=jit_compile)
     np.testing.assert_allclose(
@@ -76,11 +77,11 @@ MUST_BE_FINITE = {
 
 
 @pytest.mark.parametrize("name", MUST_BE_FINITE)
-@pytest.mark.parametrize("value", [np.nan, -np.inf])
-def test_an_argument_that_is_not_finite_is_named(name, value):
-    bad = SQUARE.copy()
-    bad[0, 1, 0] = value
-    for call in (MUST_BE_FINITE[name], tf.function(MUST_BE_FINITE[name], autograph=False)):
+def test_an_argument_that_is_not_finite_is_named(name):
+    calls = MUST_BE_FINITE[name], tf.function(MUST_BE_FINITE[name], autograph=False)
+    for value, call in itertools.product([np.nan, -np.inf], calls):
+        bad = SQUARE.copy()
+        bad[0, 1, 0] = value
         with pytest.raises(
             (ValueError, tf.errors.InvalidArgumentError), match=f"`{name}` must be finite"
         ):

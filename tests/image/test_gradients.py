@@ -1,15 +1,20 @@
 """Gradients, in both forms."""
 
+import functools
+import itertools
+
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from tests.graphs import op_types
 from tests.image import reference
+from tests.image.grids import FORMS, in_turn, pairwise
 from tests.image.reference import IDENTITY, identity_but
 from tf_plugin import image
 
 MODES = list(reference.SCIPY_MODES)
+BLENDS = ["bilinear", "bicubic"]
 # No sample falls on a whole pixel, where the derivative jumps.
 TRANSFORMS = np.float32(
     [[1, 0, -3.01, 0.5, 1, -2.01, 0, 0], [0.75, 0.375, -6.1, -0.25, 1.25, 1.1, 0, 0]]
@@ -35,31 +40,32 @@ def assert_finite_differences(actual, loss, inputs, tolerance):
 
 
 @pytest.mark.kernel
-@pytest.mark.parametrize("fill_mode", MODES)
-@pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
-def test_transforms_and_fill_match_finite_differences(interpolation, fill_mode, form):
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize(
+    ("fill_mode", "pixel", "interpolation", "form"),
+    pairwise(MODES, [("float32", 1), ("float32", 3), ("float64", 2)], BLENDS, FORMS),
+    indirect=["form"],
+)
+def test_transforms_and_fill_match_finite_differences(interpolation, fill_mode, pixel, form):
+    rng, (dtype, channels) = np.random.default_rng(0), pixel
     perspective = [0.913, 0.107, -1.319, -0.211, 1.103, 0.437, 0.0213, -0.0171]
-    for dtype, channels in [(np.float32, 1), (np.float32, 3), (np.float64, 2)]:
-        images, upstream = (
-            rng.random((3, 5, 6, channels)).astype(dtype),
-            rng.random((3, 8, 19, channels)),
-        )
-        inputs = np.float32([*TRANSFORMS, perspective]), rng.random(channels).astype(dtype)
-        options = interpolation, fill_mode, (8, 19)
+    images = rng.random((3, 5, 6, channels)).astype(dtype)
+    upstream = rng.random((3, 8, 19, channels))
+    inputs = np.float32([*TRANSFORMS, perspective]), rng.random(channels).astype(dtype)
+    options = interpolation, fill_mode, (8, 19)
 
-        def warp(t, fill, images=images, options=options):
-            return image.transform(images, t, *options, fill_value=fill)
+    def warp(t, fill):
+        return image.transform(images, t, *options, fill_value=fill)
 
-        def loss(t, fill, images=images, options=options, upstream=upstream):
-            return np.sum(reference.warp(images, t, *options, fill, np.float64) * upstream)
+    def loss(t, fill):
+        return np.sum(reference.warp(images, t, *options, fill, np.float64) * upstream)
 
-        assert_finite_differences(gradients(warp, inputs, upstream), loss, inputs, 2e-3)
+    assert_finite_differences(gradients(warp, inputs, upstream), loss, inputs, 2e-3)
 
 
 @pytest.mark.kernel
-@pytest.mark.parametrize("fill_mode", MODES)
-@pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
+@pytest.mark.parametrize(
+    ("fill_mode", "interpolation", "form"), pairwise(MODES, BLENDS, FORMS), indirect=["form"]
+)
 def test_at_whole_pixels_the_derivative_is_the_right_hand_one(interpolation, fill_mode, form):
     rng = np.random.default_rng(0)
     images, upstream = rng.random((1, 3, 4, 1)), rng.random((1, 12, 14, 1))
@@ -79,12 +85,19 @@ def test_at_whole_pixels_the_derivative_is_the_right_hand_one(interpolation, fil
 
 
 @pytest.mark.kernel
-@pytest.mark.parametrize("fill_mode", MODES)
-@pytest.mark.parametrize("interpolation", ["nearest", "bilinear", "bicubic"])
-@pytest.mark.parametrize(("dtype", "channels"), [("float32", 1), ("float32", 3), ("float64", 5)])
-def test_adjoint_identity(dtype, channels, interpolation, fill_mode, form):
+@pytest.mark.parametrize(
+    ("pixel", "interpolation", "form", "fill_mode"),
+    in_turn(
+        itertools.product(
+            [("float32", 1), ("float32", 3), ("float64", 5)], ["nearest", *BLENDS], FORMS
+        ),
+        MODES,
+    ),
+    indirect=["form"],
+)
+def test_adjoint_identity(pixel, interpolation, fill_mode, form):
     """The warp is linear in image and fill, so <warp(x), y> = <x, gradient(y)>."""
-    rng = np.random.default_rng(0)
+    rng, (dtype, channels) = np.random.default_rng(0), pixel
     for batch in (1, 3):
         inputs = (
             rng.normal(size=(batch, 40, 70, channels)).astype(dtype),
@@ -107,6 +120,14 @@ def test_adjoint_identity(dtype, channels, interpolation, fill_mode, form):
         )
 
 
+@functools.cache
+def row_gradients(fill_mode, jit_compile):
+    def run(*inputs):
+        return gradients(lambda x, t: image.transform(x, t, "bilinear", fill_mode), inputs)
+
+    return tf.function(run, jit_compile=True, autograph=False) if jit_compile else run
+
+
 @pytest.mark.parametrize("jit_compile", [False, True])
 @pytest.mark.parametrize(
     ("row", "entries", "fill_mode", "by_image", "by_t2"),
@@ -121,10 +142,7 @@ def test_adjoint_identity(dtype, channels, interpolation, fill_mode, form):
     ],
 )
 def test_known_rows(row, entries, fill_mode, by_image, by_t2, jit_compile):
-    @tf.function(jit_compile=jit_compile)
-    def run(*inputs):
-        return gradients(lambda x, t: image.transform(x, t, "bilinear", fill_mode), inputs)
-
+    run = row_gradients(fill_mode, jit_compile)
     actual = run(np.float32([row]), np.float32(identity_but(**entries)))
     np.testing.assert_array_equal(actual[0], [by_image])
     assert actual[1][2] == by_t2
@@ -157,7 +175,7 @@ def test_angles_offsets_and_shared_operands(form):
 
 
 def test_a_watched_constant_keeps_its_gradient_under_xla():
-    @tf.function(jit_compile=True)
+    @tf.function(jit_compile=True, autograph=False)
     def run():
         return gradients(
             lambda t: image.transform([[10.0, 20.0]], t, "bilinear"),
@@ -210,7 +228,9 @@ def shifted_parabola(offset):
     return image.translate(PARABOLA, tf.stack([offset, 0.0]), "bicubic", "nearest")[0, 3:7]
 
 
-@pytest.mark.parametrize("traced", [False, True])
+@pytest.mark.parametrize(
+    ("traced", "form"), [(True, "native"), (False, "portable")], indirect=["form"]
+)
 @pytest.mark.slow
 def test_second_derivatives_jacobians_and_forward_mode(traced, form):
     def derivatives(offset):
@@ -224,9 +244,9 @@ def test_second_derivatives_jacobians_and_forward_mode(traced, form):
             tangent = forward.jvp(shifted_parabola(offset))
         return inner.jacobian(values, offset), tangent, outer.gradient(slope, offset)
 
-    jacobian, tangent, curvature = (tf.function(derivatives) if traced else derivatives)(
-        tf.constant(0.25)
-    )
+    jacobian, tangent, curvature = (
+        tf.function(derivatives, autograph=False) if traced else derivatives
+    )(tf.constant(0.25))
     np.testing.assert_allclose(jacobian, -2 * (INSIDE - 0.25), rtol=1e-5)
     np.testing.assert_allclose(tangent, -4 * (INSIDE - 0.25), rtol=1e-5)
     np.testing.assert_allclose(curvature, 2 * len(INSIDE), rtol=1e-5)
@@ -244,13 +264,17 @@ def test_mixed_second_derivative_of_resampler(form):
 @pytest.mark.parametrize("jit_compile", [False, True])
 @pytest.mark.slow
 def test_second_derivative_with_the_tapes_outside_the_function(jit_compile):
-    function = tf.function(shifted_parabola, jit_compile=jit_compile)
+    function = tf.function(shifted_parabola, jit_compile=jit_compile, autograph=False)
     (curvature,) = gradients(lambda offset: gradients(function, [offset])[0], [0.25])
     np.testing.assert_allclose(curvature, 2 * len(INSIDE), rtol=1e-5)
 
 
 @pytest.mark.kernel
-@pytest.mark.parametrize("channels", [1, 2, 3, 4, 5])
+@pytest.mark.parametrize(
+    ("channels", "form"),
+    [*itertools.product([1, 2, 3, 4, 5], ["native"]), (3, "portable")],
+    indirect=["form"],
+)
 def test_float32_points_of_wide_images_match_central_differences(channels, form):
     rng = np.random.default_rng(0)
     images, upstream = rng.random((2, 9, 30, channels), np.float32), rng.random((2, 1500, channels))

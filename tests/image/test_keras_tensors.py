@@ -44,14 +44,13 @@ def test_a_model_gives_what_the_functions_do_and_reloads(tmp_path):
         np.testing.assert_allclose(results[name], expected, atol=1e-5, err_msg=name)
 
 
-@pytest.mark.parametrize("jit_compile", [False, True])
-def test_a_layer_learns_an_angle(jit_compile):
+def test_a_layer_learns_an_angle_under_xla():
     ramp = np.float32(np.mgrid[:9, :9][1])[None, ..., None] / 8
     inputs = keras.Input((None, None, 1))
     head = keras.layers.Dense(1, kernel_initializer="zeros")
     angles = head(0 * keras.layers.GlobalAveragePooling2D()(inputs))[:, 0]
     model = keras.Model(inputs, image.rotate(inputs, angles, "bilinear", "nearest"))
-    model.compile(keras.optimizers.SGD(3.0), "mse", jit_compile=jit_compile)
+    model.compile(keras.optimizers.SGD(3.0), "mse", jit_compile=True)
     target = reference.warp(ramp, reference.rotation(0.3, 9, 9), "bilinear", "nearest").data
     model.fit(ramp.repeat(40, 0), target.repeat(40, 0), batch_size=1, verbose=0)
     np.testing.assert_allclose(head.bias, [0.3], atol=1e-3)

@@ -1,3 +1,5 @@
+import pickle
+
 import keras
 import numpy as np
 import pytest
@@ -116,6 +118,14 @@ def test_a_model_learns_a_shift_and_reloads(jit_compile, tmp_path):
     loaded = keras.saving.load_model(tmp_path / "model.keras")
     np.testing.assert_allclose(loaded(blob, training=False), prediction, atol=1e-5)
     assert [x.rotation for x in loaded.layers if isinstance(x, image.RandomWarp)] == [1e-3]
+
+
+def test_pickles_find_the_layers_where_they_were():
+    places = {"_random_warp": "RandomWarp", "_spatial_transformer": "SpatialTransformer"}
+    for module, name in places.items():
+        assert pickle.loads(f"ctf_plugin.image.{module}\n{name}\n.".encode()) is getattr(
+            image, name
+        )
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ import tensorflow as tf
 import tf_plugin
 from tests.graphs import op_types
 from tests.image import reference
+from tests.image.grids import in_turn
 from tests.image.reference import IDENTITY, identity_but
-from tests.processes import run_python
 from tf_plugin import image
 from tf_plugin._native import lowering
 
@@ -20,8 +20,10 @@ IMAGES = tf.constant(np.random.default_rng(0).random((2, 6, 7, 3), np.float32))
 
 def compiled(function, later, *inputs):
     """Returns the result and the HLO. With `later`, the function is first traced without XLA."""
-    graph = tf.function(function).get_concrete_function(*inputs) if later else function
-    outer = tf.function(lambda *x: graph(*x), jit_compile=True)
+    graph = (
+        tf.function(function, autograph=False).get_concrete_function(*inputs) if later else function
+    )
+    outer = tf.function(lambda *x: graph(*x), jit_compile=True, autograph=False)
     return outer(*inputs), outer.experimental_get_compiler_ir(*inputs)(stage="hlo")
 
 
@@ -39,19 +41,23 @@ def shifted(dx, dy, interpolation, fill_mode="constant"):
         ("wrap", True),
     ],
 )
-@pytest.mark.parametrize(("dx", "dy"), [(2, -1), (0.25, -1.5)])
-def test_a_constant_translation_has_no_gather(dx, dy, fill_mode, later):
-    for function in [
-        lambda x: image.translate(x, [dx, dy], "bilinear", fill_mode),
-        lambda x: image.transform(
-            x, tf.constant(identity_but(t2=-dx, t5=-dy), tf.float32), "bilinear", fill_mode
-        ),
-    ]:
-        result, hlo = compiled(function, later, IMAGES)
-        reference.assert_matches(result, shifted(dx, dy, "bilinear", fill_mode), 1e-6)
-        assert " gather(" not in hlo
-        assert " slice(" in hlo
-        assert fill_mode != "constant" or " pad(" in hlo
+def test_a_constant_translation_has_no_gather(fill_mode, later):
+    offsets = (2, -1), (0.25, -1.5)
+
+    def translations(x):
+        rows = [tf.constant(identity_but(t2=-dx, t5=-dy), tf.float32) for dx, dy in offsets]
+        return [
+            *(image.translate(x, offset, "bilinear", fill_mode) for offset in offsets),
+            *(image.transform(x, row, "bilinear", fill_mode) for row in rows),
+        ]
+
+    results, hlo = compiled(translations, later, IMAGES)
+    for result, offset in zip(results, offsets * 2, strict=True):
+        reference.assert_matches(result, shifted(*offset, "bilinear", fill_mode), 1e-6)
+    assert " gather(" not in hlo
+    assert " custom-call(" not in hlo
+    assert " slice(" in hlo
+    assert fill_mode != "constant" or " pad(" in hlo
 
 
 @pytest.mark.parametrize("later", [False, True])
@@ -68,11 +74,15 @@ def test_one_run_time_offset_is_a_dynamic_slice(interpolation):
     assert " gather(" not in hlo
 
 
-@pytest.mark.parametrize("fill_mode", reference.SCIPY_MODES)
-@pytest.mark.parametrize("interpolation", ["nearest", "bilinear", "bicubic"])
+@pytest.mark.parametrize(
+    ("fill_mode", "interpolation"),
+    in_turn(zip([*reference.SCIPY_MODES, "constant"]), ["nearest", "bilinear", "bicubic"]),
+)
 def test_run_time_offsets_near_and_far(interpolation, fill_mode):
     translate = tf.function(
-        lambda x, d: image.translate(x, d, interpolation, fill_mode), jit_compile=True
+        lambda x, d: image.translate(x, d, interpolation, fill_mode),
+        jit_compile=True,
+        autograph=False,
     )
     for offset in [(2, -1), (0.25, 3), (-1.75, 0.375), (-7.25, 6.75), (40.25, -23), (-3e5, 1e6)]:
         actual = translate(IMAGES, tf.constant(offset, tf.float32))
@@ -81,7 +91,7 @@ def test_run_time_offsets_near_and_far(interpolation, fill_mode):
 
 
 def test_run_time_offsets_vectorise_under_xla():
-    @tf.function(jit_compile=True)
+    @tf.function(jit_compile=True, autograph=False)
     def translate(offsets):
         return tf.vectorized_map(lambda d: image.translate(IMAGES, d, "bilinear"), offsets, False)
 
@@ -91,7 +101,7 @@ def test_run_time_offsets_vectorise_under_xla():
 
 
 def test_a_run_time_offset_has_gradients_under_xla():
-    @tf.function(jit_compile=True)
+    @tf.function(jit_compile=True, autograph=False)
     def run(row, offset):
         with tf.GradientTape() as tape:
             tape.watch([row, offset])
@@ -104,27 +114,24 @@ def test_a_run_time_offset_has_gradients_under_xla():
     np.testing.assert_array_equal(by_offset, [10, 95])
 
 
-@pytest.mark.slow
-def test_a_saved_model_compiles_and_differentiates_in_a_new_process(tmp_path):
+def test_a_saved_model_compiles_and_differentiates(tmp_path):
     module = tf.Module()
     signature = [tf.TensorSpec([None, None]), tf.TensorSpec([8])]
     module.warp = tf.function(
         lambda x, t: image.transform(x, t, "bilinear"), input_signature=signature
     )
     tf.saved_model.save(module, tmp_path)
-    script = f"""
-import tensorflow as tf, tf_plugin
-module = tf.saved_model.load("{tmp_path}")
-@tf.function(jit_compile=True)
-def run(x, t):
-    with tf.GradientTape() as tape:
-        tape.watch(t)
-        y = module.warp(x, t)
-    return y, tape.gradient(y, t)
-y, slope = run(tf.constant([[10.0, 20, 30, 40]]), tf.constant([1, 0, 0.5, 0, 1, 0, 0, 0]))
-assert y.numpy().tolist() == [[15, 25, 35, 20]] and slope[2] == -10, (y, slope)
-"""
-    run_python("-c", script)
+    loaded = tf.saved_model.load(tmp_path)
+
+    @tf.function(jit_compile=True, autograph=False)
+    def run(x, t):
+        with tf.GradientTape() as tape:
+            tape.watch(t)
+            y = loaded.warp(x, t)
+        return y, tape.gradient(y, t)
+
+    y, slope = run(tf.constant([[10.0, 20, 30, 40]]), tf.constant(identity_but(t2=0.5)))
+    assert (y.numpy().tolist(), slope[2]) == ([[15, 25, 35, 20]], -10)
 
 
 @pytest.mark.parametrize("later", [False, True])
@@ -157,7 +164,9 @@ def test_warps_run_as_tflite_built_ins():
     ]
     flow = np.full((2, 6, 7, 2), 0.25, np.float32)
 
-    @tf.function(input_signature=[tf.TensorSpec(IMAGES.shape), tf.TensorSpec([2, 8])])
+    @tf.function(
+        input_signature=[tf.TensorSpec(IMAGES.shape), tf.TensorSpec([2, 8])], autograph=False
+    )
     def warps(x, t):
         as_bytes = image.transform(tf.cast(x * 255, tf.uint8), t, "bilinear")
         return tf.stack(

@@ -64,7 +64,13 @@ WAYS = {
 
 
 @pytest.mark.parametrize(
-    "way", [pytest.param(way, marks=[pytest.mark.slow] * ("map" in way)) for way in WAYS]
+    ("way", "form"),
+    [
+        *(pytest.param(way, "native", marks=[pytest.mark.slow] * ("map" in way)) for way in WAYS),
+        pytest.param("ragged, then map", "portable", marks=pytest.mark.slow),
+        ("lists", "portable"),
+    ],
+    indirect=["form"],
 )
 def test_photos_of_any_size_become_one_batch(way, form):
     batch = WAYS[way](image.RandomWarp(**OPTIONS, antialias=form == "native"))
@@ -287,7 +293,7 @@ def test_an_entry_that_does_not_match_is_named(name, entries, traced):
         return tf.type_spec_from_value(x) if ragged else tf.TensorSpec(unknown, x.dtype)
 
     signature = [tf.nest.map_structure(spec, inputs)]
-    call = tf.function(lambda x: layer(x), input_signature=signature) if traced else layer
+    call = tf.function(lambda x: layer(x), signature, autograph=False) if traced else layer
     with pytest.raises((ValueError, tf.errors.InvalidArgumentError), match=f"`{name}"):
         call(inputs)
 

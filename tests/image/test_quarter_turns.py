@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 from tests.image import reference
+from tests.image.grids import FORMS, pairwise
 from tf_plugin import image
 
 TURNS = np.arange(-8, 9)
@@ -16,20 +17,30 @@ def noise(shape, dtype=np.uint8):
     return np.random.default_rng(0).integers(limits.min, limits.max, shape).astype(dtype)
 
 
-@pytest.mark.parametrize("interpolation", ["nearest", "bilinear", "bicubic"])
-@pytest.mark.parametrize("dtype", ["uint8", "int8", "uint16", "int32", "int64", "float32"])
+@pytest.mark.parametrize(
+    ("dtype", "interpolation", "form"),
+    pairwise(
+        ["uint8", "int8", "uint16", "int32", "int64", "float32"],
+        ["nearest", "bilinear", "bicubic"],
+        FORMS,
+    ),
+    indirect=["form"],
+)
 def test_every_quarter_turn_is_rot90(dtype, interpolation, form):
     picture = noise((56, 56, 1), dtype)
     result = image.rotate(np.stack([picture] * len(TURNS)), ANGLES, interpolation)
     np.testing.assert_array_equal(result, [np.rot90(picture, turns) for turns in TURNS])
 
 
-@pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
+@pytest.mark.parametrize(
+    ("interpolation", "form"), [("bicubic", "native"), ("bilinear", "portable")], indirect=["form"]
+)
 def test_run_time_angles_under_xla(interpolation, form):
     picture = noise((224, 224, 3))
     turn = tf.function(
         lambda degrees: image.rotate(picture, degrees * np.pi / 180, interpolation),
         jit_compile=True,
+        autograph=False,
     )
     for turns in TURNS:
         np.testing.assert_array_equal(

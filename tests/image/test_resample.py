@@ -8,8 +8,6 @@ from scipy import interpolate
 from tests.image import reference
 from tf_plugin import image
 
-pytestmark = pytest.mark.usefixtures("form")
-
 RNG = np.random.default_rng(0)
 IMAGES = RNG.random((2, 6, 7, 3))
 POINTS = RNG.uniform(-3, 9, (2, 50, 30, 2))
@@ -20,7 +18,7 @@ CONTROL = RNG.uniform(0, 5, (2, 6, 2))
 @pytest.mark.parametrize(
     ("dtype", "tolerance"), [("float16", 1e-3), ("float32", 1e-6), ("float64", 1e-14)]
 )
-def test_match_scipy(dtype, tolerance):
+def test_match_scipy(dtype, tolerance, form):
     images, points = IMAGES.astype(dtype), POINTS.astype(dtype)
     x, y = points[..., 0], points[..., 1]
     reference.assert_matches(
@@ -45,7 +43,7 @@ def test_match_scipy(dtype, tolerance):
     reference.assert_matches(warped, expected, tolerance)
 
 
-def test_an_image_of_height_zero_and_points_that_are_not_finite_give_zeros():
+def test_an_image_of_height_zero_and_points_that_are_not_finite_give_zeros(form):
     np.testing.assert_array_equal(image.resampler(tf.ones([1, 0, 3, 2]), [[0.0, 0.0]]), [[0, 0]])
     points = [[[np.nan, 0], [0, np.inf], [3e38, -3e38]]]
     np.testing.assert_array_equal(
@@ -53,7 +51,7 @@ def test_an_image_of_height_zero_and_points_that_are_not_finite_give_zeros():
     )
 
 
-def test_zero_flow_on_a_ramp_has_a_gradient():
+def test_zero_flow_on_a_ramp_has_a_gradient(form):
     ramp, flow = (
         tf.constant([0.0, 2, 4] * 2, shape=[1, 2, 3, 1]),
         tf.Variable(tf.zeros([1, 2, 3, 2])),
@@ -77,8 +75,10 @@ def test_splines_match_scipy(order, kernel, sign, weight):
         np.testing.assert_allclose(actual[i], spline(queries[i]), atol=1e-4)
 
 
-@pytest.mark.parametrize("jit_compile", [False, True])
-def test_sparse_warp_moves_control_points_and_pins_the_boundary(jit_compile):
+@pytest.mark.parametrize(
+    ("jit_compile", "form"), [(False, "portable"), (True, "native")], indirect=["form"]
+)
+def test_sparse_warp_moves_control_points_and_pins_the_boundary(jit_compile, form):
     warp = tf.function(
         lambda *x: image.sparse_image_warp(*x, num_boundary_points=2), jit_compile=jit_compile
     )

@@ -21,6 +21,8 @@ def with_boxes(boxes, labels, photo=PHOTO):
         ("depth", {"depth": np.ones((10, 20))}),
         ("labels", {"labels": tf.ones([10, 20, 1]), "masks": np.ones((10, 20))}),
         ("bboxes", {"bboxes": [[1, 1, 2, 2]]}),
+        ("head_bbox", {"head_bbox": np.float32([1, 1, 2, 2])}),
+        ("face/Landmarks", {"face": {"Landmarks": [1, 1, 2, 2, 3, 3]}}),
         ("polygons", {"polygons": tf.ragged.constant([[1, 2], [3]])}),
         ("bounding_boxes", {"bounding_boxes": tf.ones([1, 4])}),
         ("bounding_boxes/boxes", {"bounding_boxes": {"boxes": np.ones((1, 4)), "classes": [1]}}),
@@ -29,8 +31,8 @@ def with_boxes(boxes, labels, photo=PHOTO):
         ("annotations", {"annotations": [{"bbox": [1, 1, 2, 2]}]}),
     ],
 )
-def test_an_unknown_entry_with_two_axes_is_refused_until_it_is_named(name, entry):
-    with pytest.raises(ValueError, match=f"`{name}` has two or more axes.*`targets`"):
+def test_an_unknown_entry_that_could_have_to_move_is_refused_until_it_is_named(name, entry):
+    with pytest.raises(ValueError, match=f"`{name}` could be a mask.*`targets`"):
         image.RandomWarp(**SHIFT)({"images": PHOTO, **entry})
     result = image.RandomWarp(**SHIFT, targets={name: None})({"images": PHOTO, **entry})
     key = name.split("/")[0]
@@ -40,9 +42,9 @@ def test_an_unknown_entry_with_two_axes_is_refused_until_it_is_named(name, entry
 
 def test_the_batch_axis_does_not_count():
     batch = {"images": PHOTO[None], "one_hot": np.eye(1, 5), "files": ["a"], "masks": None}
-    result = image.RandomWarp(**SHIFT)(batch | {"segmentation_masks": tf.constant(["a.png"])})
+    result = image.RandomWarp(**SHIFT)(batch | {"num_keypoints": np.ones((1, 2))})
     assert (result["files"], result["masks"], result["one_hot"].shape) == (["a"], None, (1, 5))
-    with pytest.raises(ValueError, match="`depth` has two"):
+    with pytest.raises(ValueError, match="`depth` could be"):
         image.RandomWarp(**SHIFT)(batch | {"depth": PHOTO[None, ..., 0]})
 
 
@@ -117,6 +119,23 @@ def test_a_box_that_ends_before_it_starts_is_refused_unless_it_is_padding(box_fo
     for example in with_boxes(boxes, np.int32([1, 0, 0, 3])), {"images": PHOTO, "boxes": boxes}:
         with pytest.raises((ValueError, tf.errors.InvalidArgumentError), match="before it starts"):
             call(example)
+
+
+@pytest.mark.parametrize("traced_without_xla", [False, True])
+def test_under_xla_such_a_box_is_nan_and_keeps_its_label(traced_without_xla):
+    layer, labels = image.RandomWarp(**SHIFT), tf.constant([1, -1, 3])
+    example = with_boxes(tf.constant([[9.0, 2, 5, 5], [9, 2, 5, 5], [1, 1, 2, 2]]), labels)
+    example["images"] = tf.constant(PHOTO)
+    call = tf.function(layer).get_concrete_function(example) if traced_without_xla else layer
+    compiled = tf.function(lambda x: call(x), jit_compile=True, autograph=False)
+    result = compiled(example)["bounding_boxes"]
+    np.testing.assert_allclose(result["boxes"], [[np.nan] * 4, [9, 2, 5, 5], [3, 2, 4, 3]])
+    np.testing.assert_array_equal(result["labels"], labels)
+
+
+def test_a_fill_that_the_masks_cannot_hold_is_named():
+    with pytest.raises(ValueError, match=r"`mask_fill_value` .* bool; got 255"):
+        image.RandomWarp(mask_fill_value=255)({"images": PHOTO, "masks": PHOTO > 0})
 
 
 @pytest.mark.parametrize("empty", [np.array([]), tf.constant([])])

@@ -7,25 +7,23 @@ import tensorflow as tf
 from tests.image.reference import IDENTITY
 from tf_plugin import image
 
-pytestmark = pytest.mark.usefixtures("form")
-
 INVALID = tf.errors.InvalidArgumentError
 BATCH = np.zeros((2, 3, 4, 3), np.uint8)
 
 
 @pytest.mark.parametrize("shape", [(5, 5), (5, 5, 3), (2, 5, 5, 3)])
 @pytest.mark.parametrize("rank_known", [True, False])
-def test_rotates_counter_clockwise_in_every_rank(shape, rank_known):
+def test_rotates_counter_clockwise_in_every_rank(shape, rank_known, form):
     images = np.random.default_rng(0).random(shape, np.float32)
     signature = [tf.TensorSpec([None] * len(shape) if rank_known else None)]
-    rotate = tf.function(lambda x: image.rotate(x, np.pi / 2), input_signature=signature)
+    rotate = tf.function(lambda x: image.rotate(x, np.pi / 2), signature, autograph=False)
     axes = (1, 2) if len(shape) == 4 else (0, 1)
     np.testing.assert_array_equal(rotate(images), np.rot90(images, axes=axes))
 
 
-def test_static_shapes_survive():
+def test_static_shapes_survive(form):
     def shape(function, spec):
-        trace = tf.function(function).get_concrete_function(tf.TensorSpec(spec))
+        trace = tf.function(function, autograph=False).get_concrete_function(tf.TensorSpec(spec))
         return trace.output_shapes.as_list()
 
     assert shape(lambda x: image.rotate(x, 1.0), [None, 4, 4, 3]) == [None, 4, 4, 3]
@@ -33,7 +31,7 @@ def test_static_shapes_survive():
     assert shape(lambda x: image.transform(x, IDENTITY, output_shape=[7, 8]), [None] * 2) == [7, 8]
 
 
-def test_options_ignore_case_and_numbers_may_be_of_any_type():
+def test_options_ignore_case_and_numbers_may_be_of_any_type(form):
     actual = image.translate(
         tf.Variable([[2.0, 4.0]]),
         np.float64([0.5, 0]),
@@ -80,6 +78,8 @@ def test_bad_angles_and_translations_are_named():
         image.rotate(BATCH, [[1.0]])
     with pytest.raises(INVALID, match=r"`angles` .* 2 images"):
         image.rotate(BATCH, [1.0, 2.0, 3.0])
+    with pytest.raises(INVALID, match=r"`center` .* 2 images"):
+        image.rotate(BATCH, [1.0, 2.0], center=[[0, 0]] * 3)
     with pytest.raises(TypeError, match="`translations`"):
         image.translate(BATCH, 1.0)
     with pytest.raises(INVALID, match="`translations`"):
@@ -96,10 +96,10 @@ def test_bad_angles_and_translations_are_named():
         ("fill_value", np.float32(300)),
     ],
 )
-def test_bad_values_known_only_at_run_time_are_named(name, value):
+def test_bad_values_known_only_at_run_time_are_named(name, value, form):
     shape = None if name == "images" else [None] * value.ndim
 
-    @tf.function(input_signature=[tf.TensorSpec(shape, value.dtype)])
+    @tf.function(input_signature=[tf.TensorSpec(shape, value.dtype)], autograph=False)
     def warp(x):
         return image.transform(**{"images": BATCH, "transforms": IDENTITY, name: x})
 
@@ -107,7 +107,7 @@ def test_bad_values_known_only_at_run_time_are_named(name, value):
         warp(value)
 
 
-def test_expand_holds_the_whole_image():
+def test_expand_holds_the_whole_image(form):
     images = np.int32([[1, 2, 3], [4, 5, 6]])
     dynamic = tf.function(
         lambda x, angle: image.rotate(x, angle, expand=True),
@@ -140,7 +140,7 @@ def test_rotates_about_a_given_centre():
     assert np.argwhere(turned)[:, :3].tolist() == [[0, 0, 2], [1, 2, 2]]
 
 
-def test_shears_and_translate_xy():
+def test_shears_and_translate_xy(form):
     images = np.arange(1, 7, dtype=np.uint8).reshape(2, 3, 1)
     np.testing.assert_array_equal(image.shear_x(images, 1, 9)[..., 0], [[1, 2, 3], [5, 6, 9]])
     np.testing.assert_array_equal(image.shear_y(images, 1, [9])[..., 0], [[1, 5, 9], [4, 9, 9]])
@@ -148,7 +148,7 @@ def test_shears_and_translate_xy():
     np.testing.assert_array_equal(moved[0], [[7, 8, 9], [7, 8, 9], [1, 1, 1]])
 
 
-def test_translate_has_get_concrete_function():
+def test_translate_has_get_concrete_function(form):
     traced = image.translate.get_concrete_function(tf.TensorSpec(None), tf.TensorSpec([2]))
     np.testing.assert_array_equal(
         traced(tf.constant([[1.0, 2.0]]), tf.constant([1.0, 0])), [[0, 1]]

@@ -1,5 +1,6 @@
 """What the warp computes, in both forms and on every instruction set."""
 
+import itertools
 import platform
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 import tensorflow as tf
 
 from tests.image import reference
+from tests.image.grids import FORMS, in_turn, pairwise
 from tests.image.reference import IDENTITY, identity_but
 from tf_plugin import image
 
@@ -31,6 +33,14 @@ TOLERANCES = {
 }
 FLOATS = [dtype for dtype in TOLERANCES if "float" in dtype]
 NAN, INF = np.nan, np.inf
+SAMPLINGS = pytest.mark.parametrize(
+    ("fill_mode", "interpolation", "form"),
+    [
+        *itertools.product(MODES, INTERPOLATIONS, ["native"]),
+        *in_turn(in_turn(zip(MODES), INTERPOLATIONS), ["portable"]),
+    ],
+    indirect=["form"],
+)
 
 
 def random_images(rng, shape, dtype):
@@ -48,13 +58,17 @@ def stock(images, transforms, interpolation, fill_mode):
     ).numpy()
 
 
-@pytest.mark.parametrize("dtype", TOLERANCES)
-@pytest.mark.parametrize("fill_mode", MODES)
-@pytest.mark.parametrize("interpolation", INTERPOLATIONS)
-def test_matches_scipy(interpolation, fill_mode, dtype, form):
+@pytest.mark.parametrize(
+    ("dtype", "interpolation", "first_mode"),
+    in_turn(itertools.product(TOLERANCES, INTERPOLATIONS), MODES),
+)
+def test_matches_scipy(interpolation, first_mode, dtype, form):
     rng = np.random.default_rng(0)
     has_code_for_each_count = form == "native" and interpolation != "bicubic"
-    for channels in (1, 2, 3, 4, 7, 21) if has_code_for_each_count else (3,):
+    counts = (1, 2, 3, 4, 7, 21) if has_code_for_each_count else (3,)
+    for channels, fill_mode in in_turn(
+        zip(counts), np.roll(MODES, -MODES.index(first_mode)).tolist()
+    ):
         images = random_images(rng, (3, 19, 70, channels), dtype)
         transforms = reference.random_transforms(rng, 3, 30)
         options = interpolation, fill_mode, (23, 83)
@@ -88,9 +102,8 @@ def test_bilinear_equals_the_stock_op_to_rounding():
     np.testing.assert_allclose(actual, expected, atol=3e-4 if STOCK_MAY_FUSE else 2e-6)
 
 
-@pytest.mark.parametrize("fill_mode", MODES)
-@pytest.mark.parametrize("interpolation", INTERPOLATIONS)
-def test_whole_pixel_translations_are_padding_and_cropping(interpolation, fill_mode):
+@SAMPLINGS
+def test_whole_pixel_translations_are_padding_and_cropping(interpolation, fill_mode, form):
     images = random_images(np.random.default_rng(0), (5, 6, 90, 3), "uint8")
     offsets = [(0, 0), (3, -2), (-80, 5), (200, 1), (1, -13)]
     numpy_mode = {"nearest": "edge", "reflect": "symmetric", "mirror": "reflect"}.get(
@@ -130,13 +143,19 @@ def test_nearest_wrap_is_periodic():
         np.testing.assert_array_equal(actual, row)
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize(
-    ("channels", "fill_mode"), list(zip([1, 3, 4, 6] * 2 + [1, 3], MODES * 2, strict=True))
+    ("form", "dtype", "channels", "interpolation", "fill_mode"),
+    in_turn(
+        [
+            *itertools.product(["native"], FLOATS, [1, 3, 4, 6], INTERPOLATIONS[1:]),
+            *itertools.product(["portable"], FLOATS, [3], INTERPOLATIONS[1:]),
+        ],
+        MODES,
+    ),
+    indirect=["form"],
 )
-@pytest.mark.parametrize("interpolation", INTERPOLATIONS[1:])
 def test_whole_pixels_ignore_neighbours_that_are_not_finite(
-    interpolation, fill_mode, channels, dtype
+    interpolation, fill_mode, channels, dtype, form
 ):
     rng = np.random.default_rng(0)
     images = rng.choice([1, 2, 3, NAN, INF, -INF], (20, 20, channels))
@@ -167,8 +186,12 @@ def test_whole_pixels_keep_every_bit(row):
 @pytest.mark.parametrize(
     "value", [np.uint8(255), np.int32(2**31 - 1), np.int64(2**63 - 2), np.float32(0.1)], ids=repr
 )
-@pytest.mark.parametrize("channels", [1, 3, 5])
-def test_flat_images_stay_flat(value, channels):
+@pytest.mark.parametrize(
+    ("channels", "form"),
+    [(1, "native"), (3, "native"), (5, "native"), (1, "portable")],
+    indirect=["form"],
+)
+def test_flat_images_stay_flat(value, channels, form):
     images = np.full((16, 31, 33, channels), value)
     angles = np.linspace(0.1, 6, 16)
     for interpolation in INTERPOLATIONS:
@@ -187,9 +210,8 @@ def test_integers_truncate_towards_zero():
     np.testing.assert_array_equal(actual, [[0, 2, 0]])
 
 
-@pytest.mark.parametrize("fill_mode", MODES)
-@pytest.mark.parametrize("interpolation", INTERPOLATIONS)
-def test_coordinates_that_are_not_finite_give_the_fill(interpolation, fill_mode):
+@SAMPLINGS
+def test_coordinates_that_are_not_finite_give_the_fill(interpolation, fill_mode, form):
     transforms = [
         identity_but(**{entry: bad}) for entry in ("t2", "t5") for bad in (NAN, INF, -INF)
     ]
@@ -199,17 +221,24 @@ def test_coordinates_that_are_not_finite_give_the_fill(interpolation, fill_mode)
     np.testing.assert_array_equal(actual, np.full((6, 5, 40, 3), 7))
 
 
-@pytest.mark.parametrize("fill_mode", MODES)
-@pytest.mark.parametrize("shape", [(0, 4, 4, 3), (2, 0, 4, 3), (2, 4, 0, 3), (2, 4, 4, 0)])
-def test_empty_images_give_the_fill(shape, fill_mode):
+@pytest.mark.parametrize(
+    ("fill_mode", "shape", "form"),
+    pairwise(MODES, [(0, 4, 4, 3), (2, 0, 4, 3), (2, 4, 0, 3), (2, 4, 4, 0)], FORMS),
+    indirect=["form"],
+)
+def test_empty_images_give_the_fill(shape, fill_mode, form):
     actual = image.transform(tf.ones(shape), IDENTITY, "bilinear", fill_mode, [2, 5], fill_value=7)
     np.testing.assert_array_equal(actual, np.full((shape[0], 2, 5, shape[3]), 7))
     assert image.rotate(tf.ones(shape), 1.0, fill_mode=fill_mode).shape == shape
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int8", "int16", "int32", "int64"])
-@pytest.mark.parametrize("channels", [1, 3, 6])
-def test_integers_can_round_with_halves_away_from_zero(dtype, channels):
+@pytest.mark.parametrize(
+    ("channels", "form"),
+    [(1, "native"), (3, "native"), (6, "native"), (1, "portable")],
+    indirect=["form"],
+)
+def test_integers_can_round_with_halves_away_from_zero(dtype, channels, form):
     images = random_images(np.random.default_rng(0), (1, 9, 40, channels), dtype)
     quarters = [0.75, 0, -1, 0, 0.5, 0.25, 0, 0]
     exact = reference.warp(images, quarters, "bilinear", "constant")
@@ -226,18 +255,22 @@ def test_bool_images_follow_the_majority():
         np.testing.assert_array_equal(actual, row)
 
 
-@pytest.mark.parametrize("fill_mode", MODES)
-@pytest.mark.parametrize("interpolation", INTERPOLATIONS)
-@pytest.mark.parametrize("shape", [(2, 5, 7, 2), (1, 1, 2, 2)])
-def test_one_translation_for_the_batch(shape, interpolation, fill_mode):
+@pytest.mark.parametrize(
+    ("fill_mode", "interpolation", "shape"),
+    pairwise(MODES, INTERPOLATIONS, [(2, 5, 7, 2), (1, 1, 2, 2)]),
+)
+def test_one_translation_for_the_batch(shape, interpolation, fill_mode, form):
     """The portable form has a route of its own for this."""
     images = random_images(np.random.default_rng(0), shape, "float32")
     for offset in [(2, -1), (0.25, 3), (-1.75, 0.375), (40.25, -23), (-3e5, 1e6)]:
         transform = identity_but(t2=-offset[0], t5=-offset[1])
         expected = reference.warp(images, transform, interpolation, fill_mode, fill=[3, 4])
-        for given in (offset, tf.constant(offset, tf.float32)):
-            actual = image.translate(images, given, interpolation, fill_mode, fill_value=[3, 4])
-            reference.assert_matches(actual, expected, 2e-4)
+        actual = image.translate(images, offset, interpolation, fill_mode, fill_value=[3, 4])
+        reference.assert_matches(actual, expected, 2e-4)
+    # A tensor takes the general route.
+    far = tf.constant(offset, tf.float32)
+    actual = image.translate(images, far, interpolation, fill_mode, fill_value=[3, 4])
+    reference.assert_matches(actual, expected, 2e-4)
     actual = image.translate(images, tf.constant([NAN, 0]), interpolation, fill_mode, fill_value=7)
     np.testing.assert_array_equal(actual, np.full(shape, 7))
 

@@ -1,24 +1,31 @@
 """Exactly differentiable image warps, with the geometric API of `tensorflow_addons.image`."""
 
-from tf_plugin.image._geometry import (
+from tf_plugin.image._functions.geometry import (
     invert_transforms,
     transform_boxes,
     transform_points,
     transforms_from_points,
 )
-from tf_plugin.image._matrices import (
+from tf_plugin.image._functions.matrices import (
     angles_to_projective_transforms,
     compose_transforms,
     flat_transforms_to_matrices,
     matrices_to_flat_transforms,
     translations_to_projective_transforms,
 )
-from tf_plugin.image._patch import patch_tensorflow, unpatch_tensorflow
+from tf_plugin.image._functions.resample import dense_image_warp, interpolate_bilinear, resampler
+from tf_plugin.image._functions.splines import interpolate_spline, sparse_image_warp
+from tf_plugin.image._functions.warps import (
+    rotate,
+    shear_x,
+    shear_y,
+    transform,
+    translate,
+    translate_xy,
+)
 from tf_plugin.image._random_warp import RandomWarp
-from tf_plugin.image._resample import dense_image_warp, interpolate_bilinear, resampler
 from tf_plugin.image._spatial_transformer import SpatialTransformer
-from tf_plugin.image._spline import interpolate_spline, sparse_image_warp
-from tf_plugin.image._transform import rotate, shear_x, shear_y, transform, translate, translate_xy
+from tf_plugin.image._stock_op import patch_tensorflow, unpatch_tensorflow
 
 __all__ = [
     "RandomWarp",

@@ -3,10 +3,8 @@
 Error types are those of tensorflow-addons, so that existing `except` clauses keep working.
 """
 
-import functools
-import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -21,9 +19,6 @@ IMAGE_DTYPES = (
 )
 ADDED_AXES = {2: [0, 3], 3: [0], 4: []}  # Those that give images of each rank the rank 4.
 MAX_SIDE = 2**24
-
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Sampling(NamedTuple):
@@ -46,25 +41,6 @@ def as_sampling(
     )
 
 
-class _Traceable:
-    # A method, because `tf.function` would copy a function's attribute over its own.
-    def __init__(self, function: Callable[..., Any]) -> None:
-        functools.update_wrapper(self, function)
-        self.__signature__ = inspect.signature(function)
-        self._function = function
-
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        return self._function(*arguments, **keywords)
-
-    def get_concrete_function(self, *arguments: Any, **keywords: Any) -> Any:
-        return tf.function(self._function).get_concrete_function(*arguments, **keywords)
-
-
-def with_get_concrete_function(function: Function) -> Function:
-    """For what was a `tf.function`. A real one would cache a form across `portable()` and XLA."""
-    return cast(Function, _Traceable(function))
-
-
 def holds_tensors(value: Any) -> bool:
     """False for plain numbers and arrays, which no gradient can flow to."""
     if isinstance(value, int | float | np.ndarray | np.generic):
@@ -76,21 +52,10 @@ def invalid_argument(message: str) -> Exception:
     return tf.errors.InvalidArgumentError(None, None, message)
 
 
-def checked_at_run_time(value: tf.Tensor, valid: tf.Tensor, message: str) -> tf.Tensor:
-    if _graph.tracing_for_xla():  # Compiled code cannot raise.
-        return value
-    with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(valid), [message, value])]):
-        return tf.identity(value)
-
-
 def checked_finite(value: tf.Tensor, name: str) -> tf.Tensor:
     """For an argument of which one NaN or infinity would spoil the whole result."""
-    if _graph.tracing_for_xla():
-        return value
-    finite = tf.reduce_all(tf.math.is_finite(value))
     message = f"`{name}` must be finite; got NaN or infinity"
-    with tf.control_dependencies([tf.debugging.Assert(finite, [message])]):
-        return tf.identity(value)
+    return _graph.after(_graph.require(tf.math.is_finite(value), message), value)
 
 
 def choice(name: str, value: Any, choices: Sequence[str]) -> str:
@@ -98,17 +63,8 @@ def choice(name: str, value: Any, choices: Sequence[str]) -> str:
     return _checks.choice(name, value.lower() if isinstance(value, str) else value, choices)
 
 
-def plain_numbers(name: str, value: Any) -> Any:
-    """A number or a tuple of them, which a layer's config can hold."""
-    array = np.asarray(value)
-    if array.dtype.kind not in "biuf" or array.ndim > 1:
-        raise TypeError(f"`{name}` must be a number, or one for each channel; got {value!r}")
-    return tuple(array.tolist()) if array.ndim else array.item()
-
-
 def as_float32(value: Any, name: str) -> tf.Tensor:
-    value = tf.convert_to_tensor(value, dtype_hint=tf.float32, name=name)
-    return value if value.dtype == tf.float32 else tf.cast(value, tf.float32)
+    return tf.cast(tf.convert_to_tensor(value, dtype_hint=tf.float32, name=name), tf.float32)
 
 
 def untracked_array(value: Any) -> Any:
@@ -124,6 +80,13 @@ def untracked_array(value: Any) -> Any:
         value = value.numpy()
     array = np.asarray(value)
     return array.astype(np.float32) if array.dtype.kind in "iuf" else None
+
+
+def untracked_rows(value: Any, width: int) -> Any:
+    """As `untracked_array`, for one row or a batch. The result is a batch."""
+    known = untracked_array(value)
+    valid = known is not None and known.ndim in (1, 2) and known.shape[-1] == width
+    return known.reshape(-1, width) if valid else None
 
 
 def as_floating(value: Any, name: str) -> tf.Tensor:
@@ -148,9 +111,14 @@ def with_shape(
 
 
 def as_rows(
-    value: tf.Tensor, name: str, row_shape: Sequence[int], error: type[Exception] = ValueError
+    value: Any,
+    name: str,
+    row_shape: Sequence[int],
+    convert: Callable[[Any, str], tf.Tensor] = as_float32,
+    error: type[Exception] = ValueError,
 ) -> tf.Tensor:
     """Takes one value of `row_shape` or a batch of them, and returns a batch."""
+    value = convert(value, name)
     rank = value.shape.rank
     shapes = f"{list(row_shape)} or [{', '.join(map(str, ['batch', *row_shape]))}]"
     if rank not in (len(row_shape), len(row_shape) + 1):
@@ -178,7 +146,8 @@ def as_image_batch(images: Any) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Ten
     rank = images.shape.rank
     if rank is None:
         rank = tf.rank(images)
-        rank = checked_at_run_time(rank, (rank >= 2) & (rank <= 4), f"{expected}; got rank")
+        checks = _graph.require((rank >= 2) & (rank <= 4), f"{expected}; got rank", rank)
+        rank = _graph.after(checks, rank)
         before, after = tf.cast(rank < 4, tf.int32), tf.cast(rank < 3, tf.int32)
         shape = tf.pad(tf.shape(images), [[before, after]], constant_values=1)
         batch = tf.ensure_shape(tf.reshape(images, shape), [None] * 4)
@@ -217,20 +186,8 @@ def as_output_shape(output_shape: Any, images: tf.Tensor) -> tf.Tensor:
     known = tf.get_static_value(size)
     if known is None:
         wide = tf.cast(size, tf.int64)
-        size = checked_at_run_time(size, (wide >= 1) & (wide <= MAX_SIDE), message)
-        return tf.cast(size, tf.int32)
+        checks = _graph.require((wide >= 1) & (wide <= MAX_SIDE), message, size)
+        return tf.cast(_graph.after(checks, size), tf.int32)
     if known.min() < 1 or known.max() > MAX_SIDE:
         raise invalid_argument(f"{message} {known.tolist()}")
     return tf.constant(known, tf.int32)
-
-
-def as_output_size(output_size: Any) -> tuple[int, int] | None:
-    """A layer's (height, width), which its config can hold."""
-    if output_size is None:
-        return None
-    size = np.asarray(output_size)
-    if size.shape != (2,) or size.dtype.kind not in "iu" or size.min() < 1:
-        raise ValueError(f"`output_size` must be two positive integers; got {output_size!r}")
-    if size.max() > MAX_SIDE:
-        raise ValueError(f"`output_size` must be at most {MAX_SIDE}; got {output_size!r}")
-    return tuple(size.tolist())

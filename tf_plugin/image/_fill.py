@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_plugin.image._arguments import checked_at_run_time, dimensions, holds_tensors
+from tf_plugin import _graph
+from tf_plugin.image._arguments import dimensions, holds_tensors
 
 
 def as_fill(fill_value: Any, images: tf.Tensor) -> tf.Tensor:
@@ -18,7 +19,7 @@ def as_fill(fill_value: Any, images: tf.Tensor) -> tf.Tensor:
         values = np.asarray(fill_value)
         if values.dtype.kind in "OSUc":
             raise TypeError(f"`fill_value` must be a real number; got {fill_value!r}")
-        _check_range(values, dtype)
+        check_range(values, dtype)
         fill = tf.constant(values.astype(dtype.as_numpy_dtype))
     if fill.shape.rank is None:
         fill = tf.broadcast_to(fill, dimensions(images)[3:], name="fill_value_for_each_channel")
@@ -39,32 +40,26 @@ def _limits(dtype: tf.DType) -> tuple[float, float]:
     return number(dtype.min), number(dtype.max)
 
 
-def _fits(value: float, dtype: tf.DType) -> bool:
-    least, most = _limits(dtype)
-    return least <= value <= most or (dtype.is_floating and not math.isfinite(value))
-
-
 def cast_fill(fill: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     """Refuses a value that the dtype cannot hold; under XLA, a run-time one saturates."""
     if fill.dtype == dtype:
         return fill
     known = tf.get_static_value(fill)
     if known is not None:
-        _check_range(known, dtype)
+        check_range(known, dtype)
         return tf.cast(fill, dtype)
     wide = tf.cast(fill, tf.float64)
     least, most = _limits(dtype)
     valid = (wide >= float(least)) & (wide <= float(most))
     if dtype.is_floating:
         valid |= ~tf.math.is_finite(wide)
-    fill = checked_at_run_time(fill, valid, _out_of_range(dtype))
+    message = f"`fill_value` must be within the range of {dtype.name}; got"
+    fill = _graph.after(_graph.require(valid, message, fill), fill)
     return tf.saturate_cast(fill, dtype) if dtype.is_integer else tf.cast(fill, dtype)
 
 
-def _out_of_range(dtype: tf.DType) -> str:
-    return f"`fill_value` must be within the range of the images' {dtype.name}; got"
-
-
-def _check_range(values: Any, dtype: tf.DType) -> None:
-    if not all(_fits(value, dtype) for value in np.ravel(values).tolist()):
-        raise ValueError(f"{_out_of_range(dtype)} {values}")
+def check_range(values: Any, dtype: tf.DType, name: str = "fill_value") -> None:
+    least, most = _limits(dtype)
+    for value in np.ravel(values).tolist():
+        if not least <= value <= most and (math.isfinite(value) or not dtype.is_floating):
+            raise ValueError(f"`{name}` must be within the range of {dtype.name}; got {values}")

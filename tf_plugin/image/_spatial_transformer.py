@@ -7,9 +7,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_plugin.image import _arguments, _matrices
-from tf_plugin.image._layer import ImageLayer
-from tf_plugin.image._transform import transform
+from tf_plugin.image import _arguments
+from tf_plugin.image._functions import matrices
+from tf_plugin.image._functions.warps import transform
+from tf_plugin.image._image_layer import ImageLayer, as_output_size, plain_numbers
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
@@ -60,22 +61,23 @@ class SpatialTransformer(ImageLayer):
     ) -> None:
         super().__init__(data_format, **layer_arguments)
         sampling = _arguments.as_sampling(interpolation, fill_mode)
-        self.output_size = _arguments.as_output_size(output_size)
+        self.output_size = as_output_size(output_size)
         self.interpolation, self.fill_mode = sampling.interpolation, sampling.fill_mode
-        self.fill_value = _arguments.plain_numbers("fill_value", fill_value)
+        self.fill_value = plain_numbers("fill_value", fill_value)
 
     def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
         self.compute_output_shape([value.shape for value in tf.nest.flatten(inputs)])
-        images, theta = self._to_channels_last(inputs[0]), inputs[1]
+        images, theta = inputs
+        images = tf.transpose(images, [0, 2, 3, 1]) if self._channels_first else images
         theta = tf.reshape(tf.cast(theta, tf.float32), [-1, int(np.prod(theta.shape[1:]))])
         theta = tf.pad(theta, [[0, 0], [0, 8 - theta.shape[1]]])
         _arguments.check_one_for_each_image(theta, "theta", images)
         input_size = _arguments.dimensions(images)[1:3]
         height, width = tf.unstack(tf.cast(input_size, tf.float32)[:, None], 2)
-        to_pixels = _matrices.affine(width / 2, 0, (width - 1) / 2, 0, height / 2, (height - 1) / 2)
+        to_pixels = matrices.affine(width / 2, 0, (width - 1) / 2, 0, height / 2, (height - 1) / 2)
         height, width = tf.unstack(tf.cast(self.output_size or input_size, tf.float32)[:, None], 2)
-        from_pixels = _matrices.affine(2 / width, 0, 1 / width - 1, 0, 2 / height, 1 / height - 1)
-        transforms = _matrices.compose_transforms([to_pixels, theta, from_pixels])
+        from_pixels = matrices.affine(2 / width, 0, 1 / width - 1, 0, 2 / height, 1 / height - 1)
+        transforms = matrices.compose_transforms([to_pixels, theta, from_pixels])
         images = tf.cast(images, self.compute_dtype)
         warped = transform(
             images,
@@ -85,7 +87,7 @@ class SpatialTransformer(ImageLayer):
             self.output_size,
             fill_value=list(np.ravel(self.fill_value)),
         )
-        return self._from_channels_last(warped)
+        return tf.transpose(warped, [0, 3, 1, 2]) if self._channels_first else warped
 
     def compute_output_shape(self, input_shape: Sequence[Any]) -> tuple[Any, ...]:
         if len(input_shape) != 2:

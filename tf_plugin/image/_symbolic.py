@@ -1,13 +1,14 @@
-"""Lets the public functions take a `keras.Input`, and what is computed from one."""
+"""Lets the public functions be traced, and take a `keras.Input` or what is computed from one."""
 
 import functools
+import inspect
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import keras
 import tensorflow as tf
 
-from tf_plugin.image._arguments import Function
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
@@ -66,3 +67,22 @@ def takes_keras_tensors(function: Function) -> Function:
         return function(*arguments, **keywords)
 
     return cast(Function, call)
+
+
+class _Traceable:
+    # A method, because `tf.function` would copy a function's attribute over its own.
+    def __init__(self, function: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, function)
+        self.__signature__ = inspect.signature(function)
+        self._function = function
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self._function(*arguments, **keywords)
+
+    def get_concrete_function(self, *arguments: Any, **keywords: Any) -> Any:
+        return tf.function(self._function).get_concrete_function(*arguments, **keywords)
+
+
+def with_get_concrete_function(function: Function) -> Function:
+    """For Addons' `tf.function`s. A real one would cache a form across `portable()` and XLA."""
+    return cast(Function, _Traceable(function))

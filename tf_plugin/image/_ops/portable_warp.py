@@ -5,8 +5,27 @@ from typing import Any
 import tensorflow as tf
 
 from tf_plugin import _native
-from tf_plugin.image import _antialias, _axis, _shift
-from tf_plugin.image._arguments import Sampling, dimensions
+from tf_plugin.image import _arguments
+from tf_plugin.image._arguments import Sampling, as_sampling, dimensions
+from tf_plugin.image._fill import cast_fill
+from tf_plugin.image._ops import antialias, one_axis, translation
+
+# A caller in Python says whether the warp is one translation. XLA does not, but its constants
+# show it, and no gradient is taken through those.
+FROM_CONSTANTS: Any = object()
+
+
+def shift_of(shift: Any, images: tf.Tensor, transforms: tf.Tensor) -> translation.Shift | None:
+    if shift is not FROM_CONSTANTS:
+        return shift
+    _arguments.with_shape(transforms, "transforms", [None, 8], "[batch, 8]")
+    _arguments.check_one_for_each_image(transforms, "transforms", images)
+    return translation.of_transforms(tf.get_static_value(transforms))
+
+
+def is_translation(*inputs: tf.Tensor, shift: Any = FROM_CONSTANTS, **_: Any) -> bool:
+    """XLA then fuses the pad and slice with their neighbours."""
+    return shift_of(shift, *inputs[:2]) is not None
 
 
 def warp(
@@ -14,17 +33,19 @@ def warp(
     transforms: tf.Tensor,
     output_shape: tf.Tensor,
     fill: tf.Tensor,
-    sampling: Sampling,
-    shift: _shift.Shift | None = None,
+    shift: Any = FROM_CONSTANTS,
+    **attributes: Any,
 ) -> tf.Tensor:
-    """`ProjectiveWarp`. `shift` may say that the transforms are all that one translation."""
+    """`ProjectiveWarp`, and the stock op, whose fill is always float32."""
+    fill, sampling = cast_fill(fill, images.dtype), as_sampling(**attributes)
+    shift = shift_of(shift, images, transforms)
     known = tf.get_static_value(output_shape, partial=True)
     height, width = (
         output_shape[axis] if known is None or known[axis] is None else int(known[axis])
         for axis in range(2)
     )
-    if shift is not None and _shift.applies(images, shift, (height, width), sampling):
-        return _shift.translate(images, shift, (height, width), _broadcastable(fill), sampling)
+    if shift is not None and translation.applies(images, shift, (height, width), sampling):
+        return translation.translate(images, shift, (height, width), _broadcastable(fill), sampling)
 
     x = tf.cast(tf.range(width), tf.float32)[None, None, :]
     y = tf.cast(tf.range(height), tf.float32)[None, :, None]
@@ -32,24 +53,24 @@ def warp(
     t = [entry[:, None, None] for entry in tf.unstack(rows, 8, axis=1)]
     k = (t[6] * x + t[7] * y) + 1
     numerators = (t[0] * x + t[1] * y) + t[2], (t[3] * x + t[4] * y) + t[5]
-    defined = _axis.is_finite(numerators[0] / k) & _axis.is_finite(numerators[1] / k)
+    defined = one_axis.is_finite(numerators[0] / k) & one_axis.is_finite(numerators[1] / k)
     # Divided again without the undefined pixels, which would make the gradient NaN.
     k = tf.where(defined, k, 1.0)
     u, v = (tf.where(defined, n, 0.0) / k for n in numerators)
     stretches = None
     if sampling.antialias:
-        stretches = _antialias.stretch(v, t[3:5], t[6:], k), _antialias.stretch(u, t[:2], t[6:], k)
+        stretches = antialias.stretch(v, t[3:5], t[6:], k), antialias.stretch(u, t[:2], t[6:], k)
     return _sample(images, u, v, defined, fill, sampling, stretches)
 
 
 def resample(
-    images: tf.Tensor, coordinates: tf.Tensor, fill: tf.Tensor, sampling: Sampling
+    images: tf.Tensor, coordinates: tf.Tensor, fill: tf.Tensor, **attributes: Any
 ) -> tf.Tensor:
     """`Resample`."""
-    defined = tf.reduce_all(_axis.is_finite(coordinates[:, None]), axis=-1)
+    defined = tf.reduce_all(one_axis.is_finite(coordinates[:, None]), axis=-1)
     safe = tf.where(defined[..., None], coordinates[:, None], tf.zeros([], coordinates.dtype))
     u, v = tf.unstack(safe, 2, axis=-1)
-    return tf.squeeze(_sample(images, u, v, defined, fill, sampling), 1)
+    return tf.squeeze(_sample(images, u, v, defined, fill, as_sampling(**attributes)), 1)
 
 
 def _broadcastable(fill: tf.Tensor) -> tf.Tensor:
@@ -69,7 +90,7 @@ def _sample(
 
     `stretches` widen the filter down and across.
     """
-    dtype, wide, mode = images.dtype, _axis.wide_dtype(images.dtype), sampling.fill_mode
+    dtype, wide, mode = images.dtype, one_axis.wide_dtype(images.dtype), sampling.fill_mode
     batch, height, width, channels = dimensions(images)
     known = isinstance(height, int) and isinstance(width, int)
     if known and height * width >= 2**31:
@@ -77,7 +98,7 @@ def _sample(
             "`images` must have fewer than 2^31 pixels each, except on the native kernel"
         )
     flat = tf.reshape(
-        tf.cast(images, _axis.carrier_dtype(dtype)), [batch, height * width, channels]
+        tf.cast(images, one_axis.carrier_dtype(dtype)), [batch, height * width, channels]
     )
     if not (known and height and width):
         # An empty image gets a pixel to gather, which the fill then replaces.
@@ -92,36 +113,33 @@ def _sample(
     def read(row: tf.Tensor, column: tf.Tensor) -> tf.Tensor:
         inside = defined & (row >= 0) & (column >= 0)
         pixels = tf.gather(
-            flat, _axis.or_else(inside, row * width + column, 0), axis=1, batch_dims=1
+            flat, one_axis.or_else(inside, row * width + column, 0), axis=1, batch_dims=1
         )
         return tf.where(inside[..., None], pixels, fill)
 
     def neighbours(position: tf.Tensor, size: Any) -> tuple[list[tf.Tensor], tf.Tensor]:
         whole = tf.stop_gradient(tf.floor(position))
-        index = _axis.as_index(whole, size, mode, dtype=index_dtype)
-        indices = [
-            _axis.extend(index + step, size, mode) for step in _axis.STEPS[sampling.interpolation]
-        ]
+        index = one_axis.as_index(whole, size, mode, dtype=index_dtype)
+        steps = one_axis.STEPS[sampling.interpolation]
+        indices = [one_axis.extend(index + step, size, mode) for step in steps]
         return indices, (tf.cast(position, wide) - tf.cast(whole, wide))[..., None]
 
     def antialiased(plain: tf.Tensor) -> tf.Tensor:
         if stretches is None:
             return plain
         values = tf.cast(flat, wide), tf.cast(fill, wide)
-        blended = _antialias.blend(*values, (height, width), (v, u), stretches, sampling)
-        widened = defined & (tf.maximum(*stretches) > 1)
+        blended = antialias.blend(*values, (height, width), (v, u), stretches, sampling)
+        widened = (defined & (tf.maximum(*stretches) > 1))[..., None]
         if dtype == tf.int64:  # As below, flat regions keep values that float64 would round.
-            widened = widened[..., None] & tf.not_equal(blended, tf.cast(plain, wide))
-        else:
-            widened = widened[..., None]
-        carrier = _axis.carrier_dtype(dtype)
-        pixels = tf.cast(_axis.to_pixels(blended, dtype, sampling), carrier)
+            widened &= tf.not_equal(blended, tf.cast(plain, wide))
+        carrier = one_axis.carrier_dtype(dtype)
+        pixels = tf.cast(one_axis.to_pixels(blended, dtype, sampling), carrier)
         return tf.cast(tf.where(widened, pixels, tf.cast(plain, carrier)), dtype)
 
     if sampling.interpolation == "nearest":
         picked = read(
-            _axis.nearest_index(v, height, mode, index_dtype),
-            _axis.nearest_index(u, width, mode, index_dtype),
+            one_axis.nearest_index(v, height, mode, index_dtype),
+            one_axis.nearest_index(u, width, mode, index_dtype),
         )
         if dtype.is_floating:  # Makes the positions' gradient zero, as the native one is, not None.
             picked = tf.where(False, tf.cast(u + v, wide)[..., None], picked)
@@ -129,12 +147,12 @@ def _sample(
 
     (rows, down), (columns, across) = neighbours(v, height), neighbours(u, width)
     pixels = [[read(row, column) for column in columns] for row in rows]
-    lines = [_axis.blend([tf.cast(pixel, wide) for pixel in line], across) for line in pixels]
-    blended = _axis.blend(lines, down)
-    result = _axis.to_pixels(blended, dtype, sampling)
+    lines = [one_axis.blend([tf.cast(pixel, wide) for pixel in line], across) for line in pixels]
+    blended = one_axis.blend(lines, down)
+    result = one_axis.to_pixels(blended, dtype, sampling)
     if dtype != tf.int64:
         return antialiased(result)
     # Beyond 2^53 float64 rounds, which must not change whole pixels and flat regions.
-    start = _axis.STEPS[sampling.interpolation].index(0)
+    start = one_axis.STEPS[sampling.interpolation].index(0)
     anchor = pixels[start][start]
     return antialiased(tf.where(tf.equal(blended, tf.cast(anchor, wide)), anchor, result))

@@ -1,11 +1,11 @@
-"""The check of boxes, and the portable form and the gradient of `WarpBoxes`."""
+"""The check of boxes, and the op `WarpBoxes`, which moves them."""
 
 from typing import Any
 
 import tensorflow as tf
 
 from tf_plugin import _graph, _native
-from tf_plugin.image import _geometry
+from tf_plugin.image._functions import geometry
 
 FORMATS = (
     *("xyxy", "yxyx", "xywh", "center_xywh", "center_yxhw"),
@@ -13,12 +13,10 @@ FORMATS = (
 )
 
 
-def require_order(
+def refuse_inverted(
     boxes: tf.Tensor, labels: tf.Tensor | None, box_format: str, name: str
-) -> list[tf.Operation]:
-    """Refuses a box that ends before it starts, now or in a check to depend on."""
-    if _graph.tracing_for_xla():  # Compiled code cannot raise.
-        return []
+) -> tf.Tensor:
+    """Refuses a box that ends before it starts. For XLA, which cannot, the result marks them."""
     first, second = tf.split(boxes, 2, axis=-1)
     wrong = tf.reduce_any(second < (0 if "w" in box_format else first), axis=-1)
     # A padding of -1 has negative sides in some formats, and keeps them when it is converted.
@@ -29,11 +27,9 @@ def require_order(
         f"`{name}` holds a box that ends before it starts. The boxes are read as {box_format!r}; "
         "if they have another format, such as COCO's 'xywh', set `bounding_box_format`."
     )
-    if not tf.executing_eagerly():
-        return [tf.debugging.Assert(~tf.reduce_any(wrong), [message])]
-    if tf.reduce_any(wrong):
+    if tf.executing_eagerly() and tf.reduce_any(wrong):
         raise ValueError(f"{message} The box is {boxes[wrong][0].numpy().tolist()}.")
-    return []
+    return _graph.after(_graph.require(~wrong, message), wrong)
 
 
 def _swapped(boxes: tf.Tensor, box_format: str) -> tf.Tensor:
@@ -66,7 +62,7 @@ def _area(corners: tf.Tensor) -> tf.Tensor:
     return tf.reduce_prod(tf.maximum(end - start, 0), axis=-1, keepdims=True)
 
 
-def move(
+def _portable(
     boxes: tf.Tensor,
     transforms: tf.Tensor,
     sizes: tf.Tensor,
@@ -80,7 +76,7 @@ def move(
         for size in (tf.expand_dims(sizes, 1), output_size)
     )
     corners = _to_corners(boxes, box_format, before)
-    moved = _geometry.transform_boxes(corners, transforms)
+    moved = geometry.transform_boxes(corners, transforms)
     clipped = tf.clip_by_value(moved, 0, after)
     # A side that rounding has pushed just off an edge of the frame counts as lying on it.
     slack = 2e-6 * tf.reduce_max(after)
@@ -95,9 +91,12 @@ def move(
     return tf.where(real, result, boxes), tf.squeeze(visible, -1)
 
 
-def gradient(op: Any, upstream: tf.Tensor, _: Any) -> list[tf.Tensor | None]:
+def _gradient(op: Any, upstream: tf.Tensor, _: Any) -> list[tf.Tensor | None]:
     sources = list(op.inputs[:2])
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(sources)
-        moved, _ = move(*op.inputs, **_native.attributes_of(op))
+        moved, _ = _portable(*op.inputs, **_native.attributes_of(op))
     return [*tape.gradient(moved, sources, upstream), None, None, None]
+
+
+WARP_BOXES = _native.NativeOp("WarpBoxes", portable=_portable, gradient=_gradient)

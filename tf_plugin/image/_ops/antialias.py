@@ -6,8 +6,8 @@ import numpy as np
 import tensorflow as tf
 
 from tf_plugin import _native
-from tf_plugin.image import _axis, _loops
 from tf_plugin.image._arguments import Sampling, dimensions
+from tf_plugin.image._ops import one_axis, summed_loop
 
 _LEAST_STRETCH, _MOST_STRETCH = 1.0001, 256
 _RADII = {"nearest": 0.5, "bilinear": 1.0, "bicubic": 2.0}
@@ -47,13 +47,13 @@ class _Footprints:
         self.blocks = (most + _BLOCK - 1) // _BLOCK
         mode, dtype = sampling.fill_mode, _native.index_dtype()
         if mode in ("constant", "nearest"):
-            self._first = _axis.as_index(whole + self._low, size, mode, 4 * _MOST_STRETCH, dtype)
+            self._first = one_axis.as_index(whole + self._low, size, mode, 4 * _MOST_STRETCH, dtype)
         else:
-            self._first = _axis.as_index(whole, size, mode, 0, dtype) + tf.cast(self._low, dtype)
+            self._first = one_axis.as_index(whole, size, mode, 0, dtype) + tf.cast(self._low, dtype)
 
     def indices(self, taps: tf.Tensor) -> tf.Tensor:
         index = self._first + tf.cast(taps, self._first.dtype)
-        return _axis.extend(index, self._size, self._sampling.fill_mode)
+        return one_axis.extend(index, self._size, self._sampling.fill_mode)
 
     def middle(self) -> tf.Tensor:
         return self.indices(tf.floor(self._count / 2))
@@ -89,7 +89,7 @@ def blend(
 
     def read(flat: tf.Tensor, fill: tf.Tensor, row: tf.Tensor, column: tf.Tensor) -> tf.Tensor:
         inside = (row >= 0) & (column >= 0)
-        index = _axis.or_else(inside, row * sides[1] + column, 0)
+        index = one_axis.or_else(inside, row * sides[1] + column, 0)
         return tf.where(inside[..., None], tf.gather(flat, index, axis=1, batch_dims=1), fill)
 
     # Changes from one pixel are summed, so that a flat region keeps its value.
@@ -101,11 +101,11 @@ def blend(
         weights = (rows.weights(y, *shape[:2]) * columns.weights(x, *shape[2:]))[..., None]
         changes = read(flat, fill, rows.indices(y), columns.indices(x)) - anchor
         # A NaN that the filter does not reach stays out.
-        unseen = tf.equal(weights, 0) & ~_axis.is_finite(changes)
+        unseen = tf.equal(weights, 0) & ~one_axis.is_finite(changes)
         changes = tf.where(unseen, tf.zeros_like(changes), changes)
         return [tf.reduce_sum(weights * changes, 2), tf.reduce_sum(weights, 2)]
 
-    change, weight = _loops.total(
+    change, weight = summed_loop.total(
         rows.blocks * columns.blocks,
         block,
         [flat, fill, rows.fraction, rows.stretch, columns.fraction, columns.stretch],

@@ -8,8 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from tf_plugin import _graph
-from tf_plugin.image import _axis
 from tf_plugin.image._arguments import MAX_SIDE, Sampling, dimensions
+from tf_plugin.image._ops import one_axis
 
 # A transform's t2 and t5: floats where constant, else float32 scalars.
 Shift = tuple[Any, Any]
@@ -57,19 +57,18 @@ def translate(
     images: tf.Tensor, shift: Shift, size: Sequence[Any], fill: tf.Tensor, sampling: Sampling
 ) -> tf.Tensor:
     blends = _blends(shift, sampling)
-    carrier = _axis.wide_dtype(images.dtype) if blends else _axis.carrier_dtype(images.dtype)
+    carrier = one_axis.wide_dtype(images.dtype) if blends else one_axis.carrier_dtype(images.dtype)
     values, fill = tf.cast(images, carrier), tf.cast(fill, carrier)
     if not isinstance(shift[0], float):
-        defined = _axis.is_finite(shift[0]) & _axis.is_finite(shift[1])
+        defined = one_axis.is_finite(shift[0]) & one_axis.is_finite(shift[1])
         values = tf.where(defined, values, fill)
         shift = tf.where(defined, shift[0], 0.0), tf.where(defined, shift[1], 0.0)
         if not blends and images.dtype.is_floating:  # A zero gradient, not None.
             values = tf.where(False, tf.cast(shift[0] + shift[1], carrier), values)
     values = _shift_axis(values, 2, shift[0], size[1], fill, sampling)
     values = _shift_axis(values, 1, shift[1], size[0], fill, sampling)
-    values = (
-        _axis.to_pixels(values, images.dtype, sampling) if blends else tf.cast(values, images.dtype)
-    )
+    pixels = one_axis.to_pixels(values, images.dtype, sampling) if blends else values
+    values = tf.cast(pixels, images.dtype)
     static_size = [side if isinstance(side, int) else None for side in size]
     values.set_shape([images.shape[0], *static_size, images.shape[3]])
     return values
@@ -102,22 +101,22 @@ def _shift_axis(
         whole = start = math.floor(offset)
     else:
         whole = tf.stop_gradient(tf.floor(offset))
-        start = _axis.as_index(whole, size, mode, reach=length)
+        start = one_axis.as_index(whole, size, mode, reach=length)
     if _is_whole(offset):
         return _window(values, axis, start, length, fill, mode)
 
-    steps = _axis.STEPS.get(sampling.interpolation, (0, 1))
+    steps = one_axis.STEPS.get(sampling.interpolation, (0, 1))
     window = _window(values, axis, start + steps[0], length + len(steps) - 1, fill, mode)
     slices = [_slice(window, axis, i, length) for i in range(len(steps))]
     # Worked out for each pixel, so that rounding and ties are those of the general form.
     pixel = tf.range(length)
     position, before = (tf.cast(pixel, tf.float32) + x for x in (offset, whole))
     if sampling.interpolation == "nearest":
-        first = _axis.extend(pixel + start, size, mode)
-        is_first = tf.equal(_axis.nearest_index(position, size, mode), first)
+        first = one_axis.extend(pixel + start, size, mode)
+        is_first = tf.equal(one_axis.nearest_index(position, size, mode), first)
         return tf.where(_along(axis, is_first), *slices)
     fraction = tf.cast(position, values.dtype) - tf.cast(before, values.dtype)
-    return _axis.blend(slices, _along(axis, fraction))
+    return one_axis.blend(slices, _along(axis, fraction))
 
 
 def _window(
@@ -128,7 +127,7 @@ def _window(
     cut = _slice if isinstance(start, int) else _roll_and_slice
     static = all(isinstance(number, int) for number in (start, length, size))
     if mode not in ("constant", "nearest"):
-        period = _axis.period(size, mode)
+        period = one_axis.period(size, mode)
         if period > size:
             back = _slice(tf.reverse(values, [axis]), axis, int(mode == "mirror"), period - size)
             values = tf.concat([values, back], axis)
@@ -148,5 +147,5 @@ def _window(
         return cut(tf.concat([*first, values, *last], axis), axis, start + before, length)
     padded = tf.pad(values, _at(axis, [before, after], [0, 0]))
     # Not Pad's own constant, which has no gradient and cannot differ by channel.
-    inside = _axis.extend(tf.range(length) + start, size, mode) >= 0
+    inside = one_axis.extend(tf.range(length) + start, size, mode) >= 0
     return tf.where(_along(axis, inside), cut(padded, axis, start + before, length), fill)

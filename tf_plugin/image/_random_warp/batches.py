@@ -1,6 +1,5 @@
 """The entries of a batch as `RandomWarp` meets them: dense, ragged or in lists."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -29,15 +28,7 @@ def require_equal(actual: Any, expected: Any, message: str) -> list[tf.Operation
         if not np.array_equal(*known):
             raise ValueError(f"{message}: {known[1].tolist()}; got {known[0].tolist()}")
         return []
-    equal = tf.raw_ops.Equal(x=actual, y=expected, incompatible_shape_error=False)
-    if actual.shape != expected.shape or not actual.shape.is_fully_defined():
-        equal &= tf.equal(tf.size(actual), tf.size(expected))  # Or one row would match many.
-    equal = tf.reduce_all(equal)
-    if _graph.tracing_for_xla():
-        # Compiled code cannot raise, but the compiler knows all sizes, and names a wrong shape.
-        empty = tf.zeros([1 - tf.cast(equal, tf.int32)])
-        return [tf.ensure_shape(empty, [0], name="_".join(re.findall(r"\w+", message))).op]
-    return [tf.debugging.Assert(equal, [f"{message}:", expected, "got", actual], summarize=16)]
+    return _graph.require_sizes(actual, expected, message)
 
 
 class Pictures:
@@ -53,7 +44,8 @@ class Pictures:
         if self.uniform:
             count, *shape = dimensions(value)
             self.count, self.size = count, tf.convert_to_tensor(shape[first : first + 2], tf.int32)
-            self.sizes = _repeated(self.size, count)
+            row = tf.expand_dims(self.size, 0)
+            self.sizes = row if value.shape[0] == 1 else tf.tile(row, [count, 1])
             return
         if isinstance(value, tf.RaggedTensor):
             self._shapes, self._bounds = self._measure_ragged()
@@ -114,19 +106,11 @@ class Pictures:
                 return run(self._value, transforms)
             if not isinstance(self._value, tf.RaggedTensor):
                 return tf.stack([run_one(picture, i) for i, picture in enumerate(self._value)])
-            if self._flat:
-                shape = list(size)
-            elif self._channels_first:
-                shape = [self._value.shape[1], *size]
-            else:
-                shape = [*size, self._value.shape[3]]
+            shape = self._value.shape.as_list()[1:]
+            first = int(self._channels_first)
+            shape[first : first + 2] = size
             spec = tf.TensorSpec(shape, self._value.dtype)
             return tf.map_fn(run_ragged, tf.range(self.count), fn_output_signature=spec)
-
-
-def _repeated(size: tf.Tensor, count: Any) -> tf.Tensor:
-    row = tf.expand_dims(size, 0)
-    return row if isinstance(count, int) and count == 1 else tf.tile(row, [count, 1])
 
 
 class Items:
@@ -137,7 +121,7 @@ class Items:
     """
 
     def __init__(self, value: Any, name: str, entries: int | None, images: Pictures) -> None:
-        self._layout, self.name = value, name
+        self.name = name
         self._ragged = isinstance(value, tf.RaggedTensor)
         last = value.shape[-1]
         if last is not None and (last < 2 if entries is None else last != entries):
@@ -159,24 +143,16 @@ class Items:
                 width = entries or tf.maximum(tf.reduce_max(lengths), 2)
                 message = f"`{name}` must have {entries or 'equally many'} numbers each"
                 checks += require_equal(lengths, tf.zeros_like(lengths) + width, message)
-                with tf.control_dependencies(checks):
-                    value = tf.reshape(value.flat_values, [-1, width])
+                value = tf.reshape(_graph.after(checks, value.flat_values), [-1, width])
             value = tf.expand_dims(value, 1)
-        with tf.control_dependencies(checks):
-            value = _arguments.as_floating(tf.identity(value) if checks else value, name)
+        value = _arguments.as_floating(_graph.after(checks, value), name)
         expected = f"[batch, count, {entries}]"
         self.values = _arguments.with_shape(value, name, [None, None, entries], expected)
         self._checks = checks
 
     def for_each_group(self, for_each_image: tf.Tensor) -> tf.Tensor:
-        with tf.control_dependencies(self._checks):
-            if self._ragged:
-                return tf.gather(for_each_image, self._value.value_rowids())
-            return tf.identity(for_each_image) if self._checks else for_each_image
-
-    def replaced(self, values: tf.Tensor) -> Any:
-        """`values` in the layout that the entry came in."""
-        return laid_out_as(self._layout, values)
+        rows = _graph.after(self._checks, for_each_image)
+        return tf.gather(rows, self._value.value_rowids()) if self._ragged else rows
 
     def one_for_each(self, labels: Any, name: str) -> tf.Tensor:
         """`labels` as `[groups, count]`."""
@@ -190,11 +166,11 @@ class Items:
             checks, labels = require_equal(own, theirs, message), labels.flat_values
         else:
             checks = require_equal(dimensions(labels)[:2], dimensions(self._value)[:2], message)
-        with tf.control_dependencies(checks):
-            return tf.reshape(labels, dimensions(self.values)[:2])
+        return tf.reshape(_graph.after(checks, labels), dimensions(self.values)[:2])
 
 
 def laid_out_as(entry: Any, values: tf.Tensor) -> Any:
+    """Gives `values`, which are in groups as in `Items`, the layout that `entry` came in."""
     if isinstance(entry, tf.RaggedTensor):
         return entry.with_flat_values(tf.reshape(values, dimensions(entry.flat_values)))
     same = values.shape.rank == entry.shape.rank

@@ -4,27 +4,24 @@ A flat transform `[t0, ..., t7]` is a 3x3 matrix, row by row, whose last entry i
 output pixel's (x, y), column first, to the input point that the pixel shows.
 """
 
-import ctypes
 import functools
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tf_plugin.image import _arguments
+from tf_plugin.image._arguments import as_floating
 from tf_plugin.image._symbolic import takes_keras_tensors
 
 # An angle is a quarter turn if it is within a few float32 roundings of one.
 _ANGLE_ROUNDING = 2.0**-22
 # Huge angles are coarser than that, and would all count.
 _MOST_ROUNDING = 1e-4
-
-# TensorFlow takes these from the C library for a lone angle. NumPy's differ in the last bit.
-_COSF, _SINF = (
-    ctypes.CFUNCTYPE(ctypes.c_float, ctypes.c_float)((name, ctypes.CDLL(None)))
-    for name in ("cosf", "sinf")
-)
+# A float32 sine or cosine is within this fraction of the true one, before it is rounded.
+_SINE_ERROR = 2.0**-27
 
 
 def affine(*entries: Any) -> tf.Tensor:
@@ -67,17 +64,23 @@ def _rotation_entries(cos: Any, sin: Any, height: Any, width: Any) -> tuple[Any,
     return cos, -sin, x_offset, sin, cos, y_offset
 
 
+def _with_the_bits_of(op: Callable[..., tf.Tensor], angle: float, exact: float) -> Any:
+    """Rounds `exact` to float32. The op is slow, so it runs only if it may round the other way."""
+    low, high = np.float32(exact * (1 - _SINE_ERROR)), np.float32(exact * (1 + _SINE_ERROR))
+    return low if low == high else op(x=angle).numpy()
+
+
 def rotations_in_numpy(angles: Any, height: Any, width: Any) -> Any:
     """With the bits that TensorFlow's ops give, or None if the call needs those."""
     angles = _arguments.untracked_array(angles)
     if angles is None or angles.ndim > 1 or not type(height) is type(width) is int:
         return None
     sides = np.float32(height), np.float32(width)
-    if angles.ndim == 0:
-        cos, sin = _COSF(angles.item()), _SINF(angles.item())
+    if angles.ndim == 0 and abs(angle := angles.item()) < 100:
+        cos = _with_the_bits_of(tf.raw_ops.Cos, angle, math.cos(angle))
+        sin = _with_the_bits_of(tf.raw_ops.Sin, angle, math.sin(angle))
         if abs(cos * sin) > 2 * _MOST_ROUNDING:  # So no quarter turn.
-            entries = _rotation_entries(np.float32(cos), np.float32(sin), *sides)
-            return np.array([(*entries, 0, 0)], np.float32)
+            return np.array([(*_rotation_entries(cos, sin, *sides), 0, 0)], np.float32)
     given = tf.constant(angles.ravel())
     cosines, sines = tf.cos(given).numpy(), tf.sin(given).numpy()
     if (abs(cosines * sines) < _MOST_ROUNDING).any():
@@ -89,10 +92,9 @@ def rotations_in_numpy(angles: Any, height: Any, width: Any) -> Any:
 
 def translations_in_numpy(translations: Any) -> Any:
     """None if the call needs TensorFlow's ops."""
-    known = _arguments.untracked_array(translations)
-    if known is None or known.ndim not in (1, 2) or known.shape[-1] != 2:
+    if (known := _arguments.untracked_rows(translations, 2)) is None:
         return None
-    rows = np.zeros((known.size // 2, 8), np.float32)
+    rows = np.zeros((len(known), 8), np.float32)
     rows[:, 0:5:4], rows[:, 2:6:3] = 1, -known
     return rows
 
@@ -100,7 +102,7 @@ def translations_in_numpy(translations: Any) -> Any:
 def rotations(angles: Any, height: Any, width: Any) -> tf.Tensor:
     if (known := rotations_in_numpy(angles, height, width)) is not None:
         return tf.constant(known)
-    angles = _arguments.as_rows(_arguments.as_float32(angles, "angles"), "angles", [])
+    angles = _arguments.as_rows(angles, "angles", [])
     height = _arguments.as_float32(height, "image_height")
     width = _arguments.as_float32(width, "image_width")
     cos, sin = _cosine_and_sine(angles)
@@ -157,8 +159,8 @@ def translations_to_projective_transforms(translations: Any, name: str | None = 
     with tf.name_scope(name or "translations_to_projective_transforms"):
         if (known := translations_in_numpy(translations)) is not None:
             return tf.constant(known)
-        offsets = _arguments.as_float32(translations, "translations")
-        dx, dy = tf.unstack(_arguments.as_rows(offsets, "translations", [2], TypeError), axis=1)
+        offsets = _arguments.as_rows(translations, "translations", [2], error=TypeError)
+        dx, dy = tf.unstack(offsets, axis=1)
         return affine(1, 0, -dx, 0, 1, -dy)
 
 
@@ -186,9 +188,7 @@ def flat_transforms_to_matrices(transforms: Any, name: str | None = None) -> tf.
                 [0., 0., 1.]]], dtype=float32)
     """
     with tf.name_scope(name or "flat_transforms_to_matrices"):
-        rows = _arguments.as_rows(
-            _arguments.as_floating(transforms, "transforms"), "transforms", [8]
-        )
+        rows = _arguments.as_rows(transforms, "transforms", [8], as_floating)
         return tf.reshape(tf.concat([rows, tf.ones_like(rows[:, :1])], axis=1), [-1, 3, 3])
 
 
@@ -215,8 +215,8 @@ def matrices_to_flat_transforms(transform_matrices: Any, name: str | None = None
         [[1.0, 0.0, 5.0, 0.0, 1.0, 7.0, 0.0, 0.0]]
     """
     with tf.name_scope(name or "matrices_to_flat_transforms"):
-        matrices = _arguments.as_floating(transform_matrices, "transform_matrices")
-        rows = tf.reshape(_arguments.as_rows(matrices, "transform_matrices", [3, 3]), [-1, 9])
+        matrices = _arguments.as_rows(transform_matrices, "transform_matrices", [3, 3], as_floating)
+        rows = tf.reshape(matrices, [-1, 9])
         return rows[:, :8] / rows[:, 8:]
 
 

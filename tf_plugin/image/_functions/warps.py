@@ -8,9 +8,12 @@ import numpy as np
 import tensorflow as tf
 
 from tf_plugin import _checks, _graph
-from tf_plugin.image import _arguments, _eager, _matrices, _shift
-from tf_plugin.image._symbolic import takes_keras_tensors
-from tf_plugin.image._warp import Warp
+from tf_plugin.image import _arguments
+from tf_plugin.image._functions import eager_warp, matrices
+from tf_plugin.image._functions.checked_warp import Warp
+from tf_plugin.image._functions.eager_warp import known_rows
+from tf_plugin.image._ops import translation
+from tf_plugin.image._symbolic import takes_keras_tensors, with_get_concrete_function
 
 
 @takes_keras_tensors
@@ -71,16 +74,13 @@ def transform(
         array([[15., 25., 15.]], dtype=float32)
     """
     options = fill_value, interpolation, fill_mode, round_integers, antialias
-    quick = _eager.warp(images, lambda *_: _eager.as_rows(transforms), output_shape, *options)
+    quick = eager_warp.warp(images, lambda *_: known_rows(transforms), output_shape, *options)
     if quick is not None:
         return quick
     with tf.name_scope(name or "transform"):
-        warp = Warp(images, interpolation, fill_mode, fill_value, round_integers, antialias)
-        rows = _arguments.as_rows(
-            _arguments.as_float32(transforms, "transforms"), "transforms", [8]
-        )
-        shift = _shift.of_transforms(_known_constant(transforms))
-        return warp.run(warp.one_for_each_image(rows, "transforms"), warp.size(output_shape), shift)
+        warp = Warp(images, output_shape, *options)
+        rows = _arguments.as_rows(transforms, "transforms", [8])
+        return warp.run(rows, "transforms", translation.of_transforms(_known_constant(transforms)))
 
 
 @takes_keras_tensors
@@ -140,26 +140,27 @@ def rotate(
                [2, 5],
                [1, 4]], dtype=int32)
     """
+    options = fill_value, interpolation, fill_mode, round_integers, antialias
     if expand is False and center is None:
-        options = fill_value, interpolation, fill_mode, round_integers, antialias
-        rows_for = functools.partial(_matrices.rotations_in_numpy, angles)
-        if (quick := _eager.warp(images, rows_for, None, *options)) is not None:
+        rows_for = functools.partial(matrices.rotations_in_numpy, angles)
+        if (quick := eager_warp.warp(images, rows_for, None, *options)) is not None:
             return quick
     with tf.name_scope(name or "rotate"):
-        warp = Warp(images, interpolation, fill_mode, fill_value, round_integers, antialias)
+        warp = Warp(images, None, *options)
         _, height, width, _ = _arguments.dimensions(warp.batch)
-        rows = warp.one_for_each_image(_matrices.rotations(angles, height, width), "angles")
-        size = warp.size()
+        rows = matrices.rotations(angles, height, width)
         if _checks.flag("expand", expand):
-            input_middle, size = _middle(size), _expanded_size(angles, height, width)
-            rows = _matrices.pivoted(rows, _middle(size), input_middle)
+            input_middle, warp.size = _middle(warp.size), _expanded_size(angles, height, width)
+            rows = matrices.pivoted(rows, _middle(warp.size), input_middle)
         elif center is not None:
-            pivot = _arguments.as_rows(_arguments.as_float32(center, "center"), "center", [2])
-            rows = _matrices.pivoted(rows, warp.one_for_each_image(pivot, "center"), pivot)
-        return warp.run(rows, size)
+            pivot = _arguments.as_rows(center, "center", [2])
+            for argument, value in ("angles", rows), ("center", pivot):
+                _arguments.check_one_for_each_image(value, argument, warp.batch)
+            rows = matrices.pivoted(rows, pivot, pivot)
+        return warp.run(rows, "angles")
 
 
-@_arguments.with_get_concrete_function
+@with_get_concrete_function
 @takes_keras_tensors
 def translate(
     images: Any,
@@ -208,16 +209,16 @@ def translate(
         [[3, 1, 2]]
     """
     options = fill_value, interpolation, fill_mode, round_integers
-    quick = _eager.warp(
-        images, lambda *_: _matrices.translations_in_numpy(translations), None, *options
+    quick = eager_warp.warp(
+        images, lambda *_: matrices.translations_in_numpy(translations), None, *options
     )
     if quick is not None:
         return quick
     with tf.name_scope(name or "translate"):
-        warp = Warp(images, interpolation, fill_mode, fill_value, round_integers)
-        rows = _matrices.translations_to_projective_transforms(translations)
-        shift = _shift.of_translations(_known_constant(translations), rows)
-        return warp.run(warp.one_for_each_image(rows, "translations"), warp.size(), shift)
+        warp = Warp(images, None, *options)
+        rows = matrices.translations_to_projective_transforms(translations)
+        shift = translation.of_translations(_known_constant(translations), rows)
+        return warp.run(rows, "translations", shift)
 
 
 @takes_keras_tensors
@@ -264,7 +265,7 @@ def shear_x(image: Any, level: Any, replace: Any) -> tf.Tensor:
         >>> tf_plugin.image.shear_x([[1, 2, 3], [4, 5, 6]], 1.0, replace=0).numpy().tolist()
         [[1, 2, 3], [5, 6, 0]]
     """
-    return transform(image, _matrices.affine(1, _levels(level), 0, 0, 1, 0), fill_value=replace)
+    return transform(image, matrices.affine(1, _levels(level), 0, 0, 1, 0), fill_value=replace)
 
 
 @takes_keras_tensors
@@ -288,11 +289,11 @@ def shear_y(image: Any, level: Any, replace: Any) -> tf.Tensor:
         >>> tf_plugin.image.shear_y([[1, 2], [3, 4]], 1.0, replace=0).numpy().tolist()
         [[1, 4], [3, 0]]
     """
-    return transform(image, _matrices.affine(1, 0, 0, _levels(level), 1, 0), fill_value=replace)
+    return transform(image, matrices.affine(1, 0, 0, _levels(level), 1, 0), fill_value=replace)
 
 
 def _levels(level: Any) -> tf.Tensor:
-    return _arguments.as_rows(_arguments.as_float32(level, "level"), "level", [])
+    return _arguments.as_rows(level, "level", [])
 
 
 def _known_constant(value: Any) -> Any:

@@ -1,11 +1,12 @@
-"""The portable form of `RandomTransforms`. cc/core/image/random_transform.cc has the same steps."""
+"""`RandomTransforms`, whose portable form has the steps of cc/core/image/random_transform.cc."""
 
 from typing import Any
 
 import tensorflow as tf
 
-from tf_plugin.image import _matrices
+from tf_plugin import _native
 from tf_plugin.image._arguments import dimensions
+from tf_plugin.image._functions import matrices
 
 _CROP_ATTEMPTS = 10
 
@@ -42,7 +43,7 @@ def _crop(
     return tf.unstack(tf.where(tf.reduce_sum(first, 0) > 0, tf.stack(drawn), centred), 4)
 
 
-def random_transforms(
+def _portable(
     seed: tf.Tensor, sizes: tf.Tensor, output_size: tf.Tensor, ranges: tf.Tensor
 ) -> tf.Tensor:
     uniforms = _uniforms(seed, [12 + 2 * _CROP_ATTEMPTS, dimensions(sizes)[0]])
@@ -68,7 +69,7 @@ def random_transforms(
         -side * _between(shift, 1 - uniform) - (side - 1) / 2
         for side, uniform in ((width, shift_x), (height, shift_y))
     )
-    zero, affine = tf.zeros_like(angle), _matrices.affine
+    zero, affine = tf.zeros_like(angle), matrices.affine
     steps = [
         affine(
             across * input_width / width, 0, middle_x, 0, down * input_height / height, middle_y
@@ -79,4 +80,7 @@ def random_transforms(
         affine(cos, -sin, 0, sin, cos, 0),
         affine(1, 0, x, 0, 1, y),
     ]
-    return tf.cast(_matrices.compose_transforms(steps), tf.float32)
+    return tf.cast(matrices.compose_transforms(steps), tf.float32)
+
+
+RANDOM_TRANSFORMS = _native.NativeOp("RandomTransforms", portable=_portable, data=())

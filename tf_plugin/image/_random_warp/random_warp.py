@@ -1,6 +1,7 @@
 """The augmentation layer."""
 
 import functools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -9,20 +10,13 @@ import numpy as np
 import tensorflow as tf
 
 from tf_plugin import _checks, _keras
-from tf_plugin.image import (
-    _arguments,
-    _boxes,
-    _geometry,
-    _inference,
-    _keys,
-    _matrices,
-    _ops,
-    _seeds,
-)
-from tf_plugin.image._entries import Items, Pictures, laid_out_as
-from tf_plugin.image._keys import IMAGES, PICTURES, Kinds, Path
-from tf_plugin.image._layer import ImageLayer
-from tf_plugin.image._transform import transform
+from tf_plugin.image import _arguments, _fill
+from tf_plugin.image._functions import geometry, matrices
+from tf_plugin.image._functions.warps import transform
+from tf_plugin.image._image_layer import ImageLayer, as_output_size, plain_numbers
+from tf_plugin.image._random_warp import boxes, draws, entry_kinds, inference, seeds
+from tf_plugin.image._random_warp.batches import Items, Pictures, laid_out_as
+from tf_plugin.image._random_warp.entry_kinds import IMAGES, PICTURES, Kinds, Path
 
 Amount = float | Sequence[float]
 
@@ -46,14 +40,14 @@ class RandomWarp(ImageLayer):
     - "bounding_boxes", Keras's dict of "boxes", `[batch, count, 4]`, and "labels",
       `[batch, count]`. Boxes are clipped to the image, and one that is not visible enough gets the
       label -1. Boxes with no area count as padding: they stay as they are, with the label -1.
-      A box that ends before it starts is refused.
+      A box that ends before it starts is refused. Under XLA, which cannot raise, it is NaN.
     - "boxes", `[batch, count, 4]`, without labels. One that is not visible enough loses its area.
     - "keypoints", `[batch, count, 2 or more]` or `[batch, instances, points, 2 or more]`. The
       first two columns are (x, y), with (0, 0) at the centre of the top left pixel. Further
       columns stay as they are, and so does the padding (-1, -1).
 
     Boxes, labels and keypoints may be ragged. The result has the structure of the input. Other
-    entries pass through, but one with two or more axes for each example must be named in `targets`.
+    entries pass through, but one that could be a mask, boxes or points must be named in `targets`.
 
     With `training=False`, as in `evaluate` and `predict`, the layer only resizes the whole image
     to `output_size`, if there is one. So does an exported model.
@@ -137,7 +131,7 @@ class RandomWarp(ImageLayer):
         **layer_arguments: Any,
     ) -> None:
         super().__init__(data_format, **layer_arguments)
-        self.output_size = _arguments.as_output_size(output_size)
+        self.output_size = as_output_size(output_size)
         self.crop_area = _crop_range("crop_area", crop_area, "in (0, 1]", lambda x: 0 < x <= 1)
         self.crop_ratio = _crop_range("crop_ratio", crop_ratio, "positive", lambda x: x > 0)
         self.rotation = _range("rotation", rotation) or _checks.not_negative("rotation", rotation)
@@ -154,33 +148,33 @@ class RandomWarp(ImageLayer):
         self.flip_vertical = _checks.flag("flip_vertical", flip_vertical)
         sampling = _arguments.as_sampling(interpolation, fill_mode, antialias=antialias)
         self.interpolation, self.fill_mode, _, self.antialias = sampling
-        self.fill_value = _arguments.plain_numbers("fill_value", fill_value)
-        self.mask_fill_value = _arguments.plain_numbers("mask_fill_value", mask_fill_value)
+        self.fill_value = plain_numbers("fill_value", fill_value)
+        self.mask_fill_value = plain_numbers("mask_fill_value", mask_fill_value)
         self.bounding_box_format = _arguments.choice(
-            "bounding_box_format", bounding_box_format, _boxes.FORMATS
+            "bounding_box_format", bounding_box_format, boxes.FORMATS
         )
         self.min_visibility = _checks.fraction("min_visibility", min_visibility)
-        self.targets = _keys.as_targets(targets)
+        self.targets = entry_kinds.as_targets(targets)
         self.seed = _checks.seed(seed)
-        self._generator = _seeds.AtomicSeedGenerator(self.seed and self.seed % 2**31)
+        self._generator = seeds.AtomicSeedGenerator(self.seed and self.seed % 2**31)
 
     @tf.autograph.experimental.do_not_convert
     def __call__(self, inputs: Any, *arguments: Any, **keywords: Any) -> Any:
         _keras.check_environment(self, inputs)
         if isinstance(seed := keywords.get("seed"), list | tuple):
-            keywords["seed"] = keras.ops.stack([_seeds.as_int64(part) for part in seed])
+            keywords["seed"] = keras.ops.stack([seeds.as_int64(part) for part in seed])
         if keywords.get("training", False) is None:  # As a model hands it on when not training.
             keywords["training"] = False
         plain: dict[Path, Any] = {}
         if isinstance(inputs, Mapping):
             inputs, plain = self._tensors_and_the_rest(inputs)
-        _keys.require_known_rank(inputs, "images")
+        entry_kinds.require_known_rank(inputs, "images")
         result = super().__call__(inputs, *arguments, **keywords)
         if not plain:
             return result
         if isinstance(result, tuple):
-            return _keys.with_entries(result[0], plain), result[1]
-        return _keys.with_entries(result, plain)
+            return entry_kinds.with_entries(result[0], plain), result[1]
+        return entry_kinds.with_entries(result, plain)
 
     def _tensors_and_the_rest(
         self, inputs: Mapping[str, Any]
@@ -191,13 +185,13 @@ class RandomWarp(ImageLayer):
         rest = {}
         for path, value in list(entries.items()):
             if kind := kinds.get(path):
-                _keys.require_known_rank(value, _keys.name(path))
-                entries[path] = _keys.as_tensor(value, kind)
-            elif _keys.is_plain(value):
+                entry_kinds.require_known_rank(value, entry_kinds.name(path))
+                entries[path] = entry_kinds.as_tensor(value, kind)
+            elif entry_kinds.is_plain(value):
                 rest[path] = entries.pop(path)
         if rest:
-            _keys.refuse_unknown({IMAGES: entries[IMAGES], **rest}, kinds)
-        return _keys.with_entries({}, entries), rest
+            entry_kinds.refuse_unknown({IMAGES: entries[IMAGES], **rest}, kinds)
+        return entry_kinds.with_entries({}, entries), rest
 
     def call(
         self,
@@ -227,18 +221,18 @@ class RandomWarp(ImageLayer):
         """
         entries, kinds = self._sorted(inputs)
         if training is None:
-            training = _inference.plain_call_draws(self.name)
+            training = inference.plain_call_draws(self.name)
         if not (training or self.output_size or return_transforms):
             return inputs
-        single = _keys.check_ranks(entries, kinds)
-        _keys.refuse_unknown(entries, kinds)
+        single = entry_kinds.check_ranks(entries, kinds)
+        entry_kinds.refuse_unknown(entries, kinds)
         batch = {path: entries[path] for path, kind in kinds.items() if kind}
         if single:
-            batch = {path: _keys.with_batch_axis(x) for path, x in batch.items()}
+            batch = {path: tf.expand_dims(x, 0) for path, x in batch.items()}
         warped, transforms = self._warp(batch, kinds, training, seed)
         if single:
-            warped = {path: _keys.without_batch_axis(x) for path, x in warped.items()}
-            transforms = _keys.without_batch_axis(transforms)
+            warped = {path: _without_batch_axis(x) for path, x in warped.items()}
+            transforms = _without_batch_axis(transforms)
         result = _with_results(inputs, warped)
         return (result, transforms) if return_transforms else result
 
@@ -246,11 +240,11 @@ class RandomWarp(ImageLayer):
         """The entries of the inputs, and what they are."""
         if isinstance(inputs, tuple) or (isinstance(inputs, list) and not self.output_size):
             raise TypeError(f"RandomWarp takes images or a dict; got a {type(inputs).__name__}")
-        entries = _keys.flattened(inputs) if isinstance(inputs, Mapping) else {IMAGES: inputs}
+        entries = entry_kinds.flattened(inputs) if isinstance(inputs, Mapping) else {IMAGES: inputs}
         if entries.get(IMAGES) is None:
-            names = list(map(_keys.name, entries))
+            names = list(map(entry_kinds.name, entries))
             raise ValueError(f"A dict of inputs must have 'images'; got {names}")
-        return entries, _keys.kinds_of(entries, self.targets)
+        return entries, entry_kinds.kinds_of(entries, self.targets)
 
     def _warp(
         self, batch: dict[Path, Any], kinds: Kinds, training: bool, seed: Any
@@ -260,10 +254,10 @@ class RandomWarp(ImageLayer):
             raise ValueError("`images` that are ragged or differ in size need an `output_size`")
         size = tf.constant(self.output_size) if self.output_size else images.size
         if training:
-            seed = self._generator.next() if seed is None else _seeds.as_pair(seed)
-            transforms = _ops.RANDOM_TRANSFORMS(seed, images.sizes, size, self._ranges())
+            seed = self._generator.next() if seed is None else seeds.as_pair(seed)
+            transforms = draws.RANDOM_TRANSFORMS(seed, images.sizes, size, self._ranges())
         else:
-            transforms = _matrices.resizing(images.sizes, size)
+            transforms = matrices.resizing(images.sizes, size)
             if not self.output_size:
                 return {}, transforms
 
@@ -281,56 +275,59 @@ class RandomWarp(ImageLayer):
             round_integers=True,
             antialias=self.antialias,
         )
-        warp_masks = functools.partial(warp, fill_value=self.mask_fill_value)
+
+        def warp_masks(masks: tf.Tensor, transforms: tf.Tensor) -> tf.Tensor:
+            _fill.check_range(self.mask_fill_value, masks.dtype, "mask_fill_value")
+            return warp(masks, transforms, fill_value=self.mask_fill_value)
+
         result = {IMAGES: images.warped(warp_images, transforms, self.output_size)}
         for path, value in batch.items():
-            name, kind = _keys.name(path), kinds[path]
+            name, kind = entry_kinds.name(path), kinds[path]
             if kind in PICTURES and path != IMAGES:
                 pictures = Pictures(value, name, self._channels_first)
                 pictures.must_match(images)
                 how = warp_images if kind == "image" else warp_masks
                 result[path] = pictures.warped(how, transforms, self.output_size or (None, None))
             elif kind == "keypoints":
-                result[path] = _moved_keypoints(Items(value, name, None, images), transforms)
+                moved = _moved_keypoints(Items(value, name, None, images), transforms)
+                result[path] = laid_out_as(value, moved)
             elif kind == "boxes":
-                beside = (*path[:-1], "labels")
-                labelled = path[-1] == "boxes" and kinds.get(beside) == "labels"
-                labels = (batch[beside], _keys.name(beside)) if labelled else None
-                boxes = Items(value, name, 4, images)
-                result[path], relabelled = self._moved_boxes(
-                    boxes, labels, images, transforms, size, training
-                )
-                if labelled:
-                    result[beside] = relabelled
+                items, beside = Items(value, name, 4, images), (*path[:-1], "labels")
+                labels = None
+                if path[-1] == "boxes" and kinds.get(beside) == "labels":
+                    labels = items.one_for_each(batch[beside], entry_kinds.name(beside))
+                moved, kept = self._moved_boxes(items, labels, images, transforms, size, training)
+                result[path] = laid_out_as(value, moved)
+                if labels is not None:
+                    labels = tf.where(kept, labels, tf.constant(-1, labels.dtype))
+                    result[beside] = laid_out_as(batch[beside], labels)
         return result, transforms
 
     def _moved_boxes(
         self,
-        boxes: Items,
-        labels: tuple[Any, str] | None,
+        items: Items,
+        labels: tf.Tensor | None,
         images: Pictures,
         transforms: tf.Tensor,
         size: tf.Tensor,
         training: bool,
-    ) -> tuple[Any, Any]:
-        """The boxes and their labels. `labels` are the entry and its name, if there is one."""
-        classes = boxes.one_for_each(*labels) if labels else None
-        in_order = _boxes.require_order(boxes.values, classes, self.bounding_box_format, boxes.name)
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """The boxes, and which of them keep their labels."""
+        inverted = boxes.refuse_inverted(items.values, labels, self.bounding_box_format, items.name)
         least = self.min_visibility if training else 0.0
-        with tf.control_dependencies(in_order):
-            moved, visible = _ops.WARP_BOXES(
-                boxes.values,
-                boxes.for_each_group(transforms),
-                boxes.for_each_group(images.sizes),
-                size,
-                tf.constant(least, tf.float32),
-                box_format=self.bounding_box_format,
-                erase=least > 0 and not labels,
-            )
-        if not labels:
-            return boxes.replaced(moved), None
-        kept = tf.where(visible, classes, tf.constant(-1, labels[0].dtype))
-        return boxes.replaced(moved), laid_out_as(labels[0], kept)
+        moved, visible = boxes.WARP_BOXES(
+            items.values,
+            items.for_each_group(transforms),
+            items.for_each_group(images.sizes),
+            size,
+            tf.constant(least, tf.float32),
+            box_format=self.bounding_box_format,
+            erase=least > 0 and labels is None,
+        )
+        # XLA drops the check, even from a graph that was traced without it. So an inverted box
+        # becomes NaN, and keeps its label for the loss to meet it.
+        nan = tf.constant(math.nan, moved.dtype)
+        return tf.where(tf.expand_dims(inverted, -1), nan, moved), visible | inverted
 
     def _limits(self) -> list[Sequence[float]]:
         amounts = self.rotation, self.shift, self.zoom, self.shear
@@ -355,7 +352,7 @@ class RandomWarp(ImageLayer):
         batched = len(shapes[IMAGES]) == 4
         pictures = (path for path, kind in kinds.items() if kind in PICTURES)
         resized = {path: self._resized(shapes[path], batched) for path in pictures}
-        return _keys.with_entries(input_shape, resized)
+        return entry_kinds.with_entries(input_shape, resized)
 
     def compute_output_spec(
         self,
@@ -370,7 +367,7 @@ class RandomWarp(ImageLayer):
 
         result = keras.tree.map_structure(like, inputs)
         entries, kinds = self._sorted(result)
-        batched = not _keys.check_ranks(entries, kinds)
+        batched = not entry_kinds.check_ranks(entries, kinds)
         specs = {}
         for path, value in entries.items():
             if kinds.get(path) in PICTURES:
@@ -388,15 +385,19 @@ class RandomWarp(ImageLayer):
 
 def _with_results(inputs: Any, results: Mapping[Path, Any]) -> Any:
     if isinstance(inputs, Mapping):
-        return _keys.with_entries(inputs, results)
+        return entry_kinds.with_entries(inputs, results)
     return results.get(IMAGES, inputs)
 
 
-def _moved_keypoints(keypoints: Items, transforms: tf.Tensor) -> Any:
+def _without_batch_axis(value: Any) -> Any:
+    return value.values if isinstance(value, tf.RaggedTensor) else tf.squeeze(value, 0)
+
+
+def _moved_keypoints(keypoints: Items, transforms: tf.Tensor) -> tf.Tensor:
     points, rest = keypoints.values[..., :2], keypoints.values[..., 2:]
-    moved = _geometry.transform_points(points, keypoints.for_each_group(transforms))
+    moved = geometry.transform_points(points, keypoints.for_each_group(transforms))
     padding = tf.reduce_all(tf.equal(points, -1), axis=-1, keepdims=True)
-    return keypoints.replaced(tf.concat([tf.where(padding, points, moved), rest], axis=-1))
+    return tf.concat([tf.where(padding, points, moved), rest], axis=-1)
 
 
 def _range(

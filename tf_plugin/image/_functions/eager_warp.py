@@ -11,8 +11,9 @@ import numpy as np
 import tensorflow as tf
 
 from tf_plugin import _native
-from tf_plugin.image import _arguments, _ops
+from tf_plugin.image import _arguments
 from tf_plugin.image._fill import as_fill
+from tf_plugin.image._ops.declarations import WARP
 
 _PLAIN = frozenset({str, bool, int, float})
 _DTYPES = frozenset(_arguments.IMAGE_DTYPES) - {tf.bool}
@@ -69,15 +70,13 @@ def warp(
     for axis in added:
         images = tf.raw_ops.ExpandDims(input=images, axis=_integers(axis))
     output_size = _integers(tuple(output_shape or size))
-    warped = _ops.WARP.native(images, rows, output_size, fill, **attributes)
+    warped = WARP.native(images, rows, output_size, fill, **attributes)
     return tf.raw_ops.Squeeze(input=warped, axis=added) if added else warped
 
 
-def as_rows(transforms: Any) -> Any:
+def known_rows(transforms: Any) -> Any:
     """`transforms` for `warp`, or None."""
     is_float32 = isinstance(transforms, tf.Tensor) and transforms.dtype == tf.float32
     if is_float32 and transforms.shape[1:] == [8]:
         return transforms
-    known = _arguments.untracked_array(transforms)
-    valid = known is not None and known.ndim in (1, 2) and known.shape[-1] == 8
-    return known.reshape(-1, 8) if valid else None
+    return _arguments.untracked_rows(transforms, 8)

@@ -1,5 +1,6 @@
 """Tells what each entry of `RandomWarp`'s dict is, takes entries out, and puts them back."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,7 +10,7 @@ import tensorflow as tf
 
 from tf_plugin import _checks
 from tf_plugin.image import _arguments
-from tf_plugin.image._entries import rank_of
+from tf_plugin.image._random_warp.batches import rank_of
 
 Path = tuple[Any, ...]
 # "image", "mask", "boxes", "labels" (of the boxes beside them) or "keypoints". None stays as it is.
@@ -26,6 +27,8 @@ _KNOWN: dict[Path, str] = {
     ("boxes",): "boxes",
     ("keypoints",): "keypoints",
 }
+# One box, or flat points, have one axis, so that only the name tells them from a one-hot class.
+_NAMES_A_PLACE = re.compile("(?!num).*(box|keypoint|landmark)(e?s)?", re.IGNORECASE)
 _ITEM_SHAPES = {"boxes": [4], "keypoints": [2], "labels": []}
 
 
@@ -38,14 +41,12 @@ def as_targets(targets: Any) -> dict[str, str | None]:
         return {}
     if not isinstance(targets, Mapping) or not all(isinstance(key, str) for key in targets):
         raise TypeError(f"`targets` must be a dict from names to kinds; got {targets!r}")
-    result = {}
     for key, kind in targets.items():
-        if kind in ("images", "masks"):  # As the known entries are spelled.
-            kind = kind[:-1]
-        result[key] = kind if kind is None else _checks.choice(f"targets[{key!r}]", kind, _TARGETS)
-    if result.get("images", "image") != "image":
+        if kind is not None:
+            _checks.choice(f"targets[{key!r}]", kind, _TARGETS)
+    if targets.get("images", "image") != "image":
         raise ValueError(f"`targets` cannot change what 'images' are; got {targets['images']!r}")
-    return result
+    return dict(targets)
 
 
 def flattened(inputs: Mapping[Any, Any], above: Path = ()) -> dict[Path, Any]:
@@ -82,16 +83,9 @@ def kinds_of(entries: Mapping[Path, Any], targets: Mapping[str, str | None]) -> 
                 kinds[path] = path[-1]
         elif named is not None:
             kinds[path] = targets[named]
-        elif path in _KNOWN and not (path == ("segmentation_masks",) and _holds_text(value)):
+        elif path in _KNOWN:
             kinds[path] = _KNOWN[path]
     return kinds
-
-
-def _holds_text(value: Any) -> bool:
-    return any(
-        isinstance(x, str | bytes) or str(getattr(x, "dtype", "")) in ("string", str(tf.string))
-        for x in keras.tree.flatten(value)
-    )
 
 
 def is_plain(value: Any) -> bool:
@@ -104,9 +98,10 @@ def refuse_unknown(entries: Mapping[Path, Any], kinds: Kinds) -> None:
     """Raises an error for an entry that could be a mask or boxes, and would be left behind."""
     batched = rank_of(entries[IMAGES], "images") == 4
     for path, value in entries.items():
-        if path not in kinds and _axes(value, name(path)) - batched >= 2:
+        least_axes = 1 if _NAMES_A_PLACE.fullmatch(str(path[-1])) else 2
+        if path not in kinds and _axes(value, name(path)) - batched >= least_axes:
             raise ValueError(
-                f"`{name(path)}` has two or more axes for each example, so it may have to move "
+                f"`{name(path)}` could be a mask, boxes or points, which have to move "
                 f"with the images. Say what it is in `targets`, as in RandomWarp(targets="
                 f"{{{name(path)!r}: 'mask'}}). The kinds are {', '.join(map(repr, _TARGETS))}, "
                 "and None for an entry that stays as it is."
@@ -183,11 +178,3 @@ def _shape(value: Any) -> str:
     if isinstance(value, list | tuple):
         return f"shapes {', '.join(str(item.shape) for item in value)}"
     return f"shape {value.shape}"
-
-
-def with_batch_axis(value: Any) -> Any:
-    return tf.expand_dims(value, 0)
-
-
-def without_batch_axis(value: Any) -> Any:
-    return value.values if isinstance(value, tf.RaggedTensor) else tf.squeeze(value, 0)

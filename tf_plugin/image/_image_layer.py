@@ -3,9 +3,10 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
+import numpy as np
 
 from tf_plugin import _checks, _keras
+from tf_plugin.image._arguments import MAX_SIDE
 
 _DATA_FORMATS = "channels_last", "channels_first"
 
@@ -24,12 +25,6 @@ class ImageLayer(_keras.CheckedLayer):
     def _channels_first(self) -> bool:
         return self.data_format == "channels_first"
 
-    def _to_channels_last(self, batch: tf.Tensor) -> tf.Tensor:
-        return tf.transpose(batch, [0, 2, 3, 1]) if self._channels_first else batch
-
-    def _from_channels_last(self, batch: tf.Tensor) -> tf.Tensor:
-        return tf.transpose(batch, [0, 3, 1, 2]) if self._channels_first else batch
-
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "data_format": self.data_format}
 
@@ -40,3 +35,23 @@ class ImageLayer(_keras.CheckedLayer):
         if "data_format" not in config:
             layer.data_format = "channels_last"
         return layer
+
+
+def plain_numbers(name: str, value: Any) -> Any:
+    """A number or a tuple of them, which a layer's config can hold."""
+    array = np.asarray(value)
+    if array.dtype.kind not in "biuf" or array.ndim > 1:
+        raise TypeError(f"`{name}` must be a number, or one for each channel; got {value!r}")
+    return tuple(array.tolist()) if array.ndim else array.item()
+
+
+def as_output_size(output_size: Any) -> tuple[int, int] | None:
+    """A layer's (height, width), which its config can hold."""
+    if output_size is None:
+        return None
+    size = np.asarray(output_size)
+    if size.shape != (2,) or size.dtype.kind not in "iu" or size.min() < 1:
+        raise ValueError(f"`output_size` must be two positive integers; got {output_size!r}")
+    if size.max() > MAX_SIDE:
+        raise ValueError(f"`output_size` must be at most {MAX_SIDE}; got {output_size!r}")
+    return tuple(size.tolist())

@@ -1,4 +1,4 @@
-"""The declarations of the image ops."""
+"""The declarations of the sampling ops."""
 
 import functools
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_plugin import _native
-from tf_plugin.image import _boxes, _draws, _forms, _gradients, _vectorize
+from tf_plugin.image._ops import portable_warp, warp_batching, warp_gradients
 
 
 def _antialiases_off_the_cpu(*inputs: tf.Tensor, antialias: bool = False, **_: Any) -> bool:
@@ -26,9 +26,9 @@ def _no_kernel_serves(
 WARP_GRADIENT, RESAMPLE_GRADIENT = (
     _native.NativeOp(
         name,
-        portable=_forms.gradient,
-        gradient=_gradients.second,
-        vectorize=_vectorize.gradient,
+        portable=warp_gradients.portable,
+        gradient=warp_gradients.second,
+        vectorize=warp_batching.gradient,
         data=(0, 3),
         must_be_portable=_no_kernel_serves,
     )
@@ -37,22 +37,18 @@ WARP_GRADIENT, RESAMPLE_GRADIENT = (
 
 WARP = _native.NativeOp(
     "ProjectiveWarp",
-    portable=_forms.warp,
-    gradient=functools.partial(_gradients.first, WARP_GRADIENT),
-    vectorize=_vectorize.warp,
+    portable=portable_warp.warp,
+    gradient=functools.partial(warp_gradients.first, WARP_GRADIENT),
+    vectorize=warp_batching.warp,
     constant_input="output_shape",
-    xla_fuses=_forms.is_translation,
+    xla_fuses=portable_warp.is_translation,
     must_be_portable=_antialiases_off_the_cpu,
 )
 
 RESAMPLE = _native.NativeOp(
     "Resample",
-    portable=_forms.resample,
-    gradient=functools.partial(_gradients.first, RESAMPLE_GRADIENT),
-    vectorize=_vectorize.resample,
+    portable=portable_warp.resample,
+    gradient=functools.partial(warp_gradients.first, RESAMPLE_GRADIENT),
+    vectorize=warp_batching.resample,
     data=(0, 1),
 )
-
-RANDOM_TRANSFORMS = _native.NativeOp("RandomTransforms", portable=_draws.random_transforms, data=())
-
-WARP_BOXES = _native.NativeOp("WarpBoxes", portable=_boxes.move, gradient=_boxes.gradient)

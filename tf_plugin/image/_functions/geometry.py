@@ -5,9 +5,13 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_plugin import _graph
 from tf_plugin.image import _arguments
-from tf_plugin.image._arguments import as_floating, with_shape
-from tf_plugin.image._matrices import flat_transforms_to_matrices, matrices_to_flat_transforms
+from tf_plugin.image._arguments import as_floating, checked_finite, with_shape
+from tf_plugin.image._functions.matrices import (
+    flat_transforms_to_matrices,
+    matrices_to_flat_transforms,
+)
 from tf_plugin.image._symbolic import takes_keras_tensors
 
 # The smallest eigenvalue of the normalised fit, against the largest, below which it is refused.
@@ -193,21 +197,16 @@ def transforms_from_points(source: Any, destination: Any, name: str | None = Non
         [[6.0, 8.0]]
     """
     with tf.name_scope(name or "transforms_from_points"):
-        inputs, outputs = (
-            _arguments.checked_finite(_as_items(source, "source", 2)[0], "source"),
-            _arguments.checked_finite(_as_items(destination, "destination", 2)[0], "destination"),
-        )
+        inputs = checked_finite(_as_items(source, "source", 2)[0], "source")
+        outputs = checked_finite(_as_items(destination, "destination", 2)[0], "destination")
         counts = {inputs.shape[1], outputs.shape[1]} - {None}
         if len(counts) > 1 or min(counts, default=4) < 4:
             raise ValueError(
                 "`source` and `destination` must hold the same number of points, at least 4; "
                 f"got {inputs.shape[1]} and {outputs.shape[1]}"
             )
-        dtype, inputs, outputs = (
-            inputs.dtype,
-            tf.cast(inputs, tf.float64),
-            tf.cast(outputs, tf.float64),
-        )
+        dtype = inputs.dtype
+        inputs, outputs = tf.cast(inputs, tf.float64), tf.cast(outputs, tf.float64)
         inputs, outputs = inputs + tf.zeros_like(outputs), outputs + tf.zeros_like(inputs)
         (inputs, to_input), (outputs, to_output) = _normalised(inputs), _normalised(outputs)
 
@@ -227,7 +226,7 @@ def transforms_from_points(source: Any, destination: Any, name: str | None = Non
             tf.reduce_max(tf.abs(_inverse(fitted)), axis=[1, 2]) < _DEGENERATE**-0.5
         )
         message = "`source` and `destination` must each have four points with no three on a line:"
-        valid = _arguments.checked_at_run_time(valid, valid, message)[:, None, None]
+        valid = _graph.after(_graph.require(valid, message, valid), valid)[:, None, None]
         fitted = tf.where(valid, fitted, tf.constant(math.nan, tf.float64))  # XLA cannot raise.
         matrices = to_input @ fitted @ _inverse(to_output)
         return tf.cast(matrices_to_flat_transforms(matrices), dtype)

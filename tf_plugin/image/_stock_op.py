@@ -8,11 +8,11 @@ from typing import Any
 
 import keras
 
-from tf_plugin import _graph, _native, _patches
-from tf_plugin._patches import Patch
-from tf_plugin.image import _forms, _gradients, _ops, _vectorize
-from tf_plugin.image._stock_gradient import STOCK_OP, gradient_patches
+from tf_plugin import _compat, _graph, _native, _patches
+from tf_plugin._patches import Overlay, Patch
+from tf_plugin.image._ops import declarations, portable_warp, warp_batching, warp_gradients
 
+_STOCK_OP = "ImageProjectiveTransformV3"
 # These turn XLA off for their whole model, only because the stock op does not compile.
 _LAYERS = [f"Random{name}" for name in _patches.GEOMETRIC_LAYERS]
 
@@ -39,7 +39,7 @@ def patch_tensorflow() -> None:
     with _lock, contextlib.ExitStack() as undo:
         if _undo:
             return
-        _native.register_lowering(STOCK_OP, _lower, "output_shape", _prefers_portable)
+        _native.register_lowering(_STOCK_OP, _lower, "output_shape", _prefers_portable)
         for patch in _python_patches():
             undo.callback(patch.undo)
             patch.apply()
@@ -68,16 +68,53 @@ def unpatch_tensorflow() -> None:
 
 
 def _python_patches() -> list[Patch]:
-    converter = _native.converter_of(functools.partial(_vectorize.warp, _ops.WARP))
+    converter = _native.converter_of(functools.partial(warp_batching.warp, declarations.WARP))
     # A property outranks what instances hold, so it covers layers that were made earlier.
     supports_jit = property(_supports_jit, _set_supports_jit)
     additions = {
-        f"pfor._pfor_converter_registry[{STOCK_OP}]": lambda _: converter,
+        f"pfor._pfor_converter_registry[{_STOCK_OP}]": lambda _: converter,
         **{f"keras.layers.{name}.supports_jit": lambda _: supports_jit for name in _LAYERS},
     }
     return [
-        *gradient_patches(functools.partial(_gradients.first, _ops.WARP_GRADIENT)),
+        *_gradient_patches(),
         *(Patch(site, replace, adds=True) for site, replace in additions.items()),
+    ]
+
+
+def _gradient_patches() -> list[Patch]:
+    """The patches that give the op its exact gradient.
+
+    A tape drops the inputs that the stock gradient does not read, going by a compiled table of op
+    types. So the op's generated wrappers are made to record it under an alias.
+    """
+    rule = functools.partial(warp_gradients.first, declarations.WARP_GRADIENT)
+    alias = f"TfPlugin>{_STOCK_OP}"
+    gradients, wrappers = _compat.tf_ops._gradient_registry._registry, vars(_compat.gen_image_ops)
+    stock, native, execute = gradients[_STOCK_OP], wrappers["pywrap_tfe"], wrappers["_execute"]
+
+    def fast_path(context: Any, called: str, *arguments: Any) -> Any:
+        if called == _STOCK_OP and execute.must_record_gradient():
+            raise _compat.eager_core._FallbackException  # The fast path records in C.
+        return native.TFE_Py_FastPathExecute(context, called, *arguments)
+
+    def record_gradient(called: str, *arguments: Any) -> None:
+        execute.record_gradient(alias if called == _STOCK_OP else called, *arguments)
+
+    def rule_unless_recorded_earlier(op: Any, *upstream: Any) -> Any:
+        complete = all(value is not None for value in op.inputs)
+        return (rule if complete else stock["type"])(op, *upstream)
+
+    def rule_for_alias(op: Any, *upstream: Any) -> Any:
+        op.type = _STOCK_OP  # A tape's stand-in for the op looks up attributes by its type.
+        return rule(op, *upstream)
+
+    # Stays for good, since a tape may outlive the replacement.
+    gradients[alias] = {**stock, "type": rule_for_alias}
+    entry = {**stock, "type": rule_unless_recorded_earlier}
+    return [
+        Patch(f"tf_ops._gradient_registry._registry[{_STOCK_OP}]", lambda _: entry),
+        Patch("gen_image_ops.pywrap_tfe", lambda x: Overlay(x, TFE_Py_FastPathExecute=fast_path)),
+        Patch("gen_image_ops._execute", lambda x: Overlay(x, record_gradient=record_gradient)),
     ]
 
 
@@ -87,15 +124,15 @@ def _switch_kernel(on: bool) -> None:
 
 # An XLA kernel cannot be unregistered. After the patch is undone, it calls the stock CPU kernel.
 def _prefers_portable(*inputs: Any, **attributes: Any) -> bool:
-    return bool(_undo) and _forms.is_translation(*inputs, **attributes)
+    return bool(_undo) and portable_warp.is_translation(*inputs, **attributes)
 
 
 def _lower(*inputs: Any, **attributes: Any) -> Any:
     if not _undo:
         raise ValueError(
-            f"Off the CPU, {STOCK_OP} compiles only while `patch_tensorflow()` is in force"
+            f"Off the CPU, {_STOCK_OP} compiles only while `patch_tensorflow()` is in force"
         )
-    return _forms.warp(*inputs, **attributes)
+    return portable_warp.warp(*inputs, **attributes)
 
 
 def _supports_jit(layer: Any) -> bool:

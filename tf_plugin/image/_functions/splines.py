@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tf_plugin.image import _arguments
 from tf_plugin.image._arguments import checked_finite, dimensions, with_shape
-from tf_plugin.image._resample import dense_image_warp, pixel_grid
+from tf_plugin.image._functions.resample import dense_image_warp, pixel_grid
 from tf_plugin.image._symbolic import takes_keras_tensors
 
 # Keeps the logarithm and the root's gradient finite at a control point.

@@ -4,9 +4,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_plugin.image import _arguments, _ops
+from tf_plugin.image import _arguments
 from tf_plugin.image._arguments import dimensions, with_shape
-from tf_plugin.image._symbolic import takes_keras_tensors
+from tf_plugin.image._ops.declarations import RESAMPLE
+from tf_plugin.image._symbolic import takes_keras_tensors, with_get_concrete_function
 
 _BATCH = "[batch, height, width, channels]"
 
@@ -30,10 +31,10 @@ def _as_positions(value: Any, name: str, images: tf.Tensor) -> tf.Tensor:
 
 def _sample(images: tf.Tensor, xy: tf.Tensor, fill_mode: str) -> tf.Tensor:
     fill = tf.zeros([], images.dtype)
-    return _ops.RESAMPLE(images, xy, fill, interpolation="bilinear", fill_mode=fill_mode)
+    return RESAMPLE(images, xy, fill, interpolation="bilinear", fill_mode=fill_mode)
 
 
-@_arguments.with_get_concrete_function
+@with_get_concrete_function
 @takes_keras_tensors
 def resampler(data: Any, warp: Any, name: str | None = None) -> tf.Tensor:
     """Samples images bilinearly at listed (x, y) points, with zeros beyond the edge.
@@ -76,7 +77,7 @@ def resampler(data: Any, warp: Any, name: str | None = None) -> tf.Tensor:
         return result
 
 
-@_arguments.with_get_concrete_function
+@with_get_concrete_function
 @takes_keras_tensors
 def interpolate_bilinear(
     grid: Any, query_points: Any, indexing: str = "ij", name: str | None = None
@@ -117,7 +118,7 @@ def interpolate_bilinear(
         return _sample(images, points if indexing == "xy" else tf.reverse(points, [2]), "nearest")
 
 
-@_arguments.with_get_concrete_function
+@with_get_concrete_function
 @takes_keras_tensors
 def dense_image_warp(image: Any, flow: Any, name: str | None = None) -> tf.Tensor:
     """Warps images by a flow, which gives each pixel an offset of its own.
