@@ -15,7 +15,7 @@ from tf_plugin import elementwise, image, optimizers, trees
 from tf_plugin._native import DECLARED
 from tf_plugin.image._random_warp.boxes import WARP_BOXES
 from tf_plugin.image._random_warp.draws import RANDOM_TRANSFORMS
-from tf_plugin.trees._layers._lstm import Cell, lstm
+from tf_plugin.trees._layers._lstm_ops import lstm
 
 RNG = np.random.default_rng(0)
 
@@ -258,7 +258,7 @@ def tree_lstm_row(cell, sizes, gradient=False):
         own = tf.constant(bias)
         with tf.GradientTape() as tape:
             tape.watch(own)
-            h, _ = lstm(x, parents, (kernel, recurrent, own), Cell(cell, False))
+            h, _ = lstm(x, parents, kernel, recurrent, own, cell=cell, leaf_inputs_only=False)
         return tf.linalg.matvec(np.float32(direction), tape.gradient(h, own)) if gradient else h
 
     def reference(bias):

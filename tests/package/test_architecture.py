@@ -43,10 +43,12 @@ def test_python_imports_point_one_way():
                     assert not any(name.startswith("_") for name in below[1:]), f"{path}: {below}"
 
 
-def test_trees_files_and_layers_meet_only_in_the_data():
-    for part, other in (("_files", "_layers"), ("_layers", "_files"), ("_data", "_layers")):
-        for path in (PACKAGE / "trees" / part).glob("*.py"):
-            assert not any(f"trees.{other}" in name for name in imported_names(path)), path
+def test_the_parts_of_trees_import_one_way():
+    uses = {"_data": [], "_formats": ["_data"], "_layers": ["_data"]}
+    for part, allowed in uses.items():
+        paths = (PACKAGE / "trees" / part).glob("*.py")
+        names = [name.split(".") for path in paths for name in imported_names(path)]
+        assert {name[2] for name in names if name[1:2] == ["trees"]} == {part, *allowed}
 
 
 def test_private_tensorflow_and_keras_modules_are_named_in_one_file():

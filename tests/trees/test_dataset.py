@@ -37,9 +37,13 @@ def test_padded_batches_with_both_targets():
     assert batches.element_spec[1]["trees"].shape == (None, 2)
 
 
-@pytest.mark.parametrize("padded", [False, True])
 @pytest.mark.parametrize(
-    "limits", [{"batch_size": 7}, {"max_nodes": 20}, {"max_nodes": 6, "batch_size": 2}]
+    ("limits", "padded"),
+    [
+        ({"batch_size": 7}, False),
+        ({"max_nodes": 20}, True),
+        ({"max_nodes": 6, "batch_size": 2}, False),
+    ],
 )
 def test_each_epoch_has_every_tree_once_within_the_limits(limits, padded):
     def make():

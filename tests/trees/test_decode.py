@@ -68,6 +68,8 @@ def test_it_agrees_with_parse_on_damaged_text():
             refusal = None if len(forest) == 1 else "tree"
         except trees.ParseError as error:
             refusal = f"line {error.line}, column {error.column}: "
+            if "in a comment" in error.cause:
+                refusal = "holds no tree"
         outcomes.add(refusal is None)
         if refusal:
             with pytest.raises(tf.errors.InvalidArgumentError, match=refusal):

@@ -61,6 +61,13 @@ def test_a_pickle_from_before_edges_opens(value):
     assert (opened, list(opened.edges), opened.fields) == (value, ["", ""], {})
 
 
+@pytest.mark.parametrize("module", ["trees._forest", "trees._data._forest"])
+def test_a_pickle_opens_under_each_released_module_name(module):
+    stored = pickle.dumps([RICH, Forest([RICH])], 0)
+    stored = stored.replace(Tree.__module__.encode(), f"tf_plugin.{module}".encode())
+    assert pickle.loads(stored) == [RICH, Forest([RICH])]
+
+
 def test_json_keeps_them():
     preorder = [1, 0, 2]
     back, bare = trees.parse(trees.unparse([RICH, BARE], "json"))
@@ -69,11 +76,23 @@ def test_json_keeps_them():
     assert [v.dtype for v in back.fields.values()] == [v.dtype for v in RICH.fields.values()]
 
 
+def test_json_keeps_the_order_of_the_words():
+    words = Tree([2, 2, -1, 2], tokens=["A", "dog", "barks", "."])
+    back, _ = trees.parse(trees.unparse([words, BARE], "json"), fields="index")
+    assert dict(zip(back.fields["index"], back.tokens, strict=True)) == dict(
+        enumerate(words.tokens)
+    )
+    assert "index" not in trees.unparse(BARE, "json")
+
+
 def test_a_format_that_has_them_refuses_what_it_cannot_hold():
     odd = ["\ud800", "(\0 \t"]
-    for format in ("ptb", "brackets", "sexp", "json", "py150"):
+    for format in ("ptb", "brackets", "sexp", "py150"):
         tree = Tree([-1, 0], ["a", "b"], None, odd, {"lemma": odd})
         assert trees.parse(trees.unparse(tree, format), format)[0] == tree
+    for extras in {"edges": odd}, {"fields": {"lemma": odd}}:
+        with pytest.raises(ValueError, match="lone surrogate"):
+            trees.unparse(Tree([-1, 0], **extras), "json")
     with pytest.raises(ValueError, match="node 1: the edge 'a b' is not a field name"):
         trees.unparse(Tree([-1, 0], ["a", "b"], None, ["", "a b"]), "tree-sitter")
     with pytest.raises(ValueError, match="node 0: LEMMA cannot have a tab"):

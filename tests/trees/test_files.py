@@ -6,7 +6,7 @@ import json
 import pytest
 
 from tf_plugin import trees
-from tf_plugin.trees._files import _decoding, _source
+from tf_plugin.trees._formats import _source
 
 TREES = trees.parse("(S (A é) (B (C 漢) (D d))) (E e)")
 SAMPLES = {
@@ -46,7 +46,6 @@ def test_trees_may_span_the_pieces_that_are_read(name, tmp_path, monkeypatch):
         path.write_text(path.read_text().replace(" ", "\n"))
     format = {"a.mrg": "ptb", "a.jsonl": "json"}.get(name, name[2:])
     monkeypatch.setattr(_source, "PIECE", 7)
-    monkeypatch.setattr(_decoding, "_CHUNK", 7)
     assert list(trees.stream(path, format)) == [*SAMPLES[name]] * 9
     lines = path.read_text().count("\n")
     path.write_text(path.read_text() + " )")

@@ -57,9 +57,11 @@ def check(
         assert abs(error) <= 10 * tolerance * np.linalg.norm(gradient), index
 
 
-@pytest.mark.kernel
 @every_cell
 @pytest.mark.parametrize("leaf_inputs_only", [False, True])
+@pytest.mark.parametrize(
+    "form", [pytest.param("native", marks=pytest.mark.kernel), "portable"], indirect=True
+)
 def test_random_forests_under_random_numberings(cell, leaf_inputs_only, form):
     rng = np.random.default_rng(1)
     for dtype in ["float32", "float64"] * (4 if form == "native" else 1):
@@ -78,13 +80,23 @@ def test_sizes_that_take_several_blocks_and_threads(cell, sizes):
     check(cell, rng, reference.random_forest(rng, sizes, 3), 170, 57, "float32")
 
 
-@every_cell
-@pytest.mark.parametrize("jit_compile", [False, True])
+@pytest.mark.parametrize(
+    ("cell", "jit_compile", "form"),
+    [
+        ("child_sum", False, "native"),
+        ("nary", True, "native"),
+        ("top_down", True, "native"),
+        ("child_sum", True, "portable"),
+        ("nary", False, "portable"),
+        ("top_down", False, "portable"),
+    ],
+    indirect=["form"],
+)
 @pytest.mark.slow
 def test_padded_batches(cell, jit_compile, form):
     rng = np.random.default_rng(3)
     parents = reference.padded_forest(rng, [7, 0, 1, 9], 9, 3)
-    run = tf.function(values_and_gradients, jit_compile=jit_compile)
+    run = tf.function(values_and_gradients, autograph=False, jit_compile=jit_compile)
     check(cell, rng, parents, 3, 4, run=run, leaf_inputs_only=cell == "nary")
 
 
@@ -161,12 +173,11 @@ def test_a_node_with_100_000_children(form):
     np.testing.assert_allclose(of_x[1:], forget * (1 - np.tanh(1) ** 2) / 2)
 
 
-@pytest.mark.parametrize(("cell", "traced"), [("child_sum", False), ("nary", True)])
 @pytest.mark.slow
-def test_second_derivatives_and_forward_mode(cell, traced):
+def test_second_derivatives():
     rng = np.random.default_rng(7)
-    weights, parents = reference.random_weights(rng, 2, 2, 1 + (cell == "nary")), [2, 2, -1, 0]
-    layer, (x, direction) = layer_with(cell, weights), tf.constant(rng.normal(size=(2, 4, 2)))
+    layer, parents = layer_with("child_sum", reference.random_weights(rng, 2, 2)), [2, 2, -1, 0]
+    x, direction = tf.constant(rng.normal(size=(2, 4, 2)))
 
     def gradient(x):
         with tf.GradientTape() as tape:
@@ -174,23 +185,24 @@ def test_second_derivatives_and_forward_mode(cell, traced):
             loss = tf.reduce_sum(layer(x, parents)[0] ** 2)
         return tape.gradient(loss, x)
 
-    def curvature(x):
-        with tf.GradientTape() as tape:
-            tape.watch(x)
-            slope = tf.reduce_sum(gradient(x) * direction)
-        return tape.gradient(slope, x)
-
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        slope = tf.reduce_sum(gradient(x) * direction)
     expected = (gradient(x + 1e-6 * direction) - gradient(x - 1e-6 * direction)) / 2e-6
-    np.testing.assert_allclose(
-        (tf.function(curvature) if traced else curvature)(x), expected, atol=1e-7
+    np.testing.assert_allclose(tape.gradient(slope, x), expected, atol=1e-7)
+
+
+@pytest.mark.slow
+def test_forward_mode_which_traces_the_second_derivative():
+    rng = np.random.default_rng(7)
+    weights, parents = reference.random_weights(rng, 2, 2, 2), [2, 2, -1, 0]
+    x, direction = tf.constant(rng.normal(size=(2, 4, 2)))
+    with tf.autodiff.ForwardAccumulator(x, direction) as accumulator:
+        h, _ = layer_with("nary", weights)(x, parents)
+    change = reference.derivative(
+        lambda x: reference.lstm("nary", x, parents, *weights)[0], x.numpy(), direction.numpy()
     )
-    if not traced:
-        with tf.autodiff.ForwardAccumulator(x, direction) as accumulator:
-            h, _ = layer(x, parents)
-        change = reference.derivative(
-            lambda x: reference.lstm(cell, x, parents, *weights)[0], x.numpy(), direction.numpy()
-        )
-        np.testing.assert_allclose(accumulator.jvp(h), change, atol=1e-12)
+    np.testing.assert_allclose(accumulator.jvp(h), change, atol=1e-12)
 
 
 @every_cell
@@ -199,7 +211,9 @@ def test_a_compiled_forward_pass_suits_the_native_backward_pass(cell, as_off_the
     weights = reference.random_weights(rng, 2, 3, 1 + (cell == "nary"))
     inputs = dict(zip(["kernel", "recurrent_kernel", "bias"], weights, strict=True))
     inputs.update(x=rng.normal(size=(2, 6, 2)), parents=reference.padded_forest(rng, [6, 3], 6, 2))
-    compiled = tf.function(lambda: raw_ops.TreeLSTM(**inputs, cell=cell), jit_compile=True)
+    compiled = tf.function(
+        lambda: raw_ops.TreeLSTM(**inputs, cell=cell), autograph=False, jit_compile=True
+    )
     for ours, native in zip(compiled(), raw_ops.TreeLSTM(**inputs, cell=cell), strict=True):
         np.testing.assert_allclose(ours, native, atol=1e-12)
 

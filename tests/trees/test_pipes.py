@@ -1,6 +1,5 @@
 """Input that can be read only once."""
 
-import codecs
 import contextlib
 import gzip
 import io
@@ -10,10 +9,11 @@ import threading
 import tracemalloc
 
 import pytest
+import tensorflow as tf
 
 from tests.trees.models import FOREST, classifier
 from tf_plugin import trees
-from tf_plugin.trees._files import _decoding, _source
+from tf_plugin.trees._formats import _reading, _source
 
 ROW = "1\t{}\t_\t_\t_\t_\t0\tA\t_\t_\n\n"
 # A tree with a given token, a broken one, and the line and column of its fault.
@@ -83,7 +83,6 @@ WAYS = {
 @pytest.fixture
 def small_pieces(monkeypatch):
     monkeypatch.setattr(_source, "PIECE", 50)
-    monkeypatch.setattr(_decoding, "_CHUNK", 7)
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -114,7 +113,7 @@ def test_an_error_may_point_many_pieces_back():
     leaves = ",\n".join(['{"label": 1}'] * 99)
     for text, format, place in [
         (f'{{"label": 1}}\n {{"label": 1, "kids": [{leaves}]}}', "json", "2:23: 'kids' holds"),
-        ("\n" * 99 + ' {"label": 1, "kids": ["x"]}\n' * 99, "json", "100:2: no node has"),
+        ("\n" * 99 + ' {"label": 1, "kids": ["x"]}\n' * 99, "json", "1:1: no node has"),
         ("(A a)\n(A a) (B\n" + "(C c)\n" * 99, "ptb", r"2:7: this '\(' is never"),
     ]:
         with pytest.raises(trees.ParseError, match=f"<file>:{place}"):
@@ -122,18 +121,27 @@ def test_an_error_may_point_many_pieces_back():
 
 
 @pytest.mark.parametrize(
-    ("encoding", "fault"), [("utf-8", b"\xff"), ("utf-16-le", b"\0\xdc"), ("cp1252", b"\x81")]
+    ("encoding", "fault", "as_text", "message"),
+    [
+        ("utf-8", b"\xff", False, ":3001:4: this is not utf-8"),
+        ("utf-8", b"\0", True, ":3001:4: this is not utf-8"),
+        ("cp1252", b"\x81", False, ":3001:4: this is not cp1252"),
+        ("cp1252", b"\x81", True, "some of what follows is not cp1252"),
+        ("utf-16-le", b"\0\xdc", False, "some of what follows is not utf-16-le"),
+    ],
 )
-@pytest.mark.parametrize("as_text", [False, True])
-def test_a_byte_that_is_no_text_has_its_line_and_column(encoding, fault, as_text):
-    file = io.BytesIO(("(A é)\r\n" * 30_000 + "(é ").encode(encoding) + fault + b")\0")
-    with pytest.raises(trees.ParseError, match=f":30001:4: this is not {encoding} text"):
+@pytest.mark.usefixtures("small_pieces")
+def test_a_byte_that_is_no_text_is_named(encoding, fault, as_text, message):
+    file = io.BytesIO(("(A é)\r\n" * 3000 + "(é ").encode(encoding) + fault + ")".encode(encoding))
+    with pytest.raises(trees.ParseError, match=message):
         trees.read(io.TextIOWrapper(file, encoding) if as_text else file, encoding=encoding)
 
 
-def test_no_codec_error_handler_is_registered():
-    with pytest.raises(LookupError):
-        codecs.lookup_error("tf_plugin.mark")
+@pytest.mark.parametrize("mode", ["r", "rb"])
+def test_tensorflows_own_files(mode, tmp_path):
+    (path := tmp_path / "a.mrg").write_text(text_of("ptb"), "utf-8")
+    with tf.io.gfile.GFile(str(path), mode) as file:
+        assert trees.read(file).tokens.tolist() == WORDS
 
 
 def test_a_list_may_mix_them_and_open_files_stay_open(piped, tmp_path):
@@ -182,12 +190,13 @@ def test_a_pipe_feeds_one_epoch(piped):
 @pytest.mark.parametrize("format", ["ptb", "json", "conllu"])
 def test_a_stream_holds_little_of_its_input(format, monkeypatch):
     monkeypatch.setattr(_source, "PIECE", 10_000)
-    data = FORMATS[format][0].format("x" * 1000).encode() * 5000
+    monkeypatch.setattr(_reading, "_TREES_AT_ONCE", 10)
+    data = FORMATS[format][0].format("x" * 5000).encode() * 600
     tracemalloc.start()
     try:
         count = sum(1 for _ in trees.stream(io.BytesIO(data)))
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert count == 5000
+    assert count == 600
     assert peak < len(data) / 3

@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -39,12 +41,18 @@ FAULTS = [
 ]
 
 
-@pytest.mark.parametrize(("parents", "message"), FAULTS)
-def test_a_fault_names_the_node(parents, message, form):
-    layer, x = trees.NaryTreeLSTM(2), tf.ones([*np.shape(parents), 1])
-    for call in (lambda: trees.schedule(parents, arity=2), tf.function(lambda: layer(x, parents))):
-        with pytest.raises(tf.errors.InvalidArgumentError, match=f"(?s){message}"):
-            call()
+def test_a_fault_names_the_node(form):
+    layer = trees.NaryTreeLSTM(2)
+
+    def states(parents):
+        return layer(tf.ones_like(parents, tf.float32)[..., None], parents)
+
+    specs = {rank: [tf.TensorSpec([None] * rank, tf.int64)] for rank in (1, 2)}
+    traced = {rank: tf.function(states, spec, autograph=False) for rank, spec in specs.items()}
+    for parents, message in FAULTS:
+        for call in (functools.partial(trees.schedule, arity=2), traced[np.ndim(parents)]):
+            with pytest.raises(tf.errors.InvalidArgumentError, match=f"(?s){message}"):
+                call(np.int64(parents))
 
 
 def test_the_cycle_is_listed():
@@ -63,7 +71,9 @@ def test_under_xla_elsewhere_a_fault_gives_nan(as_off_the_cpu):
     layer, pool = trees.NaryTreeLSTM(2), trees.RootState()
     layer.build((None, None, 1))
     x = tf.ones([1, 4, 1])
-    run = tf.function(lambda parents: (layer(x, parents), pool(x, parents)), jit_compile=True)
+    run = tf.function(
+        lambda parents: (layer(x, parents), pool(x, parents)), autograph=False, jit_compile=True
+    )
     assert all(np.isfinite(result).all() for result in run(tf.constant([[-1, 0, 0, -2]])))
     for parents in ([1, 0, -1, -2], [-1, 4, 0, 0], [-1, 3, 0, -2]):
         assert all(np.isnan(result).all() for result in run(tf.constant([parents])))

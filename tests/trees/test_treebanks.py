@@ -11,7 +11,7 @@ import tensorflow as tf
 from tests.processes import ROOT
 from tf_plugin import trees
 from tf_plugin.trees import Forest, Tree
-from tf_plugin.trees._files import _decoding, _source
+from tf_plugin.trees._formats import _source
 
 RAIN = Tree([-1, 0, 0], ["S", "NN", "VB"], ["", "rain", "falls"])
 BODIES = {
@@ -42,7 +42,6 @@ AROUND = {
 def read(request, monkeypatch):
     if request.param == "in pieces":
         monkeypatch.setattr(_source, "PIECE", 3)
-        monkeypatch.setattr(_decoding, "_CHUNK", 3)
     return lambda text, *rest, **named: trees.read(io.BytesIO(text.encode()), *rest, **named)
 
 

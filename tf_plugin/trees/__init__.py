@@ -2,13 +2,13 @@
 
 import sys as _sys
 
-from tf_plugin.trees._data._ast import from_ast
-from tf_plugin.trees._data._dataset import dataset
+from tf_plugin.trees._batching._dataset import dataset
 from tf_plugin.trees._data._forest import Forest, Tree
-from tf_plugin.trees._files._in_graph import decode, flat_parents
-from tf_plugin.trees._files._read import Stream, parse, read, stream
-from tf_plugin.trees._files._source import ParseError
-from tf_plugin.trees._files._write import unparse, write
+from tf_plugin.trees._data._python_ast import from_ast
+from tf_plugin.trees._formats._decode_op import decode, flat_parents
+from tf_plugin.trees._formats._reading import Stream, parse, read, stream
+from tf_plugin.trees._formats._source import ParseError
+from tf_plugin.trees._formats._writing import unparse, write
 from tf_plugin.trees._layers._lstm_layers import ChildSumTreeLSTM, NaryTreeLSTM, TopDownTreeLSTM
 from tf_plugin.trees._layers._readouts import RootState, TreePooling
 from tf_plugin.trees._layers._rnn import TreeRNN

@@ -1,1 +1,1 @@
-"""Trees in memory, and batches of them."""
+"""Trees in memory."""

@@ -9,7 +9,7 @@ import numpy.typing as npt
 
 from tf_plugin import _native
 from tf_plugin._text import escaped
-from tf_plugin.trees._data import _fields, _outputs
+from tf_plugin.trees._data import _fields, _split
 from tf_plugin.trees._data._fields import Array as Array
 from tf_plugin.trees._data._fields import Fields
 
@@ -18,6 +18,7 @@ Describe = Callable[[Any], tuple[str, str, str, list[Any]]]
 
 NO_PARENT, PADDING = -1, -2
 _DEEPEST_INDENT = 40
+_STRINGS = "labels", "tokens", "edges"
 _NO_GAPS: Fields = {}  # Gaps are replaced, never changed.
 
 
@@ -88,11 +89,7 @@ class Tree:
         return len(self.parents)
 
     def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, Tree)
-            and np.array_equal(self.parents, other.parents)
-            and ([*self.labels], [*self.tokens]) == ([*other.labels], [*other.tokens])
-        )
+        return isinstance(other, Tree) and _equal(self, other)
 
     def __repr__(self) -> str:
         return f"<Tree of {len(self)} nodes>"
@@ -160,31 +157,27 @@ class Forest:
         for tree in trees:
             if not isinstance(tree, Tree):
                 raise TypeError(f"`trees` must hold Tree objects; got {type(tree).__name__}")
-        fields, self._gaps = _joined_fields(trees)
         self._set(
             np.concatenate([np.zeros(0, np.int32), *(tree.parents for tree in trees)]),
             np.array([len(tree) for tree in trees], np.int64),
-            np.array([label for tree in trees for label in tree.labels], object),
-            np.array([token for tree in trees for token in tree.tokens], object),
-            np.array([edge for tree in trees for edge in tree.edges], object),
-            fields,
+            [np.array([x for tree in trees for x in getattr(tree, n)], object) for n in _STRINGS],
+            *_joined_fields(trees),
         )
 
     def _set(
         self,
         own_parents: Array,
         sizes: Array,
-        labels: Array,
-        tokens: Array,
-        edges: Array,
+        strings: Iterable[Array],
         fields: Fields,
+        gaps: Fields,
     ) -> None:
         if len(own_parents) >= 2**31:
             raise ValueError("A Forest holds fewer than 2^31 nodes; use trees.stream for more")
         self._own_parents, self._starts = own_parents, np.cumsum(sizes) - sizes
-        self.parents = joined_parents(own_parents, sizes)
-        self.sizes, self.labels, self.tokens = sizes, labels, tokens
-        self.edges, self.fields = edges, fields
+        self.parents, self.sizes = joined_parents(own_parents, sizes), sizes
+        self.labels, self.tokens, self.edges = strings
+        self.fields, self._gaps = fields, gaps
         # These are read-only, because a change to them would not reach the trees.
         self.parents.flags.writeable = self.sizes.flags.writeable = False
 
@@ -218,7 +211,7 @@ class Forest:
             >>> [part.tolist() for part in forest.split([10, 11, 12, 13])]
             [[10, 11, 12], [13]]
         """
-        return _outputs.split(outputs, self.sizes, padded)
+        return _split.split(outputs, self.sizes, padded)
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -228,23 +221,20 @@ class Forest:
     @overload
     def __getitem__(self, index: slice | Sequence[int] | Array) -> "Forest": ...
     def __getitem__(self, index: Any) -> "Tree | Forest":
-        part: Tree | Forest
+        several = isinstance(index, slice) or np.ndim(index) > 0
         nodes: Array | slice
-        if isinstance(index, slice) or np.ndim(index) > 0:
+        if several:
             nodes = nodes_of(self, index)
-            part = assemble(self._own_parents[nodes], self.sizes[index], *self._rows(nodes))
         else:
             start = self._starts[operator.index(index)]
             nodes = slice(start, start + self.sizes[index])
-            part = trusted_tree(self._own_parents[nodes], *self._rows(nodes))
-        if self._gaps:
-            part._gaps = {name: gaps[nodes] for name, gaps in self._gaps.items()}
-        return part
-
-    def _rows(self, nodes: Array | slice) -> tuple[Array, Array, Array, Fields]:
+        parents, strings = self._own_parents[nodes], [getattr(self, n)[nodes] for n in _STRINGS]
         fields = _fields.with_rows(self.fields, self.num_nodes)
-        own = {name: np.array(values[nodes]) for name, values in fields.items()}
-        return self.labels[nodes], self.tokens[nodes], self.edges[nodes], own
+        fields = {name: values[nodes].copy() for name, values in fields.items()}
+        gaps = {name: values[nodes] for name, values in self._gaps.items()}
+        if several:
+            return assemble(parents, self.sizes[index], strings, fields, gaps)
+        return _trusted_tree(parents, strings, fields, gaps)
 
     def __iter__(self) -> Iterator[Tree]:
         return (self[index] for index in range(len(self)))
@@ -253,9 +243,7 @@ class Forest:
         return concatenate([self, other]) if isinstance(other, Forest) else NotImplemented
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Forest) and all(
-            map(np.array_equal, _columns(self), _columns(other))
-        )
+        return isinstance(other, Forest) and _equal(self, other)
 
     def __repr__(self) -> str:
         return f"<Forest of {len(self)} trees, {self.num_nodes} nodes>"
@@ -273,44 +261,39 @@ def _strings(name: str, values: Iterable[str] | None, count: int) -> list[str]:
     return strings
 
 
-def _columns(forest: Forest) -> tuple[Array, Array, Array, Array]:
-    return forest._own_parents, forest.sizes, forest.labels, forest.tokens
+def _equal(first: Tree | Forest, second: Tree | Forest) -> bool:
+    pairs = (first.labels, second.labels), (first.tokens, second.tokens)
+    return np.array_equal(first.parents, second.parents) and all([*a] == [*b] for a, b in pairs)
 
 
-def trusted_tree(
-    parents: npt.ArrayLike,
-    labels: Iterable[str],
-    tokens: Iterable[str],
-    edges: Iterable[str],
-    fields: Fields,
+def _trusted_tree(
+    parents: npt.ArrayLike, strings: Iterable[Iterable[str]], fields: Fields, gaps: Fields
 ) -> Tree:
     tree = Tree.__new__(Tree)
-    tree.parents, tree.labels, tree.tokens = np.array(parents, np.int32), [*labels], [*tokens]
-    tree.edges, tree.fields = [*edges], fields
+    tree.parents, tree.fields, tree._gaps = np.array(parents, np.int32), fields, gaps
+    tree.labels, tree.tokens, tree.edges = map(list, strings)
     return tree
 
 
 def grow(root: Any, describe: Describe) -> Tree:
     """The tree below `root`. Its nodes are described, and numbered, in preorder."""
-    parents: list[int] = []
-    labels, tokens, edges, pending = [], [], [], [(root, NO_PARENT)]
+    rows: list[tuple[int, str, str, str]] = []
+    pending = [(root, NO_PARENT)]
     while pending:
         node, parent = pending.pop()
         label, token, edge, children = describe(node)
-        pending.extend((child, len(parents)) for child in reversed(children))
-        parents.append(parent)
-        labels.append(label)
-        tokens.append(token)
-        edges.append(edge)
-    return trusted_tree(parents, labels, tokens, edges, {})
+        pending.extend((child, len(rows)) for child in reversed(children))
+        rows.append((parent, label, token, edge))
+    parents, *strings = zip(*rows, strict=True)
+    return _trusted_tree(parents, strings, {}, {})
 
 
 def assemble(
-    own_parents: Array, sizes: Array, labels: Array, tokens: Array, edges: Array, fields: Fields
+    own_parents: Array, sizes: Array, strings: Iterable[Array], fields: Fields, gaps: Fields
 ) -> Forest:
     """Makes a forest from arrays without checking them. `own_parents` is numbered per tree."""
     forest = Forest.__new__(Forest)
-    forest._set(own_parents, sizes, labels, tokens, edges, fields)
+    forest._set(own_parents, sizes, strings, fields, gaps)
     return forest
 
 
@@ -318,12 +301,9 @@ def concatenate(forests: Iterable[Forest]) -> Forest:
     parts = list(forests) or [Forest()]
     if len(parts) == 1:
         return parts[0]
-    parents, sizes, labels, tokens = map(np.concatenate, zip(*map(_columns, parts), strict=True))
-    edges = np.concatenate([part.edges for part in parts])
-    fields, gaps = _joined_fields(parts)
-    forest = assemble(parents, sizes, labels, tokens, edges, fields)
-    forest._gaps = gaps
-    return forest
+    names = "_own_parents", "sizes", *_STRINGS
+    parents, sizes, *strings = (np.concatenate([getattr(x, n) for x in parts]) for n in names)
+    return assemble(parents, sizes, strings, *_joined_fields(parts))
 
 
 def _joined_fields(parts: Sequence[Tree | Forest]) -> tuple[Fields, Fields]:
@@ -334,10 +314,6 @@ def _joined_fields(parts: Sequence[Tree | Forest]) -> tuple[Fields, Fields]:
 def joined_parents(own_parents: Array, sizes: Array) -> Array:
     starts = np.repeat((np.cumsum(sizes) - sizes).astype(np.int32), sizes)
     return np.where(own_parents < 0, own_parents, own_parents + starts)
-
-
-def own_parents_of(forest: Forest) -> Array:
-    return forest._own_parents
 
 
 def nodes_of(forest: Forest, trees: Any) -> Array:

@@ -6,9 +6,8 @@ import keras
 import tensorflow as tf
 
 from tf_plugin import _checks
-from tf_plugin.trees._layers import _lstm
-from tf_plugin.trees._layers._layer import TreeLayer, known_features, masked
-from tf_plugin.trees._layers._portable_lstm import Cell
+from tf_plugin.trees._layers import _lstm_ops
+from tf_plugin.trees._layers._tree_layer import TreeLayer, known_features, masked
 
 
 class _TreeLSTM(TreeLayer):
@@ -62,8 +61,8 @@ class _TreeLSTM(TreeLayer):
         if x.shape[-1] not in (None, self.kernel.shape[0]):
             raise ValueError(f"`x` must have {self.kernel.shape[0]} features; got shape {x.shape}")
         weights = self.kernel, self.recurrent_kernel, self.bias
-        cell = Cell(self._cell, self.leaf_inputs_only)
-        h, c = _lstm.lstm(tf.cast(x, self.compute_dtype), parents, weights, cell)
+        options = {"cell": self._cell, "leaf_inputs_only": self.leaf_inputs_only}
+        h, c = _lstm_ops.lstm(tf.cast(x, self.compute_dtype), parents, *weights, **options)
         h = masked(h, parents)
         return (h, masked(c, parents)) if self.return_cell_state else h
 

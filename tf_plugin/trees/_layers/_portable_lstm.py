@@ -1,6 +1,6 @@
 """The Tree-LSTMs in stock ops. docs/trees.md has the equations."""
 
-from typing import NamedTuple
+from typing import Any
 
 import tensorflow as tf
 
@@ -9,38 +9,24 @@ from tf_plugin.trees._data._forest import PADDING
 from tf_plugin.trees._layers import _recurrence, _schedule
 
 
-class Cell(NamedTuple):
-    """The native ops' attributes."""
-
-    cell: str
-    leaf_inputs_only: bool
-
-
-class Weights(NamedTuple):
-    kernel: tf.Tensor
-    recurrent_kernel: tf.Tensor
-    bias: tf.Tensor
-
-
 def _size(tensor: tf.Tensor, axis: int) -> int:
     if tensor.shape[axis] is None:
         raise ValueError("The portable Tree-LSTM needs weights whose shapes are known")
     return tensor.shape[axis]
 
 
-def _projected(x: tf.Tensor, parents: tf.Tensor, weights: Weights, cell: Cell) -> tf.Tensor:
+def _used_rows(x: tf.Tensor, parents: tf.Tensor, leaf_inputs_only: bool) -> tf.Tensor:
     with _native.on_the_host():
         flat = _schedule.flat_parents(parents)
         keep = flat != PADDING
-        if cell.leaf_inputs_only:
+        if leaf_inputs_only:
             ones, above = tf.ones_like(flat), tf.maximum(flat, -1)
             keep &= tf.math.unsorted_segment_sum(ones, above, tf.size(flat)) == 0
-    return tf.matmul(_recurrence.flat_rows(x, keep), weights.kernel) + weights.bias
+    return _recurrence.flat_rows(x, keep)
 
 
-def _recurrence_of(weights: Weights, cell: str) -> _recurrence.Recurrence:
+def _recurrence_of(recurrent: tf.Tensor, n: int, cell: str) -> _recurrence.Recurrence:
     """Builds the cell. A node's result is h, c, its three gates and a forget gate for each slot."""
-    recurrent, n = weights.recurrent_kernel, _size(weights.bias, 0) // 4
     arity = _size(recurrent, 0) // n
 
     def step(projected: tf.Tensor, received: tf.Tensor) -> tf.Tensor:
@@ -74,20 +60,20 @@ def _child_sum_forget(projected: tf.Tensor, h: tf.Tensor, recurrent: tf.Tensor) 
 
 
 def lstm(
-    x: tf.Tensor, parents: tf.Tensor, weights: Weights, cell: Cell, with_gates: bool = False
+    *inputs: tf.Tensor, cell: str, leaf_inputs_only: bool, with_gates: bool = True
 ) -> list[tf.Tensor]:
     """Returns h and c and, if asked, the gates, which are the native op's third output."""
-    n, projected = _size(weights.bias, 0) // 4, _projected(x, parents, weights, cell)
-    results = _recurrence.run(_recurrence_of(weights, cell.cell), projected, parents)
+    x, parents, kernel, recurrent, bias = inputs
+    n = _size(bias, 0) // 4
+    projected = tf.matmul(_used_rows(x, parents, leaf_inputs_only), kernel) + bias
+    results = _recurrence.run(_recurrence_of(recurrent, n, cell), projected, parents)
     outputs = [results[:, :n], results[:, n : 2 * n]]
     if with_gates:
         flat = _schedule.flat_parents(parents)
         above, forget = tf.maximum(flat, 0), results[:, 5 * n :]
-        if cell.cell == "child_sum":
-            forget = _child_sum_forget(
-                tf.gather(projected, above), outputs[0], weights.recurrent_kernel
-            )
-        elif cell.cell == "nary":
+        if cell == "child_sum":
+            forget = _child_sum_forget(tf.gather(projected, above), outputs[0], recurrent)
+        elif cell == "nary":
             positions = tf.maximum(tf.reshape(_schedule.schedule(parents).positions, [-1]), 0)
             forget = tf.gather(
                 tf.reshape(forget, [-1, n]), above * (forget.shape[1] // n) + positions
@@ -97,14 +83,13 @@ def lstm(
     return [_recurrence.shaped_like(parents, output) for output in outputs]
 
 
-def gradients(
-    x: tf.Tensor, parents: tf.Tensor, weights: Weights, cell: Cell, upstream: list[tf.Tensor]
-) -> list[tf.Tensor]:
-    """Returns the gradients of x and the weights, given the gradients of h and c."""
+def gradients(*inputs: tf.Tensor, with_x: bool, **attributes: Any) -> list[tf.Tensor]:
+    """Returns the gradients of x and the weights. The last two inputs are those of h and c."""
     # The tape watches copies, or a tensor that is passed twice would get its whole gradient twice.
-    x, *own = (tf.identity(value) for value in (x, *weights))
+    x, *weights = sources = [tf.identity(value) for value in (inputs[0], *inputs[2:5])]
     with tf.GradientTape(watch_accessed_variables=False) as tape:
-        tape.watch([x, *own])
-        outputs = lstm(x, parents, Weights(*own), cell)
-    found = tape.gradient(outputs, [x, *own], upstream, tf.UnconnectedGradients.ZERO)
-    return [tf.convert_to_tensor(gradient) for gradient in found]
+        tape.watch(sources)
+        outputs = lstm(x, inputs[1], *weights, with_gates=False, **attributes)
+    found = tape.gradient(outputs, sources, [*inputs[-2:]], tf.UnconnectedGradients.ZERO)
+    of_x, *rest = (tf.convert_to_tensor(gradient) for gradient in found)
+    return [of_x if with_x else tf.zeros([0], x.dtype), *rest]

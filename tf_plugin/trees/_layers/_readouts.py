@@ -8,7 +8,7 @@ import tensorflow as tf
 from tf_plugin import _checks, _native
 from tf_plugin.trees._data._forest import NO_PARENT
 from tf_plugin.trees._layers import _faults, _recurrence, _schedule
-from tf_plugin.trees._layers._layer import TreeLayer
+from tf_plugin.trees._layers._tree_layer import TreeLayer
 
 
 def _segments(parents: tf.Tensor, mode: str) -> tuple[tf.Tensor, ...]:

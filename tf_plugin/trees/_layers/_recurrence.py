@@ -33,12 +33,6 @@ class _Links(NamedTuple):
     slots: tf.Tensor  # Where its message goes, among those of its parent.
 
 
-def _deliver(cell: Recurrence, messages: tf.Tensor, to: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
-    slots = cell.arity or 1
-    received = tf.math.unsorted_segment_sum(messages, to, count * slots)
-    return tf.reshape(received, [count, slots * cell.message_size])
-
-
 class _Levels(NamedTuple):
     """The nodes in the order that the steps take them, without padding."""
 
@@ -56,8 +50,8 @@ def _plan_levels(cell: Recurrence, links: _Links) -> _Levels:
     steps = tf.where(real, count - 1 - links.depths if cell.up else links.depths, count)
     sizes = tf.math.unsorted_segment_sum(tf.ones_like(steps), steps, count + 1)[:-1]
     starts, total = tf.concat([[0, 0], tf.cumsum(sizes)], 0), tf.reduce_sum(sizes)
-    order = _schedule.stable_order(steps)[:total]
-    last_first = _schedule.stable_order(tf.where(real, -steps, 1))[:total]
+    order = tf.argsort(steps, stable=True)[:total]
+    last_first = tf.argsort(tf.where(real, -steps, 1), stable=True)[:total]
     targets = tf.gather(_schedule.ranks_among_equals(steps), tf.maximum(links.parents, 0))
     targets = tf.gather(tf.where(links.parents >= 0, targets, 0), order)
     boxes = targets * (cell.arity or 1) + tf.gather(links.slots, order)
@@ -88,7 +82,9 @@ def _by_levels(cell: Recurrence, inputs: tf.Tensor, links: _Links) -> tf.Tensor:
         if cell.up:
             senders = slice(starts[step], starts[step + 1])
             messages = cell.send(tf.gather(own, targets[senders]), last)
-            received = _deliver(cell, messages, boxes[senders], tf.shape(own)[0])
+            nodes, slots = tf.shape(own)[0], cell.arity or 1
+            received = tf.math.unsorted_segment_sum(messages, boxes[senders], nodes * slots)
+            received = tf.reshape(received, [nodes, slots * cell.message_size])
         else:
             received = cell.send(own, tf.gather(last, targets[starts[step + 1] : starts[step + 2]]))
         results = tf.ensure_shape(cell.step(own, received), [None, cell.result_size])
@@ -124,12 +120,10 @@ def _by_chunks(
     size, slots = tf.size(links.depths), cell.arity or 1
     real = links.depths >= 0
     steps = tf.where(real, deepest - links.depths if cell.up else links.depths, deepest + 1)
-    order = _schedule.stable_order(steps)
+    order = tf.argsort(steps, stable=True)
     total = tf.reduce_sum(tf.cast(real, tf.int32))
-    steps, order = (
-        tf.pad(tf.gather(steps, order), [[0, 1]], constant_values=-1),
-        tf.pad(order, [[0, 1]]),
-    )
+    steps = tf.pad(tf.gather(steps, order), [[0, 1]], constant_values=-1)
+    order = tf.pad(order, [[0, 1]])
     parents = tf.concat([tf.where(links.parents >= 0, links.parents, size), [size]], 0)
     boxes = parents * slots + tf.pad(tf.clip_by_value(links.slots, 0, slots - 1), [[0, 1]])
     inputs = tf.pad(inputs, [[0, 1], [0, 0]])

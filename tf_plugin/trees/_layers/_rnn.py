@@ -8,8 +8,8 @@ import tensorflow as tf
 from tf_plugin import _checks, _keras
 from tf_plugin.trees._data._forest import PADDING
 from tf_plugin.trees._layers import _recurrence
-from tf_plugin.trees._layers._layer import TreeLayer, known_features, masked
 from tf_plugin.trees._layers._schedule import DIRECTIONS
+from tf_plugin.trees._layers._tree_layer import TreeLayer, known_features, masked
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")

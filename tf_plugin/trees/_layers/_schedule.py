@@ -62,15 +62,11 @@ def flat_parents(parents: tf.Tensor) -> tf.Tensor:
     return tf.where(linked, flat + row_starts(parents), tf.where(flat == PADDING, flat, NO_PARENT))
 
 
-def stable_order(keys: tf.Tensor) -> tf.Tensor:
-    return tf.argsort(keys, stable=True)
-
-
 def ranks_among_equals(keys: tf.Tensor) -> tf.Tensor:
     """How many equal keys come before each. Keys lie in [0, size]."""
     size = tf.size(keys)
     counts = tf.math.unsorted_segment_sum(tf.ones_like(keys), keys, size + 1)
-    places = tf.math.unsorted_segment_sum(tf.range(size), stable_order(keys), size)
+    places = tf.math.unsorted_segment_sum(tf.range(size), tf.argsort(keys, stable=True), size)
     return places - tf.gather(tf.cumsum(counts, exclusive=True), keys)
 
 
@@ -117,7 +113,7 @@ def _portable(parents: tf.Tensor, direction: str, arity: int) -> Schedule:
         tf.where(linked, ranks_among_equals(siblings), 0),
     )
     return Schedule(
-        stable_order(tf.where(real, levels, size)),
+        tf.argsort(tf.where(real, levels, size), stable=True),
         *(tf.reshape(tf.where(real, values, -1), tf.shape(parents)) for values in per_node),
     )
 

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from tf_plugin import _checks, _graph, _keras
 from tf_plugin.trees._data._forest import Array, Forest, Tree
-from tf_plugin.trees._layers._layer import JitAwareLayer
+from tf_plugin.trees._layers._tree_layer import JitAwareLayer
 
 _EMPTY, _UNKNOWN = 0, 1
 

@@ -4,14 +4,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 from conllu.exceptions import ParseException
 from conllu.parser import DEFAULT_FIELDS, parse_id_value, parse_int_value
 
 from tf_plugin import _checks
 from tf_plugin.trees._data._forest import Tree
-from tf_plugin.trees._files._keys import Keys
-from tf_plugin.trees._files._source import MARK, Source
+from tf_plugin.trees._formats._keys import Keys
+from tf_plugin.trees._formats._source import MARK, Source
 
 Columns = tuple[str, ...]
 Rows = list[tuple[int, str]]
@@ -40,32 +39,6 @@ def _is_word(line: str, columns: Columns | None, inside_sentence: bool) -> bool:
         return True
     cells = line.split()
     return len(cells) == len(columns) and cells[columns.index("head")].isdigit()
-
-
-def _blocks(source: Source) -> Iterator[tuple[Rows, Columns | None, str | None]]:
-    """Yields each sentence's numbered rows, the columns last declared, and that of its labels."""
-    rows: Rows = []
-    declared = labels = None
-    for number, marked in enumerate(source.lines(), 1):
-        line = marked.lstrip(MARK)
-        is_row = line[:1].isdigit() or _is_word(line, declared, bool(rows))
-        ends = not is_row and (not line.strip("\x1a").strip() or _SENTENCE_TAG.match(line))
-        # A byte order mark is the start of another file.
-        if rows and (ends or line != marked):
-            yield rows, declared, labels
-            rows, labels = [], None
-        if is_row:
-            rows.append((number, line))
-        elif not rows and (declaration := DECLARATION.match(line)):
-            declared = tuple((declaration[1] or declaration[2] or "").lower().split())
-            if "head" not in declared:
-                raise source.error(number, 1, "these columns have no HEAD, so they hold no trees")
-        elif line.startswith(LABELS_NOTE):
-            labels = line.removeprefix(LABELS_NOTE).strip()
-        elif line.strip(" \t\x1a").strip() and line[0] != "#" and not _TAG.fullmatch(line):
-            rows.append((number, line))
-    if rows:
-        yield rows, declared, labels
 
 
 def _without_comments(source: Source, rows: Rows) -> Rows:
@@ -111,8 +84,10 @@ def _wrong_width(cells: list[str], columns: Columns, settled: bool) -> str:
     )
 
 
-def _words(source: Source, rows: Rows, columns: Columns, declared: bool) -> list[list[str]]:
-    """The cells of each word, with its ID and HEAD checked."""
+def _words(
+    source: Source, rows: Rows, columns: Columns, declared: bool
+) -> tuple[list[list[str]], list[int]]:
+    """The cells and the parent of each word."""
     head = columns.index("head")
     identifier = columns.index("id") if "id" in columns else None
     words: list[list[str]] = []
@@ -145,15 +120,14 @@ def _words(source: Source, rows: Rows, columns: Columns, declared: bool) -> list
             raise source.error(*place, f"HEAD must be from 0 to {len(words)}; got {got}")
     if not words:
         raise source.error(rows[0][0], 1, "this sentence has no words")
-    return words
+    return words, [parent - 1 for parent, _ in heads]
 
 
 def _sentence(source: Source, rows: Rows, declared: Columns | None, keys: Keys) -> Tree:
     if declared and declared[0] != "id":
         rows = _without_comments(source, rows)
     columns = declared or _dialect(rows[0][1])
-    words = _words(source, rows, columns, declared is not None)
-    parents = [int(word[columns.index("head")]) - 1 for word in words]
+    words, parents = _words(source, rows, columns, declared is not None)
     # Several roots hang from one more node. It comes last, so that the words keep their numbers.
     added = [""] * (parents.count(-1) > 1)
     if added:
@@ -169,7 +143,7 @@ def _sentence(source: Source, rows: Rows, declared: Columns | None, keys: Keys) 
     form = next((name for name in ("form", "word", "token") if name in table), "")
     tokens = column("token_key", keys.token, form, none=None)
     edges = column("edge_key", keys.edge, "deprel")
-    fields = {name: np.array(column("fields", name), object) for name in keys.fields}
+    fields = {name: column("fields", name) for name in keys.fields}
     try:
         return Tree(parents, labels, tokens, edges, fields)
     except ValueError as error:
@@ -178,6 +152,26 @@ def _sentence(source: Source, rows: Rows, declared: Columns | None, keys: Keys) 
 
 
 def read(source: Source, keys: Keys) -> Iterator[Tree]:
-    for rows, declared, labels in _blocks(source):
-        own = keys._replace(label=labels) if labels and not keys.label else keys
+    rows: Rows = []
+    declared, own = None, keys
+    lines = (line for text, _ in source.pieces for line in text.removesuffix("\n").split("\n"))
+    for number, marked in enumerate(lines, 1):
+        line = marked.lstrip(MARK)
+        is_row = line[:1].isdigit() or _is_word(line, declared, bool(rows))
+        ends = not is_row and (not line.strip("\x1a").strip() or _SENTENCE_TAG.match(line))
+        # A byte order mark is the start of another file.
+        if rows and (ends or line != marked):
+            yield _sentence(source, rows, declared, own)
+            rows, own = [], keys
+        if is_row:
+            rows.append((number, line))
+        elif not rows and (declaration := DECLARATION.match(line)):
+            declared = tuple((declaration[1] or declaration[2] or "").lower().split())
+            if "head" not in declared:
+                raise source.error(number, 1, "these columns have no HEAD, so they hold no trees")
+        elif line.startswith(LABELS_NOTE):
+            own = keys._replace(label=keys.label or line.removeprefix(LABELS_NOTE).strip())
+        elif line.strip(" \t\x1a").strip() and line[0] != "#" and not _TAG.fullmatch(line):
+            rows.append((number, line))
+    if rows:
         yield _sentence(source, rows, declared, own)

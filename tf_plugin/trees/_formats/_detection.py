@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from tf_plugin.trees._files import _brackets, _conllu, _foreign
-from tf_plugin.trees._files._source import ParseError, Place, Source
+from tf_plugin.trees._formats import _brackets, _conllu, _refused_formats
+from tf_plugin.trees._formats._source import ParseError, Place, Source
 
 FORMATS = *_brackets.FORMATS, "json", "py150", "conllu"
 
@@ -180,7 +180,7 @@ def detect(source: Source) -> str:
         return "py150"
     if by_name == "json":
         return by_name
-    if refusal := _foreign.refusal(sample):
+    if refusal := _refused_formats.refusal(sample):
         raise source.error(*start, refusal)
     if by_name == "conllu" or _is_conll(sample):
         return "conllu"

@@ -9,11 +9,11 @@ import numpy as np
 import tensorflow as tf
 
 from tf_plugin import _checks
-from tf_plugin.trees._data import _replicas
-from tf_plugin.trees._data._batches import Batcher, windows
+from tf_plugin.trees._batching import _replicas
+from tf_plugin.trees._batching._grouping import Grouping, windows
+from tf_plugin.trees._batching._layout import Assemble, Field, Layout, check_fits, signature_of
 from tf_plugin.trees._data._forest import Array, Forest
-from tf_plugin.trees._data._layout import Assemble, Field, Layout, check_fits, signature_of
-from tf_plugin.trees._files._read import Stream, is_repeatable, parts_of
+from tf_plugin.trees._formats._reading import Stream, is_repeatable, parts_of
 
 
 class _Epochs(NamedTuple):
@@ -22,38 +22,31 @@ class _Epochs(NamedTuple):
     steps: int | None
 
 
-def _of_forest(forest: Forest, layout: Layout, batcher: Callable[[Forest], Batcher]) -> _Epochs:
+def _of_forest(forest: Forest, layout: Layout, grouping: Grouping) -> _Epochs:
     if not forest:
         raise ValueError("`trees` is empty")
-    batches, assemble = batcher(forest), layout.assembler(forest)
-    return _Epochs(
-        lambda: ((assemble, batch) for batch in batches.epoch()),
-        signature_of(assemble),
-        len(batches),
-    )
+    (steps, epoch), assemble = grouping.plan(layout.widths(forest.sizes)), layout.assembler(forest)
+    return _Epochs(lambda: ((assemble, batch) for batch in epoch()), signature_of(assemble), steps)
 
 
-def _of_stream(
-    read: Callable[[], Iterator[Forest]],
-    repeatable: bool,
-    layout: Layout,
-    batcher: Callable[[Forest], Batcher],
-) -> _Epochs:
-    for field in layout.fields():
-        if not (isinstance(field, str) or callable(field)):
+def _of_stream(stream: Stream, window_nodes: int, layout: Layout, grouping: Grouping) -> _Epochs:
+    for field in itertools.chain(layout.inputs, *layout.targets.values()):
+        if not (isinstance(field, str | None) or callable(field)):
             raise TypeError("For a Stream, give fields as names or functions, not as arrays")
 
-    rest = read()
+    rest = windows(parts_of(stream, grouping.rng), window_nodes)
     first = next(rest, Forest())
-    signature = _of_forest(first, layout, batcher).signature
+    signature = _of_forest(first, layout, grouping).signature
     # A pipe cannot start again, so the first epoch goes on with the pass that gave the signature.
-    begun = [] if repeatable else [itertools.chain(iter([first]), rest)]
+    begun = [] if is_repeatable(stream) else [itertools.chain(iter([first]), rest)]
 
     def epoch() -> Iterator[tuple[Assemble, Array]]:
         left = Forest()
-        for window in begun.pop() if begun else read():
+        later = windows(parts_of(stream, grouping.rng), window_nodes)
+        for window in begun.pop() if begun else later:
             forest = left + window
-            assemble, (*batches, last) = layout.assembler(forest), batcher(forest).epoch()
+            assemble = layout.assembler(forest)
+            *batches, last = grouping.plan(layout.widths(forest.sizes))[1]()
             check_fits(assemble, signature)
             yield from ((assemble, batch) for batch in batches)
             left = forest[last]  # The last batch may not be full, so it joins the next window.
@@ -148,41 +141,35 @@ def dataset(
     multiple = _checks.integer("pad_multiple", pad_multiple, least=1)
     if not _checks.flag("padded", padded) and multiple > 1:
         raise ValueError("`pad_multiple` needs `padded=True`")
-    fields = inputs if isinstance(inputs, tuple) else (inputs,)
-    for unit, weights, targets in (
-        ("node", node_weights, node_targets),
-        ("tree", tree_weights, tree_targets),
-    ):
-        if weights is not None and targets is None:
+    given = {"node": (node_targets, node_weights), "tree": (tree_targets, tree_weights)}
+    targets = {}
+    for unit, (own, weights) in given.items():
+        if own is not None:
+            targets[unit] = own, weights
+        elif weights is not None:
             raise ValueError(f"`{unit}_weights` needs `{unit}_targets`")
-    layout = Layout(
-        fields, node_targets, tree_targets, node_weights, tree_weights, multiple if padded else None
-    )
+    fields = inputs if isinstance(inputs, tuple) else (inputs,)
+    layout = Layout(fields, targets, multiple if padded else None)
     if strategy is None and tf.distribute.has_strategy():
         strategy = tf.distribute.get_strategy()
     seed = _checks.seed(seed)
     rng = None
     if _checks.flag("shuffle", shuffle):
         rng = np.random.default_rng(random.getrandbits(63) if seed is None else seed % 2**64)
-
-    def batcher(forest: Forest) -> Batcher:
-        return Batcher(layout.widths(forest.sizes), max_trees, budget, padded, rng)
-
+    grouping = Grouping(max_trees, budget, padded, rng)
     if isinstance(trees, Forest):
-        epochs = _of_forest(trees, layout, batcher)
+        epochs = _of_forest(trees, layout, grouping)
     else:
         window = _checks.integer("window_nodes", window_nodes, least=1)
-        epochs = _of_stream(
-            lambda: windows(parts_of(trees, rng), window), is_repeatable(trees), layout, batcher
-        )
+        epochs = _of_stream(trees, window, layout, grouping)
 
-    def distributed(context: tf.distribute.InputContext) -> tf.data.Dataset:
+    def of_worker(context: tf.distribute.InputContext) -> tf.data.Dataset:
         if context.num_input_pipelines > 1 and shuffle and seed is None:
             raise ValueError("Give a `seed`, so that all workers shuffle alike")
         return _pipeline(epochs, context)
 
     if strategy is None:
         return _pipeline(epochs, tf.distribute.InputContext())
-    dealt = strategy.distribute_datasets_from_function(distributed)
+    dealt = strategy.distribute_datasets_from_function(of_worker)
     _replicas.allow_uneven_replicas(dealt)
     return dealt

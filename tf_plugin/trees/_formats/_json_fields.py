@@ -1,4 +1,4 @@
-"""Fields of nodes, from JSON values and back."""
+"""Fields of nodes, from JSON values."""
 
 import decimal
 import json
@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tf_plugin.trees._data._fields import Array, Fields, blank, checked, missing
-from tf_plugin.trees._files._json_values import List, Object
+from tf_plugin.trees._data._fields import Array, Fields, blank
+from tf_plugin.trees._formats._json_values import List, Object
 
 # A written node has its values under one key. The root has their types under the other, which also
 # marks the tree as one whose fields are read without being asked for.
@@ -69,24 +69,3 @@ def of_nodes(nodes: list[Any], wanted: tuple[str, ...]) -> tuple[Fields, Fields]
         except (ValueError, TypeError, OverflowError) as error:
             raise ValueError(f"cannot keep {name!r} as a field of this tree: {error}") from None
     return fields, gaps
-
-
-def holdable(value: Any) -> Any:
-    """Spells out lone surrogates, which no file holds."""
-    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
-
-
-def keys_of_nodes(fields: Fields, gaps: Fields, count: int, root: int) -> list[dict[str, Any]]:
-    """For each node, the JSON keys that store its fields."""
-    keys: list[dict[str, Any]] = [{VALUES: {}} if fields else {} for _ in range(count)]
-    for name, values in checked(fields, count).items():
-        lacking = missing(values, gaps.get(name))
-        name, is_text = holdable(name), values.dtype == object
-        keys[root].setdefault(TYPES, {})[name] = "string" if is_text else values.dtype.name
-        rows = (np.frompyfunc(holdable, 1, 1)(values) if is_text else values).tolist()
-        for node, (own, row) in enumerate(zip(keys, rows, strict=True)):
-            if not lacking[node]:
-                own[VALUES][name] = row
-            elif np.isnan(values[node]).any():
-                own[VALUES][name] = None
-    return keys

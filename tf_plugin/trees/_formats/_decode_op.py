@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_plugin import _checks, _graph, _native
-from tf_plugin.trees._files._brackets import FORMATS
+from tf_plugin.trees._formats._brackets import FORMATS
 
 _DECODE = _native.NativeOp("DecodeTrees", on_the_host=True, reads_text=True)
 

@@ -1,15 +1,14 @@
 """Trees in JSON: nested objects, ESTree and py150."""
 
-import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from tf_plugin.trees._data._forest import Tree, children_of, grow, walk
-from tf_plugin.trees._files import _json_fields
-from tf_plugin.trees._files._json_fields import spelling
-from tf_plugin.trees._files._json_values import List, Object, Values
-from tf_plugin.trees._files._keys import Keys
-from tf_plugin.trees._files._source import Source
+from tf_plugin.trees._data._forest import Tree, grow
+from tf_plugin.trees._formats import _json_fields
+from tf_plugin.trees._formats._json_fields import spelling
+from tf_plugin.trees._formats._json_values import List, Object, Values
+from tf_plugin.trees._formats._keys import Keys
+from tf_plugin.trees._formats._source import Source
 
 # Gives a node's label and token, and each child with its edge.
 _Describe = Callable[[Any], tuple[str, str, list[tuple[Any, str]]]]
@@ -58,13 +57,6 @@ def _grow(root: Any, describe: _Describe, keys: Keys, used: set[str]) -> Tree:
             raise _Misshapen(root, str(error)) from None
         used.update(tree.fields)
     return tree
-
-
-def _check_keys(values: Values, keys: Keys, used: set[str]) -> None:
-    named = [("label_key", keys.label), ("token_key", keys.token), ("edge_key", keys.edge)]
-    for name, key in named + [("fields", key) for key in keys.fields]:
-        if used and key and key not in used:
-            raise values.error_at(0, f"no node has the `{name}` {key!r}; they have {sorted(used)}")
 
 
 def _by_keys(keys: Keys, lists: set[str]) -> _Describe:
@@ -140,27 +132,11 @@ def _is_estree(root: Object) -> bool:
     return isinstance(root.get("type"), str) and not (labelled or {"children", "token"} & {*root})
 
 
-def read_nested(source: Source, keys: Keys) -> Iterator[Tree]:
-    used: set[str] = set()
-    lists: set[str] = set()
-    by_keys = _by_keys(keys, lists)
-    values = Values(source, unpack_lists=True)
-    for root, event in values:
-        if not isinstance(root, Object):
-            raise values.error_at(event, "a tree must be an object")
-        estree = not keys.shape_nodes and _is_estree(root)
-        try:
-            yield _grow(root, _describe_estree if estree else by_keys, keys, used)
-        except _Misshapen as error:
-            raise values.error_at(error.args[0].event, error.args[1]) from None
-    if lists and (below := keys.children or "children") not in used:
-        raise values.error_at(
-            0, f"no node has the `children_key` {below!r}; {sorted(lists)} hold lists"
-        )
-    _check_keys(values, keys, used)
-
-
 def _grow_py150(nodes: List, keys: Keys, used: set[str]) -> Tree:
+    if nodes[-1:] == [0]:  # The JavaScript corpus ends each list so.
+        nodes.pop()
+    if not nodes:
+        raise _Misshapen(nodes, "a py150 tree must be a list of one or more nodes")
     reached, indices = {0}, {id(node): index for index, node in enumerate(nodes)}
 
     def at(index: int) -> Object:
@@ -187,47 +163,25 @@ def _grow_py150(nodes: List, keys: Keys, used: set[str]) -> Tree:
     return tree
 
 
-def read_py150(source: Source, keys: Keys) -> Iterator[Tree]:
+def read(source: Source, format: str, keys: Keys) -> Iterator[Tree]:
     used: set[str] = set()
-    values = Values(source, unpack_lists=False)
-    for nodes, event in values:
-        # The JavaScript corpus ends each list with a 0.
-        if isinstance(nodes, List) and nodes and nodes[-1] == 0:
-            nodes.pop()
-        if not isinstance(nodes, List) or not nodes:
-            raise values.error_at(event, "a py150 tree must be a list of one or more nodes")
-        try:
-            yield _grow_py150(nodes, keys, used)
-        except _Misshapen as error:
-            raise values.error_at(error.args[0].event, error.args[1]) from None
-    _check_keys(values, keys, used)
-
-
-def unparse_nested(tree: Tree) -> str:
-    children, parts = children_of(tree), []
-    extras = _json_fields.keys_of_nodes(tree.fields, tree._gaps, len(tree), children[-1][0])
-    for node, entering in walk(children):
-        if not entering:
-            parts.append("]}" if children[node] else "}")
-            continue
-        own = {"label": tree.labels[node]}
-        if tree.tokens[node]:
-            own["token"] = tree.tokens[node]
-        if tree.edges[node]:
-            own["edge"] = _json_fields.holdable(tree.edges[node])
-        parts.append("" if children[tree.parents[node]][0] == node else ", ")
-        parts.append(json.dumps(own | extras[node], ensure_ascii=False)[:-1])
-        parts.append(', "children": [' if children[node] else "")
-    return "".join(parts) + "\n"
-
-
-def unparse_py150(tree: Tree) -> str:
-    children = children_of(tree)
-    number = {
-        node: i for i, node in enumerate(node for node, entering in walk(children) if entering)
-    }
-    nodes = []
-    for node in number:
-        rest = {"value": tree.tokens[node], "children": [number[child] for child in children[node]]}
-        nodes.append({"type": tree.labels[node], **{key: v for key, v in rest.items() if v}})
-    return json.dumps(nodes, ensure_ascii=False) + "\n"
+    lists: set[str] = set()
+    by_keys, values = _by_keys(keys, lists), Values(source, List if format == "py150" else Object)
+    try:
+        for root in values:
+            if format == "py150":
+                yield _grow_py150(root, keys, used)
+            else:
+                estree = not keys.shape_nodes and _is_estree(root)
+                yield _grow(root, _describe_estree if estree else by_keys, keys, used)
+    except _Misshapen as error:
+        raise values.error_at(error.args[0].event, error.args[1]) from None
+    below = (keys.children or "children") if lists else None
+    named = {"children_key": below, "label_key": keys.label, "token_key": keys.token}
+    for name, key in [
+        *named.items(),
+        ("edge_key", keys.edge),
+        *(("fields", x) for x in keys.fields),
+    ]:
+        if used and key and key not in used:
+            raise source.error(1, 1, f"no node has the `{name}` {key!r}; they have {sorted(used)}")

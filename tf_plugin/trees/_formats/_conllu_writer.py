@@ -6,7 +6,7 @@ from conllu.parser import DEFAULT_FIELDS
 
 from tf_plugin.trees._data._fields import checked, missing
 from tf_plugin.trees._data._forest import Tree
-from tf_plugin.trees._files._conllu import LABELS_NOTE
+from tf_plugin.trees._formats._conllu import LABELS_NOTE
 
 _FREE_COLUMNS = "lemma", "upos", "xpos", "feats", "deps", "misc"
 _UNIVERSAL_TAGS = {

@@ -1,4 +1,4 @@
-"""Trees in brackets: the Penn Treebank's, s-expressions and tree-sitter's."""
+"""Reads trees in brackets: the Penn Treebank's, s-expressions and tree-sitter's."""
 
 import re
 from collections.abc import Iterator
@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tf_plugin import _native
-from tf_plugin.trees._data._forest import Array, Forest, Tree, assemble, children_of, walk
-from tf_plugin.trees._files._source import Place, Source
+from tf_plugin.trees._data._forest import Array, Forest, assemble
+from tf_plugin.trees._formats._source import Place, Source
 
 FORMATS = "ptb", "brackets", "sexp", "tree-sitter"
 # "brackets" or "sexp", which agree until a tree has a quote, a comment or an escaped bracket.
@@ -16,12 +16,7 @@ LISTS = "lists"
 # Both can be read, and a quote would take in nodes.
 _EITHER = "either"
 
-_WORD = re.compile(r"[^ \t-\r()]+")
-_BARE_ATOM = re.compile(r'(?!#\|)[^\0- ()";]+')
-_FIELD = re.compile(r"\w+")
-_TYPE = re.compile(r"""(?!["'\[])[^ \t-\r()]+""")
 _NESTED = re.compile(r"\([^\s()]*\s*\(")
-_ESCAPES = {**{code: f"\\{code:03}" for code in range(32)}, 10: "\\n", 34: '\\"', 92: "\\\\"}
 
 
 class _Parsed(NamedTuple):
@@ -98,7 +93,7 @@ def read(source: Source, format: str) -> Iterator[Forest]:
     pending, place, wanted, count = "", Place(), 0, 0
     piece = next(source.pieces, None)
     while piece:
-        pending, end_line = pending + piece.text, piece.end_line
+        pending += piece.text
         # Looking ahead tells whether this text is the last.
         piece = next(source.pieces, None)
         if piece and len(pending) < wanted:
@@ -123,9 +118,9 @@ def read(source: Source, format: str) -> Iterator[Forest]:
         if not (piece or count) and (hidden := _NESTED.search(pending)):
             cause = "this seems to be a tree, but it is in a comment, and there is no other"
             raise source.error(*place.after(pending[: hidden.start()]), cause)
-        strings = np.array(parsed.symbols, object)
-        columns = strings[parsed.labels], strings[parsed.tokens], strings[parsed.edges]
-        yield assemble(parsed.parents, parsed.sizes, *columns, {})
+        symbols = np.array(parsed.symbols, object)
+        strings = symbols[parsed.labels], symbols[parsed.tokens], symbols[parsed.edges]
+        yield assemble(parsed.parents, parsed.sizes, strings, {}, {})
         if not piece:
             return
         rest = data[parsed.used :].decode()
@@ -133,78 +128,6 @@ def read(source: Source, format: str) -> Iterator[Forest]:
         done = len(pending) - len(rest)
         last_break = pending.rfind("\n", 0, done)
         column = place.column + done if last_break < 0 else done - last_break
-        place = Place(end_line - rest.count("\n"), column)
+        place = Place(piece.line - rest.count("\n"), column)
         # Doubling keeps the time linear for a tree that spans many pieces.
         pending, wanted = rest, 2 * len(rest)
-
-
-def _quoted(text: str) -> str:
-    return f'"{text.translate(_ESCAPES)}"'
-
-
-def _atom(text: str) -> str:
-    return text if _BARE_ATOM.fullmatch(text) else _quoted(text)
-
-
-def _plain(word: str) -> str:
-    if not _WORD.fullmatch(word):
-        raise ValueError(f"{word!r} has a space or a bracket")
-    return word
-
-
-def _open_treebank(label: str, token: str, children: list[int]) -> str:
-    if token and children:
-        raise ValueError("only a leaf can have a token")
-    if not label and not children:
-        raise ValueError("a leaf needs a label")
-    opening = f"({label and _plain(label)}"
-    return f"{opening} {_plain(token)}" if token else opening
-
-
-def _open_tree_sitter(label: str, token: str) -> str:
-    if not _TYPE.fullmatch(label):
-        raise ValueError(f"{label!r} is not a node type")
-    if token and (label not in ("MISSING", "UNEXPECTED") or re.search(r'."[\s)]|\r', token, re.S)):
-        raise ValueError(f"there is no place for the token {token!r}")
-    return f'({label} "{token}"' if token else f"({label}"
-
-
-def _open_list(tree: Tree, node: int, children: list[int], format: str) -> str:
-    label, token, is_root = tree.labels[node], tree.tokens[node], tree.parents[node] < 0
-    if token and (label or children):
-        raise ValueError("an atom can have no label or children")
-    if format == "brackets" and not label and (is_root if token else not children):
-        raise ValueError("a node without children needs a label, or a token and a parent")
-    spell = _atom if format == "sexp" else _plain
-    if token:
-        # Outside any list, a bare word could be taken for a title or a comment.
-        return _quoted(token) if is_root else spell(token)
-    # An empty label is written out if the first child would otherwise be read as the label.
-    return f"({spell(label)}" if label or (children and tree.tokens[children[0]]) else "("
-
-
-def unparse(tree: Tree, format: str) -> str:
-    children, parts = children_of(tree), [""]
-    for node, entering in walk(children):
-        label, token = tree.labels[node], tree.tokens[node]
-        if not entering:
-            parts.append("" if format in ("sexp", "brackets") and token else ")")
-            continue
-        try:
-            if format == "ptb":
-                opening = _open_treebank(label, token, children[node])
-            elif format == "tree-sitter":
-                opening = _open_tree_sitter(label, token)
-                if tree.parents[node] >= 0 and (edge := tree.edges[node]):
-                    if not _FIELD.fullmatch(edge):
-                        raise ValueError(f"the edge {edge!r} is not a field name")
-                    opening = f"{edge}: {opening}"
-            else:
-                opening = _open_list(tree, node, children[node], format)
-        except ValueError as error:
-            raise ValueError(f"node {node}: {error}") from None
-        parts.append(opening if len(parts) == 1 or parts[-1] == "(" else f" {opening}")
-    root = children[-1][0]
-    # The reader drops one unlabelled outer bracket.
-    wrapped = format == "ptb" and not tree.labels[root] and len(children[root]) == 1
-    return f"({''.join(parts)})\n" if wrapped else "".join(parts) + "\n"

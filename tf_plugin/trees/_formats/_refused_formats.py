@@ -2,7 +2,6 @@
 
 import re
 
-_DECLARE = 'To read it, name its columns in a first line, such as "# global.columns = {}"'
 _NOTES = r"(?:[ \t]*(?:#[ \t].*|#)?\n)*"
 # Each is matched at the start of the text.
 _SIGNS = [
@@ -27,14 +26,10 @@ _SIGNS = [
         'To take its brackets as plain lists, pass format="sexp"',
     ),
     (
-        r"(?!\d+\t)[^\s(]+\t\S+\t\d+$",
+        r"(?!\d+\t)[^\s(]+\t\S+\t\d+(?:\t\S+)?$",
         "the Malt-Tab format",
-        _DECLARE.format("FORM XPOS HEAD"),
-    ),
-    (
-        r"(?!\d+\t)[^\s(]+\t\S+\t\d+\t\S+$",
-        "the Malt-Tab format",
-        _DECLARE.format("FORM XPOS HEAD DEPREL"),
+        'To read it, name its columns in a first line: "# global.columns = FORM XPOS HEAD", and '
+        "DEPREL if it has a fourth",
     ),
     (
         r"""(?:[^\n(;#]*\n)?(?:[^\W\d]+\t"?|[\w.-]+,"?|\d+\t"|")\([^\s()]* ?\(""",

@@ -1,5 +1,6 @@
 """Reads trees from text and files."""
 
+import io
 import itertools
 import warnings
 from collections.abc import Iterable, Iterator
@@ -8,32 +9,36 @@ import numpy as np
 
 from tf_plugin import _checks
 from tf_plugin.trees._data._forest import Forest, Tree, concatenate
-from tf_plugin.trees._files import _brackets, _conllu, _detect, _json, _source
-from tf_plugin.trees._files._inputs import Files, Input, inputs_of
-from tf_plugin.trees._files._keys import Keys, field_names
+from tf_plugin.trees._formats import _brackets, _conllu, _detection, _json
+from tf_plugin.trees._formats._keys import Keys, field_names
+from tf_plugin.trees._formats._paths import Files, Input, inputs_of
+from tf_plugin.trees._formats._source import Source
 
 _TREES_AT_ONCE = 256
 
 
-def _forests(source: _source.Source, format: str | None, keys: Keys) -> Iterator[Forest]:
-    detected = format is None
-    if format is None:
-        format = _detect.detect(source)
-        format = "json" if format == "py150" and keys.shape_nodes else format
-    else:
-        _checks.choice("format", format, _detect.FORMATS)
-    refused = {"json": False, "py150": keys.shape_nodes, "conllu": keys.children}
-    if refused.get(format, any(keys)):
-        # A file without trees shows no format, so it fits any keys.
-        if detected and format == "ptb" and not any(_brackets.read(source, format)):
-            return
-        shown = "sexp" if format == _brackets.LISTS else format
-        raise ValueError(f"{source.name!r} has the format {shown!r}, which has no such keys")
-    if format not in refused:
-        yield from _brackets.read(source, format)
+def _checked(format: str | None) -> str | None:
+    return None if format is None else _checks.choice("format", format, _detection.FORMATS)
+
+
+def _forests(source: Source, format: str | None, keys: Keys) -> Iterator[Forest]:
+    if not source.preview(1)[1]:
         return
-    readers = {"json": _json.read_nested, "py150": _json.read_py150, "conllu": _conllu.read}
-    trees = readers[format](source, keys)
+    found = format or _detection.detect(source)
+    if found == "json" or (found == "py150" and not format and keys.shape_nodes):
+        trees = _json.read(source, "json", keys)
+    elif found == "py150" and not keys.shape_nodes:
+        trees = _json.read(source, "py150", keys)
+    elif found == "conllu" and not keys.children:
+        trees = _conllu.read(source, keys)
+    elif not any(keys):
+        yield from _brackets.read(source, found)
+        return
+    elif not format and found == "ptb" and not any(_brackets.read(source, found)):
+        return  # A file without trees shows no format, so it fits any keys.
+    else:
+        shown = "sexp" if found == _brackets.LISTS else found
+        raise ValueError(f"{source.name!r} has the format {shown!r}, which has no such keys")
     while forest := Forest(itertools.islice(trees, _TREES_AT_ONCE)):
         yield forest
 
@@ -67,11 +72,10 @@ def parts_of(trees: Stream, rng: np.random.Generator | None = None) -> Iterator[
         each.check_readable()
     for index in rng.permutation(len(inputs)) if rng else range(len(inputs)):
         with inputs[index].open() as source:
-            count = 0
-            for forest in _forests(source, trees._format, trees._keys):
-                count += len(forest)
+            forest = None
+            for forest in filter(None, _forests(source, trees._format, trees._keys)):
                 yield forest
-            if not count:
+            if forest is None:
                 warnings.warn(f"{source.name!r} holds no trees", stacklevel=2)
 
 
@@ -112,10 +116,8 @@ def stream(
         >>> [tree.tokens for tree in tf_plugin.trees.stream(io.StringIO("(NN rain) (NN snow)"))]
         [['rain'], ['snow']]
     """
-    if format is not None:
-        _checks.choice("format", format, _detect.FORMATS)
     keys = Keys(label_key, children_key, token_key, edge_key, field_names(fields))
-    return Stream(inputs_of(path, encoding), format, keys)
+    return Stream(inputs_of(path, encoding), _checked(format), keys)
 
 
 def read(
@@ -162,7 +164,7 @@ def read(
     """
     keys = {"label_key": label_key, "children_key": children_key, "token_key": token_key}
     lazy = stream(path, format, encoding=encoding, edge_key=edge_key, fields=fields, **keys)
-    return concatenate(filter(None, parts_of(lazy)))
+    return concatenate([*parts_of(lazy)])
 
 
 def parse(
@@ -200,4 +202,4 @@ def parse(
     if not isinstance(text, str):
         raise TypeError(f"`text` must be a string; got {type(text).__name__}. For files, use read")
     keys = Keys(label_key, children_key, token_key, edge_key, field_names(fields))
-    return concatenate(_forests(_source.of_text(text), format, keys))
+    return concatenate(_forests(Source("<text>", io.StringIO(text)), _checked(format), keys))

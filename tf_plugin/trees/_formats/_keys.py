@@ -18,8 +18,7 @@ class Keys(NamedTuple):
 
 
 def field_names(fields: str | Iterable[str]) -> tuple[str, ...]:
-    names = tuple(fields) if isinstance(fields, Iterable) and not isinstance(fields, str) else None
-    for name in (fields,) if names is None else names:
-        if not isinstance(name, str):
-            raise TypeError(f"`fields` must be the names of keys or columns; got {name!r}")
-    return (str(fields),) if names is None else names
+    names = tuple(fields) if isinstance(fields, Iterable) else (fields,)
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"`fields` must be the names of keys or columns; got {fields!r}")
+    return (fields,) if isinstance(fields, str) else names

@@ -9,15 +9,17 @@ from typing import Any
 
 from tf_plugin import _checks, _files
 from tf_plugin.trees._data._forest import Tree
-from tf_plugin.trees._files import _brackets, _conllu_writer, _detect, _json
-
-_WRITERS = {"json": _json.unparse_nested, "py150": _json.unparse_py150}
+from tf_plugin.trees._formats import _brackets_writer, _conllu_writer, _detection, _json_writer
 
 
 def _text(tree: Tree, index: int, format: str) -> str:
     if format == "conllu":
         return _conllu_writer.unparse(tree, index + 1)
-    return _WRITERS[format](tree) if format in _WRITERS else _brackets.unparse(tree, format)
+    if format == "json":
+        return _json_writer.unparse_nested(tree)
+    if format == "py150":
+        return _json_writer.unparse_py150(tree)
+    return _brackets_writer.unparse(tree, format)
 
 
 def _texts(trees: Tree | Iterable[Tree], format: str) -> Iterator[str]:
@@ -49,8 +51,8 @@ def unparse(trees: Tree | Iterable[Tree], format: str = "ptb") -> str:
     """Turns trees into text that `parse` reads back.
 
     The nodes come back numbered in preorder, except from `"conllu"`, which keeps their order.
-    `"json"` and `"conllu"` keep edges and fields, and `"tree-sitter"` keeps edges. The other
-    formats have neither.
+    `"json"` and `"conllu"` keep edges and fields, and `"tree-sitter"` keeps edges alone. `"ptb"`,
+    `"brackets"`, `"sexp"` and `"py150"` have no place for either, and leave them out.
 
     Args:
         trees: A `Tree`, or an iterable of them such as a `Forest`.
@@ -67,13 +69,16 @@ def unparse(trees: Tree | Iterable[Tree], format: str = "ptb") -> str:
         >>> print(tf_plugin.trees.unparse(tree))
         (NP (DT the) (NN dog))
     """
-    return "".join(_texts(trees, _checks.choice("format", format, _detect.FORMATS)))
+    return "".join(_texts(trees, _checks.choice("format", format, _detection.FORMATS)))
 
 
 def write(
     trees: Tree | Iterable[Tree], path: str | os.PathLike[str], format: str | None = None
 ) -> None:
     """Writes trees to a file that `read` reads back.
+
+    `"json"` and `"conllu"` keep edges and fields, and `"tree-sitter"` keeps edges alone. `"ptb"`,
+    `"brackets"`, `"sexp"` and `"py150"` have no place for either, and leave them out.
 
     The path is treated as by `open(path, "w")`, but a failure leaves a regular file as it was.
     docs/tree-files.md has the exceptions.
@@ -93,10 +98,10 @@ def write(
         True
     """
     target = Path(path).expanduser()
-    format = format or _detect.of_suffix(target.name)
+    format = format or _detection.of_suffix(target.name)
     if format is None:
         raise ValueError(f"Cannot tell a format from the name {target.name!r}. Pass `format`")
-    _checks.choice("format", format, _detect.FORMATS)
+    _checks.choice("format", format, _detection.FORMATS)
     with contextlib.ExitStack() as stack:
         file: Any = stack.enter_context(_files.replacing(target))
         if target.suffix.lower() == ".gz":

@@ -10,8 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from tf_plugin.trees._files import _decoding
-from tf_plugin.trees._files._source import Source
+from tf_plugin.trees._formats._source import Source
 
 File = str | os.PathLike[str] | IO[Any]
 Files = File | Iterable[File]
@@ -25,7 +24,6 @@ class Input:
         self.repeatable = isinstance(file, Path) and file.is_file()
         name = file if isinstance(file, Path) else getattr(file, "name", None)
         self._name = os.fsdecode(name) if name and isinstance(name, str | os.PathLike) else "<file>"
-        self._is_text = not isinstance(file, Path) and isinstance(file.read(0), str)
         own = getattr(file, "encoding", None)
         if encoding and own and codecs.lookup(own).name != codecs.lookup(encoding).name:
             raise ValueError(
@@ -45,16 +43,14 @@ class Input:
         """Opens the input. A file that is already open is read from its position, and left open."""
         self.check_readable()
         self._opened = True
-        if isinstance(self._file, Path):
-            with self._file.open("rb") as file:
-                yield _decoding.of_binary_file(self._name, file, self._encoding)
-        elif self._is_text:
-            yield _decoding.of_text_file(self._name, self._file)
-        else:
-            yield _decoding.of_binary_file(self._name, self._file, self._encoding)
+        file = self._file
+        with file.open("rb") if isinstance(file, Path) else contextlib.nullcontext(file) as opened:
+            yield Source(self._name, opened, self._encoding)
 
 
-def _matches(path: Any) -> list[Path]:
+def _matches(path: Any) -> list[Any]:
+    if hasattr(path, "read") and not isinstance(path, os.PathLike):
+        return [path]
     if not isinstance(path, str | os.PathLike):
         raise TypeError(
             f"`path` must be a path, an open file or a list of them; got {type(path).__name__}"
@@ -68,19 +64,12 @@ def _matches(path: Any) -> list[Path]:
     return [Path(match) for match in found if not os.path.isdir(match)]
 
 
-def _is_open_file(value: Any) -> bool:
-    return hasattr(value, "read") and not isinstance(value, os.PathLike)
-
-
 def inputs_of(path: Any, encoding: str | None) -> list[Input]:
     if encoding:  # Refuse an unknown encoding now, before any of a pipe has been consumed.
         encoding = io.TextIOWrapper(io.BytesIO(), encoding).encoding
-    single = isinstance(path, str | bytes | os.PathLike) or not isinstance(path, Iterable)
-    inputs = [
-        Input(file, encoding)
-        for given in ([path] if single or _is_open_file(path) else path)
-        for file in ([given] if _is_open_file(given) else _matches(given))
-    ]
+    single = isinstance(path, str | bytes | os.PathLike) or hasattr(path, "read")
+    given = [path] if single or not isinstance(path, Iterable) else path
+    inputs = [Input(file, encoding) for each in given for file in _matches(each)]
     if not inputs:
         raise ValueError(f"`path` names no file; got {path!r}")
     return inputs

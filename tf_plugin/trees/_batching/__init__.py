@@ -1,0 +1,1 @@
+"""Batches of trees, as `tf.data` pipelines."""
