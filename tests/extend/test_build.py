@@ -10,8 +10,8 @@ import pytest
 import tensorflow as tf
 
 from tests.extend.test_load import written
-from tf_plugin.elementwise import Backend
-from tf_plugin.extend import BuildError, _build, c_op, include_dir, load
+from tf_plugin.elementwise import Backend, BackendError
+from tf_plugin.extend import BuildError, _build, _cache, c_op, include_dir, load
 
 FILL = "void f(const float* x, float* out, long n) { while (n--) out[n] = VALUE; }"
 
@@ -124,7 +124,7 @@ def test_a_library_that_has_changed_since_it_was_loaded_is_refused(tmp_path):
     for library in (path, ctypes.CDLL(path)):
         with pytest.raises(ValueError, match=r"a\.so differs .* Restart Python"):
             value_of(library)
-    with pytest.raises(ValueError, match=r"a\.so differs"):
+    with pytest.raises(BackendError, match=r"a\.so differs"):
         Backend.from_symbols("stale", path, {"neg(x)": "f(x, out, n)"})
     ctypes.CDLL(built(tmp_path / "b.so", FILL, "-DVALUE=3"))
     with pytest.raises(ValueError, match=r"b\.so differs"):
@@ -162,7 +162,7 @@ def test_where_the_cache_lies(tmp_path, monkeypatch):
     ]:
         monkeypatch.setenv("TF_PLUGIN_CACHE", ours)
         monkeypatch.setenv("XDG_CACHE_HOME", shared)
-        assert _build.cache_folder() == tmp_path / expected
+        assert _cache.cache_folder() == tmp_path / expected
 
 
 def test_our_dlpack_header_agrees_with_the_one_in_tensorflow(tmp_path):

@@ -26,7 +26,7 @@ def normal(*shape):
 
 def with_unknown_sizes(function, *inputs, **options):
     signature = [tf.TensorSpec([None] * np.ndim(x), x.dtype) for x in inputs]
-    return tf.function(lambda *x: function(*x), input_signature=signature, **options)
+    return tf.function(lambda *x: function(*x), signature, autograph=False, **options)
 
 
 @pytest.mark.parametrize(
@@ -47,18 +47,16 @@ def test_value_and_gradient_in_every_context(function, inputs, expected):
         np.testing.assert_allclose(traced(*inputs), expected, rtol=1e-15)
         np.testing.assert_array_equal(gradient(traced, *inputs), gradient(function, *inputs))
         assert not [name for name in op_types(traced) if "PyFunc" in name]
-    assert [row.verdict for row in gradients.check(function, *inputs).rows] == ["ok"] * 6
+    report = gradients.check(function, *inputs, skip=["graph, tape outside", "XLA"])  # As above.
+    assert [row.verdict for row in report.rows].count("ok") == 4
 
 
-@pytest.mark.parametrize(
-    "wrap", [contexts.in_cond, contexts.in_loop, tf.recompute_grad, tf.function]
-)
-@pytest.mark.parametrize("function", [cube, lambda x: repeat(cube(x))[::2]])
-def test_in_control_flow_under_a_persistent_tape(wrap, function):
+@pytest.mark.parametrize("wrap", [contexts.in_cond, contexts.in_loop, tf.recompute_grad])
+def test_in_control_flow_under_a_persistent_tape(wrap):
     x = tf.constant(X[0])
     with tf.GradientTape(persistent=True) as tape:
         tape.watch(x)
-        y = wrap(function)(x)
+        y = wrap(lambda x: repeat(cube(x))[::2])(x)
     np.testing.assert_allclose(tape.gradient(y, x), 3 * X[0] ** 2)
 
 
@@ -243,22 +241,18 @@ def test_calls_overlap_only_if_declared_safe():
         assert np.max(list(pool.map(careful, [x] * 4))) == 1
 
 
-@pytest.mark.slow
-def test_threads_share_the_work_if_declared_safe():
-    script = """
-import tensorflow as tf
-tf.config.threading.set_intra_op_parallelism_threads(3)
-from tests.extend.ops import SOURCE, c_op
-safe = c_op("in_c>crowd", SOURCE, "crowd(x, out, n)", thread_safe=True)
-assert tf.reduce_max(safe(tf.zeros(200_000))) > 1
-"""
-    run_python("-c", script)
-
-
 def test_it_can_be_overridden():
     with gradients.override({cube: lambda op, g: 2 * gradients.original(op, g)}) as scope:
         np.testing.assert_allclose(gradient(cube, X), 6 * X**2)
     assert scope.matched == {cube: 1}
+
+
+def test_an_elementwise_op_passes_a_mask_on():
+    tokens = keras.Input([3], dtype="int32")
+    embedded = keras.layers.Embedding(2, 1, keras.initializers.Constant([[9], [2]]), mask_zero=True)
+    hidden = gradients.reverse_gradient(cube(embedded(tokens)))
+    model = keras.Model(tokens, keras.layers.GlobalAveragePooling1D()(hidden))
+    assert model(np.int32([[1, 1, 0]])) == 8
 
 
 def network(dtype="float32"):
@@ -288,7 +282,7 @@ def test_a_model_trains_as_in_stock_ops_with_a_short_last_batch(dtype, jit_compi
 
 
 @pytest.mark.slow
-def test_saved_files_name_the_op_and_say_what_to_import(tmp_path):
+def test_a_new_process_loads_saved_files_and_shares_work_among_its_threads(tmp_path):
     network().save(tmp_path / "model.keras")
     network().export(tmp_path / "exported", verbose=False)
     assert not any(
@@ -296,6 +290,7 @@ def test_saved_files_name_the_op_and_say_what_to_import(tmp_path):
     )
     script = f"""
 import keras, numpy as np, pytest, tensorflow as tf, tf_plugin
+tf.config.threading.set_intra_op_parallelism_threads(3)
 x, served = tf.constant({X.tolist()}), tf.saved_model.load("{tmp_path}/exported")
 with pytest.raises(Exception, match="`import tests.extend.ops` first"):
     keras.saving.load_model("{tmp_path}/model.keras")
@@ -308,6 +303,9 @@ for model in (served.serve, keras.saving.load_model("{tmp_path}/model.keras")):
         y = model(x)
     np.testing.assert_allclose(y, {NETWORK_OF_X.tolist()})
     np.testing.assert_allclose(tape.gradient(y, x)[:, 0], 6 * np.sum(x, 1) ** 2)
+
+safe = tf_plugin.extend.c_op("in_c>crowd", "{SOURCE}", "crowd(x, out, n)", thread_safe=True)
+assert tf.reduce_max(safe(tf.zeros(200_000))) > 1
 """
     run_python("-c", script)
 

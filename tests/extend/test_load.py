@@ -1,15 +1,12 @@
 """Only one source here includes TensorFlow's headers, since each takes many seconds."""
 
-import os
 import shutil
-import subprocess
-import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 import tensorflow as tf
 
-from tests.processes import ROOT
 from tf_plugin.extend import BuildError, load
 
 pytestmark = pytest.mark.slow
@@ -61,16 +58,17 @@ def test_a_library_that_aborts_as_it_loads_does_not_end_the_process(tmp_path):
         load(source)
 
 
-def test_two_processes_build_at_once_with_spaces_in_every_path(tmp_path):
+def test_two_builds_at_once_compile_once_with_spaces_in_every_path(tmp_path, monkeypatch):
+    """Only a file lock orders them, so threads stand for processes."""
     folder = tmp_path / "my $ops; here"
     written(folder / "the header.h", "#define VALUE 1")
     source = written(tmp_path / "a b.cc", '#include "the header.h"\nint value = VALUE;')
     log, compiler = tmp_path / "log", tmp_path / "slow compiler"
     text = f'#!/bin/sh\ncase "$*" in *" -c "*) echo ran >>"{log}"; sleep 1;; esac\n'
     written(compiler, f'{text}exec {shutil.which("c++")} "$@"').chmod(0o755)
-    script = "import sys, tf_plugin; tf_plugin.extend.load(sys.argv[1], include_dirs=sys.argv[2:])"
-    environment = {**os.environ, "CXX": str(compiler), "TF_PLUGIN_CACHE": str(folder / "a cache")}
-    command = [sys.executable, "-c", script, source, folder]
-    processes = [subprocess.Popen(command, env=environment, cwd=ROOT) for _ in range(2)]
-    assert [process.wait(600) for process in processes] == [0, 0]
+    monkeypatch.setenv("CXX", str(compiler))
+    monkeypatch.setenv("TF_PLUGIN_CACHE", str(folder / "a cache"))
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(lambda _: load(source, include_dirs=[folder]), range(2))
+    assert first is second
     assert log.read_text().split() == ["ran"]

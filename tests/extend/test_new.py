@@ -1,28 +1,34 @@
 """`tf-plugin new`."""
 
-import subprocess
-import sys
-
 import pytest
 
 from tests.processes import run_python
 from tf_plugin._cli import main
 
+# One process does it all, since `setup.py` imports TensorFlow at each step.
+BUILD_AND_TEST = """
+import os, pathlib, shutil, sys, pytest
+from setuptools import build_meta
+projects, site = sys.argv[1:], os.path.abspath("site")
+for project in projects:
+    os.chdir(project)
+    shutil.unpack_archive("dist/" + build_meta.build_sdist("dist"), "unpacked")
+    os.chdir(*pathlib.Path("unpacked").iterdir())
+    shutil.unpack_archive("dist/" + build_meta.build_wheel("dist"), site, "zip")
+sys.path.insert(0, site)
+os.environ.update(CC="none", CXX="none")
+import in_cpp2
+assert "tf_plugin" not in sys.modules
+os.chdir("../../..")
+sys.exit(pytest.main(["--import-mode=importlib", *(f"{x}/tests" for x in projects)]))
+"""
+
 
 @pytest.mark.slow
-@pytest.mark.parametrize("options", [[], ["--cpp"]], ids=["C", "C++"])
-def test_the_project_installs_from_its_sdist_and_passes_its_tests(options, tmp_path):
-    project, site = tmp_path / "some place" / "My-ops2", tmp_path / "site"
-    assert main(["new", str(project), *options]) == 0
-    run_python("-c", "from setuptools import build_meta as b; b.build_sdist('dist')", cwd=project)
-    (sdist,) = (project / "dist").iterdir()
-    # The test has no network, so pip takes what it needs from this environment.
-    offline = "--no-build-isolation", "--no-index", "--no-deps", "--no-cache-dir"
-    subprocess.run(
-        [sys.executable, "-m", "pip", "install", *offline, "-t", site, sdist], check=True
-    )
-    result = run_python("-m", "pytest", cwd=project, PYTHONPATH=str(site), CC="none", CXX="none")
-    assert "2 passed" in result.stdout
+def test_each_project_builds_a_wheel_from_its_sdist_and_passes_its_tests(tmp_path):
+    in_c, in_cpp = (tmp_path / "some place" / name for name in ("In-c", "In-cpp2"))
+    assert main(["new", str(in_c)]) == main(["new", str(in_cpp), "--cpp"]) == 0
+    assert "4 passed" in run_python("-c", BUILD_AND_TEST, in_c, in_cpp, cwd=tmp_path).stdout
 
 
 @pytest.mark.parametrize("name", ["2fast", "my ops", 'a"b', "ops-", "é", "class", "json", "keras"])

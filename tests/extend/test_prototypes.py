@@ -16,6 +16,7 @@ struct Pair { double a, b, c; };
 #define DEFINE(name, type) long name(reading x, type a, real out[], long n) { \\
   while (n--) out[n] = a * x[n]; return 0; }
 DEFINE(by_real, real) DEFINE(by_double, double) DEFINE(by_int, int) DEFINE(by_long, long double)
+DEFINE(by_bool, bool)
 void to_from(real* to, reading from, long n) { while (n--) to[n] = from[n]; }
 void tensors(DLTensor* to, const DLTensor* from) {}
 void all_const(const DLTensor* x, const DLTensor* out) { *(float*)out->data = 4; }
@@ -89,6 +90,10 @@ def test_an_attribute_must_fit_its_parameter(op):
     assert times(1.0, k=-(2**31)) == -(2**31)
     with pytest.raises(ValueError, match=r"`k` .* must be from -2147483648 to 2147483647"):
         times(1.0, k=2**31)
+    switch = op("by_bool(x, k, out, n)", attributes={"k": True})
+    assert (switch(3.0), switch(3.0, k=False)) == (3, 0)
+    with pytest.raises(ValueError, match="must be from 0 to 1"):
+        switch(3.0, k=2)
 
 
 def test_a_function_that_writes_to_its_inputs_gets_copies(op):

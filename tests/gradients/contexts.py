@@ -1,11 +1,15 @@
 """The ways to run and differentiate a function, as the table in docs/gradients.md lists them."""
 
+import functools
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 import keras
 import pytest
 import tensorflow as tf
+
+# AutoGraph takes longer than the trace itself, and these functions have nothing for it to convert.
+traced = functools.partial(tf.function, autograph=False)
 
 
 def gradient(function, *inputs):
@@ -18,22 +22,20 @@ def gradient(function, *inputs):
 
 
 def in_cond(f):
-    return tf.function(
+    return traced(
         lambda x: tf.cond(tf.size(x) + tf.cast(x[0], "int32") < 99, lambda: f(x), lambda: x)
     )
 
 
 def in_case(f):
-    return tf.function(
-        lambda x: tf.switch_case(tf.cast(x[0] > 99, "int32"), [lambda: f(x), lambda: x])
-    )
+    return traced(lambda x: tf.switch_case(tf.cast(x[0] > 99, "int32"), [lambda: f(x), lambda: x]))
 
 
 def in_loop(f):
     def body(x, i, total):
         return i + 1, total + f(x) / 2
 
-    return tf.function(
+    return traced(
         lambda x: tf.while_loop(
             lambda i, _: i < 2, lambda *state: body(x, *state), [0, x * 0], maximum_iterations=2
         )[1]
@@ -46,7 +48,7 @@ def vectorized(f):
 
 def reloaded(f, x):
     module = tf.Module()
-    module.f = tf.function(lambda x: f(x), input_signature=[tf.TensorSpec([None], x.dtype)])
+    module.f = traced(lambda x: f(x), input_signature=[tf.TensorSpec([None], x.dtype)])
     with tempfile.TemporaryDirectory() as folder:
         tf.saved_model.save(module, folder)
         return tf.saved_model.load(folder)
@@ -89,7 +91,7 @@ def jacobian(f, x):
 
 
 def inside(wrap, **options):
-    return lambda f, x: tf.function(lambda x: gradient(wrap(f), x), **options)(x)
+    return lambda f, x: traced(lambda x: gradient(wrap(f), x), **options)(x)
 
 
 def outside(wrap):
@@ -112,8 +114,8 @@ def rewritten(loaded):
 
 
 def nested(f):
-    inner = tf.function(lambda x: f(x))
-    return tf.function(lambda x: inner(x))
+    inner = traced(lambda x: f(x))
+    return traced(lambda x: inner(x))
 
 
 UNKNOWN_LENGTH = {"input_signature": [tf.TensorSpec([None])]}
@@ -129,7 +131,7 @@ CONTEXTS = {
         inside(lambda f: f, jit_compile=True, **UNKNOWN_LENGTH),
         inside(in_loop, jit_compile=True),
         lambda f, x: through_fit(f, x, jit_compile=True),
-        outside(lambda f: tf.function(lambda x: f(x), jit_compile=True)),
+        outside(lambda f: traced(lambda x: f(x), jit_compile=True)),
     ],
     "`vectorized_map`, `tape.jacobian`": [
         inside(vectorized),
@@ -141,7 +143,7 @@ CONTEXTS = {
         inside(lambda f: tf.recompute_grad(lambda x: f(x))),
         outside(lambda f: tf.recompute_grad(lambda x: f(x))),
     ],
-    "Forward mode": [forward_mode, lambda f, x: tf.function(lambda x: forward_mode(f, x))(x)],
+    "Forward mode": [forward_mode, lambda f, x: traced(lambda x: forward_mode(f, x))(x)],
     "`model.fit`": [through_fit],
     "`tf.compat.v1.Session`": [in_session],
     "Export to a SavedModel": [exported(lambda f: f), exported(nested)],

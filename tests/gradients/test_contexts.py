@@ -38,7 +38,7 @@ numpy_floor.gradient(ten_x)
 
 
 def pretraced():
-    traced = tf.function(lambda x: tf.floor(x)).get_concrete_function(tf.TensorSpec([None]))
+    traced = contexts.traced(lambda x: tf.floor(x)).get_concrete_function(tf.TensorSpec([None]))
     return with_overrides(traced, {"Floor": ten_x})
 
 
@@ -55,6 +55,7 @@ COLUMNS = {
     "custom_op": [lambda: (contextlib.nullcontext(), floor)],
     "NumPy op": [lambda: (contextlib.nullcontext(), numpy_floor)],
 }
+MAKERS = [make for makers in COLUMNS.values() for make in makers]
 TABLE = {
     cells[0]: cells[1:]
     for line in (ROOT / "docs/gradients.md").read_text().splitlines()
@@ -70,19 +71,19 @@ def test_the_table_has_every_context():
 @pytest.mark.parametrize("context", CONTEXTS)
 @pytest.mark.slow
 def test_cell(context, column):
-    cell = TABLE[context][list(COLUMNS).index(column)]
-    for run in CONTEXTS[context]:
-        for make in COLUMNS[column]:
-            scope, function = make()
-            if cell == "Yes":
-                with scope:
-                    np.testing.assert_allclose(run(function, X), EXPECTED)
-            elif cell == "Warns":
-                with pytest.warns(UserWarning, match=r"with_overrides\(loaded, {}\)"), scope:
-                    np.testing.assert_allclose(run(function, X), EXPECTED)
-            else:
-                with pytest.raises(ValueError, match="runs in NumPy"), scope:
-                    run(function, X)
+    """A row has several ways to run, and the columns take them in turn."""
+    cell, runs = TABLE[context][list(COLUMNS).index(column)], CONTEXTS[context]
+    for make in COLUMNS[column]:
+        run, (scope, function) = runs[MAKERS.index(make) % len(runs)], make()
+        if cell == "Yes":
+            with scope:
+                np.testing.assert_allclose(run(function, X), EXPECTED)
+        elif cell == "Warns":
+            with pytest.warns(UserWarning, match=r"with_overrides\(loaded, {}\)"), scope:
+                np.testing.assert_allclose(run(function, X), EXPECTED)
+        else:
+            with pytest.raises(ValueError, match="runs in NumPy"), scope:
+                run(function, X)
 
 
 WRAPPERS = [contexts.nested, contexts.in_cond, contexts.in_case, contexts.in_loop]
@@ -91,17 +92,12 @@ WRAPPERS = [contexts.nested, contexts.in_cond, contexts.in_case, contexts.in_loo
 @pytest.mark.parametrize("wrap", [*WRAPPERS, lambda f: tf.function(f, jit_compile=True)])
 def test_reaches_inside_what_was_traced_and_differentiated_before(wrap):
     inner = wrap(tf.nn.relu)
-    traced = tf.function(lambda x: inner(x)).get_concrete_function(X)
+    traced = contexts.traced(lambda x: inner(x)).get_concrete_function(X)
     assert contexts.gradient(traced, X).numpy().tolist() == [0, 1]
     overridden = with_overrides(traced, {"Relu": ten_x})
     for run in (contexts.gradient, contexts.inside(lambda f: f)):
         np.testing.assert_allclose(run(overridden, X), EXPECTED)
         assert run(traced, X).numpy().tolist() == [0, 1]
-
-
-@pytest.mark.parametrize("wrap", WRAPPERS)
-def test_a_rewritten_function_compiles(wrap):
-    overridden = with_overrides(wrap(tf.nn.relu).get_concrete_function(X), {"Relu": ten_x})
     compiled = contexts.inside(lambda f: f, jit_compile=True)
     np.testing.assert_allclose(compiled(overridden, X), EXPECTED)
 

@@ -82,6 +82,15 @@ def test_numpy_mistakes_are_named_and_inputs_are_safe(wrap):
         careless(x, keep=2)
 
 
+def test_a_shape_function_may_mix_shapes_and_specs_of_unknown_size():
+    @custom_op("tests>found", numpy=True, shape=lambda x, _: (x, tf.TensorSpec([None], tf.int64)))
+    def found(x, test="signbit"):
+        return -x, np.flatnonzero(getattr(np, test)(x))
+
+    for function in (found, tf.function(found)):
+        assert [y.numpy().tolist() for y in function(X)] == [[1, -2], [0]]
+
+
 def test_a_shape_function_that_gets_the_wrong_rank_is_named():
     columns = custom_op("tests>columns", numpy=True, shape=lambda x: [x[1]])(lambda x: x.sum(0))
     with pytest.raises(ValueError, match=r"'tests>columns' failed on inputs of shape \(3,\)"):

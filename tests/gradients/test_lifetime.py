@@ -61,6 +61,7 @@ def test_lambdas_that_read_other_values_are_other_rules(monkeypatch):
             lambda op, g, k=gain: k * g,
             lambda op, g: gain * g,  # noqa: B023
             lambda op, g: GAIN * g,
+            lambda op, g: globals()["GAIN"] * g,
             lambda op, g: helper(g),
             lambda op, g: settings.gain * g,
             lambda op, g: table["gain"] * g,

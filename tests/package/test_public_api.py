@@ -23,7 +23,7 @@ ONLY_RETURNED = {
 UNNAMED_RESULTS = {
     "scope of override": _override.Scope,
     "model of with_overrides": _scoped_model.OverriddenModel,
-    "row of Report": _check.Row,
+    "row of Report": _check.ContextRow,
     "function of fuse": _fused_function.FusedFunction,
     "model of fuse": _fused_keras.FusedModel,
     "row of Explanation": _explanation.Row,

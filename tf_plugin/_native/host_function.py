@@ -10,6 +10,8 @@ import tensorflow as tf
 class HostFunction(abc.ABC):
     """It reads no variable, returns new tensors, and has no gradient but the rule it is given."""
 
+    keeps_shape: bool  # Whether it maps each element of one array to one of the result.
+
     @abc.abstractmethod
     def convert(self, arguments: Mapping[str, Any]) -> dict[str, tf.Tensor]:
         """Makes tensors of the inputs among `arguments`."""

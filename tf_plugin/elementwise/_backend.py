@@ -1,17 +1,20 @@
 """Backends: libraries whose C functions compute element-wise ops."""
 
+import contextlib
 import ctypes
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
 import tensorflow as tf
 
 from tf_plugin import _checks
-from tf_plugin._regions import c_functions, c_symbols, patterns
-from tf_plugin._regions.c_functions import Argument, Call, Function, Kind
-from tf_plugin._regions.c_symbols import DTYPES, Library
+from tf_plugin._native.c_calls import parsing, registry, shared_libraries
+from tf_plugin._native.c_calls.registry import Argument, BoundCall, Kind
+from tf_plugin._native.c_calls.shared_libraries import Library
+from tf_plugin._regions import patterns
+from tf_plugin.elementwise._backend_functions import BackendFunction, bind
 
 HEADER_VERSION = 1
 _HEADER_DTYPES = {1: tf.float32, 2: tf.float64}
@@ -68,16 +71,16 @@ def include_dir() -> str:
 
 def _open(library: Library) -> ctypes.CDLL:
     try:
-        return c_symbols.open_library(library)
-    except OSError as error:
+        return shared_libraries.open_library(library)
+    except (OSError, ValueError) as error:
         raise BackendError(f"Cannot load the library {str(library)!r}: {error}") from None
 
 
-def _bound(
-    backend: str, text: str, bind: Callable[..., list[Function]], *rest: Any
-) -> list[Function]:
+@contextlib.contextmanager
+def _pattern(backend: str, text: str) -> Iterator[patterns.Pattern]:
+    """Parses it, and names it in any error of the block."""
     try:
-        return bind(patterns.parse(text), *rest)
+        yield patterns.parse(text)
     except ValueError as error:
         raise BackendError(f"Backend {backend!r}, pattern {text!r:.200}: {error}") from None
 
@@ -114,7 +117,7 @@ class Backend:
     max_length: int | None
     alignment: int
     thread_safe: bool
-    _functions: tuple[Function, ...]
+    _functions: tuple[BackendFunction, ...]
 
     def __init__(self) -> None:
         raise TypeError("Make a backend with Backend.load or Backend.from_symbols")
@@ -127,18 +130,18 @@ class Backend:
         cls,
         name: str,
         library: ctypes.CDLL,
-        functions: Sequence[Function],
+        functions: Sequence[BackendFunction],
         limits: tuple[int, int | None, int],
         thread_safe: bool,
     ) -> "Backend":
         multiple, longest, alignment = limits
         keys = [f"{function.key} in {function.dtype.name}" for function in functions]
+        repeated = next((key for key in keys if keys.count(key) > 1), None)
+        is_named = isinstance(name, str) and re.fullmatch(r"[\w.-]+", name, re.ASCII)
         requirements = {
-            "its name must be letters, digits, '_', '.' and '-'": isinstance(name, str)
-            and re.fullmatch(r"[\w.-]+", name, re.ASCII),
+            "its name must be letters, digits, '_', '.' and '-'": is_named,
             "it must have a function": functions,
-            f"it has two functions for {max(keys, key=keys.count, default='')}": len({*keys})
-            == len(keys),
+            f"it has two functions for {repeated}": not repeated,
             "`length_multiple` must be at most 65536": multiple <= 65536,
             "`max_length` must be at least `length_multiple`": (longest or multiple) >= multiple,
             "`alignment` must be a power of two up to 4096": alignment in (2**k for k in range(13)),
@@ -157,9 +160,7 @@ class Backend:
         )
         lock = None if thread_safe else library._handle
         entries = [function.entry for function in functions]
-        c_functions.register(
-            name, lock, entries, (multiple, min(longest or 2**62, 2**62), alignment)
-        )
+        registry.register(name, lock, entries, (multiple, min(longest or 2**62, 2**62), alignment))
         _loaded[name] = backend
         return backend
 
@@ -176,8 +177,9 @@ class Backend:
             The `Backend`. It replaces any earlier backend of the same name.
 
         Raises:
-            BackendError: If the library cannot be loaded, does not export `tf_plugin_backend`, was
-                built with another version of the header, or declares an invalid pattern or limit.
+            BackendError: If the library cannot be loaded, has changed since this process loaded it,
+                does not export `tf_plugin_backend`, was built with another version of the header,
+                or declares an invalid pattern or limit.
         """
         opened = _open(library)
         try:
@@ -195,17 +197,14 @@ class Backend:
                 f"{opened._name} was built with version {described.version} of "
                 f"tf_plugin_backend.h, and this tf_plugin reads version {HEADER_VERSION}"
             )
-
-        def bind(pattern: patterns.Pattern, entry: Any) -> list[Function]:
-            if entry.dtype not in _HEADER_DTYPES or not entry.evaluate:
-                raise ValueError("it needs a function, and TFP_FLOAT32 or TFP_FLOAT64")
-            dtype, symbol = _HEADER_DTYPES[entry.dtype], _text(entry.symbol) or pattern.text
-            call = Call(symbol, entry.evaluate, False, True, _HEADER_ARGUMENTS)
-            return [Function(pattern, dtype, call)]
-
-        name = _text(described.name)
-        entries = described.functions[: described.function_count] if described.functions else []
-        functions = [f for x in entries for f in _bound(name, _text(x.pattern), bind, x)]
+        name, functions = _text(described.name), []
+        for entry in described.functions[: described.function_count] if described.functions else []:
+            with _pattern(name, _text(entry.pattern)) as pattern:
+                if entry.dtype not in _HEADER_DTYPES or not entry.evaluate:
+                    raise ValueError("it needs a function, and TFP_FLOAT32 or TFP_FLOAT64")
+            symbol = _text(entry.symbol) or pattern.text
+            call = BoundCall(symbol, entry.evaluate, False, True, _HEADER_ARGUMENTS)
+            functions.append(BackendFunction(pattern, _HEADER_DTYPES[entry.dtype], call))
         limits = (
             described.length_multiple or 1,
             described.max_length or None,
@@ -249,8 +248,8 @@ class Backend:
             The `Backend`. It replaces any earlier backend of the same name.
 
         Raises:
-            BackendError: If the library or a symbol is not found, or if the name, a pattern or a
-                call is invalid.
+            BackendError: If the library or a symbol is not found, if the library has changed since
+                this process loaded it, or if the name, a pattern or a call is invalid.
         """
         if not isinstance(table, Mapping):
             raise TypeError(f"`table` must be a dict; got {table!r:.80}")
@@ -259,18 +258,13 @@ class Backend:
             _checks.optional_integer("max_length", max_length, least=1),
             _checks.integer("alignment", alignment, least=1),
         )
-        opened = _open(library)
-
-        def bind(pattern: patterns.Pattern, calls: Any) -> list[Function]:
-            return [
-                c_symbols.bind(opened, pattern, call, DTYPES[_checks.choice("dtype", key, DTYPES)])
-                for key, call in (calls if isinstance(calls, Mapping) else {dtype: calls}).items()
-            ]
-
-        functions = [f for text, calls in table.items() for f in _bound(name, text, bind, calls)]
-        return cls._register(
-            name, opened, functions, limits, _checks.flag("thread_safe", thread_safe)
-        )
+        thread_safe = _checks.flag("thread_safe", thread_safe)
+        opened, functions = _open(library), []
+        for text, calls in table.items():
+            with _pattern(name, text) as pattern:
+                for key, call in parsing.by_dtype(calls, dtype).items():
+                    functions.append(bind(opened, pattern, key, call))
+        return cls._register(name, opened, functions, limits, thread_safe)
 
     def __repr__(self) -> str:
         return f"<Backend {self.name!r} with {len(self._functions)} functions>"
@@ -280,7 +274,7 @@ def _text(raw: bytes | None) -> str:
     return (raw or b"").decode(errors="replace")
 
 
-def functions_of(backend: Backend) -> tuple[Function, ...]:
+def functions_of(backend: Backend) -> tuple[BackendFunction, ...]:
     return backend._functions
 
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tf_plugin import _graph
-from tf_plugin._regions.c_functions import Function
 from tf_plugin._regions.finder import Region
 from tf_plugin._regions.program import Claim, Program, Value
 from tf_plugin._regions.table import TABLE
 from tf_plugin.elementwise._backend import Backend, functions_of
+from tf_plugin.elementwise._backend_functions import BackendFunction
 
 # Maps the nodes of a pattern to the nodes of a region.
 Binding = dict[int, int]
@@ -22,7 +22,7 @@ class Match(NamedTuple):
     root: int
     covered: frozenset[int]
     claim: Claim
-    function: Function
+    function: BackendFunction
 
 
 def _bindings(
@@ -95,7 +95,9 @@ def match(region: Region, backends: Sequence[Backend], fixed: set[str]) -> list[
         for operand in program.nodes[index].operands:
             users[operand].add(index)
 
-    def matches(backend: Backend, function: Function, result: Value, root: int) -> Iterator[Match]:
+    def matches(
+        backend: Backend, function: BackendFunction, result: Value, root: int
+    ) -> Iterator[Match]:
         pattern = result.program
         for bound in _bindings(pattern, program, [(result.index, root)], {}):
             covered = frozenset(bound[k] for k in bound if pattern.nodes[k].operands)

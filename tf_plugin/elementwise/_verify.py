@@ -11,10 +11,10 @@ import tensorflow as tf
 
 from tf_plugin import _checks
 from tf_plugin._regions import native_op
-from tf_plugin._regions.c_functions import Function
 from tf_plugin._regions.program import Claim
 from tf_plugin._text import table
 from tf_plugin.elementwise._backend import Backend, functions_of, resolve
+from tf_plugin.elementwise._backend_functions import BackendFunction
 
 Array = npt.NDArray[Any]
 
@@ -85,7 +85,7 @@ class Verification:
         return table(headings, rows)
 
 
-def _cases(backend: Backend, function: Function) -> Iterator[list[Array]]:
+def _cases(backend: Backend, function: BackendFunction) -> Iterator[list[Array]]:
     rng, count = np.random.default_rng(0), len(function.pattern.variables)
     awkward = np.array([*_AWKWARD, *np.negative(_AWKWARD), np.nan])
     step, longest = backend.length_multiple, min(backend.max_length or 4096, 100_000)
@@ -100,7 +100,7 @@ def _cases(backend: Backend, function: Function) -> Iterator[list[Array]]:
         yield [np.array(scalar) if k in function.scalars else x for k, x in enumerate(arrays)]
 
 
-def _check(backend: Backend, function: Function, tolerance: float) -> Result:
+def _check(backend: Backend, function: BackendFunction, tolerance: float) -> Result:
     result, dtype = function.pattern.expand(function.dtype), function.dtype
     program, outputs = result.program, [result.index]
     claims = {result.index: Claim(backend.name, function.key, tuple(program.inputs))}

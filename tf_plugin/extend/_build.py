@@ -1,20 +1,18 @@
-"""Compiles sources into a shared library, and keeps the results."""
+"""Compiles sources into a shared library."""
 
 import concurrent.futures
-import contextlib
 import dataclasses
-import fcntl
-import hashlib
-import json
 import os
 import re
 import shlex
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
+
+from tf_plugin.extend._cache import BuildError, cached
 
 AnyPath = str | os.PathLike[str]
 
@@ -23,21 +21,6 @@ _KEEP_TYPES = "-g2", "-gno-split-dwarf"
 _STRIPS = re.compile(r"-s|-Wl,(-[sS]|--strip-\w+)")
 _MOST_LINES = 60
 _MOST_JOBS = 8  # A source that includes TensorFlow's headers takes about 1 GB to compile.
-
-
-class BuildError(RuntimeError):
-    """Raised when sources cannot be compiled, or a library cannot be loaded.
-
-    Its message names the cause, and holds what the compiler or the linker printed.
-
-    Example:
-        >>> _ = open("broken.c", "w").write("void f(float* x, float* out, long n) { out = y; }")
-        >>> try:
-        ...     tf_plugin.extend.c_op("docs>broken", "broken.c", "f(x, out, n)")
-        ... except tf_plugin.extend.BuildError as error:
-        ...     print(error)
-        Cannot compile ...broken.c:1:...undeclared...
-    """
 
 
 def include_dir() -> str:
@@ -52,42 +35,6 @@ def include_dir() -> str:
         ['dlpack.h']
     """
     return str(Path(__file__).with_name("include"))
-
-
-def cache_folder() -> Path:
-    caches = os.environ.get("XDG_CACHE_HOME", "")
-    default = os.path.join(caches if os.path.isabs(caches) else "~/.cache", "tf_plugin")
-    folder = Path(os.path.expanduser(os.environ.get("TF_PLUGIN_CACHE") or default)).absolute()
-    try:
-        folder.mkdir(0o700, parents=True, exist_ok=True)
-    except OSError as error:
-        raise _unusable_cache(error) from None
-    return folder
-
-
-def _unusable_cache(error: OSError) -> BuildError:
-    return BuildError(f"Cannot write to the cache: {error}. Set TF_PLUGIN_CACHE to another folder.")
-
-
-def digest(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:32]
-
-
-def _hash(contents: bytes) -> str:
-    return hashlib.sha256(contents).hexdigest()
-
-
-@contextlib.contextmanager
-def workshop(key: str) -> Iterator[Path]:
-    """Gives a scratch folder in the cache, once no other process or thread is working on `key`."""
-    with contextlib.ExitStack() as stack:
-        try:
-            lock = stack.enter_context(open(cache_folder() / f"{key}.lock", "w"))
-            scratch = stack.enter_context(tempfile.TemporaryDirectory(dir=cache_folder()))
-        except OSError as error:
-            raise _unusable_cache(error) from None
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield Path(scratch)
 
 
 def _compiler(is_c: bool) -> list[str]:
@@ -121,15 +68,10 @@ def stand_in_for(library: str) -> Path:
 
     The linker takes many seconds to read TensorFlow's, and needs nothing from it but the name.
     """
-    compiler = _compiler(is_c=False)
-    key = digest(library, compiler, os.uname().machine)
-    path = cache_folder() / f"{key}.empty.so"
-    if not path.exists():
-        with workshop(key) as scratch:
-            options = "-shared", "-nostdlib", f"-Wl,-soname,{library}", "-xc++", os.devnull
-            _run("link an empty library", *compiler, *options, "-o", scratch / "empty")
-            (scratch / "empty").replace(path)
-    return path
+    options = "-shared", "-nostdlib", f"-Wl,-soname,{library}", "-xc++", os.devnull
+    command = *_compiler(is_c=False), *options, "-o"
+    key = command, os.uname().machine
+    return cached(key, ".empty.so", lambda path: _run("link an empty library", *command, path))
 
 
 def search_at_run_time(folder: AnyPath) -> list[str]:
@@ -200,12 +142,8 @@ class Build:
         with tempfile.TemporaryDirectory() as folder:
             made = Path(folder, "library.so")
             _run(f"link {', '.join(self.sources)}", *command, "-o", made)
-            library = cache_folder() / f"{digest(_hash(made.read_bytes()), self.version)}.so"
-            if not library.exists():
-                with workshop(library.name) as scratch:
-                    if not library.exists():
-                        os.replace(shutil.copy(made, scratch), library)
-        return library
+            key = made.read_bytes(), self.version
+            return cached(key, ".so", lambda path: shutil.copy(made, path))
 
     def debug_info(self, library: Path) -> str:
         """The types in a plain library, as `readelf` prints them. It comes with the linker."""
@@ -243,19 +181,13 @@ class Build:
             # GCC would share C++'s inline variables with every earlier build in the process.
             own.append("-fno-gnu-unique")
         more_flags = [Path(x[1:]).read_bytes() for x in command if x.startswith("@")]
-        key = digest(command, own, more_flags, macros, _hash(text), self.version)
-        target = cache_folder() / f"{key}.o"
-        if target.exists():
-            return target
-        with workshop(key) as scratch:
-            if target.exists():
-                return target
-            made = scratch / "object.o"
-            _run(task, *command, *own, "-c", source, "-o", made)
+        return cached(
+            [command, own, more_flags, macros, text, self.version],
+            ".o",
+            lambda path: _run(task, *command, *own, "-c", source, "-o", path),
             # The key misses a file that the assembler reads, or that was saved meanwhile.
-            if b".incbin" in text or _preprocessed(task, command, source) != text:
-                target = cache_folder() / f"{digest(_hash(made.read_bytes()))}.o"
-            return made.replace(target)
+            lambda: b".incbin" not in text and _preprocessed(task, command, source) == text,
+        )
 
 
 def _preprocessed(task: str, command: list[str], source: str) -> bytes:

@@ -6,14 +6,16 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from tf_plugin import _checks, gradients
-from tf_plugin._regions import c_functions, c_symbols
+from tf_plugin._native.c_calls import registry, shared_libraries
+from tf_plugin._native.shape_functions import ShapeFunction
 from tf_plugin.extend import _build, _prototypes
-from tf_plugin.extend._build import AnyPath, BuildError
-from tf_plugin.extend._calls import Call, Interface
-from tf_plugin.extend._passes import Passes
+from tf_plugin.extend._build import AnyPath
+from tf_plugin.extend._cache import BuildError
+from tf_plugin.extend._forward_and_backward import ForwardAndBackward
+from tf_plugin.extend._interface import Interface, OpCall
 
 Calls = str | Mapping[str, str]
-Types = Mapping[str, list[_prototypes.Type]]
+Types = Mapping[str, list[_prototypes.CType]]
 
 # Without `errno`, the compiler may put square roots and the like in vector loops.
 _FLAGS = "-O3", "-march=native", "-fno-math-errno"
@@ -91,8 +93,7 @@ def c_op(
     """
     define = gradients.custom_op(name, surrogate=_checks.flag("surrogate", surrogate))
     thread_safe = _checks.flag("thread_safe", thread_safe)
-    if not (shape is None or callable(shape)):
-        raise TypeError(f"`shape` must be a function of the inputs' shapes; got {shape!r}")
+    shape_function = None if shape is None else ShapeFunction(name, shape)
     if not isinstance(attributes := attributes or {}, Mapping):
         raise TypeError(f"`attributes` must be a dict from names to defaults; got {attributes!r}")
     try:
@@ -104,11 +105,11 @@ def c_op(
     except ValueError as error:
         raise ValueError(f"The custom op {name!r}: {error}") from None
     module = sys._getframe(1).f_globals.get("__name__", "__main__")
-    passes = Passes(name, module, interface, shape, attributes)
+    passes = ForwardAndBackward(name, module, interface, shape_function, attributes)
     op = define(passes)
     if interface.backward:
         op.gradient(passes.rule)
-    c_functions.register(name, None if thread_safe else library._handle, entries)
+    registry.register(name, None if thread_safe else library._handle, entries)
     return op
 
 
@@ -131,24 +132,17 @@ def _open(given: Any, include_dirs: Any, flags: Any) -> tuple[ctypes.CDLL, Types
         library, origin = build.library(), f"of {', '.join(paths)}"
         types = _prototypes.of_library(library, build)
     try:
-        return c_symbols.open_library(library), types
+        return shared_libraries.open_library(library), types
     except OSError as error:
         raise BuildError(f"Cannot load the library {origin}: {error}") from None
 
 
-def _defines(library: ctypes.CDLL, symbol: str) -> bool:
-    """The dynamic linker would also offer a function of that name from the C library."""
-
-    def address(where: ctypes.CDLL) -> int | None:
-        return ctypes.cast(getattr(where, symbol, 0), ctypes.c_void_p).value
-
-    return address(library) not in (None, address(ctypes.CDLL("libm.so.6")))
-
-
-def _checked(call: Call, library: ctypes.CDLL, types: Types | None, elementwise: bool) -> Call:
+def _checked(call: OpCall, library: ctypes.CDLL, types: Types | None, elementwise: bool) -> OpCall:
     if types is None:
         return call
-    if not _defines(library, call.symbol):
+    # The dynamic linker would also offer a function of that name from the C library.
+    foreign = shared_libraries.address_of(ctypes.CDLL("libm.so.6"), call.symbol)
+    if shared_libraries.address_of(library, call.symbol) in (None, foreign):
         raise ValueError(
             f"its sources export no function {call.symbol!r}. The function must not be "
             '`static`, and in C++ it must be `extern "C"`.'
@@ -158,8 +152,8 @@ def _checked(call: Call, library: ctypes.CDLL, types: Types | None, elementwise:
     return _prototypes.checked(call, types[call.symbol], elementwise)
 
 
-def _entry(call: Call, library: ctypes.CDLL, elementwise: bool) -> c_functions.Entry:
+def _entry(call: OpCall, library: ctypes.CDLL, elementwise: bool) -> registry.Entry:
     arguments = call.arguments(elementwise)
-    bound = c_symbols.look_up(library, call.symbol, call.result == "int", arguments)
+    bound = shared_libraries.look_up(library, call.symbol, call.result == "int", arguments)
     arity = len(call.arrays) + len(call.scalars) + (0 if elementwise else len(call.outs))
-    return c_functions.Entry(call.key, call.dtype, arity, bound)
+    return registry.Entry(call.key, call.dtype, arity, bound)

@@ -1,6 +1,5 @@
 """Compiles and loads ops that are written against TensorFlow's C++ API."""
 
-import ctypes
 import json
 import os
 import subprocess
@@ -13,9 +12,10 @@ from types import ModuleType
 import tensorflow as tf
 
 from tf_plugin import _graph, _native
-from tf_plugin._regions import c_libraries
+from tf_plugin._native.c_calls import shared_libraries
 from tf_plugin.extend import _build, _old_sources
-from tf_plugin.extend._build import AnyPath, BuildError
+from tf_plugin.extend._build import AnyPath
+from tf_plugin.extend._cache import BuildError, cached
 
 # The second holds what TensorFlow's own kernels share, such as transposing.
 _LIBRARIES = "libtensorflow_framework.so.2", "libtensorflow_cc.so.2"
@@ -81,38 +81,35 @@ def load(
         if library not in _loaded:
             _refuse_clashes(_op_names(library, tensorflow, origin), origin)
             try:
-                with c_libraries.keeping_arithmetic():
+                with shared_libraries.keeping_arithmetic():
                     _loaded[library] = tf.load_op_library(str(library))
             except tf.errors.OpError as error:
                 raise BuildError(f"Cannot load the library of {origin}: {error.message}") from None
-        c_libraries.refuse_stale(ctypes.CDLL(str(library)))
+        shared_libraries.open_library(library)  # This refuses one that links stale code.
         return _loaded[library]
 
 
 def _op_names(library: Path, tensorflow: list[Path], origin: str) -> list[str]:
     """Finds them by a trial in another process, where a bad library does no harm."""
-    listing = library.with_suffix(".ops")
-    if not listing.exists():
-        with _build.workshop(listing.name) as scratch:
-            script, plugin = Path(__file__).with_name("_trial.py"), _native.libraries.kernels._name
-            arguments = [library, scratch / "names", Path(plugin), *tensorflow]
-            trial = subprocess.run(
-                [sys.executable, "-I", script, *arguments],
-                # Otherwise oneDNN announces itself, in the midst of any error.
-                env={**os.environ, "TF_ENABLE_ONEDNN_OPTS": "0"},
-                capture_output=True,
-                text=True,
-                errors="replace",
-            )
-            if not (scratch / "names").exists():
-                cause = trial.stderr.strip()[-2000:]
-                if trial.returncode < 0:
-                    cause = f"it ended a trial process with signal {-trial.returncode}.\n{cause}"
-                elif "undefined symbol" in cause:
-                    cause += ". Add the source that defines it, or name its library in `flags`."
-                raise BuildError(f"Cannot load the library of {origin}: {cause}")
-            (scratch / "names").replace(listing)
-    return json.loads(listing.read_text())
+
+    def write(listing: Path) -> None:
+        script, plugin = Path(__file__).with_name("_trial_load.py"), _native.libraries.kernels._name
+        trial = subprocess.run(
+            [sys.executable, "-I", script, library, listing, plugin, *tensorflow],
+            # Otherwise oneDNN announces itself, in the midst of any error.
+            env={**os.environ, "TF_ENABLE_ONEDNN_OPTS": "0"},
+            capture_output=True,
+            errors="replace",
+        )
+        if not listing.exists():
+            cause = trial.stderr.strip()[-2000:]
+            if trial.returncode < 0:
+                cause = f"it ended a trial process with signal {-trial.returncode}.\n{cause}"
+            elif "undefined symbol" in cause:
+                cause += ". Add the source that defines it, or name its library in `flags`."
+            raise BuildError(f"Cannot load the library of {origin}: {cause}")
+
+    return json.loads(cached(library.name, ".ops", write).read_text())
 
 
 def _refuse_clashes(names: list[str], origin: str) -> None:

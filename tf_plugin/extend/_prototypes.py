@@ -7,9 +7,11 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from tf_plugin._regions.c_functions import Argument, Kind
+from tf_plugin._native.c_calls.parsing import Variable, Word, is_real
+from tf_plugin._native.c_calls.registry import Argument, Kind
 from tf_plugin.extend import _build
-from tf_plugin.extend._calls import Call, Variable
+from tf_plugin.extend._cache import cached
+from tf_plugin.extend._interface import OpCall
 
 # What `readelf` prints for an entry of DWARF, and for each of the entry's attributes.
 _ENTRY = re.compile(r"^ <(\d+)><(\w+)>: .*\(DW_TAG_(\w+)\)\n((?:    <.*\n)*)", re.MULTILINE)
@@ -19,7 +21,7 @@ _REALS = {32: "float", 64: "double"}
 _LONGEST_PIECE = 2048  # The kernel's largest `n`.
 
 
-class Type(NamedTuple):
+class CType(NamedTuple):
     """A type without its typedefs. For a pointer, the fields describe what it points to."""
 
     kind: str  # "void", "an integer", "float", "double", "a struct" or "another type".
@@ -39,27 +41,27 @@ class Type(NamedTuple):
         return f"{'const ' * self.is_const}{self.kind.split(' ', 1)[-1]}{'*' * self.stars}"
 
 
-def of_library(library: Path, build: _build.Build) -> dict[str, list[Type]]:
+def of_library(library: Path, build: _build.Build) -> dict[str, list[CType]]:
     """Gives the type of each function's result, then those of its parameters."""
-    listing = library.with_name(f"{_build.digest(library.name, Type._fields)}.types")
-    if not listing.exists():
-        with _build.workshop(listing.name) as scratch:
-            (scratch / "types").write_text(json.dumps(_read(build.debug_info(library))))
-            (scratch / "types").replace(listing)
+    listing = cached(
+        [library.name, CType._fields],
+        ".types",
+        lambda path: path.write_text(json.dumps(_read(build.debug_info(library)))),
+    )
     found = json.loads(listing.read_text())
-    return {symbol: [Type(*fields) for fields in types] for symbol, types in found.items()}
+    return {symbol: [CType(*fields) for fields in types] for symbol, types in found.items()}
 
 
-def _read(text: str) -> dict[str, list[Type]]:
+def _read(text: str) -> dict[str, list[CType]]:
     entries, children, parents = {}, collections.defaultdict(list), {-1: ""}
     for depth, offset, tag, attributes in _ENTRY.findall(text):
         parents[int(depth)] = key = f"<0x{offset}>"
         entries[key] = {"tag": tag, **dict(_ATTRIBUTE.findall(attributes))}
         children[parents[int(depth) - 1]].append(entries[key])
 
-    def type_of(user: dict[str, str]) -> Type:
+    def type_of(user: dict[str, str]) -> CType:
         if "type" not in user:
-            return Type("void")
+            return CType("void")
         entry = entries.get(user["type"].partition(",")[0], {"tag": "unknown"})
         tag, bits = entry["tag"], 8 * int(entry.get("byte_size", "0"), 0)
         if tag in _TRANSPARENT:
@@ -69,11 +71,13 @@ def _read(text: str) -> dict[str, list[Type]]:
         if tag in ("pointer_type", "reference_type"):
             return (inner := type_of(entry))._replace(stars=inner.stars + 1)
         encoding = entry.get("encoding", "")
-        if tag == "enumeration_type" or re.search("signed|boolean", encoding):
-            return Type("an integer", bits, not re.search("unsigned|boolean", encoding))
+        if "boolean" in encoding:  # Compilers take it for granted that it is 0 or 1.
+            return CType("an integer", 1, is_signed=False)
+        if tag == "enumeration_type" or "signed" in encoding:
+            return CType("an integer", bits, "unsigned" not in encoding)
         if "(float)" in encoding and bits in _REALS:
-            return Type(_REALS[bits], bits)
-        return Type("a struct" if tag in ("structure_type", "class_type") else "another type")
+            return CType(_REALS[bits], bits)
+        return CType("a struct" if tag in ("structure_type", "class_type") else "another type")
 
     found = {}
     # A definition comes later than a declaration, and so replaces it.
@@ -85,7 +89,7 @@ def _read(text: str) -> dict[str, list[Type]]:
     return found
 
 
-def checked(call: Call, types: list[Type], elementwise: bool) -> Call:
+def checked(call: OpCall, types: list[CType], elementwise: bool) -> OpCall:
     """Returns the call with what the types add to it. Raises `ValueError` if it cannot be right."""
     result, *parameters = types
     clash = f"{call.text!r} does not fit the function {call.symbol}"
@@ -117,13 +121,12 @@ def checked(call: Call, types: list[Type], elementwise: bool) -> Call:
     )
 
 
-def _misfit(word: Variable | Argument, taken: Type, real: str, elementwise: bool) -> str | None:
+def _misfit(word: Word, taken: CType, real: str, elementwise: bool) -> str | None:
     if isinstance(word, Variable) and not word.by_value:
         passed = f"{real}*" if elementwise else "DLTensor*"
         fits = taken.stars == 1 and taken.kind in ("void", real if elementwise else "a struct")
     else:
-        is_real = word.is_real if isinstance(word, Variable) else word.kind == Kind.REAL
-        passed = real if is_real else "an integer"
+        passed = real if is_real(word) else "an integer"
         fits = word == Argument(Kind.INTEGER, 0) if taken.stars else taken.kind == passed
     if not fits or (taken.bits > 64 and not taken.stars):
         return f"is passed as {passed}, but its parameter is {taken}"

@@ -15,7 +15,7 @@ from tf_plugin.gradients._ready_made import (
     straight_through_round,
     straight_through_sign,
 )
-from tf_plugin.gradients._rules import original
+from tf_plugin.gradients._rule_calls import original
 from tf_plugin.gradients._with_overrides import with_overrides
 
 _in_place.keep_loaded_rules_when_vectorizing()

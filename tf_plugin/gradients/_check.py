@@ -20,7 +20,7 @@ _FLOAT32_EPSILON = float(np.finfo(np.float32).eps)
 _PROBES = 64  # How many elements of each input are nudged.
 
 
-class Row(NamedTuple):
+class ContextRow(NamedTuple):
     """One line of a `Report`: how one context compared with eager execution."""
 
     context: str
@@ -46,7 +46,7 @@ class Report:
         ('graph, tape inside', 'ok')
     """
 
-    rows: tuple[Row, ...]
+    rows: tuple[ContextRow, ...]
 
     def __repr__(self) -> str:
         lines = [
@@ -123,9 +123,9 @@ def check(
     for op in (op for op in ops if op.host and not op.supports_jit):
         skipped["XLA"] = f"{op.name} runs only on the host"
 
-    def compare(context: str) -> Row:
+    def compare(context: str) -> ContextRow:
         if context in skipped:
-            return Row(context, None, None, f"skipped: {skipped[context]}")
+            return ContextRow(context, None, None, f"skipped: {skipped[context]}")
         value_error, limit = None, min(100 * epsilon, 0.05)
         try:
             if context == _DIFFERENCES:
@@ -137,11 +137,11 @@ def check(
             lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [""]
             cause = lines[-1] if lines[0].startswith("in user code") else lines[0]
             kind = f"{type(error).__name__}: "
-            return Row(context, None, None, f"FAILED: {kind}{cause.removeprefix(kind)}")
+            return ContextRow(context, None, None, f"FAILED: {kind}{cause.removeprefix(kind)}")
         limit = limit if tolerance is None else tolerance
         within = max(value_error or 0, gradient_error) <= limit
         verdict = "ok" if within else f"FAILED: above {limit:.1e}"
-        return Row(context, value_error, gradient_error, verdict)
+        return ContextRow(context, value_error, gradient_error, verdict)
 
     report = Report(tuple(map(compare, [*_CONTEXTS, _DIFFERENCES])))
     print(report)

@@ -16,8 +16,11 @@ import tensorflow as tf
 from tf_plugin import _graph, _keras, _native
 from tf_plugin._graph.own_rules import trusted
 from tf_plugin._native.host_function import HostFunction
-from tf_plugin.gradients import _links, _numpy, _override
-from tf_plugin.gradients._rules import Rule
+from tf_plugin._native.shape_functions import ShapeFunction
+from tf_plugin.gradients import _links, _numpy_forward, _override
+from tf_plugin.gradients._rule_calls import Rule, composite_op
+
+_READY_MADE = "tf_plugin>"
 
 _registry: dict[str, "CustomOp"] = {}
 
@@ -38,15 +41,6 @@ class _Definition:
         self.module = getattr(forward, "__module__", None)
         if any(p.kind == p.VAR_KEYWORD for p in self.signature.parameters.values()):
             raise TypeError(f"The forward pass of {name!r} must name its attributes, not take **")
-
-    def shape_of(self, *arguments: Any, **attributes: Any) -> Any:
-        try:
-            return self.shape(*arguments, **attributes)
-        except (IndexError, ValueError) as error:
-            shapes = ", ".join(str(x) for x in arguments if isinstance(x, tf.TensorShape))
-            raise ValueError(
-                f"The `shape` function of {self.name!r} failed on inputs of shape {shapes}: {error}"
-            ) from error
 
     @property
     def supports_jit(self) -> bool:
@@ -113,7 +107,7 @@ class CustomOp:
         """
         if not callable(rule):
             raise TypeError(f"The rule of {self.name!r} must be a function; got {rule!r}")
-        if self._definition.rule is not None and self.name.startswith("tf_plugin>"):
+        if self._definition.rule is not None and self.name.startswith(_READY_MADE):
             raise ValueError(
                 f"The rule of {self.name!r} is shared by the whole process. Change it for your "
                 "own code with `override` or `with_overrides`."
@@ -208,15 +202,9 @@ class CustomOp:
         if definition.rule is None and in_tensorflow and not overridden:
             return _graph.autographed(definition.forward)(*call.args, **call.kwargs)
         with _graph.not_intercepting():
-            result = self._forward(call, inputs)
-        op = _graph.Op(
-            self.name,
-            _graph.scoped_name(self.name),
-            inputs,
-            tf.nest.flatten(result),
-            functools.partial(_attribute, self.name, attributes),
-        )
-        rule = op._own_rule = definition.rule or _missing_rule  # type: ignore[attr-defined]
+            result = self._forward(call)
+        rule = definition.rule or _missing_rule
+        op = composite_op(self.name, inputs, tf.nest.flatten(result), attributes, rule)
         outputs = active.on_op(op) if active and overridden else None
         if outputs is None:
             link = _links.Link(_graph.with_tensors(op, inputs, ()), rule, {}, True)
@@ -239,16 +227,14 @@ class CustomOp:
             and _watched.get() is None
         )
 
-    def _forward(self, call: inspect.BoundArguments, inputs: list[tf.Tensor]) -> Any:
+    def _forward(self, call: inspect.BoundArguments) -> Any:
         definition = self._definition
 
         def run() -> Any:
             if definition.host:
                 return definition.host(*call.args, **call.kwargs)
             if definition.shape is not None:
-                result = _numpy.run(
-                    self.name, definition.forward, definition.shape_of, call, inputs
-                )
+                result = _numpy_forward.run(definition.forward, definition.shape, call)
             else:
                 result = _graph.autographed(definition.forward)(*call.args, **call.kwargs)
             # Each output must be a new tensor, and the forward pass may have returned an input.
@@ -279,6 +265,8 @@ class CustomOpLayer(_keras.CheckedLayer):
         super().__init__(**layer_arguments)
         self.op = op
         self.supports_jit = op._definition.supports_jit
+        host = op._definition.host
+        self.supports_masking = host.keeps_shape if host else op.name.startswith(_READY_MADE)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         if len(arguments) > 1:
@@ -318,8 +306,8 @@ def custom_op(
         name: A name of the form `"my_project>square"`. Saved models find the op by this name.
         numpy: Whether the forward pass takes and returns NumPy arrays. If so, give `shape`.
         shape: A function that is called like the forward pass, with a `tf.TensorShape` in place of
-            each input. It returns the output's shape, if the output has the first input's dtype,
-            or else a `tf.TensorSpec` for each output.
+            each input. For each output it returns a shape, if the output has the first input's
+            dtype, or else a `tf.TensorSpec`.
         surrogate: Whether the rule differs from the true derivative on purpose. If so, `check`
             does not compare it with finite differences.
 
@@ -346,13 +334,12 @@ def custom_op(
     """
     if not isinstance(name, str) or not all(name.partition(">")):
         raise ValueError(f'`name` must have the form "my_project>my_op"; got {name!r}')
-    if not (shape is None or callable(shape)):
-        raise TypeError(f"`shape` must be a function of the inputs' shapes; got {shape!r}")
+    shape_function = None if shape is None else ShapeFunction(name, shape)
     if numpy != (shape is not None):
         raise ValueError("`numpy=True` and a `shape` function go together")
 
     def define(forward: Callable[..., Any]) -> CustomOp:
-        op = CustomOp(_Definition(name, forward, shape, surrogate))
+        op = CustomOp(_Definition(name, forward, shape_function, surrogate))
         # The same module may define it again, as when a notebook cell is run twice.
         other = _registry.get(name, op)._definition.module
         if other != op._definition.module and "__main__" not in (other, op._definition.module):
@@ -385,12 +372,6 @@ def _convert_inputs(call: inspect.BoundArguments, attributes: dict[str, Any]) ->
     return inputs
 
 
-def _attribute(op_name: str, attributes: dict[str, Any], name: str) -> Any:
-    if name not in attributes:
-        raise ValueError(f"{op_name!r} has no attribute {name!r}; it has {list(attributes)}")
-    return attributes[name]
-
-
 @trusted
 def _missing_rule(op: Any, *upstream: Any) -> Any:
     message = f"The custom op {op.type!r} has no rule. Give it one with `.gradient`."
@@ -398,10 +379,10 @@ def _missing_rule(op: Any, *upstream: Any) -> Any:
         raise LookupError(message)
     # A SavedModel stores every rule, so this one fails only if the loaded model runs it. XLA drops
     # assertions, and gets NaN.
-    with tf.control_dependencies([tf.debugging.Assert(False, [message])]):
-        return [
-            tf.fill(tf.shape(x), tf.cast(math.nan, x.dtype))
-            if _graph.is_differentiable(x)
-            else None
-            for x in op.inputs
-        ]
+    checks = _graph.require(False, message)
+    return [
+        x * _graph.after(checks, tf.cast(math.nan, x.dtype))
+        if _graph.is_differentiable(x)
+        else None
+        for x in op.inputs
+    ]

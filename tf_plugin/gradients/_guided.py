@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tf_plugin._graph.own_rules import trusted
 from tf_plugin.gradients import _composites, _override
-from tf_plugin.gradients._rules import original
+from tf_plugin.gradients._rule_calls import original
 from tf_plugin.gradients._scoped_function import scoped
 from tf_plugin.gradients._scoped_model import ScopedModel
 

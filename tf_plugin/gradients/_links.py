@@ -14,8 +14,8 @@ import tensorflow as tf
 from tf_plugin import _graph
 from tf_plugin._graph import Op
 from tf_plugin._graph.own_rules import sum_to_shape, trusted
-from tf_plugin.gradients import _rules
-from tf_plugin.gradients._rules import Rule, original
+from tf_plugin.gradients import _rule_calls
+from tf_plugin.gradients._rule_calls import Rule, original
 
 _WAITING = "_tf_plugin_link"
 
@@ -46,7 +46,7 @@ def _backward(
         own: list[Any] = [None] * len(inputs)
         if any(gradient is not None for gradient in arrived.get(link, ())):
             op = _graph.with_tensors(link.op, inputs, results[link])
-            own = _rules.run(link.rule, op, arrived[link], link.sources)
+            own = _rule_calls.run(link.rule, op, arrived[link], link.sources)
         gradients += [None if i in link.sources else gradient for i, gradient in enumerate(own)]
         for index, source in link.sources.items():
             if (gradient := own[index]) is None:

@@ -13,9 +13,9 @@ import tensorflow as tf
 from tf_plugin import _graph
 from tf_plugin._graph import Op
 from tf_plugin._graph.hidden import HIDDEN, MATCHED, REACHED
-from tf_plugin.gradients import _links, _rules
-from tf_plugin.gradients._interception import _activations, _hooks, _sameness
-from tf_plugin.gradients._rules import Rule
+from tf_plugin.gradients import _links, _rule_calls
+from tf_plugin.gradients._interception import _activations, _hooks, _rule_keys
+from tf_plugin.gradients._rule_calls import Rule
 
 Where = Callable[[Any], Any]
 OpenScope = Callable[[], "Scope"]
@@ -32,7 +32,7 @@ class Scope:
         self._rules, self._where = checked_rules(rules, where), where
         self._op_types = dict(zip(rules, self._rules, strict=True))
         functions = {"": where, **self._rules}
-        self._key = frozenset((name, _sameness.key_of(each)) for name, each in functions.items())
+        self._key = frozenset((name, _rule_keys.key_of(each)) for name, each in functions.items())
         self._counts: collections.Counter[tuple[str, str]] = collections.Counter()
         self._seen: set[str] = set()
         # It is keyed by thread, since several threads may enter one scope.
@@ -62,12 +62,12 @@ class Scope:
     def _open(self) -> _hooks.Interception:
         """Returns a context that applies the rules, but does not warn of unused ones."""
         outer = _graph.current_interceptor()
-        stack = _Stack(*(outer.scopes if isinstance(outer, _Stack) else ()), self)
+        stack = _OpenScopes(*(outer.scopes if isinstance(outer, _OpenScopes) else ()), self)
         return _hooks.Interception(stack)
 
     def _complaints(self) -> list[str]:
         return [
-            f"The rule {_rules.describe(rule)} for {op_type} {problem}"
+            f"The rule {_rule_calls.describe(rule)} for {op_type} {problem}"
             for op_type, rule in self._rules.items()
             if (problem := self._problem(op_type))
         ]
@@ -135,7 +135,7 @@ def override(rules: Mapping[Any, Rule], where: Where | None = None) -> Scope:
     return Scope(rules, where)
 
 
-class _Stack:
+class _OpenScopes:
     """The scopes that are open on a thread, outermost first. It is a `_graph` interceptor."""
 
     def __init__(self, *scopes: Scope) -> None:

@@ -9,7 +9,7 @@ import keras
 from tf_plugin._keras import wrapper_model
 from tf_plugin.gradients import _override
 from tf_plugin.gradients._override import OpenScope, Where
-from tf_plugin.gradients._rules import Rule, describe
+from tf_plugin.gradients._rule_calls import Rule, describe
 
 
 class ScopedModel(wrapper_model.WrapperModel):

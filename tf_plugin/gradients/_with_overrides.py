@@ -8,7 +8,7 @@ import keras
 
 from tf_plugin.gradients import _override
 from tf_plugin.gradients._override import Where
-from tf_plugin.gradients._rules import Rule
+from tf_plugin.gradients._rule_calls import Rule
 from tf_plugin.gradients._scoped_function import scoped
 from tf_plugin.gradients._scoped_model import OverriddenModel
 

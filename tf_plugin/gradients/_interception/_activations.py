@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from tf_plugin import _compat, _graph, _patches
 from tf_plugin._graph.own_rules import trusted
+from tf_plugin.gradients._rule_calls import composite_op
 
 Function = Callable[..., Any]
 
@@ -53,11 +54,6 @@ def _run(
 def _as_one_op(
     op_type: str, function: Function, inputs: list[tf.Tensor], attributes: Mapping[str, Any]
 ) -> _graph.Op:
-    def get_attr(name: str) -> Any:
-        if name not in attributes:
-            raise ValueError(f"{op_type} has no attribute {name!r}; it has {list(attributes)}")
-        return attributes[name]
-
     @trusted
     def true_gradient(op: Any, upstream: tf.Tensor) -> list[tf.Tensor]:
         # The copies belong to the graph of the backward pass, which in a loop is another graph.
@@ -73,10 +69,7 @@ def _as_one_op(
 
     with _graph.not_intercepting():
         output, _ = _graph.run_unrecorded(lambda: tf.raw_ops.Identity(input=function(*inputs)))
-    name = _graph.scoped_name(op_type.rpartition(".")[2])
-    op = _graph.Op(op_type, name, inputs, [output], get_attr)
-    op._own_rule = true_gradient  # type: ignore[attr-defined]
-    return op
+    return composite_op(op_type, inputs, [output], attributes, true_gradient)
 
 
 @functools.cache

@@ -161,7 +161,7 @@ def _custom_gradient(active: Interceptor, stock: Function, f: Function, *rest: A
 
 
 @dataclasses.dataclass
-class _Trace:
+class _ScopedTrace:
     """What a function's graph remembers of the interceptor that it was made under."""
 
     key: Any
@@ -171,13 +171,13 @@ class _Trace:
 
 def _cache_key(active: Interceptor, stock: Function, *arguments: Any) -> Any:
     key = stock(*arguments)
-    return key._replace(context=_trace_limit.Keyed(key.context, active.key))
+    return key._replace(context=_trace_limit.ScopedContext(key.context, active.key))
 
 
 def _trace(active: Interceptor, stock: Function, *arguments: Any) -> ConcreteFunction:
     before = active.tally()
     function = stock(*arguments)
-    function.graph._tf_plugin_trace = _Trace(active.key, active.tally() - before)
+    function.graph._tf_plugin_trace = _ScopedTrace(active.key, active.tally() - before)
     return function
 
 

@@ -22,7 +22,7 @@ def make_room(kept: dict[Hashable, Any], function_name: str) -> Hashable | None:
     return oldest
 
 
-class Keyed(NamedTuple):
+class ScopedContext(NamedTuple):
     """The context of a trace that is made under an interceptor."""
 
     stock: Any
@@ -31,7 +31,9 @@ class Keyed(NamedTuple):
 
 def make_room_in_cache(cache: Any, key: Hashable, function_name: str) -> None:
     """Evicts old traces from a `tf.function`'s cache, which is about to get one for `key`."""
-    contexts = [each for each in list(cache._dispatch_dict) if isinstance(each.context, Keyed)]
+    contexts = [
+        each for each in list(cache._dispatch_dict) if isinstance(each.context, ScopedContext)
+    ]
     dropped = make_room(dict.fromkeys([*(x.context.key for x in contexts), key]), function_name)
     stale = {each for each in contexts if each.context.key == dropped}
     for context in stale:

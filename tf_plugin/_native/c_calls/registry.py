@@ -11,10 +11,6 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tf_plugin import _native
-from tf_plugin._regions.patterns import Pattern
-
-# The limit for integers and pointers together, and separately for floating-point numbers.
-MOST_ARGUMENTS = 8
 
 
 class Kind(enum.IntEnum):
@@ -33,7 +29,7 @@ class Argument(NamedTuple):
     real: float = 0  # For an operand of a `c_op`, 1 if the function might write to it.
 
 
-class Call(NamedTuple):
+class BoundCall(NamedTuple):
     symbol: str
     address: int
     indirect: bool  # Whether the address holds a pointer to the function.
@@ -47,30 +43,7 @@ class Entry(NamedTuple):
     key: str
     dtype: tf.DType
     arity: int
-    call: Call
-
-
-class Function(NamedTuple):
-    pattern: Pattern
-    dtype: tf.DType
-    call: Call
-
-    @property
-    def symbol(self) -> str:
-        return self.call.symbol
-
-    @property
-    def scalars(self) -> set[int]:
-        """The variables that are passed by value."""
-        return {x.integer for x in self.call.arguments if x.kind == Kind.SCALAR_OPERAND}
-
-    @property
-    def key(self) -> str:
-        return self.pattern.key(self.scalars)
-
-    @property
-    def entry(self) -> Entry:
-        return Entry(self.key, self.dtype, len(self.pattern.variables), self.call)
+    call: BoundCall
 
 
 class _Argument(ctypes.Structure):

@@ -2,16 +2,18 @@
 
 import inspect
 import numbers
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tf_plugin._graph.own_rules import sum_to_shape, trusted
+from tf_plugin._native.c_calls.parsing import Variable, is_real
 from tf_plugin._native.host_function import HostFunction
-from tf_plugin.extend import _native_op, _shapes
-from tf_plugin.extend._calls import Call, Interface, Variable
+from tf_plugin._native.shape_functions import ShapeFunction
+from tf_plugin.extend import _c_function_op
+from tf_plugin.extend._interface import Interface, OpCall, numbered
 
 # The dtypes that each dtype of a C function holds exactly.
 _HOLDS = {
@@ -25,13 +27,13 @@ def _as(tensor: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     return tensor if tensor.dtype is dtype else tf.cast(tensor, dtype)
 
 
-class Passes(HostFunction):
+class ForwardAndBackward(HostFunction):
     def __init__(
         self,
         name: str,
         module: str,
         interface: Interface,
-        shape: Callable[..., Any] | None,
+        shape: ShapeFunction | None,
         defaults: Mapping[str, Any],
     ) -> None:
         self._name, self._interface, self._shape = name, interface, shape
@@ -41,7 +43,9 @@ class Passes(HostFunction):
         self._lead = next((i for i, x in enumerate(self._inputs) if x.dtype is None), None)
         self._narrowest = min(interface.forward, key=lambda dtype: dtype.size)
         self._is_plain = not (shape or defaults or any(x.by_value for x in self._inputs))
-        self._reads_output = any(x.is_a("output") for call in interface.calls for x in call.arrays)
+        self.keeps_shape = shape is None and sum(not x.by_value for x in self._inputs) == 1
+        read = {x.name for call in interface.calls for x in call.arrays}
+        self._reads_output = not read.isdisjoint(numbered("output"))
         parameter = inspect.Parameter
         self.__signature__ = inspect.Signature(
             [parameter(each, parameter.POSITIONAL_OR_KEYWORD) for each in interface.inputs]
@@ -55,7 +59,7 @@ class Passes(HostFunction):
             if isinstance(value, tf.RaggedTensor | tf.SparseTensor):
                 raise TypeError(
                     f"The custom op {self._name!r} takes `{name}` as a dense tensor; got a "
-                    f"{type(value).__name__}. Call it on the tensor's values."
+                    f"{type(value).__name__}. OpCall it on the tensor's values."
                 )
         own = (arguments[each.name] for each in self._inputs if each.dtype is None)
         first = next((value.dtype for value in own if hasattr(value, "dtype")), None)
@@ -82,16 +86,12 @@ class Passes(HostFunction):
         if self._shape is None:
             (output,) = self._run(call, values, [], [dtype])
             return _as(output, own)
-        declared = _shapes.outputs_of(self._name, self._shape, inputs, attributes, len(call.outs))
+        declared = self._shape.traced(inputs, attributes, len(call.outs))
         plain = inputs[0].dtype if self._lead is None else dtype
-        dtypes = [each.dtype or plain for each in declared]
+        shapes, dtypes = [x.sizes for x in declared], [x.dtype or plain for x in declared]
         results = []
-        for output, each in zip(
-            self._run(call, values, [each.sizes for each in declared], dtypes),
-            declared,
-            strict=True,
-        ):
-            output.set_shape(each.static)
+        for output, each in zip(self._run(call, values, shapes, dtypes), declared, strict=True):
+            output.set_shape([size if isinstance(size, int) else None for size in each.sizes])
             results.append(output if each.dtype or self._lead is None else _as(output, own))
         return results[0] if len(results) == 1 else tuple(results)
 
@@ -150,19 +150,19 @@ class Passes(HostFunction):
                         f"The custom op {self._name!r} takes `{variable.name}` by value, so it "
                         f"must be a scalar; got shape {value.shape}"
                     )
-                value = value if variable.is_real else _as(value, tf.int64)
+                value = value if is_real(variable) else _as(value, tf.int64)
             values[variable.name] = value
         return dtype, values
 
     def _attribute(self, name: str, value: Any, dtype: tf.DType) -> tf.Tensor:
-        is_real = self._interface.attributes[name].is_real
-        kind: Any = numbers.Real if is_real else numbers.Integral | np.bool_
+        real = is_real(self._interface.attributes[name])
+        kind: Any = numbers.Real if real else numbers.Integral | np.bool_
         if not isinstance(value, kind):
             raise TypeError(
                 f"The attribute `{name}` of {self._name!r} must be "
-                f"{'a number' if is_real else 'an integer, as its default is'}; got {value!r}"
+                f"{'a number' if real else 'an integer, as its default is'}; got {value!r}"
             )
-        if is_real:
+        if real:
             return tf.constant(float(value), dtype)
         for scalar, held in self._interface.ranges:
             if scalar == name and int(value) not in held:
@@ -173,7 +173,7 @@ class Passes(HostFunction):
         return tf.constant(int(value), tf.int64)
 
     def _run(
-        self, call: Call, values: dict[str, Any], shapes: list[Any], dtypes: list[tf.DType]
+        self, call: OpCall, values: dict[str, Any], shapes: list[Any], dtypes: list[tf.DType]
     ) -> list[tf.Tensor]:
         arrays = [values[each.name] for each in call.arrays]
         scalars = [values[each.name] for each in call.scalars]
@@ -181,9 +181,9 @@ class Passes(HostFunction):
         return self._launch(call, arrays, scalars, shapes, dtypes)
 
     def _launch(
-        self, call: Call, arrays: Any, scalars: Any, shapes: Any, dtypes: list[tf.DType]
+        self, call: OpCall, arrays: Any, scalars: Any, shapes: Any, dtypes: list[tf.DType]
     ) -> list[tf.Tensor]:
-        return _native_op.run(
+        return _c_function_op.run(
             arrays,
             scalars,
             shapes,

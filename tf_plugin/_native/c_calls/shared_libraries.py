@@ -6,9 +6,14 @@ import hashlib
 import itertools
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from tf_plugin._native.c_calls.registry import Argument, BoundCall
+
+Library = str | os.PathLike[str] | ctypes.CDLL
+
+_RTLD_DL_SYMENT, _STT_OBJECT = 1, 1
 _DT_NEEDED, _DT_STRTAB, _DT_RPATH, _DT_RUNPATH = 1, 5, 15, 29
 # A process has one copy of each of these, whatever becomes of their files.
 _RUNTIME = re.compile(r"ld-|libtensorflow|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so")
@@ -28,6 +33,42 @@ class _LinkMap(ctypes.Structure):
     )
 
 
+def open_library(library: Library) -> ctypes.CDLL:
+    """Raises `OSError` if it cannot be loaded, and `ValueError` if an older build of it is."""
+    if not isinstance(library, ctypes.CDLL):
+        name = os.fspath(library)
+        with keeping_arithmetic():
+            # The linker does not look for a bare name in the working directory.
+            library = ctypes.CDLL(os.path.abspath(name) if os.path.exists(name) else name or "?")
+    _refuse_stale(library)
+    return library
+
+
+def address_of(library: ctypes.CDLL, symbol: str) -> int | None:
+    with contextlib.suppress(AttributeError):
+        return ctypes.cast(library[symbol], ctypes.c_void_p).value
+    return None
+
+
+def look_up(
+    library: ctypes.CDLL, symbol: str, returns_status: bool, arguments: Sequence[Argument]
+) -> BoundCall:
+    if not (address := address_of(library, symbol)):
+        raise ValueError(f"{library._name} has no symbol {symbol!r}")
+    indirect = _is_variable(address)
+    if indirect and not ctypes.c_void_p.from_address(address).value:
+        raise ValueError(f"{symbol!r} is a null pointer. Does the library need setting up first?")
+    return BoundCall(symbol, address, indirect, returns_status, tuple(arguments))
+
+
+def _is_variable(address: int) -> bool:
+    """Whether the dynamic linker lists the symbol at that address as data."""
+    info, entry = (ctypes.c_void_p * 4)(), ctypes.POINTER(ctypes.c_uint8)()
+    ctypes.CDLL(None).dladdr1(ctypes.c_void_p(address), info, ctypes.byref(entry), _RTLD_DL_SYMENT)
+    # The type is the low half of byte 4 of an Elf64_Sym.
+    return bool(entry) and info[3] == address and entry[4] & 0xF == _STT_OBJECT
+
+
 @contextlib.contextmanager
 def keeping_arithmetic() -> Iterator[None]:
     """A library linked with `-ffast-math` would leave the thread flushing small numbers to zero."""
@@ -39,7 +80,7 @@ def keeping_arithmetic() -> Iterator[None]:
         libm.fesetenv(environment)
 
 
-def refuse_stale(library: ctypes.CDLL) -> None:
+def _refuse_stale(library: ctypes.CDLL) -> None:
     """Raises `ValueError` if it, or one that it needs, is not the code that its file now holds.
 
     The dynamic linker never reads a library again once it has loaded one of that name.

@@ -16,12 +16,14 @@ _VALUES = bool, int, float, complex, str, bytes, types.NoneType, np.generic, tf.
 # These compare by identity: either they cannot change, or a trace reads them on every run.
 _LIVE = tf.Tensor, tf.Variable, keras.Variable
 _LIBRARIES = {"builtins", "functools", "keras", "math", "numpy", "operator", "tensorflow"}
+# Through these a function can read what its code does not name.
+_OPAQUE = {"__import__", "eval", "exec", "globals", "input", "open"}
 _MOST_PARTS = 500
 
 _keys: weakref.WeakKeyDictionary[Any, Hashable] = weakref.WeakKeyDictionary()
 
 
-class _Same:
+class _ByIdentity:
     """Compares by identity, and keeps its object alive so that no other takes its address."""
 
     def __init__(self, target: Any) -> None:
@@ -31,7 +33,7 @@ class _Same:
         return id(self._target)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Same) and other._target is self._target
+        return isinstance(other, _ByIdentity) and other._target is self._target
 
 
 class _UnknownError(Exception):
@@ -44,7 +46,7 @@ def key_of(function: Any) -> Hashable:
     If in doubt, the keys differ, which costs only another trace.
     """
     if not isinstance(function, types.FunctionType | functools.partial):
-        return _Same(function)
+        return _ByIdentity(function)
     # As with `tf.function`, one object keeps the meaning that it had when it was first seen.
     if function not in _keys:
         try:
@@ -63,7 +65,7 @@ def _describe(function: Any) -> Iterator[Any]:
         if isinstance(value, _VALUES):
             yield type(value), repr(value)
         elif isinstance(value, _LIVE) or _is_from_a_library(value):
-            yield _Same(value)
+            yield _ByIdentity(value)
         elif id(value) in numbers:
             yield numbers[id(value)]
         else:
@@ -100,18 +102,21 @@ def _take_apart(value: Any) -> tuple[Hashable, list[Any]]:
         return value.__code__, [*enclosed, *read, value.__defaults__, keywords, attributes]
     if isinstance(value, functools.partial):
         return "partial", [value.func, value.args, tuple(value.keywords.items())]
-    if isinstance(value, tuple | frozenset):
+    if type(value) in (tuple, frozenset):
         return type(value), list(value)
     # A rule may write to a container, so it must be the same object as well as equal.
     if type(value) in (list, set, dict):
-        return _Same(value), list(value.items() if isinstance(value, dict) else value)
+        return _ByIdentity(value), list(value.items() if isinstance(value, dict) else value)
     if type(value) is np.ndarray and not value.dtype.hasobject:
-        return _Same(value), [value.shape, hashlib.sha256(value.tobytes()).digest()]
+        return _ByIdentity(value), [value.shape, hashlib.sha256(value.tobytes()).digest()]
     raise _UnknownError
 
 
 @functools.lru_cache(256)
 def _globals_of(code: types.CodeType) -> list[str]:
     inner = (each for each in code.co_consts if isinstance(each, types.CodeType))
-    own = (step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL")
+    steps = list(dis.get_instructions(code))
+    own = [step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
+    if _OPAQUE.intersection(own) or any(step.opname == "IMPORT_NAME" for step in steps):
+        raise _UnknownError
     return [*own, *(name for each in inner for name in _globals_of(each))]

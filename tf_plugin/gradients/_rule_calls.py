@@ -1,7 +1,7 @@
 """Runs a rule, and checks what it returns."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -18,6 +18,22 @@ def describe(rule: Rule) -> str:
     if code := getattr(rule, "__code__", None):
         return f"{name} ({code.co_filename}:{code.co_firstlineno})"
     return name
+
+
+def composite_op(
+    op_type: str, inputs: Any, outputs: Any, attributes: Mapping[str, Any], own_rule: Rule
+) -> Op:
+    """An op that stands for several of TensorFlow's. `original` calls its `own_rule`."""
+
+    def get_attr(name: str) -> Any:
+        if name not in attributes:
+            raise ValueError(f"{op_type!r} has no attribute {name!r}; it has {list(attributes)}")
+        return attributes[name]
+
+    name = op_type if ">" in op_type else op_type.rpartition(".")[2]
+    op = Op(op_type, _graph.scoped_name(name), inputs, outputs, get_attr)
+    op._own_rule = own_rule  # type: ignore[attr-defined]
+    return op
 
 
 def original(op: Any, *upstream: Any) -> Any:

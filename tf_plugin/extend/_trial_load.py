@@ -1,4 +1,4 @@
-"""Usage: _trial.py LIBRARY RESULT PLUGIN TENSORFLOW... Writes what loading LIBRARY registers.
+"""Usage: _trial_load.py LIBRARY RESULT PLUGIN TENSORFLOW... Writes what LIBRARY registers.
 
 This runs as a script in a process of its own, which imports neither TensorFlow nor tf_plugin.
 """

@@ -1,0 +1,1 @@
+"""Calls of plain C functions, as element-wise backends and `c_op` both make them."""
