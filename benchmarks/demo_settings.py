@@ -8,7 +8,7 @@ import itertools
 
 import numpy as np
 
-from tf_plugin._demo import data, figure, scores, training
+from tf_plugin._cli.demo import data, figure, scores, training
 
 _RATES, _TEMPERATURES, _SEEDS = (1e-3, 3e-3, 1e-2), (0.01, 0.1), range(3)
 

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from tf_plugin import _graph
+from tf_plugin._tf import graphs
 
 
 def op_types(function, *arguments):
@@ -16,7 +16,7 @@ def _types_in(graph):
     ends = [*(x.op for x in graph.outputs), *graph.control_outputs]
     ends += [op for op in graph.get_operations() if op.op_def.is_stateful]
     types = []
-    for op in _graph.in_order(ends, lambda op: [*(x.op for x in op.inputs), *op.control_inputs]):
+    for op in graphs.in_order(ends, lambda op: [*(x.op for x in op.inputs), *op.control_inputs]):
         types.append(op.type)
         for value in op.node_def.attr.values():
             for called in [value.func] if value.HasField("func") else value.list.func:

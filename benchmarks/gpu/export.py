@@ -13,7 +13,7 @@ import tensorflow as tf
 import tf_plugin
 from benchmarks.gpu import workloads
 from benchmarks.gpu.workloads import CHANNELS, SAMPLER_SETTINGS, SIDE
-from tf_plugin.optimizers import _portable, _step
+from tf_plugin.optimizers._samplers import portable_rules, steps
 
 
 def _rotate(images: tf.Tensor, transforms: tf.Tensor) -> tf.Tensor:
@@ -30,10 +30,10 @@ def _rotate_backward(images: tf.Tensor, transforms: tf.Tensor, upstream: tf.Tens
 def _psgld(step_number: tf.Tensor, *tensors: tf.Tensor) -> list[tf.Tensor]:
     """From the weights, the slots and the gradients, to the new weights and slots."""
     defaults = {"temperature": 1.0, "rho": 0.99, "epsilon": 1e-5, "freeze_after": None}
-    step = _step.make_step("PSGLD", False, step=step_number, **defaults, **SAMPLER_SETTINGS)
+    step = steps.make_step("PSGLD", False, step=step_number, **defaults, **SAMPLER_SETTINGS)
     count = len(tensors) // 3
     states = [
-        _portable.dense_step(step, i, tensors[2 * count + i], tensors[i], tensors[count + i])
+        portable_rules.dense_step(step, i, tensors[2 * count + i], tensors[i], tensors[count + i])
         for i in range(count)
     ]
     return [state[part] for part in range(2) for state in states]

@@ -9,7 +9,7 @@ import pytest
 
 from tests.bayes.problems import briefly, linear, sample
 from tf_plugin import bayes
-from tf_plugin.bayes._diagnostics import Diagnostics, Settings
+from tf_plugin.bayes._results._diagnostics import Diagnostics, Settings
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(40, 2))

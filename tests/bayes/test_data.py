@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tests.bayes.problems import briefly, linear
 from tf_plugin import bayes, trees
-from tf_plugin.bayes import _data
+from tf_plugin.bayes._problem import _data
 
 X = np.random.default_rng(0).normal(size=(12, 2)).astype("float32")
 WEIGHTS = np.arange(12, dtype="float32")

@@ -8,7 +8,8 @@ from sklearn import datasets
 
 from tests.bayes.problems import assert_moments, briefly, linear, sample
 from tf_plugin import bayes, elementwise
-from tf_plugin.bayes import _data, _setup
+from tf_plugin.bayes._problem import _data
+from tf_plugin.bayes._sampling import _setup
 
 L = keras.layers
 RANDOM = np.random.default_rng(0)

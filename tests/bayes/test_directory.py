@@ -9,7 +9,7 @@ import pytest
 from tests.bayes.problems import briefly, linear
 from tests.stored import write
 from tf_plugin import bayes
-from tf_plugin.bayes import _directory, _run
+from tf_plugin.bayes._sampling import _directory, _run
 
 X = np.random.default_rng(0).normal(size=(50, 3))
 Y = X.sum(axis=1)

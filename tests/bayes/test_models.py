@@ -8,8 +8,8 @@ from scipy import special
 
 from tests.bayes.problems import briefly, outputs_by_hand, pooled
 from tf_plugin import bayes, optimizers
-from tf_plugin.bayes import _batch_norm
-from tf_plugin.bayes._network import Network
+from tf_plugin.bayes._problem import _batch_norm
+from tf_plugin.bayes._problem._network import Network
 
 X = np.random.default_rng(0).normal(5, 3, (90, 3)).astype("float32")
 Y = (X[:, 0] > 5).astype("int32")

@@ -13,7 +13,7 @@ from tests.graphs import op_types
 from tests.optimizers import raw, reference
 from tf_plugin import _native, optimizers
 from tf_plugin._cli import main
-from tf_plugin._info import forms, probes
+from tf_plugin._cli.info import forms, probes
 
 
 def test_fit_takes_one_launch_for_all_variables():

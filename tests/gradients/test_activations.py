@@ -12,7 +12,7 @@ from scipy import special
 from tests.gradients import contexts
 from tests.gradients.contexts import gradient
 from tests.processes import ROOT
-from tf_plugin import _patches
+from tf_plugin._tf import patches
 from tf_plugin.gradients import check, guided_backprop, original, override, with_overrides
 
 pytestmark = pytest.mark.filterwarnings("error:The rule", "error:`guided_backprop`")
@@ -30,17 +30,17 @@ def tripled(op, upstream):
 def test_the_list_has_all_of_kerass_activations():
     functions = {getattr(activations, name) for name in dir(activations) if name[0] != "_"}
     names = {function.__name__ for function in functions}
-    assert names - {"get", "serialize", "deserialize", "linear"} == set(_patches.ACTIVATIONS)
+    assert names - {"get", "serialize", "deserialize", "linear"} == set(patches.ACTIVATIONS)
 
 
-@pytest.mark.parametrize("name", _patches.ACTIVATIONS)
+@pytest.mark.parametrize("name", patches.ACTIVATIONS)
 def test_each_activation_is_one_op_as_a_function_and_in_a_functional_model(name):
     activation, inputs = getattr(activations, name), keras.Input([6])
 
     def call(x):
         return activation(x, **OPTIONS.get(name, {}))
 
-    others = {getattr(activations, other): tripled for other in _patches.ACTIVATIONS}
+    others = {getattr(activations, other): tripled for other in patches.ACTIVATIONS}
     takes_keras_tensors = name not in ("hard_silu", "mish", "sparsemax")
     outputs = call(inputs) if takes_keras_tensors else keras.layers.Activation(name)(inputs)
     for function in (call, keras.Model(inputs, outputs)):
@@ -138,10 +138,10 @@ def test_prelu_is_one_op_with_its_slopes_as_an_input():
 
 
 def test_keras_is_untouched_after_the_scope():
-    sites = _patches.activation_sites("mish", ""), ["keras_nn.Silu.call", "keras.layers.PReLU.call"]
-    before = [getattr(*_patches.locate(site)) for site in tf.nest.flatten(sites)]
+    sites = patches.activation_sites("mish", ""), ["keras_nn.Silu.call", "keras.layers.PReLU.call"]
+    before = [getattr(*patches.locate(site)) for site in tf.nest.flatten(sites)]
     guided_backprop(activations.silu)(X)
-    assert before == [getattr(*_patches.locate(site)) for site in tf.nest.flatten(sites)]
+    assert before == [getattr(*patches.locate(site)) for site in tf.nest.flatten(sites)]
 
 
 def test_bad_keys_and_unseen_activations():

@@ -11,7 +11,7 @@ import pytest
 import tensorflow as tf
 
 from tests.gradients.contexts import every_run, gradient
-from tf_plugin import _patches
+from tf_plugin._tf import patches
 from tf_plugin.gradients import guided_backprop, original, override, with_overrides
 from tf_plugin.gradients._interception import _hooks
 from tf_plugin.gradients._interception._trace_limit import MOST_KEPT
@@ -99,15 +99,15 @@ def interrupt(*_):
 
 @pytest.mark.parametrize("while_patching", [False, True])
 def test_an_interrupt_leaves_the_rules_off_and_tensorflow_as_it_was(while_patching, monkeypatch):
-    rules, apply = {"Relu": lambda op, upstream: 10 * upstream}, _patches.Patch.apply
-    stock = [getattr(*_patches.locate(site)) for site in _hooks.HOOKS]
+    rules, apply = {"Relu": lambda op, upstream: 10 * upstream}, patches.Patch.apply
+    stock = [getattr(*patches.locate(site)) for site in _hooks.HOOKS]
     if while_patching:
-        monkeypatch.setattr(_patches.Patch, "apply", lambda patch: interrupt(apply(patch)))
+        monkeypatch.setattr(patches.Patch, "apply", lambda patch: interrupt(apply(patch)))
     for function in (with_overrides(interrupt, rules), guided_backprop(interrupt)):
         with pytest.raises(KeyboardInterrupt):
             function()
         assert relu_gradient() == [0, 1]
-        assert [getattr(*_patches.locate(site)) for site in _hooks.HOOKS] == stock
+        assert [getattr(*patches.locate(site)) for site in _hooks.HOOKS] == stock
 
 
 def test_scopes_of_generators_may_close_in_any_order():

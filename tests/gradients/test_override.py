@@ -10,7 +10,8 @@ import tensorflow as tf
 from tensorflow.python.framework import ops
 
 from tests.gradients.contexts import RUNS, every_run, gradient, inside, vectorized
-from tf_plugin import _graph, _patches, image
+from tf_plugin import image
+from tf_plugin._tf import graphs, patches
 from tf_plugin.gradients import original, override
 from tf_plugin.gradients._interception import _hooks
 
@@ -89,7 +90,7 @@ def test_scopes_are_local_to_the_thread():
 
 def test_leaves_tensorflow_as_it_was_even_after_an_exception():
     def hooked():
-        return [getattr(*_patches.locate(site)) for site in _hooks.HOOKS]
+        return [getattr(*patches.locate(site)) for site in _hooks.HOOKS]
 
     def fail():
         with override({"Relu": times(10)}):
@@ -108,7 +109,7 @@ def test_leaves_tensorflow_as_it_was_even_after_an_exception():
 
 
 def test_every_op_in_the_registry_is_accepted():
-    types = _graph.op_types()
+    types = graphs.op_types()
     assert {name for name in vars(tf.raw_ops) if name[0].isupper()} <= set(types)
     with (
         pytest.warns(UserWarning, match="matched no op") as caught,
@@ -374,7 +375,7 @@ def test_a_recurrent_model_trains_as_before_with_every_op_given_its_original():
             model.fit(np.arange(32).reshape(8, 4) % 5, np.arange(8) % 2, shuffle=False, verbose=0)
         return model.get_weights()
 
-    types = set(_graph.op_types()) - _graph.CALLS - _graph.CONTROL_FLOW
+    types = set(graphs.op_types()) - graphs.CALLS - graphs.CONTROL_FLOW
     scope = override(dict.fromkeys(types, original))
     with pytest.warns(UserWarning, match="matched no op|has no effect"):
         actual = trained(scope)

@@ -4,7 +4,7 @@ import tensorflow as tf
 from scipy import stats
 
 from tests.optimizers import raw, reference
-from tf_plugin.optimizers import _noise
+from tf_plugin.optimizers._samplers import portable_noise
 
 SIZE = 1_000_000
 # Five standard errors of a correlation.
@@ -21,12 +21,12 @@ def native(seed=1, step=0, variable=0, size=SIZE):
 
 def portable(seed, step, variable, size):
     seed, step = tf.constant(seed, tf.int64), tf.constant(step, tf.int64)
-    return _noise.standard_normal(tf.constant([size]), seed, step, variable)
+    return portable_noise.standard_normal(tf.constant([size]), seed, step, variable)
 
 
 def by_element(seed, step, variable, size):
     seed, step = tf.constant(seed, tf.int64), tf.constant(step, tf.int64)
-    return _noise.standard_normal_at(tf.range(size, dtype=tf.int64), seed, step, variable)
+    return portable_noise.standard_normal_at(tf.range(size, dtype=tf.int64), seed, step, variable)
 
 
 def test_the_reference_gives_the_answer_published_with_random123():

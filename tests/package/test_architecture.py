@@ -7,9 +7,9 @@ from tests.processes import ROOT
 
 PACKAGE = ROOT / "tf_plugin"
 AREAS = {"bayes", "elementwise", "extend", "gradients", "image", "optimizers", "trees"}
-HELPERS = {"_checks", "_compat", "_files", "_patches", "_text"}
+HELPERS = {"_checks", "_files", "_text"}
 # Each shared package may use the helpers and the packages before it.
-SHARED = ["_graph", "_keras", "_native", "_posterior", "_regions"]
+SHARED = ["_tf", "_native", "_posterior", "_regions"]
 MAY_USE = {
     **{part: HELPERS | set(SHARED[:place]) for place, part in enumerate(SHARED)},
     **{area: HELPERS | set(SHARED) | AREAS for area in AREAS},
@@ -53,7 +53,7 @@ def test_the_parts_of_trees_import_one_way():
 
 def test_private_tensorflow_and_keras_modules_are_named_in_one_file():
     users = {path.name for path in PACKAGE.rglob("*.py") if PRIVATE.search(path.read_text())}
-    assert users == {"_compat.py"}
+    assert users == {"private.py"}
 
 
 def test_the_core_includes_only_itself_highway_and_the_standard_library():

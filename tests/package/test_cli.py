@@ -10,7 +10,7 @@ from matplotlib import image as pictures
 import tf_plugin
 from tests.processes import run_python
 from tf_plugin._cli import main
-from tf_plugin._demo import scores
+from tf_plugin._cli.demo import scores
 from tf_plugin._native import libraries
 
 PIXELS, LABELS = np.zeros((3, 8, 8), np.uint8), np.arange(3)
@@ -89,8 +89,8 @@ def test_the_demo_explains_wrong_options(option, message, capsys):
 
 
 def test_the_demo_says_what_to_install(monkeypatch, capsys):
-    monkeypatch.delattr(tf_plugin, "_demo")
-    for name in [name for name in sys.modules if name.startswith("tf_plugin._demo")]:
+    monkeypatch.delattr(tf_plugin._cli, "demo")
+    for name in [name for name in sys.modules if name.startswith("tf_plugin._cli.demo")]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "sklearn", None)
     assert main(["demo"]) == 1

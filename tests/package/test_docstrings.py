@@ -44,7 +44,7 @@ def test_it_has_a_summary_its_arguments_its_result_and_an_example(name):
     value = PUBLIC[name]
     doc = inspect.cleandoc(value.__doc__)
     assert re.match(r".+\.\n\n", doc), "The summary is one line"
-    assert re.search(r"(?s)Examples?:\n.*>>> ", doc)
+    assert re.search(r"(?s)Examples:\n.*>>> ", doc)
     if not inspect.isclass(value):
         assert undocumented(value, doc) == []
         assert "Returns:" in doc or returns_nothing(value)

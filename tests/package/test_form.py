@@ -7,7 +7,8 @@ import tensorflow as tf
 
 import tf_plugin
 from tests.graphs import op_types
-from tf_plugin import _graph, _native
+from tf_plugin import _native
+from tf_plugin._tf import graphs
 
 
 def test_portable_nests_is_local_to_the_thread_and_ends_on_an_exception():
@@ -47,7 +48,7 @@ def test_sees_the_eager_device_scope():
 
 @pytest.mark.parametrize("jit_compile", [False, True])
 def test_sees_xla_through_nested_functions_and_control_flow(jit_compile):
-    inner = tf.function(lambda: tf.constant(_graph.tracing_for_xla()))
+    inner = tf.function(lambda: tf.constant(graphs.tracing_for_xla()))
     outer = tf.function(lambda x: tf.cond(x, inner, inner), jit_compile=jit_compile)
     assert outer(tf.constant(True)) == jit_compile
-    assert not _graph.tracing_for_xla()
+    assert not graphs.tracing_for_xla()

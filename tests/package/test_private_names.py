@@ -6,7 +6,8 @@ import re
 import pytest
 
 from tests.processes import ROOT, run_python
-from tf_plugin import _compat, _patches, trees
+from tf_plugin import trees
+from tf_plugin._tf import patches, private
 
 SOURCE = "\n".join(path.read_text() for path in (ROOT / "tf_plugin").rglob("*.py"))
 
@@ -17,7 +18,7 @@ from keras.src.activations import activations
 del activations.ReLU
 import tf_plugin
 
-loaded = vars(tf_plugin._compat)
+loaded = vars(tf_plugin._tf.private)
 assert not [x for x in loaded if loaded["PRIVATE_NAMES"].get(x, "").startswith("keras")]
 with pytest.raises(ImportError, match="needs the private name .keras_activations.ReLU.*Keras 3"):
     tf_plugin.gradients.guided_backprop(tf.nn.relu)(1.0)
@@ -26,9 +27,9 @@ assert tf_plugin.gradients.with_overrides(tf.exp, {})(0.0) == 1
 
 
 def test_every_private_name_exists_and_is_used():
-    for name in _compat.PRIVATE_NAMES:
-        assert getattr(_compat, name) is not None
-        assert re.search(rf'(_compat\.|"){name}\b[^"]', SOURCE), name
+    for name in private.PRIVATE_NAMES:
+        assert getattr(private, name) is not None
+        assert re.search(rf'(private\.|"){name}\b[^"]', SOURCE), name
 
 
 @pytest.mark.slow
@@ -38,8 +39,8 @@ def test_a_name_that_keras_has_moved_breaks_only_its_feature():
 
 def test_only_listed_sites_can_be_patched():
     with pytest.raises(ValueError, match="not listed"):
-        _patches.Patch("keras.Model.fit", lambda stock: stock)
-    assert not re.search(r"(?m)^\s*(_compat|keras|tf)\.[\w.]+ = ", SOURCE)
+        patches.Patch("keras.Model.fit", lambda stock: stock)
+    assert not re.search(r"(?m)^\s*(private|keras|tf)\.[\w.]+ = ", SOURCE)
 
 
 def test_pickles_that_name_a_released_module_load():

@@ -14,7 +14,6 @@ import tf_plugin
 from tests.optimizers.models import TOKENS, X, Y, fit, linear_model
 from tf_plugin._posterior.runner import Runner
 from tf_plugin.optimizers import SGLD, PosteriorSamples, to_arviz
-from tf_plugin.optimizers._samples import _posterior
 
 layers = keras.layers
 
@@ -81,7 +80,7 @@ class Rows(keras.utils.PyDataset):
 
 @pytest.mark.parametrize("make", [np.float64, scipy.sparse.csr_matrix, tf.sparse.from_dense])
 def test_chunks_of_dense_and_sparse_arrays(classifier, make, monkeypatch):
-    monkeypatch.setattr(_posterior, "_CHUNK_BYTES", 1)
+    monkeypatch.setattr(_posterior_samples, "_CHUNK_BYTES", 1)
     each = probabilities(classifier, X)
     assert_moments(classifier.predict(make(X), batch_size=6), each)
     assert_fields(classifier.uncertainty(make(X), batch_size=6), entropies(each))
@@ -108,7 +107,7 @@ def test_each_batch_is_read_once_even_for_several_chains(classifier):
 
 
 def test_only_a_chunk_of_the_input_is_held(classifier, monkeypatch):
-    monkeypatch.setattr(_posterior, "_CHUNK_BYTES", 2 * X.nbytes)
+    monkeypatch.setattr(_posterior_samples, "_CHUNK_BYTES", 2 * X.nbytes)
     read, read_when_used = [], []
     stored = classifier._store.read
     monkeypatch.setattr(
@@ -204,7 +203,7 @@ def test_every_kind_of_model_predicts_as_a_loop_does(kind, tmp_path):
 
 @pytest.mark.parametrize("run_eagerly", [False, True])
 def test_a_stateful_layer_carries_each_samples_state_across_batches(run_eagerly, monkeypatch):
-    monkeypatch.setattr(_posterior, "_CHUNK_BYTES", 1)
+    monkeypatch.setattr(_posterior_samples, "_CHUNK_BYTES", 1)
     samples = sample(recurrent(stateful=True, batch=16), run_eagerly=run_eagerly)
     x = np.concatenate([X, -X, X])
     (state,) = samples.model.layers[1].states

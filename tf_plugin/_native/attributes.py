@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from tf_plugin import _compat
+from tf_plugin._tf import private
 
 
 def attributes_of(op: Any) -> dict[str, Any]:
@@ -15,7 +15,7 @@ def attributes_of(op: Any) -> dict[str, Any]:
 @functools.cache
 def attribute_names(op_type: str) -> frozenset[str]:
     """The op's attributes, except those that follow from its inputs, such as their dtypes."""
-    definition = _compat.op_def_registry.get(op_type)
+    definition = private.op_def_registry.get(op_type)
     implied = {
         name
         for each in definition.input_arg

@@ -7,12 +7,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_plugin import _compat, _graph
 from tf_plugin._native import form
 from tf_plugin._native.attributes import attribute_names
 from tf_plugin._native.loader import libraries
 from tf_plugin._native.lowering import register_lowering
 from tf_plugin._native.vectorizing import Batched, converter_of
+from tf_plugin._tf import graphs, private
 
 DECLARED: dict[str, "NativeOp"] = {}
 
@@ -58,7 +58,7 @@ class NativeOp:
             tf.RegisterGradient(self.name)(self.gradient)
         if self.vectorize is not None:
             rule = functools.partial(self.vectorize, self)
-            _compat.pfor.RegisterPFor(self.name)(converter_of(rule))
+            private.pfor.RegisterPFor(self.name)(converter_of(rule))
 
     @tf.autograph.experimental.do_not_convert
     def __call__(self, *inputs: Any, **keywords: Any) -> Any:
@@ -74,7 +74,7 @@ class NativeOp:
     def _has_a_kernel_for(self, inputs: Sequence[Any], keywords: dict[str, Any]) -> bool:
         if self.on_the_host:
             return form.native_allowed()
-        if self.xla_fuses and _graph.tracing_for_xla() and self.xla_fuses(*inputs, **keywords):
+        if self.xla_fuses and graphs.tracing_for_xla() and self.xla_fuses(*inputs, **keywords):
             return False
         if self.must_be_portable and self.must_be_portable(*inputs, **keywords):
             return False

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 import tensorflow as tf
 
-from tf_plugin import _graph
 from tf_plugin._native import placement
+from tf_plugin._tf import graphs
 
 _portable_only = contextvars.ContextVar("portable_only", default=False)
 
@@ -25,7 +25,7 @@ def portable() -> Iterator[None]:
     Returns:
         A context manager, for use in a `with` statement.
 
-    Example:
+    Examples:
         >>> def uses_plugin():
         ...     rotate = tf.function(lambda image: tf_plugin.image.rotate(image, 0.5))
         ...     graph = rotate.get_concrete_function(tf.TensorSpec([8, 8])).graph
@@ -74,7 +74,7 @@ def target_device_type(device: str | None = None, data: Sequence[tf.Tensor] = ()
 def native_allowed() -> bool:
     """Whether a native op may be used here at all, on any device."""
     # XLA compiles a whole function for the best device, wherever its inputs are.
-    return not (_portable_only.get() or (_graph.tracing_for_xla() and placement.accelerator_type()))
+    return not (_portable_only.get() or (graphs.tracing_for_xla() and placement.accelerator_type()))
 
 
 def use_native(op_type: str, device: str | None = None, data: Sequence[tf.Tensor] = ()) -> bool:
@@ -94,4 +94,4 @@ def on_the_host() -> contextlib.AbstractContextManager[None]:
 
 def index_dtype() -> tf.DType:
     """The dtype for large index tensors. Outside XLA, a GPU leaves int32 arithmetic to the host."""
-    return tf.int32 if _graph.tracing_for_xla() else tf.int64
+    return tf.int32 if graphs.tracing_for_xla() else tf.int64

@@ -6,13 +6,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_plugin import _compat, _graph, _patches
+from tf_plugin._tf import graphs, patches, private
 
 
 def scope_device() -> str:
     """The device that the enclosing `tf.device` scopes ask for, or "" if none does."""
     if tf.executing_eagerly():
-        return _compat.eager_context.context().device_name
+        return private.eager_context.context().device_name
     # Scopes may be arbitrary functions of the op, so only an op can tell. It is pruned later.
     return tf.constant(0, name="device_probe").device
 
@@ -30,8 +30,8 @@ def accelerator_type() -> str | None:
 
 def caller_device_type() -> str | None:
     """The type of device that the scopes around the function being traced ask for."""
-    trace_for_a_dataset = _compat.structured_function.StructuredFunctionWrapper.__init__
-    if not tf.executing_eagerly() and _graph.is_called_from(trace_for_a_dataset):
+    trace_for_a_dataset = private.structured_function.StructuredFunctionWrapper.__init__
+    if not tf.executing_eagerly() and graphs.is_called_from(trace_for_a_dataset):
         return "CPU"
     return next(filter(None, map(device_type, _enclosing_scopes())), None)
 
@@ -42,7 +42,7 @@ def _enclosing_scopes() -> Iterator[str]:
     while graph is not None:
         yield from (scope.raw_string or "" for scope in graph._device_function_stack.peek_objs())
         graph = getattr(graph, "outer_graph", None)
-    yield _compat.eager_context.context().device_name
+    yield private.eager_context.context().device_name
 
 
 @functools.cache
@@ -59,14 +59,14 @@ def trace_apart_for_the_cpu() -> None:
             return key._replace(context=(key.context, "CPU"))
         return key
 
-    _patches.wrap_for_good("function_context.make_function_context", make_function_context)
+    patches.wrap_for_good("function_context.make_function_context", make_function_context)
 
 
 @functools.cache
 def has_kernel(op_type: str, device_type: str) -> bool:
-    registered = _compat.tf_kernels.get_registered_kernels_for_op(op_type).kernel
+    registered = private.tf_kernels.get_registered_kernels_for_op(op_type).kernel
     return any(kernel.device_type == device_type for kernel in registered)
 
 
 def determinism_required() -> bool:
-    return _compat.tf_config.is_op_determinism_enabled()
+    return private.tf_config.is_op_determinism_enabled()

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tf_plugin import _compat
+from tf_plugin._tf import private
 
 
 class Batched(NamedTuple):
@@ -25,6 +25,6 @@ def converter_of(rule: Vectorizer) -> Callable[[Any], list[Any]]:
     def convert(call: Any) -> list[Any]:
         inputs = [Batched(x.t, x.is_stacked) for x in call.inputs]
         outputs = rule(call.op, inputs, call.pfor.loop_len_vector[0])
-        return [_compat.pfor.wrap(output, True) for output in outputs]
+        return [private.pfor.wrap(output, True) for output in outputs]
 
     return convert

@@ -13,9 +13,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_plugin._keras.proxy import innermost
 from tf_plugin._posterior import runner
 from tf_plugin._posterior.statistics import Array
+from tf_plugin._tf.keras_support.proxy import innermost
 
 Shapes = Sequence[tuple[tuple[int, ...], str]]  # The shape and the dtype of each weight.
 Response = dict[str, Any]

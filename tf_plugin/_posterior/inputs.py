@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 import tensorflow as tf
 
-from tf_plugin import _compat
+from tf_plugin._tf import private
 
 KERAS_BATCH_SIZE = 32
 Columns = list[list[str] | None]  # For each array of a structure, its names if it is a data frame.
@@ -150,14 +150,14 @@ def _of_source(x: Any) -> Iterator[Any]:
         yield from (_copied(batch if isinstance(batch, tuple) else (batch,)) for batch in x)
     elif isinstance(x, keras.utils.PyDataset):
         # With its workers and hooks. As a `tf.data.Dataset`, its first batches would be read twice.
-        adapter = _compat.data_adapters.get_data_adapter(x)
+        adapter = private.data_adapters.get_data_adapter(x)
         adapter.on_epoch_begin()
         try:
             yield from map(_copied, adapter._get_iterator())
         finally:
             adapter.on_epoch_end()
     else:
-        yield from _compat.data_adapters.get_data_adapter(x).get_tf_dataset()
+        yield from private.data_adapters.get_data_adapter(x).get_tf_dataset()
 
 
 def _of_replicas(dataset: Any) -> Iterator[Any]:
@@ -181,7 +181,7 @@ def _copied(batch: Any) -> Any:
 
 def _as_tensor(part: Any) -> Any:
     if scipy.sparse.issparse(part):
-        return _compat.data_adapter_utils.scipy_sparse_to_tf_sparse(part)
+        return private.data_adapter_utils.scipy_sparse_to_tf_sparse(part)
     return tf.convert_to_tensor(part) if isinstance(part, np.ndarray) else part
 
 

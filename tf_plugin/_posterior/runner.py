@@ -9,10 +9,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_plugin import _compat
-from tf_plugin._graph import substitution
 from tf_plugin._posterior import inputs, twins
 from tf_plugin._posterior.statistics import Array
+from tf_plugin._tf import private
+from tf_plugin._tf.graphs import substitution
 
 # Keras's layers keep state while they are traced.
 TRACING = threading.RLock()
@@ -224,7 +224,7 @@ def _substitutes(pairs: Sequence[tuple[keras.Variable, Any]]) -> dict[int, tf.Te
     """New handles that hold the values, by the `id` of those that they stand for."""
     found = {}
     for variable, value in pairs:
-        name = _compat.eager_context.anonymous_name()
+        name = private.eager_context.anonymous_name()
         handle = tf.raw_ops.VarHandleOp(
             dtype=variable.dtype, shape=variable.shape, shared_name=name
         )

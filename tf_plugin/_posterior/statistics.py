@@ -22,7 +22,7 @@ class Prediction(NamedTuple):
             much the samples disagree. From a `Posterior`, that of a new observation with its
             noise, or `None` for a likelihood function, whose noise is unknown.
 
-    Example:
+    Examples:
         A line that is fitted near 0 is less certain far from 0.
 
         >>> x = np.linspace(-1, 1, 20, dtype="float32")[:, None]
@@ -51,7 +51,7 @@ class Uncertainty(NamedTuple):
         model: `total - data`, the mutual information. It measures how much the samples disagree.
         data: The mean of each sample's own entropy. More training data would not remove this part.
 
-    Example:
+    Examples:
         The same input has both labels, so the prediction is a coin toss, with entropy log(2).
 
         >>> x, y = np.zeros([20, 1], "float32"), np.float32([0, 1] * 10)

@@ -8,7 +8,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from tf_plugin._keras.proxy import innermost
+from tf_plugin._tf.keras_support.proxy import innermost
 
 
 def twin(layer: keras.Layer, unwrapped: bool = False) -> Any:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from tf_plugin import _graph
 from tf_plugin._regions import op_reader
 from tf_plugin._regions.program import Program, Value
+from tf_plugin._tf import graphs
 
 
 @dataclasses.dataclass
@@ -30,7 +30,7 @@ def _sources(op: tf.Operation) -> list[tf.Operation]:
     return [*(x.op for x in op.inputs), *op.control_inputs]
 
 
-def _obstacles(section: _graph.Section, ops: Sequence[tf.Operation]) -> dict[tf.Operation, str]:
+def _obstacles(section: graphs.Section, ops: Sequence[tf.Operation]) -> dict[tf.Operation, str]:
     ordered = {other for op in ops for other in op.control_inputs}
     reasons = {}
     for op in ops:
@@ -132,10 +132,10 @@ def _translate(ops: list[tf.Operation], dtype: tf.DType, results: set[str]) -> R
     return region
 
 
-def find(section: _graph.Section) -> tuple[list[Region], dict[tf.Operation, str]]:
+def find(section: graphs.Section) -> tuple[list[Region], dict[tf.Operation, str]]:
     """The regions among the section's ops, and why each other op is in none."""
     members = set(section.ops)
-    ops = _graph.in_order(section.ops, lambda op: [x for x in _sources(op) if x in members])
+    ops = graphs.in_order(section.ops, lambda op: [x for x in _sources(op) if x in members])
     reasons = _obstacles(section, ops)
     kinds, regions = _kinds([op for op in ops if op not in reasons]), []
     results = {x.name for x in section.results}

@@ -7,12 +7,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_plugin import _graph, _native
+from tf_plugin import _native
 from tf_plugin._regions import compiler
 from tf_plugin._regions.axis_table import AXIS_TABLE, axes_in
 from tf_plugin._regions.derivative import differentiate
 from tf_plugin._regions.program import Claim, Program, decode
 from tf_plugin._regions.table import TABLE
+from tf_plugin._tf import graphs
 
 
 def run(
@@ -63,7 +64,7 @@ def _gradient(op: Any, *upstream: Any) -> list[tf.Tensor | None]:
     sources = [
         index
         for number, index in enumerate(own_inputs)
-        if inputs[number].dtype.is_floating and _graph.needs_gradient(op, number)
+        if inputs[number].dtype.is_floating and graphs.needs_gradient(op, number)
     ]
     seeds = []
     for output, given in zip(outputs, upstream, strict=True):

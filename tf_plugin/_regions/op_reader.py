@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from tf_plugin import _graph
 from tf_plugin._regions import reductions
 from tf_plugin._regions.program import Value
 from tf_plugin._regions.table import NAME_OF_RAW_OP, ROUNDING_OPS, TABLE
+from tf_plugin._tf import graphs
 
 DTYPES = tf.float16, tf.bfloat16, tf.float32, tf.float64
 # These compute next to nothing, so they join a region but do not make one.
@@ -69,7 +69,7 @@ def have_one_shape(tensors: Sequence[tf.Tensor]) -> bool:
 
 def obstacle(op: tf.Operation) -> str | None:
     if op.type == "IdentityN":
-        if not _graph.keeps_plain_derivative(op):
+        if not graphs.keeps_plain_derivative(op):
             return "it carries a gradient of its own"
     elif op.type not in NAME_OF_RAW_OP and op.type not in (*TRANSPARENT, *reductions.NAMES):
         return "not in the table of element-wise ops"
@@ -82,7 +82,7 @@ def obstacle(op: tf.Operation) -> str | None:
             return "it changes the dtype"
     if op.type in reductions.NAMES and reductions.axes_of(op) is None:
         return "its axes, or its operand's rank, are not known when it is traced"
-    if op.type != "IdentityN" and _graph.has_own_gradient(op):
+    if op.type != "IdentityN" and graphs.has_own_gradient(op):
         return "it carries a gradient of its own"
     if op.type in ("Equal", "NotEqual") and not op.get_attr("incompatible_shape_error"):
         return "it accepts shapes that do not broadcast"

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tf_plugin import _graph
 from tf_plugin._regions import finder
 from tf_plugin._regions.program import Node, Program, Value
 from tf_plugin._regions.table import ROUNDING_OPS, SHAPE_OPS, TABLE
+from tf_plugin._tf import graphs
 
 MOST_OPERANDS, MOST_CHARACTERS = 8, 1000
 
@@ -68,7 +68,7 @@ def _traced(name: str, dtype: tf.DType) -> Value:
     with tf.init_scope():
         function = tf.function(lambda x: _COMPOSITES[name](x), autograph=False)
         graph = function.get_concrete_function(tf.TensorSpec([2], dtype)).graph
-        (region,), _ = finder.find(_graph.whole(graph))
+        (region,), _ = finder.find(graphs.whole(graph))
     return region.values[region.outputs[0].name]
 
 

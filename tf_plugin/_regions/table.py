@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tf_plugin._graph.own_rules import sum_to_shape
 from tf_plugin._regions.program import Value
+from tf_plugin._tf.graphs.own_rules import sum_to_shape
 
 # Computes the operands' gradients from the result's gradient, the result and the operands.
 Derivative = Callable[..., Sequence[Value | None]]

@@ -1,6 +1,5 @@
 """From a Keras model to a posterior, with intervals, scores and checks of convergence."""
 
-from tf_plugin.bayes._diagnostics import ConvergenceWarning
 from tf_plugin.bayes._likelihoods import (
     Bernoulli,
     Categorical,
@@ -10,8 +9,9 @@ from tf_plugin.bayes._likelihoods import (
     Poisson,
     StudentT,
 )
-from tf_plugin.bayes._posterior import Posterior
-from tf_plugin.bayes._sample import sample
+from tf_plugin.bayes._results._diagnostics import ConvergenceWarning
+from tf_plugin.bayes._results._posterior import Posterior
+from tf_plugin.bayes._sampling._sample import sample
 
 __all__ = [
     "Bernoulli",

@@ -26,7 +26,7 @@ _loaded: dict[str, "Backend"] = {}
 class BackendError(ValueError):
     """The `ValueError` that is raised when a backend cannot be made or found.
 
-    Example:
+    Examples:
         >>> try:
         ...     tf_plugin.elementwise.fuse(tf.tanh, backends=["absent"])
         ... except tf_plugin.elementwise.BackendError as error:
@@ -61,7 +61,7 @@ def include_dir() -> str:
     Returns:
         The folder that holds `tf_plugin_backend.h`, for a compiler's `-I` option.
 
-    Example:
+    Examples:
         >>> import os
         >>> os.listdir(tf_plugin.elementwise.include_dir())
         ['tf_plugin_backend.h']
@@ -99,7 +99,7 @@ class Backend:
         alignment: The alignment of every array, in bytes.
         thread_safe: Whether calls into the library may overlap.
 
-    Example:
+    Examples:
         >>> import subprocess
         >>> source = b"void negate(int n, float* x, float* out) { while (n--) out[n] = -x[n]; }"
         >>> compiler = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", "libnegate.so"]

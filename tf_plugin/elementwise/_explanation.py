@@ -39,7 +39,7 @@ class Explanation:
         engines: What runs each region, by its number: `"generated code"`, or `"the interpreter"`
             and the reason.
 
-    Example:
+    Examples:
         >>> fused = tf_plugin.elementwise.fuse(lambda x: tf.tanh(x @ x))
         >>> with tf.device("CPU"):
         ...     explanation = fused.explain(tf.TensorSpec([2, 2]))

@@ -30,7 +30,7 @@ def fuse(fn: Any = None, backends: Backends = ()) -> Any:
         BackendError: If a backend is not loaded, or a later one has taken its name.
         TypeError: If `fn` is not callable.
 
-    Example:
+    Examples:
         >>> scale = tf_plugin.elementwise.fuse(lambda x, y: tf.nn.relu(x + y) * 2)
         >>> scale(tf.constant([-3.0, 1.0]), tf.constant(1.0)).numpy().tolist()
         [0.0, 4.0]

@@ -9,8 +9,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_plugin import _graph
-from tf_plugin.elementwise import _noted
+from tf_plugin._tf import graphs
+from tf_plugin.elementwise import _keras_notes
 from tf_plugin.elementwise._explanation import Explanation
 from tf_plugin.elementwise._fuser import Backends, Fuser
 
@@ -29,8 +29,8 @@ class FusedFunction:
 
     @tf.autograph.experimental.do_not_convert
     def _converted(self, *arguments: Any, **keywords: Any) -> Any:
-        arguments, keywords = _noted.mapped(_as_tensor, (arguments, keywords))
-        return _graph.autographed(self._function)(*arguments, **keywords)
+        arguments, keywords = _keras_notes.mapped(_as_tensor, (arguments, keywords))
+        return graphs.autographed(self._function)(*arguments, **keywords)
 
     @tf.autograph.experimental.do_not_convert
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:

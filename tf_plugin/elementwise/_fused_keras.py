@@ -5,8 +5,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_plugin import _keras
-from tf_plugin._keras import wrapper_model
+from tf_plugin._tf import keras_support
+from tf_plugin._tf.keras_support import wrapper_model
 from tf_plugin.elementwise._explanation import Explanation
 from tf_plugin.elementwise._fuser import Backends, Fuser
 
@@ -27,7 +27,7 @@ class FusedModel(wrapper_model.WrapperModel):
 
     def _with_losses(self, *arguments: Any, **keywords: Any) -> Any:
         """Returns added losses as results, or they would leak from a trace of our own."""
-        with _keras.diverted_losses(self.original) as losses:
+        with keras_support.diverted_losses(self.original) as losses:
             outputs = self.original(*arguments, **keywords)
         return outputs, losses
 
@@ -53,7 +53,7 @@ class FusedModel(wrapper_model.WrapperModel):
                 raise ValueError("Give `inputs`: this model does not know its own")
             inputs = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), known)
         keywords = wrapper_model.with_training(keywords, training)
-        with _keras.diverted_losses(self.original):
+        with keras_support.diverted_losses(self.original):
             return self._fuser.explain(self.original, (inputs, *others), keywords)
 
     def get_config(self) -> dict[str, Any]:

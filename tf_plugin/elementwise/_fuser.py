@@ -6,9 +6,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_plugin import _graph, _keras, _native
+from tf_plugin import _native
 from tf_plugin._regions import compiler, native_op
-from tf_plugin.elementwise import _noted
+from tf_plugin._tf import graphs, keras_support
+from tf_plugin.elementwise import _keras_notes
 from tf_plugin.elementwise._backend import Backend, resolve
 from tf_plugin.elementwise._explanation import Explanation
 from tf_plugin.elementwise._rewrite import Rewriter
@@ -25,7 +26,7 @@ class Fuser:
 
     def can_inline(self) -> bool:
         # In a stateless call, a trace of our own would keep the weights of its first call.
-        return _graph.is_tracing() or _keras.in_stateless_call()
+        return graphs.is_tracing() or keras_support.in_stateless_call()
 
     def needs_a_trace(self) -> bool:
         """Whether a backend would be passed over by running the plain ops."""
@@ -33,7 +34,7 @@ class Fuser:
 
     def inline(self, function: Function, arguments: Arguments, keywords: Keywords) -> Any:
         """Calls the function, and fuses the ops that it adds to the trace, if there is one."""
-        if not (_graph.is_tracing() and self._rewrites()):
+        if not (graphs.is_tracing() and self._rewrites()):
             return function(*arguments, **keywords)
         return _fused_call(self._rewriter(), function, arguments, keywords, inlined=True)
 
@@ -42,14 +43,18 @@ class Fuser:
         traced = self._function_of(function)
 
         def call(arguments: Arguments, keywords: Keywords) -> Any:
-            return _noted.unpack(traced(self._rewrites(), *_noted.pack((arguments, keywords))))
+            return _keras_notes.unpack(
+                traced(self._rewrites(), *_keras_notes.pack((arguments, keywords)))
+            )
 
         return call
 
     def call_afresh(self, function: Function, arguments: Arguments, keywords: Keywords) -> Any:
         """Traces the function for this call alone, since its state may change before the next."""
-        given = self._rewrites(), *_noted.pack((arguments, keywords))
-        return _noted.unpack(self._function_of(function).get_concrete_function(*given)(*given))
+        given = self._rewrites(), *_keras_notes.pack((arguments, keywords))
+        return _keras_notes.unpack(
+            self._function_of(function).get_concrete_function(*given)(*given)
+        )
 
     def explain(
         self, function: Function, arguments: Arguments, keywords: Keywords, inlined: bool = True
@@ -58,20 +63,20 @@ class Fuser:
 
         def trace(*given: Any) -> None:
             rewriters.append(self._rewriter())
-            arguments, keywords = _noted.unpack(given)
+            arguments, keywords = _keras_notes.unpack(given)
             _fused_call(rewriters[-1], function, arguments, keywords, inlined)
 
-        arguments, keywords = _noted.pack((arguments, keywords))
+        arguments, keywords = _keras_notes.pack((arguments, keywords))
         tf.function(trace, autograph=False).get_concrete_function(arguments, keywords)
         engines = map(compiler.engine_of, rewriters[-1].texts)
         return Explanation(tuple(rewriters[-1].rows), dict(enumerate(engines, 1)))
 
     def _function_of(self, function: Function) -> Any:
         def packed(*arguments: Any, **keywords: Any) -> Any:
-            return _noted.pack(function(*arguments, **keywords))
+            return _keras_notes.pack(function(*arguments, **keywords))
 
         def fused(rewrites: bool, arguments: Arguments, keywords: Keywords) -> Any:
-            arguments, keywords = _noted.unpack((arguments, keywords))
+            arguments, keywords = _keras_notes.unpack((arguments, keywords))
             if not rewrites:
                 return packed(*arguments, **keywords)
             return _fused_call(self._rewriter(), packed, arguments, keywords, inlined=False)
@@ -84,7 +89,7 @@ class Fuser:
     def _rewrites(self) -> bool:
         if not self.backends:
             # XLA fuses the ops itself.
-            return _native.use_native("FusedElementwise") and not _graph.tracing_for_xla()
+            return _native.use_native("FusedElementwise") and not graphs.tracing_for_xla()
         # A backend is worth a trip to the host, unless a scope asks for another device.
         rewrites = _native.native_allowed() and _native.requested_device_type() in (None, "CPU")
         if not (rewrites or _native.portable_only()):
@@ -97,7 +102,7 @@ def _fused_call(
 ) -> Any:
     graph = tf.compat.v1.get_default_graph()
     given = [graph.capture(x) for x in _tensors_in((arguments, keywords))]
-    outputs, ops = _graph.with_new_ops(lambda: function(*arguments, **keywords))
+    outputs, ops = graphs.with_new_ops(lambda: function(*arguments, **keywords))
     leaves = tf.nest.flatten(outputs, expand_composites=True)
     results = [x for x in leaves if tf.is_symbolic_tensor(x) and x.graph is graph]
     held = set()
@@ -106,8 +111,8 @@ def _fused_call(
         plain = [x for x in results if not hasattr(x, "_keras_logits")]
         held |= {x.op for x in plain if x.op.type in ("Sigmoid", "Softmax")}
     if isinstance(function, keras.Layer):
-        held |= {x.op for x in _keras.tensors_kept_by(function) if tf.is_symbolic_tensor(x)}
-    fused = _graph.rewrite(_graph.Section(ops, given, results, inlined, held), rewriter)
+        held |= {x.op for x in keras_support.tensors_kept_by(function) if tf.is_symbolic_tensor(x)}
+    fused = graphs.rewrite(graphs.Section(ops, given, results, inlined, held), rewriter)
     new_of = {id(old): new for old, new in zip(results, fused, strict=True) if new is not old}
     if not new_of:
         return outputs

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tf_plugin import _graph
 from tf_plugin._regions.finder import Region
 from tf_plugin._regions.program import Claim, Program, Value
 from tf_plugin._regions.table import TABLE
+from tf_plugin._tf import graphs
 from tf_plugin.elementwise._backend import Backend, functions_of
 from tf_plugin.elementwise._backend_functions import BackendFunction
 
@@ -62,13 +62,13 @@ def _scalar_nodes(region: Region) -> set[int]:
     }
 
 
-def of_weights_alone(section: _graph.Section) -> set[str]:
+def of_weights_alone(section: graphs.Section) -> set[str]:
     """Names the tensors that come from no argument, only from weights and constants."""
     given = {x.op for x in section.arguments}
     captures = section.ops[0].graph.captures if section.ops else ()
     constants = {inner.op for outer, inner in captures if not tf.is_symbolic_tensor(outer)}
     fixed: set[tf.Operation] = set()
-    for op in _graph.in_order(section.ops, lambda op: [x.op for x in op.inputs if op not in given]):
+    for op in graphs.in_order(section.ops, lambda op: [x.op for x in op.inputs if op not in given]):
         if op.type == "ReadVariableOp":
             is_fixed = op.inputs[0].op not in given
         elif op.inputs:

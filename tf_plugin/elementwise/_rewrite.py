@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 
 import tensorflow as tf
 
-from tf_plugin import _graph
 from tf_plugin._regions import finder, native_op, op_reader, reductions
 from tf_plugin._regions.program import Claim
 from tf_plugin._regions.table import NAME_OF_RAW_OP, SHAPE_OPS, TABLE
+from tf_plugin._tf import graphs
 from tf_plugin.elementwise import _matching, _payoff
 from tf_plugin.elementwise._backend import Backend
 from tf_plugin.elementwise._explanation import Row
@@ -28,7 +28,7 @@ def _emit(
 
 def _is_shown(op: tf.Operation) -> bool:
     if op.type == "IdentityN":
-        return not _graph.keeps_plain_derivative(op)
+        return not graphs.keeps_plain_derivative(op)
     return op.type not in _PLUMBING and not (
         op.outputs and op_reader.constant_of(op.outputs[0]) is not None
     )
@@ -57,7 +57,7 @@ class Rewriter:
         self._backends = backends
         self._device_type = device_type  # Where the function runs.
 
-    def __call__(self, section: _graph.Section, prefix: str) -> list[_graph.Replacement]:
+    def __call__(self, section: graphs.Section, prefix: str) -> list[graphs.Replacement]:
         regions, reasons = finder.find(section)
         fixed = _matching.of_weights_alone(section) if self._backends else set()
         replacements = []
@@ -70,7 +70,7 @@ class Rewriter:
             claims = {match.root: match.claim for match in matches}
             self.texts.append(region.program.encode(region.output_nodes, claims))
             emit = functools.partial(_emit, region, claims)
-            replacements.append(_graph.Replacement(region.ops, region.inputs, region.outputs, emit))
+            replacements.append(graphs.Replacement(region.ops, region.inputs, region.outputs, emit))
             owners: dict[int, tuple[str, str | None]] = {
                 node: (match.claim.backend, match.function.symbol)
                 for match in matches

@@ -48,7 +48,7 @@ class Verification:
             - `wrong_zero_signs`: How many zeros have the other sign. These are not a problem.
             - `problem`: A description of what is wrong, or `None`.
 
-    Example:
+    Examples:
         >>> import subprocess
         >>> source = b"void copy(int n, float* x, float* out) { while (n--) out[n] = x[n]; }"
         >>> compiler = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", "libcopy.so"]
@@ -150,7 +150,7 @@ def verify(backend: Backend | str, *, tolerance: float | None = None) -> Verific
     Raises:
         BackendError: If the backend is not loaded, or a later one has taken its name.
 
-    Example:
+    Examples:
         >>> import subprocess
         >>> source = b"void square(int n, float* x, float* y) { while (n--) y[n] = x[n] * x[n]; }"
         >>> compiler = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", "libsquare.so"]

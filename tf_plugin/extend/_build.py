@@ -29,7 +29,7 @@ def include_dir() -> str:
     Returns:
         The folder for a compiler's `-I` option.
 
-    Example:
+    Examples:
         >>> import os
         >>> os.listdir(os.path.join(tf_plugin.extend.include_dir(), "dlpack"))
         ['dlpack.h']

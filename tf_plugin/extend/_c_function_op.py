@@ -5,7 +5,8 @@ from typing import Any, NoReturn
 
 import tensorflow as tf
 
-from tf_plugin import _graph, _native
+from tf_plugin import _native
+from tf_plugin._tf import graphs
 
 
 def run(*inputs: Sequence[Any], **attributes: Any) -> list[tf.Tensor]:
@@ -45,7 +46,7 @@ def _gradient(op: Any, *upstream: Any) -> list[tf.Tensor | None]:
     if (
         shapes
         or attributes["function"].startswith("forward")
-        or any(_graph.needs_gradient(op, i) for i in others)
+        or any(graphs.needs_gradient(op, i) for i in others)
     ):
         raise LookupError(
             f"The C function {attributes['function']!r} of {attributes['op_name']!r} has no "

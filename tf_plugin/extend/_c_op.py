@@ -76,7 +76,7 @@ def c_op(
             symbol, if a library has changed since this process loaded it, or if another module has
             defined `name`.
 
-    Example:
+    Examples:
         >>> _ = open("cube.c", "w").write('''
         ... void f(const float* x, float* out, long n) { while (n--) out[n] = x[n] * x[n] * x[n]; }
         ... void df(const float* x, const float* upstream, float* out, long n) {

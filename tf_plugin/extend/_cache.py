@@ -16,7 +16,7 @@ class BuildError(RuntimeError):
 
     Its message names the cause, and holds what the compiler or the linker printed.
 
-    Example:
+    Examples:
         >>> _ = open("broken.c", "w").write("void f(float* x, float* out, long n) { out = y; }")
         >>> try:
         ...     tf_plugin.extend.c_op("docs>broken", "broken.c", "f(x, out, n)")

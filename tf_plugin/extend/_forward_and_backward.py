@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_plugin._graph.own_rules import sum_to_shape, trusted
 from tf_plugin._native.c_calls.parsing import Variable, is_real
 from tf_plugin._native.host_function import HostFunction
 from tf_plugin._native.shape_functions import ShapeFunction
+from tf_plugin._tf.graphs.own_rules import sum_to_shape, trusted
 from tf_plugin.extend import _c_function_op
 from tf_plugin.extend._interface import Interface, OpCall, numbered
 

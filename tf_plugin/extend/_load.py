@@ -11,8 +11,9 @@ from types import ModuleType
 
 import tensorflow as tf
 
-from tf_plugin import _graph, _native
+from tf_plugin import _native
 from tf_plugin._native.c_calls import shared_libraries
+from tf_plugin._tf import graphs
 from tf_plugin.extend import _build, _old_sources
 from tf_plugin.extend._build import AnyPath
 from tf_plugin.extend._cache import BuildError, cached
@@ -51,7 +52,7 @@ def load(
         FileNotFoundError: If a source or a folder does not exist.
         ValueError: If a shared library in `flags` has changed since this process loaded it.
 
-    Example:
+    Examples:
         >>> ops = tf_plugin.extend.load(["zero_out.cc"])  # doctest: +SKIP
         >>> ops.zero_out([5, 4, 3]).numpy().tolist()  # doctest: +SKIP
         [5, 0, 0]
@@ -116,7 +117,7 @@ def _refuse_clashes(names: list[str], origin: str) -> None:
     """TensorFlow would keep the old op and add the new kernels, after which neither would run."""
     if twice := sorted({name for name in names if names.count(name) > 1}):
         raise BuildError(f"The op {', '.join(twice)} is registered twice in {origin}")
-    if taken := sorted(filter(_graph.is_op_type, names)):
+    if taken := sorted(filter(graphs.is_op_type, names)):
         raise BuildError(
             f"The op {', '.join(taken)} of {origin} is already registered. TensorFlow cannot "
             "replace an op, so rename it, or restart Python if you have edited its source."

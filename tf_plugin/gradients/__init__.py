@@ -1,6 +1,6 @@
 """Override any op's backward pass, or define an op, without a compiler."""
 
-from tf_plugin._graph import in_place as _in_place
+from tf_plugin._tf.graphs import in_place as _in_place
 from tf_plugin.gradients._check import Report, check
 from tf_plugin.gradients._custom_op import CustomOp, custom_op
 from tf_plugin.gradients._guided import guided_backprop

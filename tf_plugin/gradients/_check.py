@@ -38,7 +38,7 @@ class Report:
             error is the largest difference as a fraction of the largest magnitude, or `None` if
             it was not measured. The verdict is `"ok"`, `"skipped: ..."` or `"FAILED: ..."`.
 
-    Example:
+    Examples:
         >>> slow = ["XLA", "vectorized_map", "SavedModel"]
         >>> report = tf_plugin.gradients.check(tf.square, [1.0, 2.0], skip=slow)
         context ...
@@ -85,7 +85,7 @@ def check(
         AssertionError: If a context differs or cannot run `fn`. The message holds the table.
         ValueError: If `skip` has an unknown name, or no input or no output is floating-point.
 
-    Example:
+    Examples:
         >>> report = tf_plugin.gradients.check(tf.sin, [0.3, 1.2], skip=["XLA"])
         context              value  gradient  verdict
         graph, tape inside   ...    ...       ok

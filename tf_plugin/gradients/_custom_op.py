@@ -13,10 +13,11 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_plugin import _graph, _keras, _native
-from tf_plugin._graph.own_rules import trusted
+from tf_plugin import _native
 from tf_plugin._native.host_function import HostFunction
 from tf_plugin._native.shape_functions import ShapeFunction
+from tf_plugin._tf import graphs, keras_support
+from tf_plugin._tf.graphs.own_rules import trusted
 from tf_plugin.gradients import _links, _numpy_forward, _override
 from tf_plugin.gradients._rule_calls import Rule, composite_op
 
@@ -73,7 +74,7 @@ class CustomOp:
     Attributes:
         name: The name that it was defined with, such as `"my_project>square"`.
 
-    Example:
+    Examples:
         >>> op = tf_plugin.gradients.binary_threshold
         >>> op.name
         'tf_plugin>binary_threshold'
@@ -128,7 +129,7 @@ class CustomOp:
         Raises:
             TypeError: If the forward pass has no such parameter, or JSON cannot hold a value.
 
-        Example:
+        Examples:
             >>> above_two = tf_plugin.gradients.binary_threshold.bind(threshold=2.0)
             >>> above_two([1.0, 3.0]).numpy().tolist()
             [0.0, 1.0]
@@ -157,7 +158,7 @@ class CustomOp:
         Returns:
             A layer that is called with the op's one input, or with a list of its inputs.
 
-        Example:
+        Examples:
             >>> layer = tf_plugin.gradients.binary_threshold.layer(threshold=2.0)
             >>> layer(tf.constant([[1.0, 3.0]])).numpy().tolist()
             [[0.0, 1.0]]
@@ -196,18 +197,18 @@ class CustomOp:
         if (ran := _watched.get()) is not None:
             ran.append(definition)
 
-        active = _graph.current_interceptor()
+        active = graphs.current_interceptor()
         overridden = active is not None and active.wants(self.name)
         in_tensorflow = definition.shape is None and definition.host is None
         if definition.rule is None and in_tensorflow and not overridden:
-            return _graph.autographed(definition.forward)(*call.args, **call.kwargs)
-        with _graph.not_intercepting():
+            return graphs.autographed(definition.forward)(*call.args, **call.kwargs)
+        with graphs.not_intercepting():
             result = self._forward(call)
         rule = definition.rule or _missing_rule
         op = composite_op(self.name, inputs, tf.nest.flatten(result), attributes, rule)
         outputs = active.on_op(op) if active and overridden else None
         if outputs is None:
-            link = _links.Link(_graph.with_tensors(op, inputs, ()), rule, {}, True)
+            link = _links.Link(graphs.with_tensors(op, inputs, ()), rule, {}, True)
             outputs = _links.connect(link, op.outputs, custom=True)
         outputs = outputs or op.outputs
         # Packing takes longer than a small op.
@@ -222,8 +223,8 @@ class CustomOp:
             len(arguments) + len(definition.attribute_names) == len(definition.signature.parameters)
             and all(isinstance(argument, tf.Tensor) for argument in arguments)
             and tf.executing_eagerly()
-            and not _graph.tape_is_recording()
-            and _graph.current_interceptor() is None
+            and not graphs.tape_is_recording()
+            and graphs.current_interceptor() is None
             and _watched.get() is None
         )
 
@@ -236,11 +237,11 @@ class CustomOp:
             if definition.shape is not None:
                 result = _numpy_forward.run(definition.forward, definition.shape, call)
             else:
-                result = _graph.autographed(definition.forward)(*call.args, **call.kwargs)
+                result = graphs.autographed(definition.forward)(*call.args, **call.kwargs)
             # Each output must be a new tensor, and the forward pass may have returned an input.
             return tf.nest.map_structure(lambda y: tf.raw_ops.Identity(input=y), result)
 
-        result, variables = _graph.run_unrecorded(run)
+        result, variables = graphs.run_unrecorded(run)
         if variables:
             raise ValueError(
                 f"The forward pass of {self.name!r} reads the variable {variables[0].name!r}, "
@@ -260,7 +261,7 @@ class CustomOp:
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
-class CustomOpLayer(_keras.CheckedLayer):
+class CustomOpLayer(keras_support.CheckedLayer):
     def __init__(self, op: CustomOp, **layer_arguments: Any) -> None:
         super().__init__(**layer_arguments)
         self.op = op
@@ -319,7 +320,7 @@ def custom_op(
             `numpy` and `shape` is given.
         TypeError: If the forward pass takes `**kwargs`.
 
-    Example:
+    Examples:
         >>> @tf_plugin.gradients.custom_op("docs>square")
         ... def square(x, *, scale=1.0):
         ...     return scale * x * x
@@ -375,14 +376,14 @@ def _convert_inputs(call: inspect.BoundArguments, attributes: dict[str, Any]) ->
 @trusted
 def _missing_rule(op: Any, *upstream: Any) -> Any:
     message = f"The custom op {op.type!r} has no rule. Give it one with `.gradient`."
-    if not _graph.exporting():
+    if not graphs.exporting():
         raise LookupError(message)
     # A SavedModel stores every rule, so this one fails only if the loaded model runs it. XLA drops
     # assertions, and gets NaN.
-    checks = _graph.require(False, message)
+    checks = graphs.require(False, message)
     return [
-        x * _graph.after(checks, tf.cast(math.nan, x.dtype))
-        if _graph.is_differentiable(x)
+        x * graphs.after(checks, tf.cast(math.nan, x.dtype))
+        if graphs.is_differentiable(x)
         else None
         for x in op.inputs
     ]

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_plugin._graph.own_rules import trusted
+from tf_plugin._tf.graphs.own_rules import trusted
 from tf_plugin.gradients import _composites, _override
 from tf_plugin.gradients._rule_calls import original
 from tf_plugin.gradients._scoped_function import scoped
@@ -29,7 +29,7 @@ def guided_backprop(model: Any) -> Any:
         ValueError: When the wrapper is called, if it meets an activation of several ops that Keras
             does not run, as in a loaded SavedModel.
 
-    Example:
+    Examples:
         >>> guided = tf_plugin.gradients.guided_backprop(keras.layers.ReLU())
         >>> x = tf.Variable([[1.0, 1.0, -1.0]])
         >>> with tf.GradientTape() as tape:

@@ -11,9 +11,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_plugin import _graph
-from tf_plugin._graph import Op
-from tf_plugin._graph.own_rules import sum_to_shape, trusted
+from tf_plugin._tf import graphs
+from tf_plugin._tf.graphs import Op
+from tf_plugin._tf.graphs.own_rules import sum_to_shape, trusted
 from tf_plugin.gradients import _rule_calls
 from tf_plugin.gradients._rule_calls import Rule, original
 
@@ -45,7 +45,7 @@ def _backward(
         inputs = [next(remaining) for _ in link.op.inputs]
         own: list[Any] = [None] * len(inputs)
         if any(gradient is not None for gradient in arrived.get(link, ())):
-            op = _graph.with_tensors(link.op, inputs, results[link])
+            op = graphs.with_tensors(link.op, inputs, results[link])
             own = _rule_calls.run(link.rule, op, arrived[link], link.sources)
         gradients += [None if i in link.sources else gradient for i, gradient in enumerate(own)]
         for index, source in link.sources.items():
@@ -65,15 +65,15 @@ def waiting_on(op: Op) -> dict[int, Link]:
 
 def connect(link: Link, outputs: Sequence[tf.Tensor], custom: bool) -> list[tf.Tensor] | None:
     """Returns the tensors that stand for `outputs`, or None if the link has to wait."""
-    if not any(map(_graph.is_differentiable, outputs)):
+    if not any(map(graphs.is_differentiable, outputs)):
         if len(outputs) == 1:
             setattr(outputs[0], _WAITING, link)
         return None
-    links = _graph.in_order([link], lambda each: each.sources.values())[::-1]
+    links = graphs.in_order([link], lambda each: each.sources.values())[::-1]
     for reached in links:
         if reached.on_reached:
             reached.on_reached()
-    return _graph.attach_gradient(
+    return graphs.attach_gradient(
         link.op.type,
         outputs,
         [tensor for each in links for tensor in each.op.inputs],

@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_plugin import _graph, _native
+from tf_plugin import _native
 from tf_plugin._native.shape_functions import ShapeFunction
+from tf_plugin._tf import graphs
 
 
 def run(forward: Callable[..., Any], shape: ShapeFunction, call: inspect.BoundArguments) -> Any:
     reason = f"The custom op {shape.op_name!r} runs in NumPy, so it cannot be"
-    if _graph.tracing_for_xla():
+    if graphs.tracing_for_xla():
         raise ValueError(f"{reason} compiled by XLA. Use `jit_compile=False`.")
     if _native.portable_only():
         raise ValueError(f"{reason} made portable.")
-    _graph.forbid_export(f"{reason} exported. Save the model as `.keras` instead.")
+    graphs.forbid_export(f"{reason} exported. Save the model as `.keras` instead.")
 
     inputs = [x for x in call.args if isinstance(x, tf.Tensor)]
     keywords, dtype = call.kwargs, inputs[0].dtype if inputs else tf.float32

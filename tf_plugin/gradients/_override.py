@@ -10,9 +10,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_plugin import _graph
-from tf_plugin._graph import Op
-from tf_plugin._graph.hidden import HIDDEN, MATCHED, REACHED
+from tf_plugin._tf import graphs
+from tf_plugin._tf.graphs import Op
+from tf_plugin._tf.graphs.hidden import HIDDEN, MATCHED, REACHED
 from tf_plugin.gradients import _links, _rule_calls
 from tf_plugin.gradients._interception import _activations, _hooks, _rule_keys
 from tf_plugin.gradients._rule_calls import Rule
@@ -22,7 +22,7 @@ OpenScope = Callable[[], "Scope"]
 
 # The op types that stand for several of TensorFlow's ops.
 custom_op_types: set[str] = set(_activations.OP_TYPES)
-_HOLD_FUNCTIONS = _graph.CALLS | _graph.CONTROL_FLOW
+_HOLD_FUNCTIONS = graphs.CALLS | graphs.CONTROL_FLOW
 
 
 class Scope:
@@ -61,7 +61,7 @@ class Scope:
 
     def _open(self) -> _hooks.Interception:
         """Returns a context that applies the rules, but does not warn of unused ones."""
-        outer = _graph.current_interceptor()
+        outer = graphs.current_interceptor()
         stack = _OpenScopes(*(outer.scopes if isinstance(outer, _OpenScopes) else ()), self)
         return _hooks.Interception(stack)
 
@@ -124,7 +124,7 @@ def override(rules: Mapping[Any, Rule], where: Where | None = None) -> Scope:
         ValueError: If an op type does not exist. The message suggests similar names.
         TypeError: If `rules` is not a dict from op types to functions.
 
-    Example:
+    Examples:
         >>> rules = {"Relu": lambda op, upstream: 10 * upstream}
         >>> x = tf.Variable([-1.0, 2.0])
         >>> with tf.GradientTape() as tape, tf_plugin.gradients.override(rules) as scope:
@@ -136,7 +136,7 @@ def override(rules: Mapping[Any, Rule], where: Where | None = None) -> Scope:
 
 
 class _OpenScopes:
-    """The scopes that are open on a thread, outermost first. It is a `_graph` interceptor."""
+    """The scopes that are open on a thread, outermost first. It is a `graphs` interceptor."""
 
     def __init__(self, *scopes: Scope) -> None:
         self.scopes = scopes
@@ -155,9 +155,9 @@ class _OpenScopes:
 
     def on_op(self, op: Op) -> list[tf.Tensor] | None:
         sources = _links.waiting_on(op)
-        if not (sources or any(map(_graph.is_differentiable, op.inputs))):
+        if not (sources or any(map(graphs.is_differentiable, op.inputs))):
             return None
-        bare = _graph.with_tensors(op, op.inputs, ())
+        bare = graphs.with_tensors(op, op.inputs, ())
         asked_for = {index: link for index, link in sources.items() if link.asked_for}
         if scope := self._scope_for(op):
             scope._counts[MATCHED, op.type] += 1
@@ -168,7 +168,7 @@ class _OpenScopes:
             link = _links.Link(bare, _links.BRIDGES[op.type], asked_for, True)
         elif self._compares and op.type in _links.COMPARISONS:
             link = _links.Link(bare, _links.COMPARISONS[op.type], {}, False)
-        elif sources and op.type in _links.BRIDGES and not _graph.is_differentiable(op.outputs[0]):
+        elif sources and op.type in _links.BRIDGES and not graphs.is_differentiable(op.outputs[0]):
             link = _links.Link(bare, _links.BRIDGES[op.type], sources, False)
         else:
             return None
@@ -178,7 +178,7 @@ class _OpenScopes:
         for scope in reversed(self.scopes):
             if op.type not in scope._rules:
                 continue
-            with _graph.not_intercepting():
+            with graphs.not_intercepting():
                 if scope._where is not None and not scope._where(op):
                     continue
             if op.type in _HOLD_FUNCTIONS:
@@ -208,8 +208,8 @@ def checked_rules(rules: Mapping[Any, Rule], where: Where | None) -> dict[str, R
     for key, rule in rules.items():
         if (op_type := _op_type_of(key)) in checked:
             raise ValueError(f"`rules` has two rules for {op_type}")
-        if op_type not in custom_op_types and not _graph.is_op_type(op_type):
-            similar = _closest(op_type, {*_graph.op_types(), *custom_op_types})
+        if op_type not in custom_op_types and not graphs.is_op_type(op_type):
+            similar = _closest(op_type, {*graphs.op_types(), *custom_op_types})
             hint = f" Did you mean {' or '.join(similar)}?" if similar else ""
             raise ValueError(f"There is no op type {op_type!r}.{hint}")
         if not callable(rule):

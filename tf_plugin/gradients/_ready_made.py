@@ -6,8 +6,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_plugin import _checks, _keras
-from tf_plugin._graph.own_rules import sum_to_shape, trusted
+from tf_plugin import _checks
+from tf_plugin._tf import keras_support
+from tf_plugin._tf.graphs.own_rules import sum_to_shape, trusted
 from tf_plugin.gradients._custom_op import custom_op
 
 # Each multiplies the upstream gradient by a surrogate slope at `distance = x - threshold`.
@@ -52,7 +53,7 @@ def binary_threshold(x: Any, threshold: Any = 0.0, surrogate: str = "identity") 
         TypeError: If `x` is not floating-point.
         ValueError: If `surrogate` is unknown.
 
-    Example:
+    Examples:
         >>> x = tf.Variable([-0.5, 0.5, 3.0])
         >>> with tf.GradientTape() as tape:
         ...     y = tf_plugin.gradients.binary_threshold(x, surrogate="clipped")
@@ -91,7 +92,7 @@ def compare_and_set(
         TypeError: If `x` is not floating-point.
         ValueError: If `surrogate` is unknown.
 
-    Example:
+    Examples:
         >>> x = tf.Variable([-0.5, 0.5])
         >>> with tf.GradientTape() as tape:
         ...     y = tf_plugin.gradients.compare_and_set(x, above=1.0, below=-1.0)
@@ -122,7 +123,7 @@ def straight_through_round(x: Any) -> tf.Tensor:
     Returns:
         Exactly `tf.round(x)`.
 
-    Example:
+    Examples:
         >>> x = tf.Variable([0.2, 1.7])
         >>> with tf.GradientTape() as tape:
         ...     y = tf_plugin.gradients.straight_through_round(x)
@@ -142,7 +143,7 @@ def straight_through_sign(x: Any) -> tf.Tensor:
     Returns:
         Exactly `tf.sign(x)`.
 
-    Example:
+    Examples:
         >>> x = tf.Variable([-0.2, 1.7])
         >>> with tf.GradientTape() as tape:
         ...     y = tf_plugin.gradients.straight_through_sign(x)
@@ -170,7 +171,7 @@ def scale_gradient(x: Any, factor: Any) -> tf.Tensor:
     Returns:
         A tensor equal to `x`.
 
-    Example:
+    Examples:
         >>> x = tf.Variable(3.0)
         >>> with tf.GradientTape() as tape:
         ...     y = tf_plugin.gradients.scale_gradient(x, 0.5)
@@ -198,7 +199,7 @@ def reverse_gradient(x: Any, factor: Any = 1.0) -> tf.Tensor:
     Returns:
         A tensor equal to `x`.
 
-    Example:
+    Examples:
         >>> x = tf.Variable(3.0)
         >>> with tf.GradientTape() as tape:
         ...     y = tf_plugin.gradients.reverse_gradient(x)
@@ -228,7 +229,7 @@ def clip_gradient(x: Any, *, value: float | None = None, norm: float | None = No
     Raises:
         ValueError: Unless exactly one of `value` and `norm` is given, and it is positive.
 
-    Example:
+    Examples:
         >>> x = tf.Variable([1.0, 1.0])
         >>> with tf.GradientTape() as tape:
         ...     y = tf_plugin.gradients.clip_gradient(x, value=2.0) * [0.5, 100.0]
@@ -251,7 +252,7 @@ def _(op: Any, upstream: tf.Tensor) -> tf.Tensor:
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
-class BinaryThreshold(_keras.CheckedLayer):
+class BinaryThreshold(keras_support.CheckedLayer):
     """A layer that applies `binary_threshold` with a trainable threshold for each feature.
 
     Call it with a floating-point tensor of shape `[batch, ..., features]`. It returns zeros and
@@ -265,7 +266,7 @@ class BinaryThreshold(_keras.CheckedLayer):
     Attributes:
         thresholds: The weight, of shape `[features]`.
 
-    Example:
+    Examples:
         >>> layer = tf_plugin.gradients.BinaryThreshold(0.5)
         >>> layer(tf.constant([[0.2, 0.9]])).numpy().tolist()
         [[0.0, 1.0]]

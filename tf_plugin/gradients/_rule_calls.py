@@ -6,9 +6,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_plugin import _graph
-from tf_plugin._graph import Op
-from tf_plugin._graph.own_rules import is_trusted
+from tf_plugin._tf import graphs
+from tf_plugin._tf.graphs import Op
+from tf_plugin._tf.graphs.own_rules import is_trusted
 
 Rule = Callable[..., Any]
 
@@ -31,7 +31,7 @@ def composite_op(
         return attributes[name]
 
     name = op_type if ">" in op_type else op_type.rpartition(".")[2]
-    op = Op(op_type, _graph.scoped_name(name), inputs, outputs, get_attr)
+    op = Op(op_type, graphs.scoped_name(name), inputs, outputs, get_attr)
     op._own_rule = own_rule  # type: ignore[attr-defined]
     return op
 
@@ -50,7 +50,7 @@ def original(op: Any, *upstream: Any) -> Any:
     Raises:
         LookupError: If no gradient is registered for the op.
 
-    Example:
+    Examples:
         >>> def doubled(op, upstream):
         ...     return 2 * tf_plugin.gradients.original(op, upstream)
         >>> x = tf.Variable([-1.0, 2.0])
@@ -60,7 +60,7 @@ def original(op: Any, *upstream: Any) -> Any:
         [0.0, 2.0]
     """
     try:
-        stock = vars(op).get("_own_rule") or _graph.registered_gradient(op.type)
+        stock = vars(op).get("_own_rule") or graphs.registered_gradient(op.type)
     except LookupError:
         raise LookupError(f"{op.type} has no original gradient for its rule to call") from None
     gradients = [None] * len(op.inputs) if stock is None else _as_list(stock(op, *upstream))
@@ -81,7 +81,7 @@ def run(rule: Rule, op: Op, upstream: Sequence[Any], onward: Collection[int] = (
         )
     checked = []
     for index, (gradient, value) in enumerate(zip(gradients, op.inputs, strict=True)):
-        if gradient is None or not (_graph.is_differentiable(value) or index in onward):
+        if gradient is None or not (graphs.is_differentiable(value) or index in onward):
             gradient = None
         elif value.dtype not in (tf.resource, tf.variant):
             problem = f"{culprit} must give input {index} a gradient of the input's shape"
@@ -95,7 +95,7 @@ def _as_list(gradients: Any) -> list[Any]:
 
 
 def _like(value: tf.Tensor, gradient: Any, problem: str, trusted: bool) -> Any:
-    dtype = value.dtype.base_dtype if _graph.is_differentiable(value) else None
+    dtype = value.dtype.base_dtype if graphs.is_differentiable(value) else None
     if isinstance(gradient, tf.IndexedSlices):
         shape = tf.TensorShape([None]).concatenate(gradient.values.shape[1:])
     else:
@@ -106,10 +106,10 @@ def _like(value: tf.Tensor, gradient: Any, problem: str, trusted: bool) -> Any:
     gradient = gradient if dtype is None or gradient.dtype is dtype else tf.cast(gradient, dtype)
     known = shape.is_fully_defined() and value.shape.is_fully_defined()
     # A check is not exported, because it would make every rule read the op's inputs.
-    if known or trusted or _graph.exporting() or isinstance(gradient, tf.IndexedSlices):
+    if known or trusted or graphs.exporting() or isinstance(gradient, tf.IndexedSlices):
         return gradient
-    if _graph.tracing_for_xla():  # XLA would fold a constant gradient, and drop a check beside it.
+    if graphs.tracing_for_xla():  # XLA would fold a constant gradient, and drop a check beside it.
         name = re.sub(r"\W+", "_", problem)
         return tf.stack([gradient, tf.zeros_like(value, gradient.dtype)], name=name)[0]
-    checks = _graph.require_sizes(tf.shape(gradient), tf.shape(value), problem)
-    return _graph.after(checks, gradient)
+    checks = graphs.require_sizes(tf.shape(gradient), tf.shape(value), problem)
+    return graphs.after(checks, gradient)

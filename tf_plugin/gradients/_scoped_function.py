@@ -6,14 +6,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_plugin import _graph
+from tf_plugin._tf import graphs
 from tf_plugin.gradients._override import OpenScope
 
 _TRACED = tf.types.experimental.PolymorphicFunction, tf.types.experimental.ConcreteFunction
 
 
 def scoped(original: Any, open_scope: OpenScope) -> Any:
-    if isinstance(original, _TRACED) or _graph.is_module(original):
+    if isinstance(original, _TRACED) or graphs.is_module(original):
         return ScopedModule(original, open_scope)
     if not callable(original):
         raise TypeError(f"Expected a function, a model or a loaded SavedModel; got {original!r}")
@@ -63,7 +63,7 @@ class ScopedModule(tf.Module):
         if name.startswith("_") or vars(self).get("_original") is None:
             raise AttributeError(name)
         member = getattr(self._original, name)
-        return self._scoped(name) if callable(member) or _graph.is_module(member) else member
+        return self._scoped(name) if callable(member) or graphs.is_module(member) else member
 
     @property
     def signatures(self) -> dict[str, Any]:
@@ -99,7 +99,7 @@ class ScopedModule(tf.Module):
         def call(*arguments: Any, **keywords: Any) -> Any:
             with self._open_scope():
                 result = function(*arguments, **keywords)
-            self._track(_graph.variables_in_trace())
+            self._track(graphs.variables_in_trace())
             return result
 
         if signature is None:

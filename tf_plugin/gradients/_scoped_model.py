@@ -6,7 +6,7 @@ from typing import Any
 
 import keras
 
-from tf_plugin._keras import wrapper_model
+from tf_plugin._tf.keras_support import wrapper_model
 from tf_plugin.gradients import _override
 from tf_plugin.gradients._override import OpenScope, Where
 from tf_plugin.gradients._rule_calls import Rule, describe

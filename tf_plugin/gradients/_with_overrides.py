@@ -35,7 +35,7 @@ def with_overrides(fn_or_model: Any, rules: Mapping[Any, Rule], where: Where | N
         ValueError: If an op type does not exist.
         TypeError: If a rule is not callable, or `fn_or_model` is none of the above.
 
-    Example:
+    Examples:
         >>> rules = {"Round": lambda op, upstream: upstream}
         >>> rounded = tf_plugin.gradients.with_overrides(tf.round, rules)
         >>> x = tf.Variable([0.2, 1.7])

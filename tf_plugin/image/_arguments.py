@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tf_plugin import _checks, _graph
+from tf_plugin import _checks
+from tf_plugin._tf import graphs
 
 INTERPOLATIONS = ("nearest", "bilinear", "bicubic")
 FILL_MODES = ("constant", "nearest", "reflect", "wrap", "mirror")
@@ -55,7 +56,7 @@ def invalid_argument(message: str) -> Exception:
 def checked_finite(value: tf.Tensor, name: str) -> tf.Tensor:
     """For an argument of which one NaN or infinity would spoil the whole result."""
     message = f"`{name}` must be finite; got NaN or infinity"
-    return _graph.after(_graph.require(tf.math.is_finite(value), message), value)
+    return graphs.after(graphs.require(tf.math.is_finite(value), message), value)
 
 
 def choice(name: str, value: Any, choices: Sequence[str]) -> str:
@@ -75,7 +76,7 @@ def untracked_array(value: Any) -> Any:
     if not tf.executing_eagerly():
         return None
     if holds_tensors(value):
-        if _graph.tape_is_recording() or not isinstance(value, tf.Tensor):
+        if graphs.tape_is_recording() or not isinstance(value, tf.Tensor):
             return None
         value = value.numpy()
     array = np.asarray(value)
@@ -146,8 +147,8 @@ def as_image_batch(images: Any) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Ten
     rank = images.shape.rank
     if rank is None:
         rank = tf.rank(images)
-        checks = _graph.require((rank >= 2) & (rank <= 4), f"{expected}; got rank", rank)
-        rank = _graph.after(checks, rank)
+        checks = graphs.require((rank >= 2) & (rank <= 4), f"{expected}; got rank", rank)
+        rank = graphs.after(checks, rank)
         before, after = tf.cast(rank < 4, tf.int32), tf.cast(rank < 3, tf.int32)
         shape = tf.pad(tf.shape(images), [[before, after]], constant_values=1)
         batch = tf.ensure_shape(tf.reshape(images, shape), [None] * 4)
@@ -186,8 +187,8 @@ def as_output_shape(output_shape: Any, images: tf.Tensor) -> tf.Tensor:
     known = tf.get_static_value(size)
     if known is None:
         wide = tf.cast(size, tf.int64)
-        checks = _graph.require((wide >= 1) & (wide <= MAX_SIDE), message, size)
-        return tf.cast(_graph.after(checks, size), tf.int32)
+        checks = graphs.require((wide >= 1) & (wide <= MAX_SIDE), message, size)
+        return tf.cast(graphs.after(checks, size), tf.int32)
     if known.min() < 1 or known.max() > MAX_SIDE:
         raise invalid_argument(f"{message} {known.tolist()}")
     return tf.constant(known, tf.int32)

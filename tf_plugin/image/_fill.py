@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_plugin import _graph
+from tf_plugin._tf import graphs
 from tf_plugin.image._arguments import dimensions, holds_tensors
 
 
@@ -54,7 +54,7 @@ def cast_fill(fill: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     if dtype.is_floating:
         valid |= ~tf.math.is_finite(wide)
     message = f"`fill_value` must be within the range of {dtype.name}; got"
-    fill = _graph.after(_graph.require(valid, message, fill), fill)
+    fill = graphs.after(graphs.require(valid, message, fill), fill)
     return tf.saturate_cast(fill, dtype) if dtype.is_integer else tf.cast(fill, dtype)
 
 

@@ -5,13 +5,14 @@ from typing import Any
 import keras
 import numpy as np
 
-from tf_plugin import _checks, _keras
+from tf_plugin import _checks
+from tf_plugin._tf import keras_support
 from tf_plugin.image._arguments import MAX_SIDE
 
 _DATA_FORMATS = "channels_last", "channels_first"
 
 
-class ImageLayer(_keras.CheckedLayer):
+class ImageLayer(keras_support.CheckedLayer):
     """Takes images in either of Keras's data formats. The warps need the channels last."""
 
     def __init__(self, data_format: str | None, **layer_arguments: Any) -> None:

@@ -39,7 +39,7 @@ class SpatialTransformer(ImageLayer):
     Raises:
         ValueError: If `output_size` is not two positive integers, or an option is unknown.
 
-    Example:
+    Examples:
         A scale of 0.5 crops the middle half of each axis.
 
         >>> images = np.arange(16, dtype="float32").reshape(1, 4, 4, 1)

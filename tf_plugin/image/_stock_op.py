@@ -8,13 +8,14 @@ from typing import Any
 
 import keras
 
-from tf_plugin import _compat, _graph, _native, _patches
-from tf_plugin._patches import Overlay, Patch
+from tf_plugin import _native
+from tf_plugin._tf import graphs, patches, private
+from tf_plugin._tf.patches import Overlay, Patch
 from tf_plugin.image._ops import declarations, portable_warp, warp_batching, warp_gradients
 
 _STOCK_OP = "ImageProjectiveTransformV3"
 # These turn XLA off for their whole model, only because the stock op does not compile.
-_LAYERS = [f"Random{name}" for name in _patches.GEOMETRIC_LAYERS]
+_LAYERS = [f"Random{name}" for name in patches.GEOMETRIC_LAYERS]
 
 _lock = threading.Lock()
 _undo: list[contextlib.ExitStack] = []  # One entry while patched.
@@ -30,7 +31,7 @@ def patch_tensorflow() -> None:
     The change affects the whole process until `unpatch_tensorflow` is called. A second call does
     nothing. Gradients that are already traced and models that are already compiled do not change.
 
-    Example:
+    Examples:
         >>> tf_plugin.image.patch_tensorflow()
         >>> keras.layers.RandomRotation(0.1).supports_jit
         True
@@ -45,7 +46,7 @@ def patch_tensorflow() -> None:
             patch.apply()
         undo.callback(_switch_kernel, False)
         _switch_kernel(True)
-        _graph.forget_kernels()
+        graphs.forget_kernels()
         _undo.append(undo.pop_all())
 
 
@@ -55,7 +56,7 @@ def unpatch_tensorflow() -> None:
     It does nothing if TensorFlow is not patched. Gradients that are already traced and models that
     are already compiled do not change.
 
-    Example:
+    Examples:
         >>> before = keras.layers.RandomRotation(0.1).supports_jit
         >>> tf_plugin.image.patch_tensorflow()
         >>> tf_plugin.image.unpatch_tensorflow()
@@ -89,12 +90,12 @@ def _gradient_patches() -> list[Patch]:
     """
     rule = functools.partial(warp_gradients.first, declarations.WARP_GRADIENT)
     alias = f"TfPlugin>{_STOCK_OP}"
-    gradients, wrappers = _compat.tf_ops._gradient_registry._registry, vars(_compat.gen_image_ops)
+    gradients, wrappers = private.tf_ops._gradient_registry._registry, vars(private.gen_image_ops)
     stock, native, execute = gradients[_STOCK_OP], wrappers["pywrap_tfe"], wrappers["_execute"]
 
     def fast_path(context: Any, called: str, *arguments: Any) -> Any:
         if called == _STOCK_OP and execute.must_record_gradient():
-            raise _compat.eager_core._FallbackException  # The fast path records in C.
+            raise private.eager_core._FallbackException  # The fast path records in C.
         return native.TFE_Py_FastPathExecute(context, called, *arguments)
 
     def record_gradient(called: str, *arguments: Any) -> None:

@@ -4,23 +4,23 @@ import sys as _sys
 
 from tf_plugin._posterior.statistics import Prediction, Uncertainty
 from tf_plugin.optimizers import v1
-from tf_plugin.optimizers._addons._averaging import SWA, Lookahead
-from tf_plugin.optimizers._addons._cyclical_rates import (
+from tf_plugin.optimizers._collecting._arviz import to_arviz
+from tf_plugin.optimizers._collecting._posterior_samples import PosteriorSamples
+from tf_plugin.optimizers._fusion._fuse import fuse
+from tf_plugin.optimizers._rules._averaging import SWA, Lookahead
+from tf_plugin.optimizers._rules._cyclical_rates import (
     CyclicalLearningRate,
     ExponentialCyclicalLearningRate,
     Triangular2CyclicalLearningRate,
     TriangularCyclicalLearningRate,
 )
-from tf_plugin.optimizers._addons._lazy_adam import LazyAdam
-from tf_plugin.optimizers._addons._novograd import NovoGrad
-from tf_plugin.optimizers._addons._rectified import AdaBelief, RectifiedAdam
-from tf_plugin.optimizers._addons._yogi import Yogi
-from tf_plugin.optimizers._base import Sampler
-from tf_plugin.optimizers._cyclical import CyclicalSchedule
-from tf_plugin.optimizers._fusion._fuse import fuse
-from tf_plugin.optimizers._samplers import PSGLD, SGHMC, SGLD
-from tf_plugin.optimizers._samples._arviz import to_arviz
-from tf_plugin.optimizers._samples._posterior import PosteriorSamples
+from tf_plugin.optimizers._rules._lazy_adam import LazyAdam
+from tf_plugin.optimizers._rules._novograd import NovoGrad
+from tf_plugin.optimizers._rules._rectified import AdaBelief, RectifiedAdam
+from tf_plugin.optimizers._rules._yogi import Yogi
+from tf_plugin.optimizers._samplers.cyclical_step_size import CyclicalSchedule
+from tf_plugin.optimizers._samplers.keras_samplers import PSGLD, SGHMC, SGLD
+from tf_plugin.optimizers._samplers.sampler import Sampler
 
 __all__ = [
     "PSGLD",
@@ -49,4 +49,4 @@ __all__ = [
 
 # Pickles of predictions name the modules that their classes were released in.
 _sys.modules["tf_plugin.optimizers._predictive"] = _sys.modules[Prediction.__module__]
-_sys.modules["tf_plugin.optimizers._samples._predictive"] = _sys.modules[Prediction.__module__]
+_sys.modules["tf_plugin.optimizers._collecting._predictive"] = _sys.modules[Prediction.__module__]

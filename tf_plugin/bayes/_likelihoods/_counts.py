@@ -55,7 +55,7 @@ class Poisson(Count):
     Args:
         from_logits: Whether the output is the logarithm of the rate.
 
-    Example:
+    Examples:
         >>> tf_plugin.bayes.Poisson(from_logits=True)
         Poisson(from_logits=True)
     """
@@ -85,7 +85,7 @@ class NegativeBinomial(Count):
         dispersion: The extra spread, if it is known. `None` learns one for each unit of the
             output's last axis.
 
-    Example:
+    Examples:
         >>> tf_plugin.bayes.NegativeBinomial(from_logits=True)
         NegativeBinomial(from_logits=True, dispersion=None)
     """

@@ -22,7 +22,7 @@ class Categorical(Linked):
         from_logits: Whether the output is logits, and not the probabilities of a softmax.
         ignore_class: A label that does not count, such as -1 or 255 for padding.
 
-    Example:
+    Examples:
         >>> tf_plugin.bayes.Categorical(from_logits=True, ignore_class=-1)
         Categorical(from_logits=True, ignore_class=-1)
     """
@@ -91,7 +91,7 @@ class Bernoulli(Linked):
     Args:
         from_logits: Whether the output is logits, and not the probabilities of a sigmoid.
 
-    Example:
+    Examples:
         >>> tf_plugin.bayes.Bernoulli(from_logits=True)
         Bernoulli(from_logits=True)
     """

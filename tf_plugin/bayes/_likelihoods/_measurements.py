@@ -53,7 +53,7 @@ class Gaussian(Measurement):
         stddev: The standard deviation of the noise, if it is known. `None` learns one for each unit
             of the output's last axis, under a half-Cauchy prior as wide as that unit's targets.
 
-    Example:
+    Examples:
         >>> tf_plugin.bayes.Gaussian(stddev=0.5)
         Gaussian(stddev=0.5)
     """
@@ -77,7 +77,7 @@ class Heteroscedastic(Measurement):
     The output's last axis holds the means, and then the logarithms of the standard deviations. So
     it has twice as many units as `y`, and as the results of `predict` and `interval`.
 
-    Example:
+    Examples:
         >>> tf_plugin.bayes.Heteroscedastic()
         Heteroscedastic()
     """
@@ -124,7 +124,7 @@ class StudentT(Measurement):
             of the output's last axis, from 2.1 up. At 2 or below, the deviation is infinite.
         scale: The width of the noise's peak. `None` learns one for each unit.
 
-    Example:
+    Examples:
         >>> tf_plugin.bayes.StudentT(df=4)
         StudentT(df=4.0, scale=None)
     """

@@ -10,15 +10,15 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_plugin import _compat, _graph, _patches
-from tf_plugin._graph.own_rules import trusted
+from tf_plugin._tf import graphs, patches, private
+from tf_plugin._tf.graphs.own_rules import trusted
 from tf_plugin.gradients._rule_calls import composite_op
 
 Function = Callable[..., Any]
 
 PRELU = "keras.layers.PReLU"
 _PREFIX = "keras.activations."
-OP_TYPES = frozenset({PRELU, *(_PREFIX + name for name in _patches.ACTIVATIONS)})
+OP_TYPES = frozenset({PRELU, *(_PREFIX + name for name in patches.ACTIVATIONS)})
 _NOT_DENSE = keras.KerasTensor, tf.RaggedTensor, tf.SparseTensor, tf.IndexedSlices
 
 # Some activations are made of others, which do not count.
@@ -30,14 +30,14 @@ def op_type_of(key: Any) -> str | None:
     if key is keras.layers.PReLU:
         return PRELU
     name = getattr(key, "__name__", "")
-    known = name in _patches.ACTIVATIONS and key is getattr(keras.activations, name, None)
+    known = name in patches.ACTIVATIONS and key is getattr(keras.activations, name, None)
     return _PREFIX + name if known else None
 
 
 def _run(
     op_type: str, function: Function, inputs: Sequence[Any], attributes: Mapping[str, Any]
 ) -> Any:
-    active = _graph.current_interceptor()
+    active = graphs.current_interceptor()
     if active is None or _inside.get():
         return function(*inputs)
     token = _inside.set(True)
@@ -53,22 +53,22 @@ def _run(
 
 def _as_one_op(
     op_type: str, function: Function, inputs: list[tf.Tensor], attributes: Mapping[str, Any]
-) -> _graph.Op:
+) -> graphs.Op:
     @trusted
     def true_gradient(op: Any, upstream: tf.Tensor) -> list[tf.Tensor]:
         # The copies belong to the graph of the backward pass, which in a loop is another graph.
         copies = [tf.raw_ops.Identity(input=x) for x in op.inputs]
         # Forward mode calls rules to transpose them, and meanwhile keeps new tapes from recording.
-        with _compat.forwardprop_util.push_forwardprop_state(), tf.GradientTape() as tape:
+        with private.forwardprop_util.push_forwardprop_state(), tf.GradientTape() as tape:
             tape.watch(copies)
             output = function(*copies)
-        if _graph.exporting() and tf.is_symbolic_tensor(output) and output.op.type == "IdentityN":
+        if graphs.exporting() and tf.is_symbolic_tensor(output) and output.op.type == "IdentityN":
             # Loading would warn that SiLU's own gradient is missing here, where nothing needs it.
             output.op._clear_attr("_gradient_op_type")
         return tape.gradient(output, copies, upstream)
 
-    with _graph.not_intercepting():
-        output, _ = _graph.run_unrecorded(lambda: tf.raw_ops.Identity(input=function(*inputs)))
+    with graphs.not_intercepting():
+        output, _ = graphs.run_unrecorded(lambda: tf.raw_ops.Identity(input=function(*inputs)))
     return composite_op(op_type, inputs, [output], attributes, true_gradient)
 
 
@@ -113,15 +113,15 @@ def _for_prelu(stock: Function) -> Function:
     return call
 
 
-def _replacements() -> dict[str, _patches.Replace]:
-    backend = "keras_backend.ops" if hasattr(_compat.keras_backend, "ops") else "keras_backend"
+def _replacements() -> dict[str, patches.Replace]:
+    backend = "keras_backend.ops" if hasattr(private.keras_backend, "ops") else "keras_backend"
     wrappers = {"static_call": _for_static_method, "call": _for_operation}
-    replacements: dict[str, _patches.Replace] = {
+    replacements: dict[str, patches.Replace] = {
         site: functools.partial(wrappers.get(site.rpartition(".")[2], _for_function), name)
-        for name in _patches.ACTIVATIONS
-        for site in _patches.activation_sites(name, backend)
+        for name in patches.ACTIVATIONS
+        for site in patches.activation_sites(name, backend)
     }
     return {**replacements, f"{PRELU}.call": _for_prelu}
 
 
-PATCHES = _patches.SharedPatches(_replacements)
+PATCHES = patches.SharedPatches(_replacements)

@@ -12,13 +12,13 @@ from typing import Any, TypeAlias
 
 import tensorflow as tf
 
-from tf_plugin import _compat
-from tf_plugin._graph import hidden, interceptor, rebuild
-from tf_plugin._graph.interceptor import Interceptor
-from tf_plugin._graph.op_view import Op, eager_op, graph_op, with_tensors
-from tf_plugin._patches import Overlay, SharedPatches
 from tf_plugin._regions.program import decode
 from tf_plugin._regions.table import NAME_OF_RAW_OP
+from tf_plugin._tf import private
+from tf_plugin._tf.graphs import hidden, interceptor, rebuild
+from tf_plugin._tf.graphs.interceptor import Interceptor
+from tf_plugin._tf.graphs.op_view import Op, eager_op, graph_op, with_tensors
+from tf_plugin._tf.patches import Overlay, SharedPatches
 from tf_plugin.gradients._interception import _activations, _trace_limit
 
 ConcreteFunction: TypeAlias = tf.types.experimental.ConcreteFunction
@@ -77,7 +77,7 @@ def _show(active: Interceptor, op: Op) -> list[tf.Tensor]:
 def _fast_path(active: Interceptor, stock: Function, context: Any, op_type: str, *rest: Any) -> Any:
     # The fast path records gradients and reads variables in C, where no hook would see them.
     if active.wants(op_type) or active.has_rule("ReadVariableOp"):
-        raise _compat.eager_core._FallbackException
+        raise private.eager_core._FallbackException
     return stock(context, op_type, *rest)
 
 
@@ -155,7 +155,7 @@ def _custom_gradient(active: Interceptor, stock: Function, f: Function, *rest: A
             with Interception(active):
                 return gradient(*upstream, **variables)
 
-        return result, _compat.tf_decorator.make_decorator(gradient, recompute)
+        return result, private.tf_decorator.make_decorator(gradient, recompute)
 
     return stock(forward, *rest)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_plugin import _graph
+from tf_plugin._tf import graphs
 from tf_plugin.image import _arguments
 from tf_plugin.image._arguments import as_floating, checked_finite, with_shape
 from tf_plugin.image._functions.matrices import (
@@ -45,7 +45,7 @@ def invert_transforms(transforms: Any, name: str | None = None) -> tf.Tensor:
     Raises:
         ValueError: If `transforms` does not have rank 1 or 2.
 
-    Example:
+    Examples:
         >>> right = tf_plugin.image.translations_to_projective_transforms([1, 0])
         >>> left = tf_plugin.image.invert_transforms(right)
         >>> tf_plugin.image.transform([[1, 2, 3]], left).numpy().tolist()
@@ -107,7 +107,7 @@ def transform_points(points: Any, transforms: Any, name: str | None = None) -> t
         ValueError: If `points` has the wrong shape.
         tf.errors.InvalidArgumentError: If the two batch sizes differ and neither is 1.
 
-    Example:
+    Examples:
         >>> right = tf_plugin.image.translations_to_projective_transforms([10, 0])
         >>> tf_plugin.image.transform_points([[3, 4]], right).numpy().tolist()
         [[13.0, 4.0]]
@@ -137,7 +137,7 @@ def transform_boxes(boxes: Any, transforms: Any, name: str | None = None) -> tf.
         ValueError: If `boxes` has the wrong shape.
         tf.errors.InvalidArgumentError: If the two batch sizes differ and neither is 1.
 
-    Example:
+    Examples:
         A quarter turn takes a box from the top left of a 10 by 10 image to the bottom left.
 
         >>> turn = tf_plugin.image.angles_to_projective_transforms(np.pi / 2, 10, 10)
@@ -190,7 +190,7 @@ def transforms_from_points(source: Any, destination: Any, name: str | None = Non
         tf.errors.InvalidArgumentError: If a point is not finite, or either set lacks four points
             with no three on a line. XLA cannot raise, so there the transform is NaN instead.
 
-    Example:
+    Examples:
         >>> square = np.float32([[0, 0], [10, 0], [10, 10], [0, 10]])
         >>> double = tf_plugin.image.transforms_from_points(square, 2 * square)
         >>> tf_plugin.image.transform_points([[3, 4]], double).numpy().round(3).tolist()
@@ -226,7 +226,7 @@ def transforms_from_points(source: Any, destination: Any, name: str | None = Non
             tf.reduce_max(tf.abs(_inverse(fitted)), axis=[1, 2]) < _DEGENERATE**-0.5
         )
         message = "`source` and `destination` must each have four points with no three on a line:"
-        valid = _graph.after(_graph.require(valid, message, valid), valid)[:, None, None]
+        valid = graphs.after(graphs.require(valid, message, valid), valid)[:, None, None]
         fitted = tf.where(valid, fitted, tf.constant(math.nan, tf.float64))  # XLA cannot raise.
         matrices = to_input @ fitted @ _inverse(to_output)
         return tf.cast(matrices_to_flat_transforms(matrices), dtype)

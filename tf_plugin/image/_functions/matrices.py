@@ -127,7 +127,7 @@ def angles_to_projective_transforms(
     Raises:
         ValueError: If `angles` does not have rank 0 or 1.
 
-    Example:
+    Examples:
         >>> turn = tf_plugin.image.angles_to_projective_transforms(np.pi / 2, 2, 2)
         >>> tf_plugin.image.transform([[1, 2], [3, 4]], turn).numpy().tolist()
         [[2, 4], [1, 3]]
@@ -152,7 +152,7 @@ def translations_to_projective_transforms(translations: Any, name: str | None = 
         TypeError: If `translations` does not have rank 1 or 2.
         tf.errors.InvalidArgumentError: If a translation is not two numbers.
 
-    Example:
+    Examples:
         >>> tf_plugin.image.translations_to_projective_transforms([3, 4]).numpy().tolist()
         [[1.0, 0.0, -3.0, 0.0, 1.0, -4.0, 0.0, 0.0]]
     """
@@ -181,7 +181,7 @@ def flat_transforms_to_matrices(transforms: Any, name: str | None = None) -> tf.
         ValueError: If `transforms` does not have rank 1 or 2.
         tf.errors.InvalidArgumentError: If a transform does not have 8 entries.
 
-    Example:
+    Examples:
         >>> tf_plugin.image.flat_transforms_to_matrices([1, 0, 5, 0, 1, 7, 0, 0]).numpy()
         array([[[1., 0., 5.],
                 [0., 1., 7.],
@@ -209,7 +209,7 @@ def matrices_to_flat_transforms(transform_matrices: Any, name: str | None = None
         ValueError: If `transform_matrices` does not have rank 2 or 3.
         tf.errors.InvalidArgumentError: If a matrix is not 3x3.
 
-    Example:
+    Examples:
         >>> matrix = [[2, 0, 10], [0, 2, 14], [0, 0, 2]]
         >>> tf_plugin.image.matrices_to_flat_transforms(matrix).numpy().tolist()
         [[1.0, 0.0, 5.0, 0.0, 1.0, 7.0, 0.0, 0.0]]
@@ -240,7 +240,7 @@ def compose_transforms(transforms: Sequence[Any], name: str | None = None) -> tf
     Raises:
         AssertionError: If the list is empty, as in tensorflow-addons.
 
-    Example:
+    Examples:
         >>> right = tf_plugin.image.translations_to_projective_transforms([1, 0])
         >>> turn = tf_plugin.image.angles_to_projective_transforms(np.pi / 2, 2, 2)
         >>> right_then_turn = tf_plugin.image.compose_transforms([right, turn])

@@ -54,7 +54,7 @@ def resampler(data: Any, warp: Any, name: str | None = None) -> tf.Tensor:
             not 2, as in tensorflow-addons.
         tf.errors.InvalidArgumentError: If the batch sizes differ.
 
-    Example:
+    Examples:
         >>> row = tf.reshape([10.0, 20.0], [1, 1, 2, 1])
         >>> tf_plugin.image.resampler(row, [[[0.25, 0.0], [5.0, 0.0]]]).numpy().tolist()
         [[[12.5], [0.0]]]
@@ -99,7 +99,7 @@ def interpolate_bilinear(
         ValueError: If `indexing` is unknown, or the last axis of `query_points` is not 2.
         tf.errors.InvalidArgumentError: If a rank or the batch size of `query_points` is wrong.
 
-    Example:
+    Examples:
         >>> row = tf.reshape([10.0, 20.0], [1, 1, 2, 1])
         >>> tf_plugin.image.interpolate_bilinear(row, [[[0.0, 0.25], [0.0, 5.0]]]).numpy().tolist()
         [[[12.5], [20.0]]]
@@ -140,7 +140,7 @@ def dense_image_warp(image: Any, flow: Any, name: str | None = None) -> tf.Tenso
         ValueError: If the shape of `flow` does not fit the images.
         tf.errors.InvalidArgumentError: If `image` does not have rank 4.
 
-    Example:
+    Examples:
         >>> row = tf.reshape([10.0, 20.0, 30.0], [1, 1, 3, 1])
         >>> flow = [[[[0.0, 0.0], [0.0, 0.5], [0.0, 2.0]]]]
         >>> tf_plugin.image.dense_image_warp(row, flow).numpy().ravel().tolist()

@@ -64,7 +64,7 @@ def interpolate_spline(
         tf.errors.InvalidArgumentError: If a shape is wrong, or `train_points` or
             `regularization_weight` is not finite.
 
-    Example:
+    Examples:
         >>> points, values = [[[0.0], [1.0], [2.0]]], [[[0.0], [10.0], [0.0]]]
         >>> between = tf_plugin.image.interpolate_spline(points, values, [[[0.5], [1.25]]], order=1)
         >>> between.numpy().round(2).ravel().tolist()
@@ -154,7 +154,7 @@ def sparse_image_warp(
         tf.errors.InvalidArgumentError: If the control points have the wrong shape, or they or
             `regularization_weight` are not finite.
 
-    Example:
+    Examples:
         Move a bright pixel one column to the right, while the corners stay in place.
 
         >>> dot = np.zeros([5, 5], "float32")

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_plugin import _checks, _graph
+from tf_plugin import _checks
+from tf_plugin._tf import graphs
 from tf_plugin.image import _arguments
 from tf_plugin.image._functions import eager_warp, matrices
 from tf_plugin.image._functions.checked_warp import Warp
@@ -66,7 +67,7 @@ def transform(
         tf.errors.InvalidArgumentError: If a transform does not have 8 entries, there is neither
             one transform nor one for each image, or `output_shape` is not from 1 to 2^24.
 
-    Example:
+    Examples:
         Each output pixel reads the input half a pixel to its right. The last blends with the fill.
 
         >>> half_a_pixel = [1, 0, 0.5, 0, 1, 0, 0, 0]
@@ -134,7 +135,7 @@ def rotate(
             constant under XLA.
         tf.errors.InvalidArgumentError: If there is neither one angle nor one for each image.
 
-    Example:
+    Examples:
         >>> tf_plugin.image.rotate([[1, 2, 3], [4, 5, 6]], np.pi / 2, expand=True).numpy()
         array([[3, 6],
                [2, 5],
@@ -202,7 +203,7 @@ def translate(
         tf.errors.InvalidArgumentError: If a translation is not two numbers, or there is neither
             one translation nor one for each image.
 
-    Example:
+    Examples:
         >>> tf_plugin.image.translate([[1, 2, 3]], [1, 0]).numpy().tolist()
         [[0, 1, 2]]
         >>> tf_plugin.image.translate([[1, 2, 3]], [1, 0], fill_mode="wrap").numpy().tolist()
@@ -237,7 +238,7 @@ def translate_xy(image: Any, translate_to: Any, replace: Any) -> tf.Tensor:
     Raises:
         ValueError: If `image` does not have rank 2, 3 or 4, or its dtype cannot hold `replace`.
 
-    Example:
+    Examples:
         >>> tf_plugin.image.translate_xy([[1, 2], [3, 4]], [0, 1], replace=9).numpy().tolist()
         [[9, 9], [1, 2]]
     """
@@ -261,7 +262,7 @@ def shear_x(image: Any, level: Any, replace: Any) -> tf.Tensor:
     Raises:
         ValueError: If `image` does not have rank 2, 3 or 4, or its dtype cannot hold `replace`.
 
-    Example:
+    Examples:
         >>> tf_plugin.image.shear_x([[1, 2, 3], [4, 5, 6]], 1.0, replace=0).numpy().tolist()
         [[1, 2, 3], [5, 6, 0]]
     """
@@ -285,7 +286,7 @@ def shear_y(image: Any, level: Any, replace: Any) -> tf.Tensor:
     Raises:
         ValueError: If `image` does not have rank 2, 3 or 4, or its dtype cannot hold `replace`.
 
-    Example:
+    Examples:
         >>> tf_plugin.image.shear_y([[1, 2], [3, 4]], 1.0, replace=0).numpy().tolist()
         [[1, 4], [3, 0]]
     """
@@ -300,7 +301,7 @@ def _known_constant(value: Any) -> Any:
     """The value as an array if it is known now and no gradient can be asked for, else None."""
     if not _arguments.holds_tensors(value):
         return np.asarray(value, np.float32)
-    if tf.is_symbolic_tensor(value) and not _graph.tape_is_recording():
+    if tf.is_symbolic_tensor(value) and not graphs.tape_is_recording():
         return tf.get_static_value(value)
     return None
 
@@ -314,7 +315,7 @@ def _expanded_size(angles: Any, height: Any, width: Any) -> tf.Tensor:
     known = tf.get_static_value(angles)
     if known is not None and not np.isfinite(known).all():
         raise ValueError(f"`angles` must be finite with `expand=True`; got {known}")
-    if known is None and _graph.tracing_for_xla():
+    if known is None and graphs.tracing_for_xla():
         raise ValueError(
             "`angles` must be constant with `expand=True` under XLA: they set the shape"
         )

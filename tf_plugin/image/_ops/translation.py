@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_plugin import _graph
+from tf_plugin._tf import graphs
 from tf_plugin.image._arguments import MAX_SIDE, Sampling, dimensions
 from tf_plugin.image._ops import one_axis
 
@@ -32,7 +32,7 @@ def of_translations(known: Any, transforms: tf.Tensor) -> Shift | None:
             [[1, 0, -dx, 0, 1, -dy, 0, 0] for dx, dy in np.reshape(known, (-1, 2))]
         )
     # A run-time offset needs Roll, which only XLA makes cheap and which TFLite lacks.
-    if transforms.shape[0] == 1 and _graph.tracing_for_xla():
+    if transforms.shape[0] == 1 and graphs.tracing_for_xla():
         return transforms[0, 2], transforms[0, 5]
     return None
 
@@ -47,7 +47,7 @@ def _blends(shift: Shift, sampling: Sampling) -> bool:
 
 def applies(images: tf.Tensor, shift: Shift, size: Sequence[Any], sampling: Sampling) -> bool:
     # Only through XLA can a GPU pad or reverse int64.
-    if images.dtype == tf.int64 and (_blends(shift, sampling) or not _graph.tracing_for_xla()):
+    if images.dtype == tf.int64 and (_blends(shift, sampling) or not graphs.tracing_for_xla()):
         return False
     sides = [*images.shape[1:3], *size]
     return sampling.fill_mode == "constant" or all(isinstance(side, int) and side for side in sides)
@@ -83,7 +83,7 @@ def _at(axis: int, value: Any, others: Any) -> list[Any]:
 
 
 def _slice(values: tf.Tensor, axis: int, start: Any, length: Any) -> tf.Tensor:
-    if _graph.tracing_for_xla():  # There the gradient of Slice has no gradient itself.
+    if graphs.tracing_for_xla():  # There the gradient of Slice has no gradient itself.
         return values[tuple(_at(axis, slice(start, start + length), slice(None)))]
     return tf.slice(values, _at(axis, start, 0), _at(axis, length, -1))
 

@@ -4,8 +4,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_plugin import _graph, _native
-from tf_plugin._graph.own_rules import sum_to_shape
+from tf_plugin import _native
+from tf_plugin._tf import graphs
+from tf_plugin._tf.graphs.own_rules import sum_to_shape
 from tf_plugin.image._arguments import dimensions
 from tf_plugin.image._ops import one_axis, portable_warp
 
@@ -51,7 +52,7 @@ def first(gradient_op: _native.NativeOp, op: Any, upstream: tf.Tensor) -> list[t
     options = {name: op.get_attr(name).decode().lower() for name in ("interpolation", "fill_mode")}
     options["antialias"] = op.type == "ProjectiveWarp" and op.get_attr("antialias")
     for index, target in zip((0, 1, len(inputs) - 1), _TARGETS, strict=True):
-        if _graph.needs_gradient(op, index):
+        if graphs.needs_gradient(op, index):
             each = gradient_op(
                 images, inputs[1], fill, upstream, with_respect_to=target, shift=None, **options
             )
@@ -66,6 +67,6 @@ def second(op: Any, upstream: tf.Tensor) -> list[tf.Tensor | None]:
     # Copies, or an input that is passed twice would get its whole gradient twice.
     inputs = [tf.identity(value) for value in op.inputs]
     with tf.GradientTape(watch_accessed_variables=False) as tape:
-        tape.watch([x for i, x in enumerate(inputs) if _graph.needs_gradient(op, i)])
+        tape.watch([x for i, x in enumerate(inputs) if graphs.needs_gradient(op, i)])
         gradient = portable(*inputs, shift=None, **_native.attributes_of(op))
     return tape.gradient(gradient, inputs, upstream, tf.UnconnectedGradients.ZERO)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_plugin import _graph
+from tf_plugin._tf import graphs
 from tf_plugin.image import _arguments
 from tf_plugin.image._arguments import dimensions
 
@@ -28,7 +28,7 @@ def require_equal(actual: Any, expected: Any, message: str) -> list[tf.Operation
         if not np.array_equal(*known):
             raise ValueError(f"{message}: {known[1].tolist()}; got {known[0].tolist()}")
         return []
-    return _graph.require_sizes(actual, expected, message)
+    return graphs.require_sizes(actual, expected, message)
 
 
 class Pictures:
@@ -143,15 +143,15 @@ class Items:
                 width = entries or tf.maximum(tf.reduce_max(lengths), 2)
                 message = f"`{name}` must have {entries or 'equally many'} numbers each"
                 checks += require_equal(lengths, tf.zeros_like(lengths) + width, message)
-                value = tf.reshape(_graph.after(checks, value.flat_values), [-1, width])
+                value = tf.reshape(graphs.after(checks, value.flat_values), [-1, width])
             value = tf.expand_dims(value, 1)
-        value = _arguments.as_floating(_graph.after(checks, value), name)
+        value = _arguments.as_floating(graphs.after(checks, value), name)
         expected = f"[batch, count, {entries}]"
         self.values = _arguments.with_shape(value, name, [None, None, entries], expected)
         self._checks = checks
 
     def for_each_group(self, for_each_image: tf.Tensor) -> tf.Tensor:
-        rows = _graph.after(self._checks, for_each_image)
+        rows = graphs.after(self._checks, for_each_image)
         return tf.gather(rows, self._value.value_rowids()) if self._ragged else rows
 
     def one_for_each(self, labels: Any, name: str) -> tf.Tensor:
@@ -166,7 +166,7 @@ class Items:
             checks, labels = require_equal(own, theirs, message), labels.flat_values
         else:
             checks = require_equal(dimensions(labels)[:2], dimensions(self._value)[:2], message)
-        return tf.reshape(_graph.after(checks, labels), dimensions(self.values)[:2])
+        return tf.reshape(graphs.after(checks, labels), dimensions(self.values)[:2])
 
 
 def laid_out_as(entry: Any, values: tf.Tensor) -> Any:

@@ -4,7 +4,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_plugin import _graph, _native
+from tf_plugin import _native
+from tf_plugin._tf import graphs
 from tf_plugin.image._functions import geometry
 
 FORMATS = (
@@ -29,7 +30,7 @@ def refuse_inverted(
     )
     if tf.executing_eagerly() and tf.reduce_any(wrong):
         raise ValueError(f"{message} The box is {boxes[wrong][0].numpy().tolist()}.")
-    return _graph.after(_graph.require(~wrong, message), wrong)
+    return graphs.after(graphs.require(~wrong, message), wrong)
 
 
 def _swapped(boxes: tf.Tensor, box_format: str) -> tf.Tensor:

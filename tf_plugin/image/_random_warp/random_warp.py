@@ -9,7 +9,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_plugin import _checks, _keras
+from tf_plugin import _checks
+from tf_plugin._tf import keras_support
 from tf_plugin.image import _arguments, _fill
 from tf_plugin.image._functions import geometry, matrices
 from tf_plugin.image._functions.warps import transform
@@ -92,7 +93,7 @@ class RandomWarp(ImageLayer):
     Raises:
         ValueError: If an amount is out of range, or an option is unknown.
 
-    Example:
+    Examples:
         A keypoint follows the bright pixel that it marks, whether or not its image is flipped.
 
         >>> images = np.zeros([8, 1, 4, 1], "float32")
@@ -160,7 +161,7 @@ class RandomWarp(ImageLayer):
 
     @tf.autograph.experimental.do_not_convert
     def __call__(self, inputs: Any, *arguments: Any, **keywords: Any) -> Any:
-        _keras.check_environment(self, inputs)
+        keras_support.check_environment(self, inputs)
         if isinstance(seed := keywords.get("seed"), list | tuple):
             keywords["seed"] = keras.ops.stack([seeds.as_int64(part) for part in seed])
         if keywords.get("training", False) is None:  # As a model hands it on when not training.

@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_plugin import _compat, _keras
+from tf_plugin._tf import keras_support, private
 from tf_plugin.image._arguments import holds_tensors, with_shape
 
 # RngReadAndSkip adds this to a state's first word.
@@ -52,7 +52,7 @@ class AtomicSeedGenerator(keras.random.SeedGenerator):
     state: keras.Variable
 
     def __init__(self, seed: int | None) -> None:
-        seed = _compat.make_default_seed() if seed is None else seed
+        seed = private.make_default_seed() if seed is None else seed
         super().__init__(seed)
         with keras.name_scope(self.name, caller=self):
             self.state = _State(
@@ -73,7 +73,9 @@ class AtomicSeedGenerator(keras.random.SeedGenerator):
 
     def _read_and_advance(self) -> tf.Tensor:
         variable = self.state.value
-        if _keras.in_stateless_call():  # There the state is a value that no other call shares.
+        if (
+            keras_support.in_stateless_call()
+        ):  # There the state is a value that no other call shares.
             before = tf.convert_to_tensor(variable)
             self.state.assign(before + tf.constant([_STRIDE, 0, 0], tf.int64))
             return before

@@ -16,7 +16,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_plugin import _compat
+from tf_plugin._tf import private
 from tf_plugin.optimizers._fusion import _bytecode
 from tf_plugin.optimizers._fusion._sharing import value_of
 
@@ -113,7 +113,7 @@ def leads_to(original: Any, optimizer: Any) -> bool:
 
 def copy_as(cls: type, optimizer: Any, base: type, copy_inner: Callable[[Any], Any]) -> Any:
     """`base` is the class whose constructor is run, and `copy_inner` copies optimizers within."""
-    strategy, tracking = optimizer._distribution_strategy, _compat.keras_tracking
+    strategy, tracking = optimizer._distribution_strategy, private.keras_tracking
     scope = strategy.scope() if strategy is not tf.distribute.get_strategy() else tf.name_scope("")
     with tf.init_scope(), scope:
         result = cls.__new__(cls)  # type: ignore[call-overload]

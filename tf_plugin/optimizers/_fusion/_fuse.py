@@ -95,7 +95,7 @@ def fuse(optimizer: Any, *, lazy_sparse: bool = False) -> Any:
         TypeError: If `optimizer` is not a Keras 3 optimizer.
         ValueError: If no optimizer has that name.
 
-    Example:
+    Examples:
         >>> optimizer = tf_plugin.optimizers.fuse(keras.optimizers.AdamW(0.5, weight_decay=0.2))
         >>> w = keras.Variable([1.0, 2.0], name="w")
         >>> optimizer.apply([tf.constant([3.0, -3.0])], [w])

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_plugin import _graph
+from tf_plugin._tf import graphs
 from tf_plugin.optimizers._fusion._stages import widened
 
 
@@ -56,7 +56,7 @@ def checked(gradient: Any, variable: Any, checks: list[Any]) -> Any:
         )
     count = indices.shape[0] if indices.shape.rank else None
     values = _values(gradient.values, dtype, (count, *shape[1:]), variable, checks)
-    if not _graph.tracing_for_xla():  # There, only the native op can raise.
+    if not graphs.tracing_for_xla():  # There, only the native op can raise.
         bad = (indices < 0) | (indices >= shape[0])
         fits = tf.equal(tf.size(indices), tf.shape(values)[0]) & ~tf.reduce_any(bad)
         message = (

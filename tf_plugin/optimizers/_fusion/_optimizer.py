@@ -7,7 +7,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_plugin import _graph, _native
+from tf_plugin import _native
+from tf_plugin._tf import graphs
 from tf_plugin.optimizers._fusion import _explanation, _gradients, _launch, _stages
 from tf_plugin.optimizers._fusion._gradients import Scaled
 from tf_plugin.optimizers._fusion._sharing import value_of
@@ -102,7 +103,7 @@ class FusedOptimizer(keras.optimizers.Optimizer):
             if given is not None and not self._overwrite_variable_with_gradient(variable):
                 given = given if isinstance(given, Scaled) else Scaled(given)
                 given = Scaled(_gradients.checked(given.gradient, variable, checks), given.divisor)
-                if _gradients.is_sparse(given.gradient) and _graph.tracing_for_xla():
+                if _gradients.is_sparse(given.gradient) and graphs.tracing_for_xla():
                     self._check_rows_first(given.gradient, variable)
                 if not hides:
                     given = _gradients.densified(given.divided(), tuple(variable.shape))

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tf_plugin import _graph
 from tf_plugin._regions import op_reader, reductions
 from tf_plugin._regions.program import Program, Value
 from tf_plugin._regions.table import NAME_OF_RAW_OP, ROUNDING_OPS
+from tf_plugin._tf import graphs
 from tf_plugin.optimizers._fusion._shared_values import Shared, SharedValues
 
 Shape = tuple[int, ...]
@@ -112,8 +112,8 @@ class Reader:
     def _step(self, op: tf.Operation, operands: list[Any]) -> Sequence[Any]:
         if op.type in _COPIES:
             return operands
-        if op.type in _graph.CALLS:
-            return self._call(_graph.called_graph(op, "f"), operands)
+        if op.type in graphs.CALLS:
+            return self._call(graphs.called_graph(op, "f"), operands)
         if op.type in ("If", "StatelessIf"):
             return self._choose(op, operands)
         if op.type in ("Shape", "Size", "Rank") and op.inputs[0].shape.is_fully_defined():
@@ -122,7 +122,7 @@ class Reader:
             return self._assign(op, *operands)
         if op.type == "ReadVariableOp" and isinstance(operands[0], Handle):
             return [self._current(operands[0].role)]
-        if op.type != "ReadVariableOp" and _graph.has_effects(op):
+        if op.type != "ReadVariableOp" and graphs.has_effects(op):
             raise UnfusableError(f"it uses {op.type}")
         if all(isinstance(operand, Shared) for operand in operands):
             if self._branches and _may_fail(op):
@@ -158,7 +158,7 @@ class Reader:
         self._branches += 1
         for name in ("then_branch", "else_branch"):
             self._assigned = dict(before)
-            results = self._call(_graph.called_graph(op, name), operands[1:])
+            results = self._call(graphs.called_graph(op, name), operands[1:])
             outcomes.append((results, self._assigned))
         self._branches -= 1
         (firsts, if_true), (seconds, if_false) = outcomes

@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_plugin import _compat, _graph
+from tf_plugin._tf import graphs, private
 from tf_plugin.optimizers._fusion import _gradients, _sharing, _widening
 from tf_plugin.optimizers._fusion._passes import Pass, passes_of
 from tf_plugin.optimizers._fusion._python_state import PythonState
@@ -93,8 +93,8 @@ class Rules:
             return tensor
 
         shape, gradient = job.value.shape, job.gradient
-        with tf.init_scope(), _graph.not_intercepting():
-            graph = _compat.func_graph.FuncGraph("update")
+        with tf.init_scope(), graphs.not_intercepting():
+            graph = private.func_graph.FuncGraph("update")
             work = Work(
                 job.variable,
                 job.value,
@@ -166,13 +166,13 @@ def _handles(graph: Any, written: bool = False) -> set[int]:
 
 def _is_written(handle: tf.Tensor) -> bool:
     for op in handle.consumers():
-        if op.type in ("If", "StatelessIf", *_graph.CALLS):
+        if op.type in ("If", "StatelessIf", *graphs.CALLS):
             names, skipped = (
-                (["f"], 0) if op.type in _graph.CALLS else (["then_branch", "else_branch"], 1)
+                (["f"], 0) if op.type in graphs.CALLS else (["then_branch", "else_branch"], 1)
             )
             places = [i - skipped for i, x in enumerate(op.inputs) if x is handle]
-            graphs = [_graph.called_graph(op, name) for name in names]
-            if any(_is_written(graph.inputs[i]) for graph in graphs for i in places):
+            callees = [graphs.called_graph(op, name) for name in names]
+            if any(_is_written(graph.inputs[i]) for graph in callees for i in places):
                 return True
         elif op.type not in ("ReadVariableOp", "ResourceGather", "VariableShape"):
             return True

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tf_plugin import _graph
+from tf_plugin._tf import graphs
 
 
 class Shared(NamedTuple):
@@ -63,7 +63,7 @@ class SharedValues:
         element = operands[-1 if op.type == "Fill" else 0] if operands else None
         if op.type != "Fill" and (op.type != "BroadcastTo" or op.inputs[0].shape.rank != 0):
             element = None
-        key, create = _graph.recipe_of(op)
+        key, create = graphs.recipe_of(op)
         whole = self._add((key, *operands), _Entry(lambda _, *x: create(x), tuple(operands)))
         return [
             self._add((whole, i), _Entry(lambda _, x, i=i: x[i], (whole,), None, element))

@@ -9,7 +9,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_plugin import _compat, _native
+from tf_plugin import _native
+from tf_plugin._tf import private
 from tf_plugin.optimizers._fusion import _gradients, _launch, _stages, _stock
 from tf_plugin.optimizers._fusion._python_state import PythonState
 from tf_plugin.optimizers._fusion._reader import UnfusableError
@@ -149,7 +150,7 @@ def _make_plan(
     scalars: Mapping[str, Any],
     native: frozenset[str],
 ) -> Plan:
-    is_stateless = _compat.stateless_scope.in_stateless_scope()
+    is_stateless = private.stateless_scope.in_stateless_scope()
     if is_stateless or any(tf.is_symbolic_tensor(job.value.handle) for job in jobs):
         return _unfused(jobs, "its variables are not ordinary ones")
     try:

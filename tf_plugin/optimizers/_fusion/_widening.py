@@ -8,7 +8,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_plugin import _compat
+from tf_plugin._tf import private
 from tf_plugin.optimizers._fusion._stages import Work
 
 NARROW = tf.float16, tf.bfloat16
@@ -71,7 +71,7 @@ def widen(work: Work, remembers: bool) -> None:
         return views.setdefault(id(value), _View(value, remembers))
 
     # In this scope, which is for one thread, Keras's variables ask it for their values.
-    scope = _compat.AutocastScope("float32")
+    scope = private.AutocastScope("float32")
     scope.maybe_cast = view
     work.scope, work.value = scope, view(work.value)
     if not isinstance(work.variable, keras.Variable):

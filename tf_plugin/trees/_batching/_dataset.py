@@ -125,7 +125,7 @@ def dataset(
             named target is missing where its weight is not 0.
         TypeError: If a field of a `Stream` is an array.
 
-    Example:
+    Examples:
         >>> forest = tf_plugin.trees.parse("(1 (0 a) (1 gem)) (0 dull)")
         >>> batches = tf_plugin.trees.dataset(forest, batch_size=2, tree_targets="labels")
         >>> (tokens, parents), targets = next(batches.as_numpy_iterator())

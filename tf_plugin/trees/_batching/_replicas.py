@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_plugin import _patches
+from tf_plugin._tf import patches
 
 
 def allow_uneven_replicas(dataset: tf.distribute.DistributedDataset) -> None:
@@ -27,4 +27,4 @@ def _patch_symbolic_build() -> None:
             iterator, data_batch = None, shares[0]
         stock(model, iterator, data_batch)
 
-    _patches.wrap_for_good("keras.Model._maybe_symbolic_build", build)
+    patches.wrap_for_good("keras.Model._maybe_symbolic_build", build)

@@ -41,7 +41,7 @@ class Tree:
     Raises:
         ValueError: If `parents` is not exactly one tree, or the arguments differ in length.
 
-    Example:
+    Examples:
         >>> print(tf_plugin.trees.Tree([-1, 0, 0], ["NP", "DT", "NN"], ["", "the", "dog"]))
         NP
         ├─ DT 'the'
@@ -135,7 +135,7 @@ class Forest:
         sizes: An array with each tree's number of nodes.
         num_nodes: The number of nodes in all the trees.
 
-    Example:
+    Examples:
         >>> Tree = tf_plugin.trees.Tree
         >>> forest = tf_plugin.trees.Forest([Tree([-1, 0]), Tree([-1, 0, 0])])
         >>> forest.parents.tolist(), forest.sizes.tolist()
@@ -206,7 +206,7 @@ class Forest:
         Raises:
             ValueError: If the shape of an array does not fit the forest.
 
-        Example:
+        Examples:
             >>> forest = tf_plugin.trees.parse("(NP (DT the) (NN dog)) (NN rain)")
             >>> [part.tolist() for part in forest.split([10, 11, 12, 13])]
             [[10, 11, 12], [13]]

@@ -65,7 +65,7 @@ def from_ast(nodes: ast.AST | Iterable[ast.AST]) -> Forest:
     Raises:
         TypeError: If given anything but `ast` nodes, such as source text.
 
-    Example:
+    Examples:
         >>> import ast
         >>> tree = tf_plugin.trees.from_ast(ast.parse("-x", mode="eval").body)[0]
         >>> print(tree)

@@ -4,7 +4,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_plugin import _checks, _graph, _native
+from tf_plugin import _checks, _native
+from tf_plugin._tf import graphs
 from tf_plugin.trees._formats._brackets import FORMATS
 
 _DECODE = _native.NativeOp("DecodeTrees", on_the_host=True, reads_text=True)
@@ -31,7 +32,7 @@ def decode(strings: Any, format: str = "ptb", *, edges: bool = False) -> dict[st
             string's index among the flattened `strings`, and the line and column of the fault.
         ValueError: Inside `tf_plugin.portable()`, or in a function that XLA compiles.
 
-    Example:
+    Examples:
         >>> batch = tf_plugin.trees.decode(["(NP (DT the) (NN dog))", "(NN rain)"], "ptb")
         >>> batch["parents"].to_list(), batch["tokens"].to_list()
         ([[-1, 0, 0], [-1]], [[b'', b'the', b'dog'], [b'rain']])
@@ -43,7 +44,7 @@ def decode(strings: Any, format: str = "ptb", *, edges: bool = False) -> dict[st
             "trees.decode has no portable form. Export a model that takes text with the plugin, "
             "or export one that takes tokens and parents, and let its callers parse the text"
         )
-    if _graph.tracing_for_xla():
+    if graphs.tracing_for_xla():
         raise ValueError("XLA cannot take strings. Call trees.decode outside the compiled function")
     strings = tf.convert_to_tensor(strings, dtype_hint=tf.string)
     if strings.dtype != tf.string:
@@ -77,7 +78,7 @@ def flat_parents(parents: tf.RaggedTensor) -> tf.Tensor:
     Raises:
         TypeError: If `parents` is not ragged.
 
-    Example:
+    Examples:
         >>> batch = tf_plugin.trees.decode(["(NN rain)", "(NP (DT the) (NN dog))"])
         >>> tf_plugin.trees.flat_parents(batch["parents"]).numpy().tolist()
         [-1, -1, 1, 1]

@@ -48,7 +48,7 @@ class Stream:
 
     Iterate over it to get `Tree`s, or pass it to `dataset`. Each pass reads the files again.
 
-    Example:
+    Examples:
         >>> tf_plugin.trees.write(tf_plugin.trees.parse("(NN rain) (NN snow)"), "weather.mrg")
         >>> corpus = tf_plugin.trees.stream("weather.mrg")
         >>> [sum(1 for tree in corpus) for epoch in range(2)]
@@ -111,7 +111,7 @@ def stream(
     Raises:
         FileNotFoundError: If a path or pattern matches no file.
 
-    Example:
+    Examples:
         >>> import io
         >>> [tree.tokens for tree in tf_plugin.trees.stream(io.StringIO("(NN rain) (NN snow)"))]
         [['rain'], ['snow']]
@@ -156,7 +156,7 @@ def read(
         FileNotFoundError: If a path or pattern matches no file.
         ValueError: If a key is given for a format that has no such key.
 
-    Example:
+    Examples:
         >>> import pathlib
         >>> _ = pathlib.Path("train.mrg").write_text("(NP (DT the) (NN dog)) (NN rain)")
         >>> tf_plugin.trees.read("*.mrg")
@@ -194,7 +194,7 @@ def parse(
     Raises:
         ParseError: If the text is broken, or its format cannot be detected.
 
-    Example:
+    Examples:
         >>> tree = tf_plugin.trees.parse("(NP (DT the) (NN dog))")[0]
         >>> tree.labels, tree.tokens
         (['NP', 'DT', 'NN'], ['', 'the', 'dog'])

@@ -27,7 +27,7 @@ class ParseError(ValueError):
         column: The column of the fault, counted in characters from 1.
         cause: What is wrong there.
 
-    Example:
+    Examples:
         >>> try:
         ...     tf_plugin.trees.parse("(NP (DT the)", "ptb")
         ... except tf_plugin.trees.ParseError as error:

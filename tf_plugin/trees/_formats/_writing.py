@@ -64,7 +64,7 @@ def unparse(trees: Tree | Iterable[Tree], format: str = "ptb") -> str:
     Raises:
         ValueError: If the format cannot hold a tree, as with a space in a `"ptb"` word.
 
-    Example:
+    Examples:
         >>> tree = tf_plugin.trees.Tree([-1, 0, 0], ["NP", "DT", "NN"], ["", "the", "dog"])
         >>> print(tf_plugin.trees.unparse(tree))
         (NP (DT the) (NN dog))
@@ -91,7 +91,7 @@ def write(
     Raises:
         ValueError: If the format cannot hold a tree, or does not follow from the extension.
 
-    Example:
+    Examples:
         >>> forest = tf_plugin.trees.parse("(NP (DT the) (NN dog))")
         >>> tf_plugin.trees.write(forest, "dog.jsonl.gz")
         >>> tf_plugin.trees.read("dog.jsonl.gz") == forest

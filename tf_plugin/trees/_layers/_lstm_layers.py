@@ -110,7 +110,7 @@ class ChildSumTreeLSTM(_TreeLSTM):
     Raises:
         tf.errors.InvalidArgumentError: In a call, if a parent is out of range or there is a cycle.
 
-    Example:
+    Examples:
         >>> layer = tf_plugin.trees.ChildSumTreeLSTM(8)
         >>> layer(tf.ones([3, 5]), [-1, 0, 0]).shape  # A root with two children.
         TensorShape([3, 8])
@@ -146,7 +146,7 @@ class NaryTreeLSTM(_TreeLSTM):
         tf.errors.InvalidArgumentError: In a call, if a parent is out of range, there is a cycle,
             or a node has more than `arity` children.
 
-    Example:
+    Examples:
         >>> layer = tf_plugin.trees.NaryTreeLSTM(8, arity=2, return_cell_state=True)
         >>> h, c = layer(tf.ones([3, 5]), [-1, 0, 0])
         >>> h.shape, c.shape
@@ -192,7 +192,7 @@ class TopDownTreeLSTM(_TreeLSTM):
     Raises:
         tf.errors.InvalidArgumentError: In a call, if a parent is out of range or there is a cycle.
 
-    Example:
+    Examples:
         >>> parents = [[-1, 0, 1], [-1, 0, -2]]  # Two padded trees, of three nodes and of two.
         >>> tf_plugin.trees.TopDownTreeLSTM(8)(tf.ones([2, 3, 5]), parents).shape
         TensorShape([2, 3, 8])

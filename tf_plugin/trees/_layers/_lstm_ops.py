@@ -4,7 +4,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_plugin import _graph, _native
+from tf_plugin import _native
+from tf_plugin._tf import graphs
 from tf_plugin.trees._layers import _portable_lstm
 
 
@@ -26,7 +27,7 @@ def _or_zeros(gradient: tf.Tensor | None, like: tf.Tensor) -> tf.Tensor:
 
 
 def _gradient(op: Any, of_h: Any, of_c: Any, _: Any) -> list[tf.Tensor | None]:
-    with_x, (h, c, _) = _graph.needs_gradient(op, 0), op.outputs
+    with_x, (h, c, _) = graphs.needs_gradient(op, 0), op.outputs
     inputs = *op.inputs, *op.outputs, _or_zeros(of_h, h), _or_zeros(of_c, c)
     of_x, *of_weights = _LSTM_GRADIENT.native(*inputs, with_x=with_x, **_attributes(op))
     return [of_x if with_x else None, None, *of_weights]

@@ -68,7 +68,7 @@ class RootState(_Readout):
         A tensor of shape `[trees, features]`. The trees of a flat batch come in the order of their
         roots. A row that is all padding gives zeros.
 
-    Example:
+    Examples:
         >>> tf_plugin.trees.RootState()([[1.0], [2.0], [3.0]], [1, -1, -1]).numpy().tolist()
         [[2.0], [3.0]]
     """
@@ -91,7 +91,7 @@ class TreePooling(_Readout):
         A tensor of shape `[trees, features]`. The trees of a flat batch come in the order of their
         roots. A row that is all padding gives zeros.
 
-    Example:
+    Examples:
         >>> tf_plugin.trees.TreePooling("mean")([[1.0], [2.0], [3.0]], [1, -1, -1]).numpy().tolist()
         [[1.5], [3.0]]
     """

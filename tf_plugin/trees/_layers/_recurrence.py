@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tf_plugin import _graph, _native
+from tf_plugin import _native
+from tf_plugin._tf import graphs
 from tf_plugin.trees._layers import _faults, _schedule
 
 _FLAT_LANES = 8
@@ -177,7 +178,7 @@ def run(cell: Recurrence, inputs: tf.Tensor, parents: tf.Tensor) -> tf.Tensor:
         plan = _schedule.schedule(parents, "down", cell.arity)
         depths, positions = tf.reshape(plan.levels, [-1]), tf.reshape(plan.positions, [-1])
         links = _Links(_schedule.flat_parents(parents), depths, positions * bool(cell.arity))
-    if not _graph.tracing_for_xla():
+    if not graphs.tracing_for_xla():
         return _by_levels(cell, inputs, links)
     lanes = tf.maximum(tf.shape(parents)[0], 1) if parents.shape.rank == 2 else _FLAT_LANES
     results = _by_chunks(cell, inputs, links, lanes, tf.shape(parents)[-1])

@@ -5,7 +5,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_plugin import _checks, _keras
+from tf_plugin import _checks
+from tf_plugin._tf import keras_support
 from tf_plugin.trees._data._forest import PADDING
 from tf_plugin.trees._layers import _recurrence
 from tf_plugin.trees._layers._schedule import DIRECTIONS
@@ -40,7 +41,7 @@ class TreeRNN(TreeLayer):
         TypeError: If `cell` is not a Keras 3 layer with a `state_size`.
         ValueError: If `arity` is given with `direction="down"`.
 
-    Example:
+    Examples:
         >>> layer = tf_plugin.trees.TreeRNN(keras.layers.GRUCell(8))
         >>> layer(tf.ones([3, 5]), [-1, 0, 0]).shape
         TensorShape([3, 8])
@@ -50,8 +51,10 @@ class TreeRNN(TreeLayer):
         self, cell: Any, direction: str = "up", *, arity: int | None = None, **layer_arguments: Any
     ) -> None:
         super().__init__(**layer_arguments)
-        if _keras.is_from_legacy_keras(cell):
-            raise TypeError(f"`cell` must be a Keras 3 layer; got one of {_keras.LEGACY_KERAS}")
+        if keras_support.is_from_legacy_keras(cell):
+            raise TypeError(
+                f"`cell` must be a Keras 3 layer; got one of {keras_support.LEGACY_KERAS}"
+            )
         if not isinstance(cell, keras.layers.Layer) or not hasattr(cell, "state_size"):
             raise TypeError(f"`cell` must be a Keras layer with a `state_size`; got {cell!r}")
         self.cell, self.direction = cell, _checks.choice("direction", direction, DIRECTIONS)

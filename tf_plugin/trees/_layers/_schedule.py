@@ -23,7 +23,7 @@ class Schedule(NamedTuple):
         roots: The index of each node's root, within its row.
         positions: The number of siblings that come before each node.
 
-    Example:
+    Examples:
         >>> plan = tf_plugin.trees.schedule([-1, 0, 0, 4, -1])
         >>> plan.roots.numpy().tolist(), plan.positions.numpy().tolist()
         ([0, 0, 0, 4, 4], [0, 0, 1, 0, 0])
@@ -137,7 +137,7 @@ def schedule(parents: Any, direction: str = "up", arity: int | None = None) -> S
             has more than `arity` children. The message names the node. Under XLA the portable
             form cannot raise an error, and sets every level to -1 instead.
 
-    Example:
+    Examples:
         >>> plan = tf_plugin.trees.schedule([-1, 0, 0, 4, -1])
         >>> plan.levels.numpy().tolist(), plan.order.numpy().tolist()
         ([1, 0, 0, 0, 1], [1, 2, 3, 0, 4])

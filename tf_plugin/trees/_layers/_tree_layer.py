@@ -5,12 +5,12 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_plugin import _keras
+from tf_plugin._tf import keras_support
 from tf_plugin.trees._data._forest import PADDING
 from tf_plugin.trees._layers._schedule import as_parents
 
 
-class JitAwareLayer(_keras.CheckedLayer):
+class JitAwareLayer(keras_support.CheckedLayer):
     """A layer that learns from its inputs whether its model can be compiled by XLA."""
 
     _has_seen_inputs = False
@@ -24,7 +24,9 @@ class JitAwareLayer(_keras.CheckedLayer):
     def supports_jit(self) -> bool:
         # Keras settles `jit_compile="auto"` in `compile`, when a subclassed model may not have
         # called its layers yet. Only a user who asks for XLA then gets it.
-        return self._supports_jit and (self._has_seen_inputs or not _keras.keras_is_choosing_jit())
+        return self._supports_jit and (
+            self._has_seen_inputs or not keras_support.keras_is_choosing_jit()
+        )
 
     @supports_jit.setter
     def supports_jit(self, value: bool) -> None:
@@ -39,7 +41,7 @@ class TreeLayer(JitAwareLayer):
         self.supports_masking = True
 
     def __call__(self, x: Any, parents: Any = None, **keywords: Any) -> Any:
-        _keras.check_environment(self, (x, parents))
+        keras_support.check_environment(self, (x, parents))
         if parents is None:
             raise TypeError(f"Call {type(self).__name__} with two arguments: layer(x, parents)")
         if not isinstance(parents, keras.KerasTensor):
@@ -72,5 +74,5 @@ def known_features(x_shape: tuple[int | None, ...]) -> int:
 def masked(states: tf.Tensor, parents: tf.Tensor) -> tf.Tensor:
     """Masks the padding in `states`, so that Keras leaves it out of losses and metrics."""
     if parents.shape.rank == 2:
-        _keras.set_mask(states, parents != PADDING)
+        keras_support.set_mask(states, parents != PADDING)
     return states

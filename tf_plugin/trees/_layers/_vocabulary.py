@@ -9,7 +9,8 @@ import numpy as np
 import numpy.typing as npt
 import tensorflow as tf
 
-from tf_plugin import _checks, _graph, _keras
+from tf_plugin import _checks
+from tf_plugin._tf import graphs, keras_support
 from tf_plugin.trees._data._forest import Array, Forest, Tree
 from tf_plugin.trees._layers._tree_layer import JitAwareLayer
 
@@ -42,7 +43,7 @@ class Vocabulary(JitAwareLayer):
     Raises:
         ValueError: If a token is empty or repeated, or if the layer gets strings under XLA.
 
-    Example:
+    Examples:
         >>> vocabulary = tf_plugin.trees.Vocabulary(["cat", "dog"])
         >>> len(vocabulary), vocabulary(["dog", "", "emu"]).numpy().tolist()
         (4, [3, 0, 1])
@@ -88,7 +89,7 @@ class Vocabulary(JitAwareLayer):
         Returns:
             A `Vocabulary`.
 
-        Example:
+        Examples:
             >>> tf_plugin.trees.Vocabulary.count(["a", "b", "", "b"]).tokens
             ['b', 'a']
         """
@@ -148,11 +149,11 @@ class Vocabulary(JitAwareLayer):
         return strings[wanted.astype(np.intp)]
 
     def __call__(self, strings: Any, **keywords: Any) -> Any:
-        _keras.check_environment(self, strings)
+        keras_support.check_environment(self, strings)
         if not isinstance(strings, keras.KerasTensor):
             strings = tf.convert_to_tensor(strings)  # Keras cannot convert strings itself.
         is_text = strings.dtype == "string"
-        if is_text and _graph.tracing_for_xla():
+        if is_text and graphs.tracing_for_xla():
             raise ValueError(
                 "XLA cannot take strings. Compile the model with `jit_compile=False`, or look "
                 "the tokens up in the input pipeline with `Vocabulary.encode`."

@@ -1,0 +1,1 @@
+"""What reaches into TensorFlow and Keras: private names, patches, graphs and models."""

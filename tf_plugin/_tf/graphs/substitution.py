@@ -1,0 +1,31 @@
+"""Runs a traced function on other variables than those that it captured."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from tf_plugin._tf import private
+
+
+def handle_like(variable: tf.Variable) -> tf.Tensor:
+    """Makes the handle of an empty variable on the same device, far faster than `tf.Variable`."""
+    with tf.device(variable.device):
+        return tf.raw_ops.VarHandleOp(
+            dtype=variable.dtype,
+            shape=variable.shape,
+            shared_name=private.eager_context.anonymous_name(),
+        )
+
+
+def bind(function: Any, argument: Any, substitutes: Mapping[int, tf.Tensor]) -> Callable[[], Any]:
+    """Prepares a call of a concrete function, with some of its captured variables replaced.
+
+    `substitutes` maps the `id` of a captured handle to the handle to use instead.
+    """
+    bound = private.function_type_utils.canonicalize_function_inputs(
+        (argument,), {}, function.function_type
+    )
+    inputs = function.function_type.unpack_inputs(bound)
+    captures = [substitutes.get(id(capture), capture) for capture in function.captured_inputs]
+    return lambda: function._call_flat(inputs, captures)

@@ -1,0 +1,1 @@
+"""What the draws say: predictions, scores, diagnostics and exports."""

@@ -1,0 +1,1 @@
+"""The chains: their plan, start, dynamics and tuning, and their directory."""
