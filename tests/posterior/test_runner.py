@@ -14,6 +14,7 @@ import tf_plugin
 from tests.optimizers.models import TOKENS, X, Y, fit, linear_model
 from tf_plugin._posterior.runner import Runner
 from tf_plugin.optimizers import SGLD, PosteriorSamples, to_arviz
+from tf_plugin.optimizers._collecting import _posterior_samples
 
 layers = keras.layers
 
