@@ -69,27 +69,46 @@ def test_a_pickle_opens_under_each_released_module_name(module):
 
 
 def test_json_keeps_them():
-    preorder = [1, 0, 2]
     back, bare = trees.parse(trees.unparse([RICH, BARE], "json"))
-    assert (back.edges, bare.edges) == (["", "left", "right"], ["", ""])
-    assert_fields(back.fields, {name: values[preorder] for name, values in RICH.fields.items()})
+    assert (back.edges, bare.edges) == (["left", "", "right"], ["", ""])
+    assert_fields(back.fields, FIELDS)
     assert [v.dtype for v in back.fields.values()] == [v.dtype for v in RICH.fields.values()]
 
 
 def test_json_keeps_the_order_of_the_words():
     words = Tree([2, 2, -1, 2], tokens=["A", "dog", "barks", "."])
-    back, _ = trees.parse(trees.unparse([words, BARE], "json"), fields="index")
-    assert dict(zip(back.fields["index"], back.tokens, strict=True)) == dict(
-        enumerate(words.tokens)
-    )
-    assert "index" not in trees.unparse(BARE, "json")
+    back = trees.parse(trees.unparse([words, BARE], "json"))
+    assert back == Forest([words, BARE])
+    assert "# text = A dog barks .\n" in trees.unparse(back[0], "conllu")
+    for numbers in ([0, 0], [1], [1.0, 0], 2):
+        with pytest.raises(trees.ParseError, match="'node_numbers' must list 0 to 1"):
+            trees.parse(json.dumps({"label": "a", "children": ["b"], "node_numbers": numbers}))
+
+
+@pytest.mark.parametrize("format", ["ptb", "brackets", "sexp", "py150", "tree-sitter"])
+def test_what_a_format_has_no_place_for_is_left_out_only_on_request(format, tmp_path):
+    tree, path = Tree([-1, 0], ["a", "b"], None, ["", "c"], {"y": [1, 2]}), tmp_path / "out"
+    lost = ["fields"] if format == "tree-sitter" else ["edges", "fields"]
+    with pytest.raises(ValueError, match=f"no place for the {' and '.join(lost)} of tree 1"):
+        trees.write([BARE, tree], path, format)
+    assert not path.exists()
+    trees.write(tree, path, format, drop=lost)
+    (back,) = trees.read(path, format)
+    assert (back, back.edges, back.fields) == (tree, ["", "" if "edges" in lost else "c"], {})
+    assert (tree.edges, [*tree.fields]) == (["", "c"], ["y"])
+
+
+def test_any_format_drops_them_on_request():
+    (back,) = trees.parse(trees.unparse(RICH, "json", drop="edges"))
+    assert (back.edges, [*back.fields]) == ([""] * 3, [*FIELDS])
+    with pytest.raises(ValueError, match="`drop` must be"):
+        trees.unparse(RICH, drop="labels")
 
 
 def test_a_format_that_has_them_refuses_what_it_cannot_hold():
     odd = ["\ud800", "(\0 \t"]
-    for format in ("ptb", "brackets", "sexp", "py150"):
-        tree = Tree([-1, 0], ["a", "b"], None, odd, {"lemma": odd})
-        assert trees.parse(trees.unparse(tree, format), format)[0] == tree
+    with pytest.raises(ValueError, match="node 0: a root cannot have the edge 'b'"):
+        trees.unparse(Tree([-1], ["a"], None, ["b"]), "tree-sitter")
     for extras in {"edges": odd}, {"fields": {"lemma": odd}}:
         with pytest.raises(ValueError, match="lone surrogate"):
             trees.unparse(Tree([-1, 0], **extras), "json")

@@ -288,6 +288,15 @@ def grow(root: Any, describe: Describe) -> Tree:
     return _trusted_tree(parents, strings, {}, {})
 
 
+def renumbered(tree: Tree, numbers: Sequence[int]) -> Tree:
+    """The same tree, in which node i has become `numbers[i]`."""
+    old = np.argsort(numbers)
+    parents = np.array([*numbers, NO_PARENT])[tree.parents[old]]
+    strings = [np.array(getattr(tree, name), object)[old] for name in _STRINGS]
+    fields, gaps = ({name: x[name][old] for name in x} for x in (tree.fields, tree._gaps))
+    return _trusted_tree(parents, strings, fields, gaps)
+
+
 def assemble(
     own_parents: Array, sizes: Array, strings: Iterable[Array], fields: Fields, gaps: Fields
 ) -> Forest:

@@ -68,7 +68,9 @@ def unparse(tree: Tree, format: str) -> str:
                 opening = _open_treebank(label, token, children[node])
             elif format == "tree-sitter":
                 opening = _open_tree_sitter(label, token)
-                if tree.parents[node] >= 0 and (edge := tree.edges[node]):
+                if edge := tree.edges[node]:
+                    if tree.parents[node] < 0:
+                        raise ValueError(f"a root cannot have the edge {edge!r}")
                     if not _FIELD.fullmatch(edge):
                         raise ValueError(f"the edge {edge!r} is not a field name")
                     opening = f"{edge}: {opening}"

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from tf_plugin.trees._data._forest import Tree, grow
+from tf_plugin.trees._data._forest import Tree, grow, renumbered
 from tf_plugin.trees._formats import _json_fields
 from tf_plugin.trees._formats._json_fields import spelling
 from tf_plugin.trees._formats._json_values import List, Object, Values
@@ -56,7 +56,14 @@ def _grow(root: Any, describe: _Describe, keys: Keys, used: set[str]) -> Tree:
         except ValueError as error:
             raise _Misshapen(root, str(error)) from None
         used.update(tree.fields)
-    return tree
+    if (numbers := root.get(_json_fields.NUMBERS)) is None:
+        return tree
+    are_integers = isinstance(numbers, List) and all(type(x) is int for x in numbers)
+    if not (are_integers and sorted(numbers) == [*range(len(tree))]):
+        raise _Misshapen(
+            root, f"{_json_fields.NUMBERS!r} must list 0 to {len(tree) - 1}, once each"
+        )
+    return renumbered(tree, numbers)
 
 
 def _by_keys(keys: Keys, lists: set[str]) -> _Describe:

@@ -12,6 +12,8 @@ from tf_plugin.trees._formats._json_values import List, Object
 # A written node has its values under one key. The root has their types under the other, which also
 # marks the tree as one whose fields are read without being asked for.
 VALUES, TYPES = "fields", "field_types"
+# Nesting shows no numbering but preorder. A root lists any other, such as a sentence's word order.
+NUMBERS = "node_numbers"
 _ABSENT = object()
 
 

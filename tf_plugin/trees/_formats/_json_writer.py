@@ -7,7 +7,7 @@ import numpy as np
 
 from tf_plugin.trees._data._fields import checked, missing
 from tf_plugin.trees._data._forest import Tree, children_of, walk
-from tf_plugin.trees._formats._json_fields import TYPES, VALUES
+from tf_plugin.trees._formats._json_fields import NUMBERS, TYPES, VALUES
 
 
 def _preorder(children: list[list[int]]) -> list[int]:
@@ -17,11 +17,10 @@ def _preorder(children: list[list[int]]) -> list[int]:
 def _own_keys(tree: Tree, order: list[int]) -> list[dict[str, Any]]:
     """Each node's keys, but for its children."""
     nodes: list[dict[str, Any]] = [{"label": label} for label in tree.labels]
-    # Nesting cannot show another numbering, such as the order of a sentence's words.
-    numbered = order != sorted(order)
-    for index, (own, token, edge) in enumerate(zip(nodes, tree.tokens, tree.edges, strict=True)):
+    if order != sorted(order):
+        nodes[order[0]][NUMBERS] = order
+    for own, token, edge in zip(nodes, tree.tokens, tree.edges, strict=True):
         own |= {key: text for key, text in (("token", token), ("edge", edge)) if text}
-        own |= {"index": index} if numbered else {}
     for name, values in checked(tree.fields, len(tree)).items():
         dtype = "string" if values.dtype == object else values.dtype.name
         nodes[order[0]].setdefault(TYPES, {})[name] = dtype
