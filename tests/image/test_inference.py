@@ -39,6 +39,15 @@ def test_an_exported_model_neither_warps_nor_drops_out(export, tmp_path):
     np.testing.assert_array_equal(served, PHOTOS)
 
 
+def test_a_pipeline_of_layers_warps_in_training_but_not_once_exported(tmp_path):
+    pipeline = keras.layers.Pipeline([image.RandomWarp(rotation=(1, 2))])
+    model = keras.Sequential([keras.Input([8, 8, 1]), pipeline])
+    for warped in pipeline(PHOTOS), model(PHOTOS, training=True):
+        assert np.abs(warped - PHOTOS).mean() > 0.1
+    model.export(tmp_path, verbose=False)
+    np.testing.assert_array_equal(tf.saved_model.load(tmp_path).serve(PHOTOS), PHOTOS)
+
+
 def test_a_plain_call_that_was_traced_beforehand_is_not_exported(tmp_path):
     model = nested()
     traced = tf.function(lambda x: model(x)).get_concrete_function(SPEC)

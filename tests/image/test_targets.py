@@ -23,6 +23,10 @@ def with_boxes(boxes, labels, photo=PHOTO):
         ("bboxes", {"bboxes": [[1, 1, 2, 2]]}),
         ("head_bbox", {"head_bbox": np.float32([1, 1, 2, 2])}),
         ("face/Landmarks", {"face": {"Landmarks": [1, 1, 2, 2, 3, 3]}}),
+        ("object/bbox/xmin", {"object/bbox/xmin": np.float32([0.1, 0.2])}),
+        ("y_maxs", {"y_maxs": [3, 4]}),
+        ("control_points", {"control_points": np.float32([1, 1, 2, 2])}),
+        ("polygon", {"polygon": [1, 1, 2, 2, 3, 1]}),
         ("polygons", {"polygons": tf.ragged.constant([[1, 2], [3]])}),
         ("bounding_boxes", {"bounding_boxes": tf.ones([1, 4])}),
         ("bounding_boxes/boxes", {"bounding_boxes": {"boxes": np.ones((1, 4)), "classes": [1]}}),
@@ -35,14 +39,16 @@ def test_an_unknown_entry_that_could_have_to_move_is_refused_until_it_is_named(n
     with pytest.raises(ValueError, match=f"`{name}` could be a mask.*`targets`"):
         image.RandomWarp(**SHIFT)({"images": PHOTO, **entry})
     result = image.RandomWarp(**SHIFT, targets={name: None})({"images": PHOTO, **entry})
-    key = name.split("/")[0]
+    key = name if name in entry else name.split("/")[0]
     for before, after in zip(*(tf.nest.flatten(x[key]) for x in (entry, result)), strict=True):
         assert tf.reduce_all(tf.equal(before, after))
 
 
 def test_the_batch_axis_does_not_count():
     batch = {"images": PHOTO[None], "one_hot": np.eye(1, 5), "files": ["a"], "masks": None}
-    result = image.RandomWarp(**SHIFT)(batch | {"num_keypoints": np.ones((1, 2))})
+    result = image.RandomWarp(**SHIFT)(
+        batch | {"num_keypoints": np.ones((1, 2)), "viewpoint": np.eye(1, 4)}
+    )
     assert (result["files"], result["masks"], result["one_hot"].shape) == (["a"], None, (1, 5))
     with pytest.raises(ValueError, match="`depth` could be"):
         image.RandomWarp(**SHIFT)(batch | {"depth": PHOTO[None, ..., 0]})

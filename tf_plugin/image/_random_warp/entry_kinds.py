@@ -28,7 +28,10 @@ _KNOWN: dict[Path, str] = {
     ("keypoints",): "keypoints",
 }
 # One box, or flat points, have one axis, so that only the name tells them from a one-hot class.
-_NAMES_A_PLACE = re.compile("(?!num).*(box|keypoint|landmark)(e?s)?", re.IGNORECASE)
+_NAMES_A_PLACE = re.compile(
+    r"(?!(.*/)?num)(.*(box|keypoint|landmark|polygon)(e?s)?|(.*[\W_])?(points?|[xy]_?m(in|ax)s?))",
+    re.IGNORECASE,
+)
 _ITEM_SHAPES = {"boxes": [4], "keypoints": [2], "labels": []}
 
 

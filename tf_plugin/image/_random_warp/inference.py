@@ -10,14 +10,12 @@ from tf_plugin._tf import graphs
 _EXPORTERS = "keras.src.export.", "tensorflow.lite.", "tf2onnx."
 
 
-def plain_call_draws(layer: str) -> bool:
-    """Whether a call that does not set `training` draws at random."""
-    # These steps leave `training` out for a model whose `call` does not take it.
-    if any(map(graphs.is_called_from, (keras.Model.predict_step, keras.Model.test_step))):
-        return False
-    if tf.executing_eagerly():
-        return True
-    if graphs.exporting() or _is_called_by_exporter():
+def draws(layer: str, training: bool | None) -> bool:
+    """Whether this call draws at random."""
+    if training is not None:
+        # A Pipeline turns a plain call into one with `training=True`.
+        return training and not (graphs.is_called_from(keras.layers.Pipeline.call) and _infers())
+    if _infers():
         return False
     # The trace may yet be handed to an exporter, and then it is too late to leave the draws out.
     graphs.forbid_export(
@@ -27,6 +25,11 @@ def plain_call_draws(layer: str) -> bool:
     return True
 
 
-def _is_called_by_exporter() -> bool:
+def _infers() -> bool:
+    # These steps leave `training` out for a model whose `call` does not take it.
+    if any(map(graphs.is_called_from, (keras.Model.predict_step, keras.Model.test_step))):
+        return True
+    if tf.executing_eagerly():
+        return False
     modules = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None))
-    return any(str(name).startswith(_EXPORTERS) for name in modules)
+    return graphs.exporting() or any(str(name).startswith(_EXPORTERS) for name in modules)

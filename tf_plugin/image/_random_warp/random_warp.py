@@ -221,8 +221,7 @@ class RandomWarp(ImageLayer):
                 can show that, it raises `tf.errors.InvalidArgumentError`.
         """
         entries, kinds = self._sorted(inputs)
-        if training is None:
-            training = inference.plain_call_draws(self.name)
+        training = inference.draws(self.name, training)
         if not (training or self.output_size or return_transforms):
             return inputs
         single = entry_kinds.check_ranks(entries, kinds)
