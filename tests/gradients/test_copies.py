@@ -43,6 +43,8 @@ def test_an_op_that_is_already_fused_is_refused():
     concrete = tf.function(elementwise.fuse(lambda x: tf.nn.relu(x) * x)).get_concrete_function(X)
     with pytest.raises(ValueError, match="already fused"), gradients.override(PASS_THROUGH):
         concrete(X)
+    with pytest.raises(ValueError, match=r"cannot be overridden or guided .* already fused"):
+        gradients.guided_backprop(concrete)(X)
 
 
 @pytest.mark.parametrize("mode", [lambda f: f, tf.function], ids=["eager", "graph"])

@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 from scipy import special
 
-from tests.gradients.contexts import gradient
+from tests.gradients.contexts import forward_mode, gradient
 from tf_plugin import gradients
 from tf_plugin.gradients import BinaryThreshold, binary_threshold, compare_and_set
 
@@ -112,3 +112,12 @@ def test_each_is_the_same_in_every_context(dtype):
 
     report = gradients.check(all_of_them, X.astype(dtype), np.array([0, 0.75, 2], dtype))
     assert [row.verdict for row in report.rows[:-1]] == ["ok"] * 5
+
+
+@pytest.mark.parametrize("mode", [lambda f: f, tf.function], ids=["eager", "graph"])
+@pytest.mark.parametrize(
+    "function", [gradients.clip_gradient.bind(value=0.5), gradients.guided_backprop(tf.nn.relu)]
+)
+def test_a_rule_that_is_not_linear_refuses_forward_mode(function, mode):
+    with pytest.raises(ValueError, match="has no forward mode"):
+        mode(lambda x: forward_mode(function, x))(tf.constant(X))

@@ -59,7 +59,7 @@ class ForwardAndBackward(HostFunction):
             if isinstance(value, tf.RaggedTensor | tf.SparseTensor):
                 raise TypeError(
                     f"The custom op {self._name!r} takes `{name}` as a dense tensor; got a "
-                    f"{type(value).__name__}. OpCall it on the tensor's values."
+                    f"{type(value).__name__}. Call it on the tensor's values."
                 )
         own = (arguments[each.name] for each in self._inputs if each.dtype is None)
         first = next((value.dtype for value in own if hasattr(value, "dtype")), None)

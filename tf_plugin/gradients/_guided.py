@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tf_plugin._tf.graphs.own_rules import trusted
 from tf_plugin.gradients import _composites, _override
-from tf_plugin.gradients._rule_calls import original
+from tf_plugin.gradients._rule_calls import original, refuse_forward_mode
 from tf_plugin.gradients._scoped_function import scoped
 from tf_plugin.gradients._scoped_model import ScopedModel
 
@@ -50,6 +50,7 @@ class GuidedModel(ScopedModel):
 
 @trusted
 def _guided(op: Any, upstream: tf.Tensor) -> tf.Tensor:
+    refuse_forward_mode("guided_backprop")
     return original(op, tf.nn.relu(upstream))
 
 

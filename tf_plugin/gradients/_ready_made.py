@@ -10,6 +10,7 @@ from tf_plugin import _checks
 from tf_plugin._tf import keras_support
 from tf_plugin._tf.graphs.own_rules import sum_to_shape, trusted
 from tf_plugin.gradients._custom_op import custom_op
+from tf_plugin.gradients._rule_calls import refuse_forward_mode
 
 # Each multiplies the upstream gradient by a surrogate slope at `distance = x - threshold`.
 _SURROGATES: dict[str, Callable[[tf.Tensor, tf.Tensor], tf.Tensor]] = {
@@ -246,6 +247,7 @@ def clip_gradient(x: Any, *, value: float | None = None, norm: float | None = No
 @clip_gradient.gradient
 @trusted
 def _(op: Any, upstream: tf.Tensor) -> tf.Tensor:
+    refuse_forward_mode("clip_gradient")
     if (value := op.get_attr("value")) is not None:
         return tf.clip_by_value(upstream, -value, value)
     return tf.clip_by_norm(upstream, op.get_attr("norm"))

@@ -90,6 +90,15 @@ def run(rule: Rule, op: Op, upstream: Sequence[Any], onward: Collection[int] = (
     return checked
 
 
+def refuse_forward_mode(name: str) -> None:
+    """For a rule that is not linear. Only forward mode runs a rule while it is being attached."""
+    if graphs.is_called_from(graphs.attach_gradient):
+        raise ValueError(
+            f"`{name}` has no forward mode, because its rule is not linear in the upstream "
+            "gradient. Use a `tf.GradientTape`."
+        )
+
+
 def _as_list(gradients: Any) -> list[Any]:
     return list(gradients) if isinstance(gradients, list | tuple) else [gradients]
 

@@ -218,9 +218,10 @@ def _check_regions(active: Interceptor, function: ConcreteFunction) -> None:
             for step in decode(node.attr["region"].s.decode()).program.nodes:
                 if step.op in ruled:
                     raise rebuild.CannotCopyError(
-                        f"The rule for {ruled[step.op]} cannot apply to {function.graph.name!r}, "
-                        "where that op is already fused. Call the model or function that it came "
-                        "from, or export that inside `tf_plugin.portable()`."
+                        f"Gradients cannot be overridden or guided in {function.graph.name!r}, "
+                        f"because its ops, such as {ruled[step.op]}, are already fused. Use the "
+                        "model or function that it came from, or export that inside "
+                        "`tf_plugin.portable()`."
                     )
 
 
