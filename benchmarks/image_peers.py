@@ -4,10 +4,13 @@ Worker processes import this file, so it leaves TensorFlow out.
 """
 
 import functools
+import multiprocessing
 import os
+import time
 import timeit
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import cv2
@@ -50,6 +53,30 @@ def fastest(name: str, ways: Mapping[str, Run]) -> Run:
     best = list(ways)[np.median(trials, axis=0).argmin()]
     print(f"{name} is fastest in {best}, for:")
     return ways[best]
+
+
+def _processor_seconds() -> float:
+    """Those of all threads, here and in the worker processes."""
+    files = (Path(f"/proc/{child.pid}/stat") for child in multiprocessing.active_children())
+    # The ticks in user and kernel mode are the 12th and 13th fields after the program's name.
+    ticks = sum(int(x) for file in files for x in file.read_text().split(")")[-1].split()[11:13])
+    return time.process_time() + ticks / os.sysconf("SC_CLK_TCK")
+
+
+def print_processor_times(ours: Run, peers: Mapping[str, Run]) -> None:
+    """Unlike the time on the clock, this does not reward a contender for filling more cores."""
+
+    def per_call(run: Run) -> float:
+        run()
+        calls, start, end = 0, _processor_seconds(), time.perf_counter() + 2
+        while time.perf_counter() < end:
+            run()
+            calls += 1
+        return (_processor_seconds() - start) / calls
+
+    own, others = per_call(ours), {name: per_call(run) for name, run in peers.items()}
+    ratios = ", ".join(f"{name} {theirs / own:.2f}x" for name, theirs in others.items())
+    print(f"By processor time, tf_plugin takes {own * 1e3:.1f} ms; {ratios}, for:")
 
 
 class Albumentations(torch.utils.data.Dataset[dict[str, Any]]):

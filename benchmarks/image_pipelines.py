@@ -37,6 +37,11 @@ def _endless(
     return lambda: [next(batches) for _ in range(count // _BATCH)][-1]
 
 
+def _workload(ours: Callable[[], Any], peers: list[Peer]) -> Workload:
+    image_peers.print_processor_times(ours, {peer.name: peer.run for peer in peers})
+    return Workload(ours, peers)
+
+
 def rotation(count: int) -> Workload:
     images = np.random.default_rng(0).integers(0, 256, (count, _SIDE, _SIDE, 3), np.uint8)
     layer, rng = tf_plugin.image.RandomWarp(rotation=_ANGLE, seed=0), np.random.default_rng(1)
@@ -55,7 +60,7 @@ def rotation(count: int) -> Workload:
     warped, drawn = layer(images[0], return_transforms=True)
     expected = turn(images[0], float(np.arctan2(drawn[3], drawn[0])))
     np.testing.assert_allclose(warped.numpy().astype(int), expected, atol=1)
-    return Workload(
+    return _workload(
         _endless(_held_in_memory(images), layer, count), [Peer("OpenCV", with_opencv, 0.9)]
     )
 
@@ -129,7 +134,7 @@ def detection(count: int) -> Workload:
     _check_boxes_follow_masks(
         "tf_plugin", batch["segmentation_masks"], batch["bounding_boxes"]["boxes"]
     )
-    return Workload(
+    return _workload(
         ours,
         [
             Peer("Keras's layers", _endless(dataset, _keras_layers(), count), 10),
