@@ -19,6 +19,7 @@ from benchmarks import (
     harness,
     image,
     memory,
+    nn,
     optimizers,
     trees,
 )
@@ -47,7 +48,7 @@ def main() -> int:
     print(f"OpenCV {cv2.__version__}, Kornia {kornia.__version__}, PyTorch {torch.__version__}")
     print("A ratio is the peer's time over ours.\n")
 
-    areas = fused_optimizers, optimizers, image, gradients, elementwise, extend
+    areas = nn, fused_optimizers, optimizers, image, gradients, elementwise, extend
     builders = {k: v for area in areas for k, v in area.builders(arguments.scale).items()}
     if arguments.sst:
         builders |= trees.builders(arguments.scale, arguments.sst)

@@ -41,11 +41,11 @@ class Outcome:
 Builders = dict[str, Callable[[], Workload]]
 
 
-def _seconds_per_call(run: Callable[[], object]) -> float:
+def seconds_per_call(run: Callable[[], object], burst: float = _BURST_SECONDS) -> float:
     # The first call of a turn pays for the previous contender's use of caches and threads.
     run()
     calls, start = 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - start) < _BURST_SECONDS:
+    while (elapsed := time.perf_counter() - start) < burst:
         run()
         calls += 1
     return elapsed / calls
@@ -55,7 +55,7 @@ def report(name: str, workload: Workload, rounds: int, with_memory: bool) -> lis
     """Prints a line for each peer."""
     contenders = [workload.ours, *(peer.run for peer in workload.peers)]
     rounds = min(rounds, workload.rounds or rounds)
-    turns = [[_seconds_per_call(run) for run in contenders] for _ in range(rounds)]
+    turns = [[seconds_per_call(run) for run in contenders] for _ in range(rounds)]
     ours, *others = zip(*turns, strict=True)
 
     def costs(label: str, run: Callable[[], object], times: Sequence[float]) -> str:

@@ -2,7 +2,7 @@
 
 load(":flags.bzl", "COPTS")
 
-AREAS = ["//cc/core/" + area for area in ["cuda", "elementwise", "image", "optimizers", "random", "runtime", "simd", "trees"]]
+AREAS = ["//cc/core/" + area for area in ["cuda", "elementwise", "image", "nn", "optimizers", "random", "runtime", "simd", "trees"]]
 BASE = ["//cc/core/runtime", "//cc/core/simd"]
 
 def core_library(name, deps = BASE, also_visible_to = [], **options):

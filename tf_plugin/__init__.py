@@ -5,15 +5,20 @@ Importing the package registers its ops and Keras objects, so saved models that 
 
 from importlib import metadata as _metadata
 
-from tf_plugin import bayes, elementwise, extend, gradients, image, optimizers, raw_ops, trees
+from tf_plugin import bayes, elementwise, extend, gradients, image, nn, optimizers, raw_ops, trees
 from tf_plugin._native import portable
+from tf_plugin.nn._accelerate import accelerate
+from tf_plugin.nn._explain import explain
 
 __all__ = [
+    "accelerate",
     "bayes",
     "elementwise",
+    "explain",
     "extend",
     "gradients",
     "image",
+    "nn",
     "optimizers",
     "portable",
     "raw_ops",

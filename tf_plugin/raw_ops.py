@@ -9,6 +9,22 @@ __all__ = [
     "ApplySGLD",
     "CFunction",
     "DecodeTrees",
+    "FastAttention",
+    "FastAttentionGrad",
+    "FastBatchNorm",
+    "FastBatchNormGrad",
+    "FastConv",
+    "FastConvGrad",
+    "FastCrossEntropy",
+    "FastCrossEntropyGrad",
+    "FastDense",
+    "FastDenseCrossEntropyGrad",
+    "FastDenseGrad",
+    "FastDropout",
+    "FastPool",
+    "FastPoolGrad",
+    "FastRecurrence",
+    "FastRecurrenceGrad",
     "FusedElementwise",
     "ProjectiveWarp",
     "ProjectiveWarpGrad",
@@ -30,6 +46,22 @@ ApplySGHMC = _ops.ApplySGHMC
 ApplySGLD = _ops.ApplySGLD
 CFunction = _ops.CFunction
 DecodeTrees = _ops.DecodeTrees
+FastAttention = _ops.FastAttention
+FastAttentionGrad = _ops.FastAttentionGrad
+FastBatchNorm = _ops.FastBatchNorm
+FastBatchNormGrad = _ops.FastBatchNormGrad
+FastConv = _ops.FastConv
+FastConvGrad = _ops.FastConvGrad
+FastCrossEntropy = _ops.FastCrossEntropy
+FastCrossEntropyGrad = _ops.FastCrossEntropyGrad
+FastDense = _ops.FastDense
+FastDenseCrossEntropyGrad = _ops.FastDenseCrossEntropyGrad
+FastDenseGrad = _ops.FastDenseGrad
+FastDropout = _ops.FastDropout
+FastPool = _ops.FastPool
+FastPoolGrad = _ops.FastPoolGrad
+FastRecurrence = _ops.FastRecurrence
+FastRecurrenceGrad = _ops.FastRecurrenceGrad
 FusedElementwise = _ops.FusedElementwise
 ProjectiveWarp = _ops.ProjectiveWarp
 ProjectiveWarpGrad = _ops.ProjectiveWarpGrad

@@ -36,6 +36,18 @@ void KeepsTheNewestUpToTheLimit() {
   CHECK(cache.kept_bytes() == 0);
 }
 
+void GrowsToHoldARepeatedStepUntilItIsCleared() {
+  BlockCache cache(kMegabyte);
+  {
+    const auto first = cache.Take(2 * kMegabyte), second = cache.Take(4 * kMegabyte);
+    cache.ExpectRepeats();
+  }
+  CHECK(cache.kept_bytes() == 6 * kMegabyte);
+  cache.Clear();
+  cache.Take(2 * kMegabyte);
+  CHECK(cache.kept_bytes() == 0);
+}
+
 void NeverLendsABlockTwice() {
   BlockCache cache(kMegabyte);
   std::vector<std::thread> threads;
@@ -62,5 +74,6 @@ void NeverLendsABlockTwice() {
 int main() {
   tf_plugin::ReusesABlockOfNearlyTheSize();
   tf_plugin::KeepsTheNewestUpToTheLimit();
+  tf_plugin::GrowsToHoldARepeatedStepUntilItIsCleared();
   tf_plugin::NeverLendsABlockTwice();
 }

@@ -28,8 +28,9 @@ _ATTRIBUTE_READERS: dict[str, Callable[[Any], Any]] = {
     "s": lambda value: value.s.decode(),
     "b": lambda value: value.b,
     "i": lambda value: value.i,
+    "f": lambda value: value.f,
     "type": lambda value: tf.as_dtype(value.type),
-    "list": lambda value: [tf.as_dtype(each) for each in value.list.type],
+    "list": lambda value: [*map(tf.as_dtype, value.list.type), *value.list.i],
 }
 
 _lowerings: dict[str, tuple[Lowering | None, Preference | None]] = {}

@@ -11,6 +11,7 @@ from tf_plugin import _native
 from tf_plugin._regions import compiler
 from tf_plugin._regions.axis_table import AXIS_TABLE, axes_in
 from tf_plugin._regions.derivative import differentiate
+from tf_plugin._regions.finder import Region
 from tf_plugin._regions.program import Claim, Program, decode
 from tf_plugin._regions.table import TABLE
 from tf_plugin._tf import graphs
@@ -26,6 +27,15 @@ def run(
 ) -> list[tf.Tensor]:
     region, dtypes = program.encode(outputs, claims), output_dtypes or [dtype] * len(outputs)
     return list(_OP.native(inputs, T=dtype, Tout=dtypes, region=region))
+
+
+def replacement(region: Region, claims: Mapping[int, Claim]) -> graphs.Replacement:
+    def emit(inputs: list[tf.Tensor]) -> list[tf.Tensor]:
+        dtypes = [output.dtype for output in region.outputs]
+        with tf.device(region.ops[0].device):
+            return run(region.program, region.output_nodes, claims, inputs, region.dtype, dtypes)
+
+    return graphs.Replacement(region.ops, region.inputs, region.outputs, emit)
 
 
 def portable(

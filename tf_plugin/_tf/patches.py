@@ -39,6 +39,13 @@ def activation_sites(name: str, backend: str) -> list[str]:
     }.get(name, usual)
 
 
+def backend() -> str:
+    """The start of the sites in Keras's backend, which differs between its releases."""
+    return "keras_backend.ops" if hasattr(private.keras_backend, "ops") else "keras_backend"
+
+
+BACKENDS = "keras_backend.ops", "keras_backend"
+
 SITES = {
     "from `import tf_plugin` on": [
         # Keeps the traces for the CPU apart from those for an accelerator, if there is one.
@@ -63,6 +70,32 @@ SITES = {
     "from the first `trees.dataset` for a strategy on": [
         # Keras would average the replicas' batches to learn their shapes.
         "keras.Model._maybe_symbolic_build",
+    ],
+    "from the first `accelerate` on": [
+        "keras.Model.__call__",
+        "keras.Model.compute_loss",
+        "keras.Model.export",
+        "keras.optimizers.Optimizer.apply",
+    ],
+    "while an accelerated model is being traced": [
+        # These run as they are, and note what their ops compute.
+        *(
+            f"{backend}.{name}"
+            for backend in BACKENDS
+            for name in (
+                *("numpy.einsum", "numpy.matmul", "nn.batch_normalization", "nn.conv"),
+                *("nn.dot_product_attention", "nn.moments"),
+            )
+        ),
+        "tf.nn.experimental.stateless_dropout",
+        "tf.nn.sparse_softmax_cross_entropy_with_logits",
+        "keras.layers.Softmax.call",
+        "keras.layers.MultiHeadAttention._compute_causal_mask",
+        "keras.layers.GroupQueryAttention._compute_causal_mask",
+        # TensorFlow would not prune a loop that was traced and then replaced.
+        "keras.layers.RNN.inner_loop",
+        # For `explain`, it notes the name scope of each layer.
+        "keras.Operation.__call__",
     ],
     "from `optimizers.v1.export()` on": [
         # TensorFlow's aliases make two module objects of `train`.
@@ -93,7 +126,7 @@ SITES = {
         "keras.layers.PReLU.call",
         *(
             site
-            for backend in ("keras_backend.ops", "keras_backend")  # The second is Keras 3.12's.
+            for backend in BACKENDS
             for name in ACTIVATIONS
             for site in activation_sites(name, backend)
         ),
@@ -162,7 +195,12 @@ def wrap_for_good(site: str, wrapper: Callable[..., Any]) -> None:
     """Replaces a function by `wrapper`, which gets the stock function as its first argument."""
 
     def replace(stock: Callable[..., Any]) -> Callable[..., Any]:
-        return lambda *arguments, **keywords: wrapper(stock, *arguments, **keywords)
+        @functools.wraps(stock)
+        def wrapped(*arguments: Any, **keywords: Any) -> Any:
+            return wrapper(stock, *arguments, **keywords)
+
+        wrapped.autograph_info__ = None  # type: ignore[attr-defined]  # AutoGraph then leaves it alone.
+        return wrapped
 
     Patch(site, replace).apply()
 

@@ -14,6 +14,8 @@ PRIVATE_NAMES = {
     "keras_activations": "keras.src.activations.activations",
     "keras_backend": "keras.src.backend",
     "stateless_scope": "keras.src.backend.common.stateless_scope",
+    "in_symbolic_scope": "keras.src.backend.common.symbolic_scope.in_symbolic_scope",
+    "keras_random": "keras.src.backend.tensorflow.random",
     "AutocastScope": "keras.src.backend.common.AutocastScope",
     "keras_function": "keras.src.ops.function",
     "keras_nn": "keras.src.ops.nn",
@@ -57,9 +59,11 @@ PRIVATE_NAMES = {
     "gradients_util": "tensorflow.python.ops.gradients_util",
     "handle_data_util": "tensorflow.python.ops.handle_data_util",
     "pfor": "tensorflow.python.ops.parallel_for.pfor",
+    "pfor_loop": "tensorflow.python.ops.parallel_for.control_flow_ops._pfor_impl",
     "pywrap_tfe": "tensorflow.python.pywrap_tfe",
     "save_context": "tensorflow.python.saved_model.save_context",
     "var_key": "tensorflow.python.training.optimizer._var_key",
+    "xplane_pb2": "tensorflow.tsl.profiler.protobuf.xplane_pb2",
     "tf_decorator": "tensorflow.python.util.tf_decorator",
 }
 

@@ -1,9 +1,9 @@
 """Runs a call with its regions fused: in the caller's trace, or in one that is made for it."""
 
+import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import keras
 import tensorflow as tf
 
 from tf_plugin import _native
@@ -100,27 +100,5 @@ class Fuser:
 def _fused_call(
     rewriter: Rewriter, function: Function, arguments: Arguments, keywords: Keywords, inlined: bool
 ) -> Any:
-    graph = tf.compat.v1.get_default_graph()
-    given = [graph.capture(x) for x in _tensors_in((arguments, keywords))]
-    outputs, ops = graphs.with_new_ops(lambda: function(*arguments, **keywords))
-    leaves = tf.nest.flatten(outputs, expand_composites=True)
-    results = [x for x in leaves if tf.is_symbolic_tensor(x) and x.graph is graph]
-    held = set()
-    if inlined:
-        # A cross-entropy finds the logits by looking at the op, unless Keras has noted them.
-        plain = [x for x in results if not hasattr(x, "_keras_logits")]
-        held |= {x.op for x in plain if x.op.type in ("Sigmoid", "Softmax")}
-    if isinstance(function, keras.Layer):
-        held |= {x.op for x in keras_support.tensors_kept_by(function) if tf.is_symbolic_tensor(x)}
-    fused = graphs.rewrite(graphs.Section(ops, given, results, inlined, held), rewriter)
-    new_of = {id(old): new for old, new in zip(results, fused, strict=True) if new is not old}
-    if not new_of:
-        return outputs
-    leaves = [new_of.get(id(leaf), leaf) for leaf in leaves]
-    return tf.nest.pack_sequence_as(outputs, leaves, expand_composites=True)
-
-
-def _tensors_in(structure: Any) -> list[tf.Tensor]:
-    leaves = tf.nest.flatten(structure, expand_composites=True)
-    found = [x.handle if isinstance(x, tf.Variable) else x for x in leaves]
-    return [x for x in found if isinstance(x, tf.Tensor)]
+    call = functools.partial(function, *arguments, **keywords)
+    return keras_support.rewritten_call(call, (arguments, keywords), [rewriter], function, inlined)

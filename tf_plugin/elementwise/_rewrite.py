@@ -1,29 +1,17 @@
 """Replaces the regions of a traced call, and of the functions in it, by native ops."""
 
-import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import tensorflow as tf
 
-from tf_plugin._regions import finder, native_op, op_reader, reductions
-from tf_plugin._regions.program import Claim
+from tf_plugin._regions import finder, native_op, op_reader, payoff, reductions
 from tf_plugin._regions.table import NAME_OF_RAW_OP, SHAPE_OPS, TABLE
 from tf_plugin._tf import graphs
-from tf_plugin.elementwise import _matching, _payoff
+from tf_plugin.elementwise import _matching
 from tf_plugin.elementwise._backend import Backend
 from tf_plugin.elementwise._explanation import Row
 
 _PLUMBING = "Const", "Placeholder", "NoOp", "ReadVariableOp", "Identity", "IdentityN"
-
-
-def _emit(
-    region: finder.Region, claims: Mapping[int, Claim], inputs: list[tf.Tensor]
-) -> list[tf.Tensor]:
-    dtypes = [output.dtype for output in region.outputs]
-    with tf.device(region.ops[0].device):
-        return native_op.run(
-            region.program, region.output_nodes, claims, inputs, region.dtype, dtypes
-        )
 
 
 def _is_shown(op: tf.Operation) -> bool:
@@ -69,8 +57,7 @@ class Rewriter:
                 continue
             claims = {match.root: match.claim for match in matches}
             self.texts.append(region.program.encode(region.output_nodes, claims))
-            emit = functools.partial(_emit, region, claims)
-            replacements.append(graphs.Replacement(region.ops, region.inputs, region.outputs, emit))
+            replacements.append(native_op.replacement(region, claims))
             owners: dict[int, tuple[str, str | None]] = {
                 node: (match.claim.backend, match.function.symbol)
                 for match in matches
@@ -101,4 +88,4 @@ class Rewriter:
     def _reason_to_leave(self, region: finder.Region) -> str | None:
         if self._device_type != "CPU":
             return f"its data stays on the {self._device_type}"
-        return _payoff.reason_to_leave(region)
+        return payoff.reason_to_leave(region)

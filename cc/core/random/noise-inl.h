@@ -48,6 +48,26 @@ class NoiseGenerator {
     return noise_ + skipped;
   }
 
+  // The same for numbers in [0, 1), one from each word, as TensorFlow makes them from Philox.
+  HWY_INLINE const float* Uniform(int64_t first, int64_t count) {
+    const Words du;
+    const hn::RebindToFloat<Words> d;
+    const int64_t skipped = first % 4, pairs = (skipped + count + 1) / 2;
+    const uint64_t counter = (stream_.variable << kNoiseBlockBits) + first / 4;
+    for (int64_t pair = 0; pair < pairs; pair += kInterleave * kLanes) {
+      DrawBits(counter + pair / 2, radius_bits_ + pair, angle_bits_ + pair);
+    }
+    const auto fraction = [&](const uint32_t* bits) HWY_ATTR {
+      const auto digits = hn::BitCast(d, hn::And(hn::Load(du, bits), hn::Set(du, 0x7fffff)));
+      return hn::Sub(hn::Or(digits, hn::Set(d, 1)), hn::Set(d, 1));
+    };
+    for (int64_t pair = 0; pair < pairs; pair += kLanes) {
+      hn::StoreInterleaved2(fraction(radius_bits_ + pair), fraction(angle_bits_ + pair), d,
+                            noise_ + 2 * pair);
+    }
+    return noise_ + skipped;
+  }
+
  private:
   using Words = hn::ScalableTag<uint32_t>;
   using Counters = hn::Repartition<uint64_t, Words>;

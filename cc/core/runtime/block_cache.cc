@@ -45,6 +45,8 @@ BlockCache::Block BlockCache::Take(size_t bytes) {
     for (Kept** link = &newest_; *link != nullptr; link = &(*link)->older) {
       if (Kept* const kept = *link; kept->capacity >= bytes && kept->capacity / 3 * 2 <= bytes) {
         *link = kept->older;
+        kept_bytes_ -= kept->capacity;
+        lent_bytes_ += kept->capacity;
         return {kept, {this, kept->capacity}};
       }
     }
@@ -55,18 +57,32 @@ BlockCache::Block BlockCache::Take(size_t bytes) {
     if ((memory = Allocate(bytes)) == nullptr) throw std::bad_alloc();
   }
   AskForHugePages(memory, bytes);
+  if (bytes >= kSmallestKept) lent_bytes_ += bytes;
   return {memory, {this, bytes}};
 }
 
 void BlockCache::GiveBack::operator()(void* memory) const {
+  if (capacity >= kSmallestKept) cache->lent_bytes_ -= capacity;
   if (capacity < kSmallestKept || capacity > cache->limit_) return std::free(memory);
   cache->Keep(memory, capacity);
-  cache->TrimTo(cache->limit_);
+  if (cache->kept_bytes_ > cache->limit_) cache->TrimTo(cache->limit_);
+}
+
+void BlockCache::ExpectRepeats() {
+  // A block serves only sizes near its own, so a step needs more than it ever has in use.
+  if (const size_t needed = lent_bytes_ / 2 * 3; needed > limit_ && least_limit_ > 0)
+    limit_ = needed;
+}
+
+void BlockCache::Clear() {
+  limit_ = least_limit_;
+  TrimTo(0);
 }
 
 void BlockCache::Keep(void* memory, size_t capacity) {
   const std::lock_guard<std::mutex> lock(mutex_);
   newest_ = new (memory) Kept{newest_, capacity};
+  kept_bytes_ += capacity;
 }
 
 void BlockCache::TrimTo(size_t bytes) {
@@ -74,19 +90,14 @@ void BlockCache::TrimTo(size_t bytes) {
   {
     const std::lock_guard<std::mutex> lock(mutex_);
     Kept** link = &newest_;
-    for (; *link != nullptr && (*link)->capacity <= bytes; link = &(*link)->older) {
-      bytes -= (*link)->capacity;
+    size_t kept = 0;
+    for (; *link != nullptr && kept + (*link)->capacity <= bytes; link = &(*link)->older) {
+      kept += (*link)->capacity;
     }
+    kept_bytes_ = kept;
     surplus = std::exchange(*link, nullptr);
   }
   while (surplus != nullptr) std::free(std::exchange(surplus, surplus->older));
-}
-
-size_t BlockCache::kept_bytes() const {
-  const std::lock_guard<std::mutex> lock(mutex_);
-  size_t bytes = 0;
-  for (const Kept* kept = newest_; kept != nullptr; kept = kept->older) bytes += kept->capacity;
-  return bytes;
 }
 
 }  // namespace tf_plugin

@@ -4,6 +4,7 @@
 #ifndef TF_PLUGIN_CC_CORE_RUNTIME_BLOCK_CACHE_H_
 #define TF_PLUGIN_CC_CORE_RUNTIME_BLOCK_CACHE_H_
 
+#include <atomic>
 #include <cstddef>
 #include <memory>
 #include <mutex>
@@ -26,7 +27,7 @@ class BlockCache {
   using Block = std::unique_ptr<void, GiveBack>;
 
   // Keeps up to `limit` bytes that are not in use, and frees the oldest first.
-  explicit BlockCache(size_t limit) : limit_(limit) {}
+  explicit BlockCache(size_t limit) : least_limit_(limit), limit_(limit) {}
   ~BlockCache() { Clear(); }
 
   // The cache that the kernels share.
@@ -34,8 +35,11 @@ class BlockCache {
 
   // The block is not initialised. Throws std::bad_alloc.
   Block Take(size_t bytes);
-  void Clear() { TrimTo(0); }
-  size_t kept_bytes() const;
+  // Says that the blocks now in use will all be needed again, as in each step of training. The
+  // limit grows to hold them, until the next `Clear`.
+  void ExpectRepeats();
+  void Clear();
+  size_t kept_bytes() const { return kept_bytes_; }
 
  private:
   // This record lies in the block itself, so that giving a block back allocates nothing.
@@ -47,8 +51,9 @@ class BlockCache {
   void Keep(void* memory, size_t capacity);
   void TrimTo(size_t bytes);
 
-  const size_t limit_;
-  mutable std::mutex mutex_;
+  const size_t least_limit_;
+  std::atomic<size_t> limit_, kept_bytes_ = 0, lent_bytes_ = 0;
+  std::mutex mutex_;
   Kept* newest_ = nullptr;
 };
 

@@ -20,120 +20,81 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 // A tile of sums fills the registers: 12 of 16, or 24 of 32.
 constexpr bool kManyRegisters = HWY_TARGET == HWY_AVX3 || (HWY_TARGET & HWY_ALL_NEON) != 0;
-constexpr int kTileRows = kManyRegisters ? 6 : 4;
-constexpr int kTileVectors = kManyRegisters ? 4 : 3;
+constexpr int kTileRows = 6, kTileVectors = kManyRegisters ? 4 : 2;
 // A panel is a strip of the right-hand matrix, one tile wide. This much of it stays in L1.
-constexpr int64_t kPanelDepth = 160;
+constexpr int64_t kPanelDepth = kManyRegisters ? 160 : 256;
 template <class T>
 constexpr int64_t kPanelWidth = kTileVectors * kLanesOf<T>;
 
-// Element (row, k) of a left-hand matrix that is a list of rows,
+// A left-hand matrix, each of whose rows is read in runs, such as the rows of a filter's window.
+// Element i of run s of row r is rows[r][starts[s] + i * step].
 template <class T>
-struct ByRows {
-  HWY_INLINE T At(int64_t row, int64_t k) const { return rows[row][first_k + k]; }
-  HWY_INLINE ByRows From(int64_t row) const { return {rows + row, first_k}; }
+struct LeftRows {
   const T* const* rows;
-  int64_t first_k;
+  const int64_t* starts;
+  int64_t runs, length, step = 1;
 };
 
-// or laid out in tiles: for each k, that element of each of the tile's rows.
+// A right-hand matrix in panels, which lie `stride` elements apart.
 template <class T>
-struct ByTiles {
-  // An odd number of cache lines, so that the tiles spread over the cache's sets.
-  static constexpr int64_t kStride =
-      (kPanelDepth * kTileRows * sizeof(T) / 64 | 1) * 64 / sizeof(T);
-  HWY_INLINE T At(int64_t row, int64_t k) const { return tiles[k * kTileRows + row]; }
-  HWY_INLINE ByTiles From(int64_t row) const {
-    return {tiles + row / kTileRows * kStride + row % kTileRows};
+struct Panels {
+  T* data;
+  int64_t stride, columns;
+  HWY_INLINE Panels FromRow(int64_t k) const {
+    return {data + k * kPanelWidth<T>, stride, columns};
   }
-  const T* tiles;
 };
 
 // Where sums go. A first product replaces what is there, which spares a pass to clear it.
 template <class T>
 struct Destination {
-  HWY_INLINE Destination From(int64_t row) const { return {rows + row, column, width, replace}; }
   T* const* rows;
-  int64_t column, width;
+  int64_t column;
   bool replace;
 };
 
-// out[r][c] += sum over k of left(r, k) * panel[k][c].
-template <int kRows, int kVectors, class T, class Left>
-HWY_INLINE void AddTile(Left left, const T* panel, int64_t depth, Destination<T> out) {
-  const hn::ScalableTag<T> d;
-  constexpr int64_t kLanes = kLanesOf<T>;
-  hn::Vec<decltype(d)> sums[kRows][kVectors];
-#pragma GCC unroll 8
-  for (int r = 0; r < kRows; ++r) {
-#pragma GCC unroll 8
-    for (int v = 0; v < kVectors; ++v) {
-      sums[r][v] = hn::Zero(d);
-      __builtin_prefetch(out.rows[r] + out.column + v * kLanes);
-    }
-  }
-#pragma GCC unroll 2
-  for (int64_t k = 0; k < depth; ++k, panel += kPanelWidth<T>) {
-    hn::Vec<decltype(d)> right[kVectors];
-#pragma GCC unroll 8
-    for (int v = 0; v < kVectors; ++v) right[v] = hn::Load(d, panel + v * kLanes);
-#pragma GCC unroll 8
-    for (int r = 0; r < kRows; ++r) {
-      const auto factor = hn::Set(d, left.At(r, k));
-#pragma GCC unroll 8
-      for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(factor, right[v], sums[r][v]);
-    }
-  }
-  const int64_t last = out.width - (kVectors - 1) * kLanes;
-#pragma GCC unroll 8
-  for (int r = 0; r < kRows; ++r) {
-#pragma GCC unroll 8
-    for (int v = 0; v < kVectors; ++v) {
-      T* const to = out.rows[r] + out.column + v * kLanes;
-      if (v < kVectors - 1 || last == kLanes) {
-        hn::StoreU(out.replace ? sums[r][v] : hn::Add(hn::LoadU(d, to), sums[r][v]), d, to);
-      } else {
-        hn::StoreN(out.replace ? sums[r][v] : hn::Add(hn::LoadN(d, to, last), sums[r][v]), d, to,
-                   last);
-      }
-    }
-  }
-}
-
-// The same for any number of rows, in the largest tiles that fit.
-template <int kRows = kTileRows, int kVectors = kTileVectors, class T, class Left>
-HWY_NOINLINE void AddPanel(Left left, int64_t rows, const T* panel, int64_t depth,
-                           Destination<T> out) {
-  if constexpr (kRows == kTileRows && kVectors > 1) {
-    if (out.width <= (kVectors - 1) * kLanesOf<T>) {
-      return AddPanel<kRows, kVectors - 1>(left, rows, panel, depth, out);
-    }
-  }
-  int64_t row = 0;
-  for (; row + kRows <= rows; row += kRows) {
-    AddTile<kRows, kVectors>(left.From(row), panel, depth, out.From(row));
-  }
-  if constexpr (kRows > 1) {
-    if (row < rows) {
-      AddPanel<kRows - 1, kVectors>(left.From(row), rows - row, panel, depth, out.From(row));
-    }
-  }
-}
-
+// out[r][c] += sum over k of left(r, k) * right(k, c), for r below `count`.
 template <class T>
-HWY_INLINE void CopyPanelRow(const T* from, int64_t width, T* to) {
-  const hn::ScalableTag<T> d;
-  if (width == kPanelWidth<T>) {
-    for (int64_t at = 0; at < kPanelWidth<T>; at += kLanesOf<T>) {
-      hn::Store(hn::LoadU(d, from + at), d, to + at);
+void AddProduct(const LeftRows<T>& left, int64_t count, const Panels<T>& right,
+                const Destination<T>& out);
+
+// Fills the first `depth` rows of the panels. Element (k, c) is at matrix[k * stride + c], or if
+// `transposed` at matrix[c * stride + k].
+template <class T>
+void Pack(const T* matrix, int64_t stride, bool transposed, int64_t depth, const Panels<T>& to);
+
+// out[r][c] = sum over k below `count` of left[k][r] * right[k][c], for r below `rows` and c in
+// [begin, end).
+template <class T>
+void SumOuterProducts(const T* const* left, const T* const* right, int64_t count, T* const* out,
+                      int64_t rows, int64_t begin, int64_t end);
+
+// Copies `height` columns of `depth` rows, so that each tile of the transpose is read in order.
+// `row(k)` gives the first element of row k. Sets `rows` for a `LeftRows` whose step is kTileRows.
+template <class T, class Row>
+HWY_INLINE void PackTiles(const Row& row, int64_t depth, int64_t height, T* tiles, const T** rows) {
+  constexpr int64_t kAhead = 6;
+  // An odd number of cache lines, so that the tiles spread over the cache's sets.
+  const int64_t stride = (hwy::DivCeil(depth * kTileRows * sizeof(T), 64) | 1) * 64 / sizeof(T);
+  for (int64_t k = 0; k < depth; ++k) {
+    if (k + kAhead < depth) Prefetch(row(k + kAhead), height);
+    const T* const from = row(k);
+    T* to = tiles + k * kTileRows;
+    int64_t at = 0;
+    for (; at + kTileRows <= height; at += kTileRows, to += stride) {
+      hwy::CopyBytes<kTileRows * sizeof(T)>(from + at, to);
     }
-  } else {
-    // No tile reads the vectors beyond these, and the last is filled up with zeros.
-    ForEachVector<T>(width, [&](auto v) HWY_ATTR { hn::Store(v.Load(from), d, to + v.at); });
+    for (; at < height; ++at) *to++ = from[at];
   }
+  for (int64_t r = 0; r < height; ++r) rows[r] = tiles + r / kTileRows * stride + r % kTileRows;
 }
 
-// A right-hand matrix, laid out in panels.
+// The elements that `PackTiles` needs for up to 256 rows.
+constexpr int64_t TilesSize(int64_t height) {
+  return hwy::DivCeil(height, kTileRows) * (256 * kTileRows + 32);
+}
+
+// A whole right-hand matrix, which many products share.
 template <class T>
 class PackedMatrix {
  public:
@@ -146,16 +107,10 @@ class PackedMatrix {
   int64_t depth() const { return depth_; }
   int64_t panels() const { return hwy::DivCeil(columns_, kWidth); }
 
-  // Element (k, c) is at matrix[k * stride + c], or if `transposed` at matrix[c * stride + k].
   void Pack(int64_t index, const T* matrix, int64_t stride, bool transposed) const {
-    constexpr int64_t kAhead = 8;
-    const int64_t column = index * kWidth, width = std::min(kWidth, columns_ - column);
-    T* const panel = panels_.data() + column * depth_;
-    if (transposed) return Transpose(matrix + column * stride, stride, width, panel);
-    for (int64_t k = 0; k < depth_; ++k) {
-      if (k + kAhead < depth_) Prefetch(matrix + (k + kAhead) * stride + column, width);
-      CopyPanelRow(matrix + k * stride + column, width, panel + k * kWidth);
-    }
+    const int64_t column = index * kWidth;
+    HWY_NAMESPACE::Pack(matrix + column * (transposed ? stride : 1), stride, transposed, depth_,
+                        Panel(column));
   }
 
   // out[r] += rows[r] times this matrix, or with `replace`, out[r] = that product. It is quickest
@@ -165,106 +120,22 @@ class PackedMatrix {
     const int64_t step = hwy::DivCeil(depth_, hwy::DivCeil(depth_, kPanelDepth));
     for (int64_t k = 0; k < depth_; k += step) {
       for (int64_t column = 0; column < columns_; column += kWidth) {
-        const Destination<T> to{out, column, std::min(kWidth, columns_ - column),
-                                replace && k == 0};
-        AddPanel(ByRows<T>{rows, k}, count, panels_.data() + column * depth_ + k * kWidth,
-                 std::min(step, depth_ - k), to);
+        AddProduct<T>({rows, &k, 1, std::min(step, depth_ - k)}, count, Panel(column).FromRow(k),
+                      {out, column, replace && k == 0});
       }
     }
   }
 
  private:
   static constexpr int64_t kWidth = kPanelWidth<T>;
-  // The elements in 128 bits. Interleaving that many vectors `kSide / 2` times transposes each of
-  // their squares of that side.
-  static constexpr int kSide = 16 / sizeof(T);
 
-  // 128 bits from `rows[0]`, then from `rows[kSide]`, and so on.
-  template <class D>
-  static HWY_INLINE hn::Vec<D> LoadBlocks(D d, const T* const* rows, int64_t k) {
-    if constexpr (hn::MaxLanes(D()) <= kSide) {
-      return hn::LoadU(d, rows[0] + k);
-    } else {
-      const hn::Half<D> half;
-      return hn::Combine(d, LoadBlocks(half, rows + hn::MaxLanes(half), k),
-                         LoadBlocks(half, rows, k));
-    }
-  }
-
-  void Transpose(const T* from, int64_t stride, int64_t width, T* panel) const {
-    const hn::ScalableTag<T> d;
-    constexpr int64_t kLanes = kLanesOf<T>;
-    for (int64_t c = 0; c < width; c += kLanes) {
-      // The last row stands in for those beyond it, whose products are never stored.
-      const T* rows[kLanes];
-      for (int64_t i = 0; i < kLanes; ++i) rows[i] = from + std::min(c + i, width - 1) * stride;
-      int64_t k = 0;
-      for (; k + kSide <= depth_; k += kSide) {
-        hn::Vec<decltype(d)> square[kSide], next[kSide];
-        for (int i = 0; i < kSide; ++i) square[i] = LoadBlocks(d, rows + i, k);
-        for (int round = 0; round < kSide / 2; ++round) {
-          for (int i = 0; i < kSide / 2; ++i) {
-            next[2 * i] = hn::InterleaveLower(d, square[i], square[i + kSide / 2]);
-            next[2 * i + 1] = hn::InterleaveUpper(d, square[i], square[i + kSide / 2]);
-          }
-          for (int i = 0; i < kSide; ++i) square[i] = next[i];
-        }
-        for (int i = 0; i < kSide; ++i) hn::Store(square[i], d, panel + (k + i) * kWidth + c);
-      }
-      for (; k < depth_; ++k) {
-        for (int64_t i = 0; i < kLanes; ++i) panel[k * kWidth + c + i] = rows[i][k];
-      }
-    }
+  Panels<T> Panel(int64_t column) const {
+    return {panels_.data() + column * depth_, 0, std::min(kWidth, columns_ - column)};
   }
 
   int64_t depth_ = 0, columns_ = 0;
   Buffer<T> panels_;
 };
-
-// out[r][c] = sum over k below `count` of left[k][r] * right[k][c], for r below `rows` and c in
-// [begin, end).
-template <class T>
-void SumOuterProducts(const T* const* left, const T* const* right, int64_t count, T* const* out,
-                      int64_t rows, int64_t begin, int64_t end) {
-  constexpr int64_t kRowsAtOnce = 312, kAhead = 4;
-  constexpr int64_t kPanelSize = kPanelDepth * kPanelWidth<T> + 64 / sizeof(T);
-  if (count == 0) {
-    for (int64_t row = 0; row < rows; ++row) std::fill(out[row] + begin, out[row] + end, T{0});
-    return;
-  }
-  const Buffer<T> panels(hwy::DivCeil(end - begin, kPanelWidth<T>) * kPanelSize);
-  const Buffer<T> tiles(hwy::DivCeil(std::min(rows, kRowsAtOnce), kTileRows) * ByTiles<T>::kStride);
-  const int64_t step = hwy::DivCeil(count, hwy::DivCeil(count, kPanelDepth));
-  for (int64_t first = 0; first < count; first += step) {
-    const int64_t depth = std::min(step, count - first);
-    for (int64_t k = 0; k < depth; ++k) {
-      if (first + k + kAhead < count) Prefetch(right[first + k + kAhead] + begin, end - begin);
-      T* to = panels.data() + k * kPanelWidth<T>;
-      for (int64_t column = begin; column < end; column += kPanelWidth<T>, to += kPanelSize) {
-        CopyPanelRow(right[first + k] + column, std::min(kPanelWidth<T>, end - column), to);
-      }
-    }
-    for (int64_t row = 0; row < rows; row += kRowsAtOnce) {
-      const int64_t height = std::min(kRowsAtOnce, rows - row);
-      for (int64_t k = 0; k < depth; ++k) {
-        if (first + k + kAhead < count) Prefetch(left[first + k + kAhead] + row, height);
-        const T* const from = left[first + k] + row;
-        T* to = tiles.data() + k * kTileRows;
-        int64_t at = 0;
-        for (; at + kTileRows <= height; at += kTileRows, to += ByTiles<T>::kStride) {
-          hwy::CopyBytes<kTileRows * sizeof(T)>(from + at, to);
-        }
-        for (; at < height; ++at) *to++ = from[at];
-      }
-      const T* panel = panels.data();
-      for (int64_t column = begin; column < end; column += kPanelWidth<T>, panel += kPanelSize) {
-        const int64_t width = std::min(kPanelWidth<T>, end - column);
-        AddPanel(ByTiles<T>{tiles.data()}, height, panel, depth,
-                 Destination<T>{out + row, column, width, first == 0});
-      }
-    }
-  }
-}
 
 }  // namespace tf_plugin::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

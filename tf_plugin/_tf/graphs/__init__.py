@@ -1,7 +1,7 @@
 """Reads and rewrites traced functions, and tells what TensorFlow is doing on this thread."""
 
 from tf_plugin._tf.graphs.assertions import after, require, require_sizes
-from tf_plugin._tf.graphs.in_place import rewrite, with_new_ops
+from tf_plugin._tf.graphs.in_place import latest, ops_from, rewrite
 from tf_plugin._tf.graphs.interceptor import current as current_interceptor
 from tf_plugin._tf.graphs.interceptor import suspended as not_intercepting
 from tf_plugin._tf.graphs.markers import attach_gradient
@@ -22,6 +22,7 @@ from tf_plugin._tf.graphs.recipes import has_effects, recipe_of
 from tf_plugin._tf.graphs.section import Replacement, Section, whole
 from tf_plugin._tf.graphs.state import (
     autographed,
+    collecting_ops,
     exporting,
     forbid_export,
     forget_kernels,
@@ -29,9 +30,11 @@ from tf_plugin._tf.graphs.state import (
     is_module,
     is_tracing,
     needs_gradient,
+    recording,
     run_unrecorded,
     tape_is_recording,
     tracing_for_xla,
+    unconverted,
     variables_in_trace,
 )
 
@@ -45,6 +48,7 @@ __all__ = [
     "attach_gradient",
     "autographed",
     "called_graph",
+    "collecting_ops",
     "current_interceptor",
     "exporting",
     "forbid_export",
@@ -58,10 +62,13 @@ __all__ = [
     "is_op_type",
     "is_tracing",
     "keeps_plain_derivative",
+    "latest",
     "needs_gradient",
     "not_intercepting",
     "op_types",
+    "ops_from",
     "recipe_of",
+    "recording",
     "registered_gradient",
     "require",
     "require_sizes",
@@ -70,8 +77,8 @@ __all__ = [
     "scoped_name",
     "tape_is_recording",
     "tracing_for_xla",
+    "unconverted",
     "variables_in_trace",
     "whole",
-    "with_new_ops",
     "with_tensors",
 ]

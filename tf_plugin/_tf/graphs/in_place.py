@@ -18,20 +18,29 @@ from tf_plugin._tf.graphs.op_view import graph_op, is_differentiable, registered
 from tf_plugin._tf.graphs.section import Replacement, Rewriter, Section
 
 _REPLACED, _STANDS_FOR = "_tf_plugin_replaced", "_tf_plugin_stands_for"
+_SUCCESSOR = "_tf_plugin_successor"
 # What Keras and gradient scopes note on a tensor, such as its mask.
 _NOTE_PREFIXES = "_keras_", "_tf_plugin_link"
 
 
-def with_new_ops(call: Callable[[], Any]) -> tuple[Any, list[tf.Operation]]:
-    """Returns the call's result, and the ops that it added and that nothing has replaced."""
+def ops_from(first: int) -> list[tf.Operation]:
+    """The ops of the trace from that place on, except those that have been replaced."""
     graph = tf.compat.v1.get_default_graph()
-    before = graph.num_operations()
-    result = call()
-    return result, [op for op in graph.get_operations()[before:] if not hasattr(op, _REPLACED)]
+    return [op for op in graph.get_operations()[first:] if not hasattr(op, _REPLACED)]
+
+
+def latest(tensor: tf.Tensor) -> tf.Tensor:
+    """The tensor that has taken this one's place, or else itself."""
+    while hasattr(tensor, _SUCCESSOR):
+        tensor = getattr(tensor, _SUCCESSOR)
+    return tensor
 
 
 def rewrite(section: Section, rewriter: Rewriter) -> list[tf.Tensor]:
     """Makes the rewriter's replacements, and returns what stands for the section's results."""
+    # Python may have kept a tensor that an earlier section replaced, such as a softmax's logits.
+    for tensor in [x for op in section.ops for x in op.inputs if hasattr(x, _SUCCESSOR)]:
+        _reroute(tensor, latest(tensor))
     replacements = rewriter(section, "")
     new_of: dict[Any, tf.Tensor] = {}
     with interceptor.suspended():
@@ -45,6 +54,7 @@ def rewrite(section: Section, rewriter: Rewriter) -> list[tf.Tensor]:
             )
     for old, new in new_of.items():
         _reroute(old.deref(), new)
+        setattr(old.deref(), _SUCCESSOR, new)
     return [new_of.get(result.ref(), result) for result in section.results]
 
 
@@ -83,15 +93,22 @@ def keep_loaded_rules_when_vectorizing() -> None:
 
 
 def _emit(replacement: Replacement) -> list[tf.Tensor]:
-    with private.record.stop_recording():
-        outputs = replacement.emit(list(replacement.inputs))
+    scope = replacement.ops[0].name.rpartition("/")[0]
+    with replacement.ops[0].graph.name_scope(scope and f"{scope}/"):
+        if replacement.independent_outputs:
+            with private.record.stop_recording():
+                outputs = replacement.emit(list(replacement.inputs))
+        else:
+            outputs = replacement.emit(list(replacement.inputs))
     for op in replacement.ops:
         setattr(op, _REPLACED, True)
     for old, new in zip(replacement.outputs, outputs, strict=True):
         new.set_shape(old.shape)
         notes = {name: x for name, x in vars(old).items() if name.startswith(_NOTE_PREFIXES)}
         vars(new).update(notes, **{_STANDS_FOR: old})
-    if private.record.could_possibly_record():
+        if not replacement.independent_outputs:
+            _record(new.op.type, [old], [new], functools.partial(_pass_on, old))
+    if replacement.independent_outputs and private.record.could_possibly_record():
         _tell_tapes(outputs[0].op, _on_tape(replacement.inputs), replacement.outputs)
     return outputs
 
@@ -118,23 +135,24 @@ def _tell_tapes(node: tf.Operation, inputs: list[tf.Tensor], olds: Sequence[tf.T
     junction = tf.constant(0.0, name="junction")
 
     def backward(_: tf.Tensor) -> list[Any]:
-        with tf.name_scope("gradient_tape/"):
+        with tf.name_scope(f"gradient_tape/{node.name}/"):
             return gradient(op, *(arrived.pop(i, None) for i in range(len(olds))))
 
     def collect(index: int, upstream: Any) -> list[tf.Tensor]:
         arrived[index] = upstream
         return [junction]
 
-    def pass_on(old: tf.Tensor, new: tf.Tensor, upstream: Any) -> list[Any]:
-        _reroute(old, new)  # The gradients of the ops that read `old` have read it too.
-        return [upstream]
-
     _record(node.type, [junction], inputs, backward)
     for index, (old, new) in enumerate(zip(olds, node.outputs, strict=True)):
         if is_differentiable(old):
             # The last record of a tensor wins.
             _record(node.type, [new], [junction], functools.partial(collect, index))
-            _record(node.type, [old], [new], functools.partial(pass_on, old, new))
+            _record(node.type, [old], [new], functools.partial(_pass_on, old))
+
+
+def _pass_on(old: tf.Tensor, upstream: Any) -> list[Any]:
+    _reroute(old, latest(old))  # The gradients of the ops that read `old` have read it too.
+    return [upstream]
 
 
 def _record(name: str, outputs: Any, inputs: Any, backward: Callable[..., Any]) -> None:

@@ -28,12 +28,14 @@ def whole(graph: Any) -> Section:
 
 
 class Replacement(NamedTuple):
-    """Ops to replace. `emit` takes `inputs` or their copies, and makes one op with `outputs`."""
+    """Ops to replace. `emit` takes `inputs` or their copies, and makes new `outputs`."""
 
     ops: Sequence[tf.Operation]
     inputs: Sequence[tf.Tensor]
     outputs: Sequence[tf.Tensor]
     emit: Callable[[list[tf.Tensor]], list[tf.Tensor]]
+    # Whether `emit` makes just one op, whose outputs may have nothing to do with each other.
+    independent_outputs: bool = True
 
 
 # Takes a section, and the names of the calls that lead to it as a prefix for the names in it.

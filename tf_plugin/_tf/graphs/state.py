@@ -4,11 +4,13 @@ import contextlib
 import sys
 from collections.abc import Callable, Iterator
 from types import FrameType
-from typing import Any
+from typing import Any, TypeVar
 
 import tensorflow as tf
 
 from tf_plugin._tf import private
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 def tracing_for_xla() -> bool:
@@ -75,6 +77,21 @@ def autographed(function: Callable[..., Any]) -> Callable[..., Any]:
     return private.tf_convert(
         function, private.ag_ctx.ControlStatusCtx(private.ag_ctx.Status.ENABLED)
     )
+
+
+def unconverted(function: F) -> F:
+    """Has AutoGraph call it as it calls Keras: as it is, and with conversion still on inside."""
+    function.autograph_info__ = None  # type: ignore[attr-defined]
+    return function
+
+
+@contextlib.contextmanager
+def collecting_ops(graph: Any) -> Iterator[list[tf.Operation]]:
+    """The list is filled, when the block ends, with the ops that it added to the graph."""
+    ops: list[tf.Operation] = []
+    first = graph.num_operations()
+    yield ops
+    ops += graph.get_operations()[first:]
 
 
 def forbid_export(reason: str) -> None:

@@ -5,7 +5,6 @@ from tf_plugin._tf.keras_support.calls import (
     in_stateless_call,
     keras_is_choosing_jit,
     set_mask,
-    tensors_kept_by,
 )
 from tf_plugin._tf.keras_support.environment import (
     LEGACY_KERAS,
@@ -15,6 +14,7 @@ from tf_plugin._tf.keras_support.environment import (
 )
 from tf_plugin._tf.keras_support.names import rename_where_names_clash
 from tf_plugin._tf.keras_support.proxy import ProxyModel, innermost
+from tf_plugin._tf.keras_support.rewriting import rewritten_call
 
 __all__ = [
     "LEGACY_KERAS",
@@ -27,6 +27,6 @@ __all__ = [
     "is_from_legacy_keras",
     "keras_is_choosing_jit",
     "rename_where_names_clash",
+    "rewritten_call",
     "set_mask",
-    "tensors_kept_by",
 ]

@@ -114,7 +114,7 @@ def _for_prelu(stock: Function) -> Function:
 
 
 def _replacements() -> dict[str, patches.Replace]:
-    backend = "keras_backend.ops" if hasattr(private.keras_backend, "ops") else "keras_backend"
+    backend = patches.backend()
     wrappers = {"static_call": _for_static_method, "call": _for_operation}
     replacements: dict[str, patches.Replace] = {
         site: functools.partial(wrappers.get(site.rpartition(".")[2], _for_function), name)

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 import tensorflow as tf
 
+from tf_plugin._native import DECLARED
 from tf_plugin._regions.program import decode
 from tf_plugin._regions.table import NAME_OF_RAW_OP
 from tf_plugin._tf import private
@@ -213,8 +214,13 @@ def _call(
 
 def _check_regions(active: Interceptor, function: ConcreteFunction) -> None:
     ruled = {name: op_type for op_type, name in NAME_OF_RAW_OP.items() if active.has_rule(op_type)}
-    for node in rebuild.nodes_in(function.graph) if ruled else ():
-        if node.op == "FusedElementwise":
+    for node in rebuild.nodes_in(function.graph):
+        if node.op in DECLARED and node.op.startswith("Fast") and node.op != "FastAttention":
+            raise rebuild.CannotCopyError(
+                f"Rules cannot apply to {function.graph.name!r}, which was traced from an "
+                "accelerated model. Call the model or function that it came from."
+            )
+        if ruled and node.op == "FusedElementwise":
             for step in decode(node.attr["region"].s.decode()).program.nodes:
                 if step.op in ruled:
                     raise rebuild.CannotCopyError(

@@ -343,7 +343,7 @@ class FusedOptimizer(keras.optimizers.Optimizer):
             self._fusion.thread.work = None
 
     def _get_current_learning_rate(self) -> Any:
-        fusion = vars(self).get("_fusion")
+        fusion = getattr(self, "_fusion", None)
         if fusion and fusion.work and "current_rate" in fusion.work.scalars:
             return fusion.work.scalars["current_rate"]
         return super()._get_current_learning_rate()

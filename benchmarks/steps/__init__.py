@@ -1,0 +1,1 @@
+"""Whole steps of training and prediction, beside Keras and PyTorch."""

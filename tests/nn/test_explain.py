@@ -1,0 +1,43 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from keras import layers
+
+import tf_plugin
+from tests.nn.models import LABELS, ROWS, TOKENS, chain, classifier
+
+
+def counts(report):
+    return {row.kind: (row.accelerated, row.total, *row.reasons) for row in report.rows}
+
+
+def test_each_kind_of_layer_has_a_count_and_reasons():
+    recurrent = layers.LSTM(3, return_sequences=True), layers.LSTM(3, "relu")
+    model = chain(TOKENS, layers.Embedding(10, 4), *recurrent, layers.Dense(3))
+    model.compile(keras.optimizers.Adam(clipnorm=1.0), "sparse_categorical_crossentropy")
+    report = tf_plugin.explain(model, tf.data.Dataset.from_tensors((TOKENS, LABELS)))
+    found = counts(report)
+    assert found["LSTM"] == (1, 2, "it has other activations")
+    assert found["Dense"] == found["loss"] == (1, 1)
+    assert found["Embedding"][:2] == (0, 1)
+    assert found["optimizer"] == (0, 1, "a gradient is sparse, and it has `clipnorm`")
+    assert "The model is not accelerated" in str(report)
+
+
+def test_a_profile_shares_out_the_step_and_changes_nothing():
+    model = tf_plugin.accelerate(classifier())
+    model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    before = [x.numpy() for x in model.variables]
+    report = tf_plugin.explain(model, ROWS, LABELS, profile=True)
+    shares = {row.kind: row.share for row in report.rows}
+    assert sum(shares.values()) == pytest.approx(1)
+    assert min(shares[kind] for kind in ("Dense", "BatchNormalization", "loss", "optimizer")) > 0
+    np.testing.assert_equal([x.numpy() for x in model.variables], before)
+    assert not model.optimizer.built
+
+
+def test_it_says_when_nothing_is_accelerated():
+    model = tf_plugin.accelerate(classifier())
+    model.compile("sgd", "mse", jit_compile=True)
+    assert str(tf_plugin.explain(model, ROWS)) == "Nothing is accelerated, because XLA compiles it."

@@ -1,0 +1,1 @@
+"""The native ops of layers, each with its portable form and its gradient."""

@@ -1,0 +1,1 @@
+"""Finds what the native ops can compute in a traced call, and replaces it."""

@@ -1,0 +1,88 @@
+"""Takes one fused step of a plain optimizer, with exactly Keras's meaning, for `accelerate`."""
+
+import functools
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tf_plugin.optimizers._fusion import _gradients
+from tf_plugin.optimizers._fusion._optimizer import FusedOptimizer
+from tf_plugin.optimizers._fusion._stages import Job
+from tf_plugin.optimizers._fusion._state import Fusion
+
+_OPTIONS = (
+    *("clipnorm", "clipvalue", "global_clipnorm", "gradient_accumulation_steps"),
+    *("loss_scale_factor", "use_ema"),
+)
+
+
+class _Twin(FusedOptimizer):
+    """Shares the attributes of a plain optimizer, for as long as one step is traced."""
+
+    __slots__ = ("_fusion",)
+
+    def _run(self, jobs: list[Job], scalars: Mapping[str, Any]) -> None:
+        # Keras's rules square each repeat of a row by itself, and some skip the other rows. So
+        # they get a sparse gradient as it is, after the stages that do not read it.
+        sparse = [job for job in jobs if _gradients.is_sparse(job.gradient)]
+        dense = [job for job in jobs if not _gradients.is_sparse(job.gradient)]
+        earlier = [Job(x.variable, x.value, None, x.stages[:-1]) for x in sparse if x.stages[:-1]]
+        super()._run(dense + earlier, scalars)
+        for job in sparse:
+            self.update_step(job.gradient, job.value, scalars["learning_rate"])
+
+
+@functools.cache
+def _twin_class(plain: Any) -> Any:
+    return type(plain)(plain.__name__, (plain, _Twin), {"__module__": __name__})
+
+
+def _twin(optimizer: Any) -> Any:
+    twin = object.__new__(_twin_class(type(optimizer)))
+    object.__setattr__(twin, "__dict__", vars(optimizer))
+    object.__setattr__(twin, "_fusion", Fusion())
+    return twin
+
+
+def obstacle(optimizer: Any, gradients: Sequence[Any], variables: Any) -> str | None:
+    """Why the optimizer must take its own step."""
+    if isinstance(optimizer, FusedOptimizer):
+        return "it is fused already"
+    variables = variables or getattr(optimizer, "_trainable_variables", ())
+    if any(variable.dtype not in ("float32", "float64") for variable in variables):
+        return "a variable has 16 bits"  # A fused step would round less than Keras's does.
+    if not all(x is None or isinstance(x, tf.Tensor | tf.IndexedSlices) for x in gradients):
+        return "a gradient is not a tensor"
+    if any(map(_gradients.is_sparse, gradients)):
+        option = next((name for name in _OPTIONS if getattr(optimizer, name, None)), None)
+        if option or not type(optimizer).__module__.startswith("keras."):
+            return (
+                f"a gradient is sparse, and it has {f'`{option}`' if option else 'its own class'}"
+            )
+    return None
+
+
+def reasons(optimizer: Any, gradients: Sequence[Any], variables: Any) -> list[str]:
+    """Why any part of a step is not fused. It builds the optimizer."""
+    optimizer = getattr(optimizer, "inner_optimizer", optimizer)
+    is_fused = isinstance(optimizer, FusedOptimizer)
+    if not is_fused and (reason := obstacle(optimizer, gradients, variables)):
+        return [reason]
+    if not optimizer.built:
+        optimizer.build(variables)
+    with tf.init_scope():
+        text = (optimizer if is_fused else _twin(optimizer)).explain()
+    return list(dict.fromkeys(re.findall("not fused, because (.*):", text)))
+
+
+def spare_copy(optimizer: Any) -> Any:
+    """An optimizer with the same settings, whose steps leave the original as it is."""
+    return optimizer and type(optimizer).from_config(optimizer.get_config())
+
+
+def apply(optimizer: keras.optimizers.Optimizer, gradients: Sequence[Any], variables: Any) -> None:
+    # The user's own `apply`, if there is one, is the caller.
+    FusedOptimizer.apply(_twin(optimizer), gradients, variables)
