@@ -64,11 +64,8 @@ def text_classifier():
 def unsettle(model):
     """Biases of zero and scales of one would hide mistakes."""
     rng = np.random.default_rng(1)
-    for weight in model.weights:
-        weight.assign(
-            weight
-            + rng.uniform(0.05, 0.3, weight.shape).astype(weight.dtype) * (weight.ndim != 2 or 0.1)
-        )
+    for weight in (x for x in model.weights if "kernel" not in x.name):
+        weight.assign(weight + rng.uniform(0.05, 0.3, weight.shape).astype(weight.dtype))
     return model
 
 

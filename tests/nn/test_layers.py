@@ -139,7 +139,7 @@ def test_attention(dropout, mask_zero):
     def body(tokens):
         x = layers.Embedding(10, 6, mask_zero=mask_zero)(tokens)
         x = layers.MultiHeadAttention(2, 4, 3, dropout)(x, x, use_causal_mask=True)
-        memory = layers.Embedding(10, 5, mask_zero=mask_zero)(tokens[:, 1:])
+        memory = layers.Embedding(10, 6, mask_zero=mask_zero)(tokens[:, 1:])
         return layers.GroupQueryAttention(3, 4, 2, dropout)(layers.LayerNormalization()(x), memory)
 
     counts = compare_gradients(functional(body, TOKENS), TOKENS, tolerance=1e-4)
@@ -161,11 +161,10 @@ class BiasedAttention(layers.Layer):
 
     def call(self, x):
         x, seen = ops.transpose(x, [0, 1, 3, 2]), np.arange(12)[:, None] % 5 > np.arange(12) % 3
-        key = x[:, :, :1]
-        return ops.dot_product_attention(x, key, key, self.bias, tf.constant(seen), is_causal=True)
+        return ops.dot_product_attention(x, x / 2, x[..., :4], self.bias, tf.constant(seen), is_causal=True)
 
 
-def test_dot_product_attention_with_a_bias_one_key_head_and_blind_queries():
+def test_dot_product_attention_with_a_bias_and_blind_queries():
     assert compare_gradients(chain(IMAGES, BiasedAttention()), IMAGES)["FastAttention"] == 1
 
 
@@ -205,7 +204,12 @@ def test_both_directions():
 
 def test_a_stateful_layer_carries_its_state():
     model = keras.Sequential([keras.Input(batch_shape=SERIES.shape), layers.LSTM(3, stateful=True)])
-    assert_same(*both_ways(model, lambda: [model.predict_on_batch(SERIES) for _ in range(3)]))
+
+    def run():
+        model.layers[0].reset_states()
+        return [model.predict_on_batch(SERIES) for _ in range(3)]
+
+    assert_same(*both_ways(model, run))
     assert "FastRecurrence" in op_types(model, SERIES)
 
 

@@ -44,12 +44,16 @@ def check(case, rng):
         assert ours.shape == theirs.shape, described
         np.testing.assert_allclose(ours, theirs, rtol=2e-5, atol=3e-5, err_msg=described)
     upstream = [cases.normal(rng, *y.shape) for y in outputs]
+    if "activation" in case.options:  # At a kink, rounding decides the slope.
+        before = case.function(*wide, **case.options | {"activation": "none"})[0]
+        upstream[0] *= np.abs(np.abs(before - 3) - 3) > 1e-4
     gradients = tape.gradient(outputs, [tensors[i] for i in floats], [*map(tf.constant, upstream)])
+    gradients = map(tf.convert_to_tensor, gradients)
     for place, gradient in zip(floats, gradients, strict=True):
         direction = rng.standard_normal(gradient.shape)
         expected = reference.slope(case.reference, wide, upstream, place, direction)
         ours, size = np.sum(gradient.numpy() * direction), np.linalg.norm(gradient.numpy())
-        assert ours == pytest.approx(expected, abs=1e-4 * (size + 1)), f"{place}: {described}"
+        assert ours == pytest.approx(expected, abs=1e-4 * float(size + 1)), f"{place}: {described}"
 
 
 @every_op
@@ -147,8 +151,8 @@ def test_second_derivatives_are_those_of_the_portable_form(make):
             with tf.GradientTape() as inner:
                 inner.watch(floats)
                 total = sum(tf.reduce_sum(tf.sin(y)) for y in case.run(*tensors))
-            penalty = sum(tf.reduce_sum(g * g) for g in inner.gradient(total, floats))
-        return outer.gradient(penalty, floats)
+            penalty = sum(tf.reduce_sum(tf.square(g)) for g in inner.gradient(total, floats))
+        return [*map(tf.convert_to_tensor, outer.gradient(penalty, floats))]
 
     with tf_plugin.portable():
         expected = second_derivatives()

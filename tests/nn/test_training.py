@@ -161,7 +161,8 @@ LOAD = """
 import sys, keras, numpy as np, tensorflow as tf
 x, y = (np.load(f"{name}.npy") for name in "xy")
 model = keras.saving.load_model("model.keras")
-results = [tf.saved_model.load("exported").serve(x), tf.saved_model.load("own").run(x)]
+exported, own = map(tf.saved_model.load, ["exported", "own"])
+results = [exported.serve(x), own.run(x)]
 model.train_on_batch(x, y)
 np.save("results.npy", [*results, model(x)])
 assert "tf_plugin" not in sys.modules

@@ -184,12 +184,12 @@ class _Step:
 
     def rows(self, shares: Mapping[str, float] | None) -> Iterable[Row]:
         log = self._log
-        native, fused = (set(map(self._scope_of, names)) for names in (log.native, log.fused))
+        faster = set(map(self._scope_of, log.replaced))
         reasons = {self._scope_of(name): why for name, why in log.reasons.items() if why}
-        computing = {*map(self._scope_of, log.left), *native, *fused, *reasons}
+        computing = {*map(self._scope_of, log.left), *faster, *reasons}
         verdicts: dict[str, dict[Any, str | None]] = collections.defaultdict(dict)
         for scope in (x for x in [*log.layers, _LOSS] if x in computing):
-            is_faster = scope in native or (scope in fused and scope not in reasons)
+            is_faster = scope in faster and scope not in reasons
             verdict = None if is_faster else reasons.get(scope, _NO_KERNEL)
             verdicts[self.kind_of(scope)][id(log.layers.get(scope))] = verdict
         verdicts.pop(_OTHER, None)

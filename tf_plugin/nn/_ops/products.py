@@ -95,6 +95,14 @@ def _backward_from_entropy(
     return _backward(_multiply, x, weights, upstream, upstream, **options)[:3]
 
 
+def _scaled(transposed: bool, groups: int, weights: tf.Tensor, scale: tf.Tensor) -> tf.Tensor:
+    """The weights that give each channel of the result its scale."""
+    if not transposed:
+        return weights * scale
+    by_group = tf.transpose(tf.reshape(scale, [groups, -1]))
+    return weights * tf.repeat(by_group, tf.shape(weights)[-1] // groups, axis=1)
+
+
 def _entropy_behind(upstream: tf.Tensor, units: int | None) -> tf.Operation | None:
     """The op that would write this gradient from logits, if there is one."""
     while tf.is_symbolic_tensor(upstream) and upstream.op.type in ("Reshape", "Identity"):
@@ -109,12 +117,9 @@ def _gradient(backward: _native.NativeOp, op: Any, upstream: Any) -> list[tf.Ten
     wanted = [is_given(z) and graphs.needs_gradient(op, i) for i, z in enumerate(op.inputs[:5])]
     options |= {"for_x": wanted[0], "for_weights": wanted[1] or wanted[2], "for_bias": wanted[3]}
     is_plain = options["activation"] == "none"
-    # The scale belongs to the weights of each channel of the result.
-    channel_axis = weights.shape.rank - 1 - options["transposed"]
-    if is_given(scale):
-        scale = tf.reshape(scale, [-1, *[1] * options["transposed"]])
-    scaled = weights * scale if is_given(scale) else weights
-    entropy = _entropy_behind(upstream, y.shape[-1])
+    fold = functools.partial(_scaled, options["transposed"], options.get("groups", 1))
+    scaled = fold(weights, scale) if is_given(scale) else weights
+    entropy = _entropy_behind(upstream, y.shape[-1] if y.shape.rank else None)
     if entropy and backward is DENSE_BACKWARD and is_plain and not wanted[4]:
         # Unless something else reads the gradient of the logits, TensorFlow then prunes its op.
         found = [*_DENSE_FROM_ENTROPY(x, scaled, *entropy.inputs, **_without_activation(options))]
@@ -122,11 +127,8 @@ def _gradient(backward: _native.NativeOp, op: Any, upstream: Any) -> list[tf.Ten
         found = [*backward(x, scaled, absent() if is_plain else y, upstream, **options)]
     of_x, of_weights, of_bias, of_residual = [*found, None][:4]
     of_scale = None
-    if wanted[2]:
-        others = [axis for axis in range(weights.shape.rank) if axis != channel_axis]
-        of_scale = tf.reduce_sum(of_weights * weights, others)
-    if is_given(scale) and wanted[1]:
-        of_weights *= scale
+    if is_given(scale) and options["for_weights"]:
+        of_weights, of_scale = common.pull_back(fold, [weights, scale], of_weights)
     gradients = zip((of_x, of_weights, of_scale, of_bias, of_residual), wanted, strict=True)
     return [g if is_wanted else None for g, is_wanted in gradients] + [None] * (len(op.inputs) - 5)
 

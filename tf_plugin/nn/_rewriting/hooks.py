@@ -25,8 +25,7 @@ class Log:
 
     layers: dict[str, keras.Layer] = dataclasses.field(default_factory=dict)
     reasons: dict[str, str] = dataclasses.field(default_factory=dict)
-    native: list[str] = dataclasses.field(default_factory=list)
-    fused: list[str] = dataclasses.field(default_factory=list)
+    replaced: list[str] = dataclasses.field(default_factory=list)
     left: list[str] = dataclasses.field(default_factory=list)  # Other ops that compute floats.
 
 
@@ -62,7 +61,7 @@ def _active_scope() -> _Scope | None:
 
 def _in_graph(value: Any) -> Any:
     if isinstance(value, keras.Variable | tf.Variable):
-        value = keras.ops.convert_to_tensor(value)
+        value = tf.convert_to_tensor(value)
     is_tensor = isinstance(value, tf.Tensor)
     return tf.compat.v1.get_default_graph().capture(value) if is_tensor else value
 
@@ -107,7 +106,7 @@ def _recurring(stock: Callable[..., Any]) -> Callable[..., Any]:
             except UnsupportedError as error:
                 scope.log.reasons[graphs.scoped_name("op")] = str(error)
             else:
-                scope.log.native.append(graphs.scoped_name("op"))
+                scope.log.replaced.append(graphs.scoped_name("op"))
                 return result
         return stock(layer, *arguments, **keywords)
 

@@ -37,10 +37,10 @@ def inner_loop(
     kind = "lstm"
     if isinstance(cell, keras.layers.GRUCell):
         kind = "gru_reset_after" if cell.reset_after else "gru_reset_before"
-    bias = keras.ops.convert_to_tensor(cell.bias) if cell.use_bias else absent()
+    bias = tf.convert_to_tensor(cell.bias) if cell.use_bias else absent()
     bias, recurrent_bias = tf.unstack(bias) if bias.shape.rank == 2 else (bias, absent())
     kernel, recurrent_kernel = map(
-        keras.ops.convert_to_tensor, (cell.kernel, cell.recurrent_kernel)
+        tf.convert_to_tensor, (cell.kernel, cell.recurrent_kernel)
     )
     inputs = DENSE(sequences, kernel, absent(), bias, absent())
 

@@ -35,7 +35,7 @@ def replace_pieces(log: Log, section: graphs.Section, prefix: str) -> list[graph
         if piece.kind in EMITTERS and piece in tied:
             layout.reasons[piece.ops[0]] = "it has control dependencies"
         elif piece.kind in EMITTERS:
-            log.native += [prefix + op.name for op in piece.ops]
+            log.replaced += [prefix + op.name for op in piece.ops]
             inputs, emit = list(piece.inputs.values()), functools.partial(_emit, piece)
             replacements.append(graphs.Replacement(piece.ops, inputs, piece.outputs, emit, False))
     log.reasons |= {prefix + op.name: reason for op, reason in layout.reasons.items()}
@@ -48,6 +48,6 @@ def _computes(op: tf.Operation) -> bool:
 
 def replace_regions(log: Log, section: graphs.Section, prefix: str) -> list[graphs.Replacement]:
     regions = [region for region in finder.find(section)[0] if not payoff.reason_to_leave(region)]
-    log.fused += [prefix + op.name for region in regions for op in region.ops]
+    log.replaced += [prefix + op.name for region in regions for op in region.ops]
     log.left += [prefix + op.name for op in section.ops if _computes(op)]
     return [native_op.replacement(region, {}) for region in regions]
