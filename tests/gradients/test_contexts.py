@@ -98,6 +98,12 @@ def test_reaches_inside_what_was_traced_and_differentiated_before(wrap):
     for run in (contexts.gradient, contexts.inside(lambda f: f)):
         np.testing.assert_allclose(run(overridden, X), EXPECTED)
         assert run(traced, X).numpy().tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("wrap", WRAPPERS)
+def test_a_rewritten_function_compiles(wrap):
+    """It needs its own trace, since XLA refuses any `cond` that was differentiated without XLA."""
+    overridden = with_overrides(wrap(tf.nn.relu).get_concrete_function(X), {"Relu": ten_x})
     compiled = contexts.inside(lambda f: f, jit_compile=True)
     np.testing.assert_allclose(compiled(overridden, X), EXPECTED)
 

@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from tests.gradients.contexts import every_run, gradient
 from tests.gradients.user_ops import polar, square
-from tests.processes import ROOT, run_python
+from tests.processes import run_python
 from tf_plugin import portable
 from tf_plugin.gradients import CustomOp, custom_op, original, override
 
@@ -131,7 +131,7 @@ model = keras.saving.load_model("model.keras")
 assert model(x) == 12 and gradient(model, x) == expected
 assert keras.saving.load_model("numpy.keras").predict(x) == np.float32(2**0.5)
 """
-    run_python("-c", script, cwd=tmp_path, PYTHONPATH=str(ROOT))
+    run_python("-c", script, cwd=tmp_path)
 
 
 def test_bad_definitions_and_bindings():

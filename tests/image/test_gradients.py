@@ -264,9 +264,13 @@ def test_mixed_second_derivative_of_resampler(form):
 @pytest.mark.parametrize("jit_compile", [False, True])
 @pytest.mark.slow
 def test_second_derivative_with_the_tapes_outside_the_function(jit_compile):
-    function = tf.function(shifted_parabola, jit_compile=jit_compile, autograph=False)
-    (curvature,) = gradients(lambda offset: gradients(function, [offset])[0], [0.25])
-    np.testing.assert_allclose(curvature, 2 * len(INSIDE), rtol=1e-5)
+    @tf.function(jit_compile=jit_compile, autograph=False)
+    def squared(d):
+        """The image is xy, which a bilinear blend reproduces, so this is (1 - d)^2."""
+        return image.translate([[0.0, 0], [0, 1]], tf.stack([d, d]), "bilinear", "nearest")[1, 1]
+
+    (curvature,) = gradients(lambda offset: gradients(squared, [offset])[0], [0.25])
+    np.testing.assert_allclose(curvature, 2, rtol=1e-5)
 
 
 @pytest.mark.kernel
