@@ -17,9 +17,9 @@ _forks.set_forkserver_preload(["tensorflow", "keras", __name__])
 
 
 def run_python(*arguments, cwd=ROOT, succeeds=True, fresh=False, **environment):
-    """`fresh` starts a whole new interpreter, as does a variable that is not the package's own."""
+    """`fresh` starts a whole new interpreter, as does a variable that an import may read."""
     arguments, variables = list(map(str, arguments)), {**os.environ, **environment}
-    if fresh or not all(name.startswith("TF_PLUGIN_") for name in environment):
+    if fresh or not all(name.startswith(("TF_PLUGIN_", "TF_NUM_")) for name in environment):
         options = {"capture_output": True, "text": True, "timeout": _SECONDS}
         result = subprocess.run([sys.executable, *arguments], cwd=cwd, env=variables, **options)
     else:

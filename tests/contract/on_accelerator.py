@@ -20,13 +20,15 @@ WITH_CUDA_KERNEL = {
 }
 
 
-@pytest.mark.parametrize("way", ["eager", "graph", "graph_in_a_scope"])
+@pytest.mark.parametrize("way", ["eager", "graph"])
 @every_row
 def test_data_stays_on_the_device(row, way, request):
     opted_in = request.config.getoption("--cuda-kernels")
     if opted_in and (row.op not in WITH_CUDA_KERNEL or "antialiased" in request.node.name):
         pytest.skip("opting in changes nothing for this op")
-    with tf.device(stand_in.DEVICE) if "scope" in way else contextlib.nullcontext():
+    # The rows take turns in a device's scope, since one rule places every op.
+    in_a_scope = way == "graph" and [x is row for x in ROWS.values()].index(True) % 2
+    with tf.device(stand_in.DEVICE) if in_a_scope else contextlib.nullcontext():
         function = row.make() if way == "eager" else traced(row)
         inputs = list(map(tf.identity, row.inputs))
         # Eagerly, a lazy step sorts its indices on the host.

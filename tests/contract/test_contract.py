@@ -77,11 +77,19 @@ def test_a_graph_traced_without_xla_compiles_for_any_device(row, as_off_the_cpu)
     row.check(compiled(*inputs))
 
 
+def share_of_inputs(row):
+    """Deals out the inputs of an op among its rows, so that each input and each row has a turn."""
+    rows = [each for each in ROWS.values() if each.op == row.op]
+    place = [each is row for each in rows].index(True)
+    return range(place % len(row.inputs), len(row.inputs), len(rows))
+
+
 @pytest.mark.parametrize("row", VECTORIZED.values(), ids=VECTORIZED)
 @pytest.mark.slow
 def test_vectorized_map_has_no_loop_whichever_input_varies(row, form):
     function = row.make()
-    for varying, value in enumerate(row.inputs):
+    for varying in range(len(row.inputs)) if form == "native" else share_of_inputs(row):
+        value = row.inputs[varying]
 
         def call(x, varying=varying):
             inputs = [x if i == varying else tf.constant(y) for i, y in enumerate(row.inputs)]

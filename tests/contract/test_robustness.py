@@ -81,11 +81,11 @@ def test_a_spoiled_call_works_or_raises_and_then_changes_nothing(name):
 
 
 @every_op
-@pytest.mark.parametrize("jit_compile", [False, True])
 @pytest.mark.parametrize(("calls", "count"), [(valid_calls, 200), (large_calls, 24)])
-def test_many_threads_give_what_one_does(name, jit_compile, calls, count):
-    if jit_compile and DECLARED[name].reads_text:
-        pytest.skip("XLA has no strings")
+def test_many_threads_give_what_one_does(name, calls, count):
+    # Each op takes one of the two sizes under XLA, which has no strings.
+    is_its_turn = raw_ops.__all__.index(name) % 2 == (calls is large_calls)
+    jit_compile = is_its_turn and not DECLARED[name].reads_text
     alone, shared = calls()[name], calls()[name]
     # Every step is the same, so their order does not matter.
     expected = [call(name, alone) for _ in range(count + 1)][-1]

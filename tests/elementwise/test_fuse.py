@@ -326,7 +326,8 @@ def make_model():
 @pytest.mark.slow
 def test_a_model_trains_as_the_original_does(jit_compile):
     rng, results = np.random.default_rng(0), []
-    x, y = rng.integers(0, 9, (20, 5)), rng.normal(size=(20, 5, 1))
+    rows = 16 if jit_compile else 20  # XLA would compile a short last batch again.
+    x, y = rng.integers(0, 9, (rows, 5)), rng.normal(size=(rows, 5, 1))
     for model in (make_model(), fuse(make_model())):
         model.compile("sgd", "mse", jit_compile=jit_compile)
         history = model.fit(x, y, batch_size=8, epochs=2, shuffle=False, verbose=0)

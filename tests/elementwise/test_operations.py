@@ -86,7 +86,8 @@ def test_gradients_are_as_in_tensorflow_and_so_is_the_portable_form(arity):
     operands = {name: list(map(tf.constant, grid)) for name in names}
     fused = fuse(side_by_side(names))
     replaced = {op for name in names for op in TABLE[name].raw_ops.split()}
-    assert replaced & set(op_types(fused, operands)) <= {"OnesLike", "ZerosLike"}
+    left = {"OnesLike", "ZerosLike", "Sigmoid"}  # A loss finds its logits through that last op.
+    assert replaced & set(op_types(fused, operands)) <= left
     traced = tf.function(lambda x: values_and_gradients(fused, x), autograph=False)
     graph = traced.get_concrete_function(operands)
     expected = values_and_gradients(side_by_side(names), operands)

@@ -1,6 +1,11 @@
-"""Finds the private attributes of TensorFlow and Keras that the package uses."""
+"""Finds the private attributes of TensorFlow and Keras that the package uses.
+
+It has no types to go by. A private name counts as theirs if the part of the package that uses it
+does not define it, or if it does and one of that part's classes also inherits it from them.
+"""
 
 import ast
+import collections
 import functools
 import importlib
 import inspect
@@ -9,65 +14,94 @@ from pathlib import Path
 
 from tests.processes import ROOT
 
-SOURCES = sorted((ROOT / "tf_plugin").rglob("*.py"))
-_BY_NAME = "getattr", "hasattr", "setattr", "delattr"
+PACKAGE = ROOT / "tf_plugin"
+SOURCES = sorted(PACKAGE.rglob("*.py"))
+# Named tuples, `ctypes` and `sys` have these, and they are public.
+_STANDARD = "_replace", "_asdict", "_fields", "_make", "_getframe", "_handle", "_name"
 
 
 def _is_private(name):
-    # Named tuples, `ctypes` and `sys` have such names too, and those are public.
-    standard = "_replace", "_asdict", "_fields", "_make", "_getframe", "_fields_", "_handle"
-    return re.fullmatch(r"_(?!tf_plugin)[a-z]\w*", name) and name not in standard
-
-
-def _defined_in(tree):
-    """The names of functions and fields, and of what is assigned to `self`."""
-    for node in ast.walk(tree):
-        if isinstance(node, ast.FunctionDef):
-            yield node.name
-        elif isinstance(node, ast.ClassDef):
-            for statement in node.body:
-                if isinstance(statement, ast.Assign | ast.AnnAssign):
-                    yield from (x.id for x in ast.walk(statement) if _is_stored(x, ast.Name))
-        elif _is_stored(node, ast.Attribute) and ast.unparse(node.value) == "self":
-            yield node.attr
+    return re.fullmatch(r"_(?!tf_plugin)[A-Za-z]\w*[^_]", name) and name not in _STANDARD
 
 
 def _is_stored(node, kind):
     return isinstance(node, kind) and isinstance(node.ctx, ast.Store)
 
 
+def _defined_in(tree, on_any_object=False):
+    """The names of functions, classes and their fields, and of what is assigned to `self`."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            yield node.name
+        if isinstance(node, ast.ClassDef | ast.Module):
+            for statement in node.body:
+                if isinstance(statement, ast.Assign | ast.AnnAssign):
+                    yield from (x.id for x in ast.walk(statement) if _is_stored(x, ast.Name))
+        elif _is_stored(node, ast.Attribute) and (on_any_object or _is_self(node.value)):
+            yield node.attr
+
+
+def _is_self(node):
+    return isinstance(node, ast.Name) and node.id == "self"
+
+
 def _used_in(tree):
-    """Attributes, and strings that may be the names of attributes."""
+    """Attributes, and strings that may be the name of one or a dotted path to one."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Attribute):
             yield node.attr
         elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-            yield node.value
+            if re.fullmatch(r"(?!tf_plugin)[\w.\[\]]+", node.value):
+                yield from re.findall(r"\w+", node.value)
 
 
 @functools.cache
-def _defined_by(cls):
-    """By the class's own file, if that is one of TensorFlow or Keras."""
-    if not cls.__module__.startswith(("keras.", "tensorflow.")):
-        return set()
-    tree = ast.parse(Path(inspect.getfile(cls)).read_text())
-    classes = [x for x in ast.walk(tree) if isinstance(x, ast.ClassDef) and x.name == cls.__name__]
-    return {name for each in classes for name in _defined_in(each)} | set(vars(cls))
+def _tree_of(path):
+    return ast.parse(Path(path).read_text())
 
 
-def in_use(foreign_bases):
-    """`foreign_bases` are those of the classes that the package makes at run time."""
-    own, used, inherited = set(), set(), set()
+def _is_theirs(cls):
+    return cls.__module__.startswith(("keras.", "tensorflow."))
+
+
+@functools.cache
+def defined_by(owner):
+    """What a module of theirs, or a class and its bases, has or may come to have."""
+    if inspect.ismodule(owner):
+        tree = _tree_of(inspect.getfile(owner))
+        strings = (x.value for x in ast.walk(tree) if isinstance(x, ast.Constant))
+        return {*vars(owner), *_defined_in(tree, on_any_object=True), *strings}
+    names = set()
+    for base in filter(_is_theirs, owner.__mro__):
+        names.update(vars(base))
+        for node in _tree_of(inspect.getfile(inspect.getmodule(base))).body:
+            if isinstance(node, ast.ClassDef) and node.name == base.__name__:
+                names.update(_defined_in(node))
+    return names
+
+
+def _classes_in(path):
+    if path.stem in ("__main__", "_trial_load"):  # These are scripts.
+        return []
+    name = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+    classes = filter(inspect.isclass, vars(importlib.import_module(name)).values())
+    return [cls for cls in classes if cls.__module__ == name]
+
+
+def mentioned():
+    trees = list(map(_tree_of, SOURCES))
+    return {name for tree in trees for name in (*_used_in(tree), *_defined_in(tree))}
+
+
+def in_use():
+    parts = collections.defaultdict(list)
     for path in SOURCES:
-        tree = ast.parse(path.read_text())
-        own.update(_defined_in(tree), path.parts, [path.stem])
-        used.update(_used_in(tree))
-        if path.stem != "__main__":
-            name = ".".join(path.relative_to(ROOT).with_suffix("").parts)
-            module = importlib.import_module(name.removesuffix(".__init__"))
-            for value in filter(inspect.isclass, vars(module).values()):
-                if value.__module__ == module.__name__:
-                    foreign_bases = [*foreign_bases, value]
-    for base in {base for cls in foreign_bases for base in cls.__mro__}:
-        inherited |= _defined_by(base)
-    return set(filter(_is_private, (used - own) | (own & inherited)))
+        parts[path.relative_to(PACKAGE).parts[0]].append(path)
+    shared = {name for path in parts["_tf"] for name in _defined_in(_tree_of(path))}
+    found = set()
+    for paths in parts.values():
+        own = {name for path in paths for name in _defined_in(_tree_of(path))}
+        used = {name for path in paths for name in _used_in(_tree_of(path))}
+        inherited = {x for path in paths for cls in _classes_in(path) for x in defined_by(cls)}
+        found |= (used - own - shared) | (own & inherited)
+    return set(filter(_is_private, found))
