@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tests.cuda.kernels import DTYPES, FILL_MODES, INTERPOLATIONS, SAMPLERS, TARGETS
+from tests.cuda.kernels import DTYPES, FILL_MODES, SAMPLERS, TARGETS
 from tests.image import reference as image_reference
 from tests.optimizers import reference as sampler_reference
 
@@ -45,7 +45,8 @@ def gradient(kernels, target, images, positions, fill, upstream, *sampling):
 
 
 @case(
-    *(("float32", 3, *pair) for pair in itertools.product(INTERPOLATIONS, FILL_MODES)),
+    *(("float32", 3, *pair) for pair in itertools.product(("nearest", "bicubic"), FILL_MODES)),
+    ("float32", 3, "bilinear", "constant"),
     *((dtype, 1 + i % 4, "bilinear", FILL_MODES[i % 5]) for i, dtype in enumerate(DTYPES)),
     ("uint8", 3, "bicubic", "constant"),
     ("int64", 2, "nearest", "constant"),

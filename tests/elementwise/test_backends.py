@@ -4,6 +4,7 @@ import concurrent.futures
 import ctypes.util
 import json
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -189,6 +190,15 @@ def test_a_bad_table_is_named(pattern, call, message):
 def test_a_bad_backend_is_named(make, message):
     with pytest.raises(BackendError, match=message):
         make()
+
+
+def test_a_library_that_was_rebuilt_after_it_was_loaded_is_refused(tmp_path):
+    path = shutil.copy(plain(), tmp_path / "library.so")
+    Backend.from_symbols("first", path, ADD4, **LIMITS)
+    path.unlink()
+    shutil.copy(toy(), path)
+    with pytest.raises(BackendError, match=r"library\.so differs.*Restart Python"):
+        Backend.load(path)
 
 
 def test_verify_finds_what_is_wrong(tmp_path, capsys):

@@ -18,10 +18,15 @@ PACKAGE = ROOT / "tf_plugin"
 SOURCES = sorted(PACKAGE.rglob("*.py"))
 # Named tuples, `ctypes` and `sys` have these, and they are public.
 _STANDARD = "_replace", "_asdict", "_fields", "_make", "_getframe", "_handle", "_name"
+# These only look like theirs.
+_NOT_THEIRS = "_check_usable", "_seeds", "_module", "_proxy", "_own_rule", "_slots", "_trial_load"
+_NOT_THEIRS += "_tuplegetter", "_wrapped"
 
 
 def _is_private(name):
-    return re.fullmatch(r"_(?!tf_plugin)[A-Za-z]\w*[^_]", name) and name not in _STANDARD
+    return (
+        re.fullmatch(r"_(?!tf_plugin)[A-Za-z]\w*[^_]", name) and name not in _STANDARD + _NOT_THEIRS
+    )
 
 
 def _is_stored(node, kind):
@@ -45,19 +50,23 @@ def _is_self(node):
     return isinstance(node, ast.Name) and node.id == "self"
 
 
+@functools.cache
 def _used_in(tree):
     """Attributes, and strings that may be the name of one or a dotted path to one."""
+    pieces = {x for node in ast.walk(tree) if isinstance(node, ast.JoinedStr) for x in node.values}
+    names = set()
     for node in ast.walk(tree):
         if isinstance(node, ast.Attribute):
-            yield node.attr
+            names.add(node.attr)
         elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-            if re.fullmatch(r"(?!tf_plugin)[\w.\[\]]+", node.value):
-                yield from re.findall(r"\w+", node.value)
+            if node not in pieces and re.fullmatch(r"(?!tf_plugin)[\w.\[\]]+", node.value):
+                names.update(re.findall(r"\w+", node.value))
+    return names
 
 
 @functools.cache
 def _tree_of(path):
-    return ast.parse(Path(path).read_text())
+    return ast.parse(Path(path).read_text() if Path(path).suffix == ".py" else "")
 
 
 def _is_theirs(cls):

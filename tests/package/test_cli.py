@@ -10,7 +10,7 @@ from matplotlib import image as pictures
 import tf_plugin
 from tests.processes import run_python
 from tf_plugin._cli import main
-from tf_plugin._cli.demo import scores
+from tf_plugin._cli.demo import curve, scores
 from tf_plugin._native import libraries
 
 PIXELS, LABELS = np.zeros((3, 8, 8), np.uint8), np.arange(3)
@@ -49,7 +49,9 @@ def test_the_demo_learns_and_draws_without_tensorflows_messages(tmp_path, monkey
 
 
 @pytest.mark.slow
-def test_the_demo_takes_a_data_file_however_small(tmp_path, capsys):
+def test_the_demo_takes_a_data_file_however_small(tmp_path, capsys, monkeypatch):
+    # The curve does not depend on the file, and the test above fits it.
+    monkeypatch.setattr(curve, "fit", lambda seed: curve.Curve(*[np.arange(3.0)] * 7))
     np.savez(tmp_path / "tiny.npz", **ARRAYS)
     assert main(["demo", f"--data={tmp_path}/tiny.npz", f"--output={tmp_path}/out.png"]) == 0
     assert "tiny.npz: 3 to train on" in capsys.readouterr().out

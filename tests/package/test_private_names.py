@@ -1,10 +1,14 @@
 """The lists of private names and of patches are true, and a missing name breaks one feature."""
 
 import pickle
+import pkgutil
 import re
 
+import keras
 import pytest
+from packaging.specifiers import SpecifierSet
 
+from tests.package import private_attributes
 from tests.processes import ROOT, run_python
 from tf_plugin import trees
 from tf_plugin._tf import patches, private
@@ -28,8 +32,32 @@ assert tf_plugin.gradients.with_overrides(tf.exp, {})(0.0) == 1
 
 def test_every_private_name_exists_and_is_used():
     for name in private.PRIVATE_NAMES:
-        assert getattr(private, name) is not None
+        getattr(private, name)  # This raises if the name is gone.
         assert re.search(rf'(private\.|"){name}\b[^"]', SOURCE), name
+
+
+def listed_attributes():
+    """The owner, the name, and the releases of Keras that have it, if not all do."""
+    text = (ROOT / "tf_plugin/_tf/private_attributes.txt").read_text()
+    return re.findall(r"(?m)^([\w.]+)\.(\w+)(?: +keras(\S+))?$", text)
+
+
+def test_the_listed_attributes_are_those_in_use():
+    listed, mentioned = listed_attributes(), private_attributes.mentioned()
+    unlisted = private_attributes.in_use() - {name for _, name, _ in listed}
+    changes = [f"+ <its class or module>.{name}" for name in sorted(unlisted)]
+    changes += [f"- {owner}.{name}" for owner, name, _ in listed if name not in mentioned]
+    assert not changes, "\n".join(["Change tf_plugin/_tf/private_attributes.txt:", *changes])
+
+
+def test_every_listed_attribute_exists():
+    absent = [
+        f"{owner}.{name}"
+        for owner, name, releases in listed_attributes()
+        if SpecifierSet(releases).contains(keras.__version__)
+        and name not in private_attributes.defined_by(pkgutil.resolve_name(owner))
+    ]
+    assert not absent, "\n".join(absent)
 
 
 @pytest.mark.slow

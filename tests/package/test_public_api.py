@@ -1,5 +1,6 @@
 """Released names and signatures never change, so public_api.txt may only be added to."""
 
+import difflib
 import functools
 import inspect
 from pathlib import Path
@@ -67,10 +68,9 @@ def listing(module):
 
 
 def test_signatures_are_as_listed():
-    assert (
-        list(listing(tf_plugin))
-        == Path(__file__).with_name("public_api.txt").read_text().splitlines()
-    )
+    listed = Path(__file__).with_name("public_api.txt").read_text().splitlines()
+    changes = list(difflib.unified_diff(listed, list(listing(tf_plugin)), n=0, lineterm=""))
+    assert not changes, "\n".join(changes)
 
 
 def test_nothing_is_exported_by_accident():

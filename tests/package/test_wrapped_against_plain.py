@@ -1,5 +1,6 @@
 """A wrapped model, layer, loss or activation does what the plain one does."""
 
+import functools
 import io
 import itertools
 import warnings
@@ -44,17 +45,20 @@ def state_of(model):
     return [variable.numpy() for variable in (*model.weights, *model.optimizer.variables)]
 
 
-@pytest.fixture(scope="module", params=CASES)
-def plain(request):
-    case = make(request.param)
-    return request.param, case.model, trained(case, case.compile(case.model))
+@functools.cache
+def plain(name):
+    """The trained model and its results. So few steps take less time than a trace."""
+    case = make(name)
+    case.compile(case.model).run_eagerly = True
+    return case.model, trained(case, case.model)
 
 
 @every_wrapper
+@every_model
 @pytest.mark.filterwarnings("ignore:.compile.* was not called", "ignore:Skipping variable loading")
 @pytest.mark.slow
-def test_it_trains_and_is_stored_as_the_original(plain, wrap, tmp_path):
-    name, reference, expected = plain
+def test_it_trains_and_is_stored_as_the_original(name, wrap, tmp_path):
+    reference, expected = plain(name)
     case = make(name)
     wrapped = case.compile(wrap(case.model))
     tolerance = 2e-3 if name == "mixed_precision" else 1e-5
@@ -106,9 +110,9 @@ def test_it_describes_itself_as_the_original(name, wrap):
 @every_wrapper
 @pytest.mark.slow
 def test_a_compiled_model_gives_a_compiled_one(wrap):
-    expected, case = make("named_outputs"), make("named_outputs")
+    case = make("named_outputs")
     wrapped = wrap(case.compile(case.model))
-    assert_close(trained(case, wrapped), trained(expected, expected.compile(expected.model)))
+    assert_close(trained(case, wrapped), plain("named_outputs")[1])
 
 
 @every_wrapper
@@ -142,7 +146,7 @@ def test_stateless_calls_use_the_weights_that_they_are_given(wrap):
 @every_wrapper
 @pytest.mark.slow
 def test_layers_inside_a_model(wrap):
-    def run(wrap):
+    def run(wrap, eagerly=False):
         keras.utils.set_random_seed(0)
         x = keras.Input((3,))
         shared = wrap(layers.Dense(3, "tanh", activity_regularizer="l2"))
@@ -152,12 +156,12 @@ def test_layers_inside_a_model(wrap):
         h = layers.RNN(wrap(layers.GRUCell(2)))(h)
         heads = [wrap(layers.Dense(1, "sigmoid", name="cls")), wrap(layers.Dense(2, name="box"))]
         model = keras.Model(x, [head(h) for head in heads])
-        model.compile("sgd", {"cls": "bce", "box": "mse"})
+        model.compile("sgd", {"cls": "bce", "box": "mse"}, run_eagerly=eagerly)
         box = model.get_layer("box")
         scores = model.train_on_batch(X, {"cls": LABELS, "box": Y}, return_dict=True)
         return scores, box.units, box.kernel.numpy(), box.output.shape[1]
 
-    assert_close(run(wrap), run(lambda layer: layer))
+    assert_close(run(wrap), run(lambda layer: layer, eagerly=True))
 
 
 @every_wrapper

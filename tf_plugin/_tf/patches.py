@@ -1,4 +1,4 @@
-"""Everything that the package changes in TensorFlow and Keras, and the only code that changes it.
+"""What the package replaces in TensorFlow and Keras, and for how long.
 
 A site is a dotted path from a name in `private`, `tf` or `keras`. It may end in a `[key]`. Patches
 reach every thread, so each one acts as the stock value does on whatever is not the package's.

@@ -1,7 +1,7 @@
-"""Every private TensorFlow or Keras module and function that the package imports.
+"""The private modules, classes and functions that the package imports from TensorFlow and Keras.
 
 Each is looked up when it is first used. So if a release moves one, only the features that need it
-fail, and the error says which name is missing.
+fail, and the error says which name is missing. private_attributes.txt lists the attributes.
 """
 
 import pkgutil

@@ -58,7 +58,9 @@ def _run(probe: Probe, form: _Form) -> list[Any]:
         function = probe.make()
         traced = tf.function(lambda *x: function(*x), jit_compile=form.xla, autograph=False)
         inputs = list(map(tf.constant, probe.inputs))
-        return [x.numpy().astype(float) for x in traced.get_concrete_function(*inputs)(*inputs)]
+        concrete = traced.get_concrete_function(*inputs)
+        concrete(*inputs)  # A second step also depends on the state that the first has left.
+        return [x.numpy().astype(float) for x in concrete(*inputs)]
 
 
 def _compare(probe: Probe, form: _Form, expected: list[Any]) -> tuple[bool, str]:

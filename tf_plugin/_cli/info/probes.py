@@ -57,8 +57,7 @@ def _steps(sampler_class: Any, sparse: bool = False) -> Function:
     def run(*gradients: tf.Tensor) -> list[tf.Tensor]:
         given = [tf.IndexedSlices(g, tf.range(g.shape[0]) // 2) if sparse else g for g in gradients]
         before = [variable.read_value() for variable in variables]
-        for _ in range(2):
-            sampler.apply(given, variables)
+        sampler.apply(given, variables)
         return [variable - start for variable, start in zip(variables, before, strict=True)]
 
     return run
