@@ -58,9 +58,9 @@ def _used_in(tree):
     for node in ast.walk(tree):
         if isinstance(node, ast.Attribute):
             names.add(node.attr)
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-            if node not in pieces and re.fullmatch(r"(?!tf_plugin)[\w.\[\]]+", node.value):
-                names.update(re.findall(r"\w+", node.value))
+        elif isinstance(node, ast.Constant) and node not in pieces:
+            is_a_path = re.fullmatch(r"(?!tf_plugin)[\w.\[\]]+", text := str(node.value))
+            names.update(re.findall(r"\w+", text) if is_a_path else ())
     return names
 
 

@@ -47,9 +47,10 @@ def state_of(model):
 
 @functools.cache
 def plain(name):
-    """The trained model and its results. So few steps take less time than a trace."""
+    """The trained model and its results."""
     case = make(name)
-    case.compile(case.model).run_eagerly = True
+    # So few steps take less time than a trace. But eagerly, Keras scores that one model otherwise.
+    case.compile(case.model).run_eagerly = name != "named_outputs"
     return case.model, trained(case, case.model)
 
 
