@@ -47,6 +47,10 @@ __all__ = [
     "v1",
 ]
 
-# Pickles of predictions name the modules that their classes were released in.
-_sys.modules["tf_plugin.optimizers._predictive"] = _sys.modules[Prediction.__module__]
-_sys.modules["tf_plugin.optimizers._collecting._predictive"] = _sys.modules[Prediction.__module__]
+# A pickle names the module that its class was released in.
+_RELEASED_MODULES = (
+    "_predictive _samples._predictive _cyclical _addons._averaging _addons._cyclical_rates "
+    "_addons._lazy_adam _addons._novograd _addons._rectified _addons._yogi"
+)
+_sys.modules |= {f"{__name__}.{name}": _sys.modules[__name__] for name in _RELEASED_MODULES.split()}
+vars(_sys.modules[f"{__name__}._samplers"]).update(PSGLD=PSGLD, SGHMC=SGHMC, SGLD=SGLD)

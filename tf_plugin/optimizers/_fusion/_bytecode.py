@@ -9,7 +9,7 @@ import types
 from collections.abc import Iterator
 
 _ATTRIBUTES = "LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"
-_DEEDS = {
+_SIDE_EFFECTS = {
     **dict.fromkeys(["STORE_ATTR", "DELETE_ATTR", "STORE_GLOBAL"], "it sets `{}`"),
     **dict.fromkeys(["STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR"], "it sets an item"),
     **dict.fromkeys(["CHECK_EXC_MATCH", "JUMP_IF_NOT_EXC_MATCH"], "it catches errors"),
@@ -23,7 +23,7 @@ class Code:
     # Each is a name and the attributes that follow it. A local's name has a dot before it.
     paths: list[tuple[str, ...]]
     texts: set[str]  # Its constant strings.
-    deed: str | None  # Something that it does, and that a trace would not repeat.
+    side_effect: str | None  # Something that it does, and that a trace would not repeat.
 
 
 def _steps(code: types.CodeType) -> Iterator[dis.Instruction]:
@@ -39,8 +39,10 @@ def read(code: types.CodeType) -> Code:
     found, steps = Code([], set(), None), list(_steps(code))
     for place, step in enumerate(steps):
         op, name = step.opname, step.argval
-        if op in _DEEDS or (op == "STORE_DEREF" and name in code.co_freevars):
-            found.deed = found.deed or _DEEDS.get(op, "it sets `{}`").format(name)
+        if op in _SIDE_EFFECTS or (op == "STORE_DEREF" and name in code.co_freevars):
+            found.side_effect = found.side_effect or _SIDE_EFFECTS.get(op, "it sets `{}`").format(
+                name
+            )
         if op in _ATTRIBUTES:
             found.paths[-1] += (name,)
         elif name in ("getattr", "hasattr") and _has_constant_name(steps[place + 1 : place + 5]):
@@ -61,6 +63,7 @@ def _has_constant_name(steps: list[dis.Instruction]) -> bool:
     return bool(re.match(shape, " ".join(step.opname for step in steps)))
 
 
+@functools.lru_cache(maxsize=1024)
 def names_beside(name: str, code: types.CodeType) -> set[str]:
     """The names in those of the code's statements that mention `name`, and test no type."""
     steps, names = list(_steps(code)), set()

@@ -10,11 +10,11 @@ from tf_plugin.optimizers._fusion import _copying, _wrappers
 from tf_plugin.optimizers._fusion._optimizer import FusedOptimizer
 from tf_plugin.optimizers._fusion._state import Fusion
 
-_KEY = "tf_plugin_fused"
+_MARK = "tf_plugin_fused"
 _MULTI = getattr(keras.optimizers, "MultiOptimizer", ())  # Earlier releases of Keras lack it.
 
 
-class _Saved:
+class _SavedAsPlain:
     """Saves a class that `fuse` made as the plain class, with a mark."""
 
     _plain_class: Any
@@ -29,7 +29,7 @@ class _Saved:
             "registered": None if is_keras else keras.saving.get_registered_name(cls),
             "lazy_sparse": self.lazy_sparse,
         }
-        return {**super().get_config(), _KEY: mark}  # type: ignore[misc]
+        return {**super().get_config(), _MARK: mark}  # type: ignore[misc]
 
     def __reduce__(self) -> Any:
         # Keras names a method of the class, and pickle cannot look this class up.
@@ -38,8 +38,8 @@ class _Saved:
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:
         config = dict(config)
-        mark = config.pop(_KEY, {})
-        if cls is _Saved:
+        mark = config.pop(_MARK, {})
+        if cls is _SavedAsPlain:
             saved = {"module": mark["module"], "class_name": mark["name"], "config": config}
             saved["registered_name"] = mark["registered"]
             plain = keras.saving.deserialize_keras_object(saved, custom_objects)
@@ -56,20 +56,43 @@ def _register(cls: Any) -> Any:
 @functools.cache
 def _fused_class(plain: Any) -> type:
     # Each comes after the user's class, so that only what Keras does is replaced.
-    bases: tuple[type, ...] = _Saved, plain, FusedOptimizer
+    bases: tuple[type, ...] = _SavedAsPlain, plain, FusedOptimizer
     if plain is keras.optimizers.LossScaleOptimizer:
-        bases = _Saved, _wrappers.LossScaling
+        bases = _SavedAsPlain, _wrappers.LossScaling
     elif issubclass(plain, keras.optimizers.LossScaleOptimizer):
-        bases = _Saved, plain, _wrappers.LossScaling
+        bases = _SavedAsPlain, plain, _wrappers.LossScaling
     elif issubclass(plain, _MULTI):
-        bases = _Saved, _wrappers.Several, plain
+        bases = _SavedAsPlain, _wrappers.ExplainsEach, plain
     attributes = {"_plain_class": plain, "__module__": __name__, "__doc__": plain.__doc__}
     made = _register(type(plain)(plain.__name__, bases, attributes))
-    _register(_Saved)  # Every such class is saved under one name, which must lead back here.
+    _register(_SavedAsPlain)  # Every such class is saved under one name, which must lead back here.
     return made
 
 
-_register(_Saved)
+_register(_SavedAsPlain)
+
+
+@keras.saving.register_keras_serializable(package="tf_plugin")
+class FusingMap:
+    """Stands for the function with which a `MultiOptimizer` chooses each variable's optimizer."""
+
+    def __init__(self, choose: Any, lazy_sparse: bool) -> None:
+        self._choose, self._lazy_sparse = choose, lazy_sparse
+        self.fused: dict[int, tuple[Any, Any]] = {}  # Each original, and its copy.
+
+    def __call__(self, variable: Any) -> Any:
+        chosen = self._choose(variable)
+        if id(chosen) not in self.fused:
+            self.fused[id(chosen)] = chosen, fuse(chosen, lazy_sparse=self._lazy_sparse)
+        return self.fused[id(chosen)][1]
+
+    def get_config(self) -> dict[str, Any]:
+        choose = keras.saving.serialize_keras_object(self._choose)
+        return {"choose": choose, "lazy_sparse": self._lazy_sparse}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "FusingMap":
+        return cls(keras.saving.deserialize_keras_object(config["choose"]), config["lazy_sparse"])
 
 
 def fuse(optimizer: Any, *, lazy_sparse: bool = False) -> Any:
@@ -110,7 +133,7 @@ def fuse(optimizer: Any, *, lazy_sparse: bool = False) -> Any:
         optimizer = keras.optimizers.get(optimizer)
     if not isinstance(optimizer, keras.optimizers.Optimizer):
         raise TypeError(f"`optimizer` must be a Keras 3 optimizer or its name; got {optimizer!r}")
-    is_fused = isinstance(optimizer, FusedOptimizer | _Saved)
+    is_fused = isinstance(optimizer, FusedOptimizer | _SavedAsPlain)
     cls = type(optimizer) if is_fused else _fused_class(optimizer.__class__)
     base = FusedOptimizer if issubclass(cls, FusedOptimizer) else keras.optimizers.Optimizer
     result = _copying.copy_as(
@@ -125,7 +148,7 @@ def fuse(optimizer: Any, *, lazy_sparse: bool = False) -> Any:
     if isinstance(result, _MULTI) and not isinstance(
         result._optimizer_map, keras.optimizers.OptimizerMap
     ):
-        chooser = _wrappers.FusingMap(result._optimizer_map, lazy_sparse)
+        chooser = FusingMap(result._optimizer_map, lazy_sparse)
         pairs = zip(optimizer.optimizers, result.optimizers, strict=True)
         chooser.fused = {id(plain): (plain, fused) for plain, fused in pairs}
         vars(result)["_optimizer_map"] = chooser

@@ -56,14 +56,13 @@ def checked(gradient: Any, variable: Any, checks: list[Any]) -> Any:
         )
     count = indices.shape[0] if indices.shape.rank else None
     values = _values(gradient.values, dtype, (count, *shape[1:]), variable, checks)
-    if not graphs.tracing_for_xla():  # There, only the native op can raise.
-        bad = (indices < 0) | (indices >= shape[0])
-        fits = tf.equal(tf.size(indices), tf.shape(values)[0]) & ~tf.reduce_any(bad)
-        message = (
-            f"The sparse gradient of {name_of(variable)!r} needs one index for each of its rows, "
-            f"from 0 to {shape[0] - 1}; got"
-        )
-        checks.append(tf.debugging.Assert(fits, [message, indices], summarize=20))
+    is_inside = tf.reduce_all((indices >= 0) & (indices < shape[0]))
+    checks += graphs.require(
+        is_inside & tf.equal(tf.size(indices), tf.shape(values)[0]),
+        f"The sparse gradient of {name_of(variable)!r} needs one index for each of its rows, "
+        f"from 0 to {shape[0] - 1}; got",
+        indices,
+    )
     return tf.IndexedSlices(values, indices, tf.constant(shape, indices.dtype))
 
 

@@ -1,6 +1,7 @@
 """Stands in for the base class of Keras's optimizers, beneath whatever a subclass overrides."""
 
 import functools
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -85,14 +86,20 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         grads = list(grads)
         if trainable_variables is not None:
             trainable_variables = list(trainable_variables)
-        variables = trainable_variables or self._trainable_variables
-        self._fusion.start_step()
-        if not grads or not variables or not self._traces_its_step():
-            super().apply(grads, trainable_variables)
-            return
-        gradients, checks = self._checked(grads, variables)
-        with tf.control_dependencies(checks):
-            super().apply(gradients, trainable_variables)
+        with self._fusion.stepping():
+            variables = trainable_variables or self._trainable_variables
+            checks: list[Any] = []
+            if grads and variables and self._traces_its_step():
+                grads, checks = self._checked(grads, variables)
+            with tf.control_dependencies(checks):
+                super().apply(grads, trainable_variables)
+
+    def _add_wide_slot(self, variable: Any, name: str, shape: Any) -> keras.Variable:
+        """Adds a slot of at least 32 bits, for a value that 16 would ruin."""
+        path = re.sub("[/:]", "_", _gradients.name_of(variable))
+        with self._distribution_strategy.extended.colocate_vars_with(value_of(variable)):
+            dtype = _stages.wide_dtype(variable.dtype).name
+            return self.add_variable(shape, dtype=dtype, name=f"{path}_{name}")
 
     def _checked(self, grads: list[Any], variables: Sequence[Any]) -> tuple[list[Any], list[Any]]:
         if len(grads) != len(variables):
@@ -108,7 +115,7 @@ class FusedOptimizer(keras.optimizers.Optimizer):
                 if not hides:
                     given = _gradients.densified(given.divided(), tuple(variable.shape))
             gradients.append(given)
-        return gradients, [] if tf.executing_eagerly() else checks
+        return gradients, checks
 
     def _check_rows_first(self, gradient: tf.IndexedSlices, variable: Any) -> None:
         """XLA orders work only by its data, so the count of steps is made to wait for the check."""

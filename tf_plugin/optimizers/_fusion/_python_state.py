@@ -23,7 +23,7 @@ from tf_plugin.optimizers._fusion import _bytecode
 # The code in these modules is known: it reads nothing that changes but the attributes of `self`.
 _KNOWN = "keras.src.optimizers.", "keras.src.backend.tensorflow.optimizer", "tf_plugin.optimizers."
 # It reaches these only for values that a trace takes as inputs, or for its own records.
-_NOT_FOLLOWED = {"_learning_rate", "temperature", "_fusion", "_company", "_distribution_strategy"}
+_NOT_FOLLOWED = {"_learning_rate", "temperature", "_fusion", "_siblings", "_distribution_strategy"}
 _NOT_FOLLOWED |= {"_exclude_from_weight_decay_cache"}
 _LIBRARIES = {"tensorflow", "keras", "numpy", "tf_plugin", *sys.stdlib_module_names} - {"__main__"}
 # The functions in these modules depend on their arguments alone, or else add a stateful op.
@@ -84,7 +84,9 @@ class PythonState:
         self.obstacle: str | None = None  # Why no trace can stand for the code.
         self.is_known = True  # Whether all of the code is Keras's or this package's.
         self.reads_paths = False  # Whether known code looks at a variable's path.
-        self.minds_16_bits = False  # Whether the code may depend on how its weights are stored.
+        self.needs_stored_dtype = (
+            False  # Whether the code may depend on how its weights are stored.
+        )
         # The attributes that it names. Keras reads the last two through `getattr`.
         self.names = {"_exclude_from_weight_decay", "_exclude_from_weight_decay_pattern"}
         self._optimizer, count = optimizer, 0
@@ -125,7 +127,7 @@ class PythonState:
             return
         self._seen[id(value)] = value
         if isinstance(value, str | tf.DType | np.dtype | np.ndarray | tf.Tensor | tf.Variable):
-            self.minds_16_bits |= "float16" in str(getattr(value, "dtype", value))
+            self.needs_stored_dtype |= "float16" in str(getattr(value, "dtype", value))
         if isinstance(value, keras.Variable | tf.Variable):
             self._variables.append(value)
         elif isinstance(value, tf.Tensor):
@@ -136,7 +138,7 @@ class PythonState:
         elif type(value) in _PARTS:
             self._reach(name, tuple(getattr(value, part) for part in _PARTS[type(value)]))
         elif isinstance(value, _FIXED) or self._is_pure(value):
-            self.minds_16_bits |= value is np.float16
+            self.needs_stored_dtype |= value is np.float16
         elif isinstance(value, types.FunctionType):
             self._reach_function(name, value)
         else:
@@ -207,8 +209,8 @@ class PythonState:
             self._refuse(f"it uses `{name}`, which may change unseen")
         else:
             self.is_known = False
-            self.minds_16_bits |= any("float16" in text for text in code.texts)
-            self._refuse(code.deed)
+            self.needs_stored_dtype |= any("float16" in text for text in code.texts)
+            self._refuse(code.side_effect)
             self._follow(name, lambda: [function.__defaults__, function.__kwdefaults__])
             self._follow(name, lambda: [vars(function)])
             self._watch(name, lambda: [function.__code__])  # Notebooks reload code in place.
@@ -217,7 +219,7 @@ class PythonState:
                     self._reach_path(root, _getter(function, root), attributes)
                 for attribute in attributes:
                     self.names.add(attribute)
-                    self.minds_16_bits |= attribute == "handle" or "scatter" in attribute
+                    self.needs_stored_dtype |= attribute == "handle" or "scatter" in attribute
                     if _EFFECTS.fullmatch(attribute):
                         self._refuse(f"it calls `{attribute}`, which may change a Python value")
 

@@ -40,7 +40,7 @@ class Source(NamedTuple):
     number: int = 0
 
 
-class Own(NamedTuple):
+class Local(NamedTuple):
     """A value that differs from one variable to the next."""
 
     value: Value
@@ -74,11 +74,11 @@ class Reader:
         self._dtype = tf.float64 if variables[0].dtype == tf.float64 else tf.float32
         self._program = Program()
         self._inputs: dict[Source, Value] = {}
-        self._assigned: dict[int, Own] = {}
+        self._assigned: dict[int, Local] = {}
         self._is_by_element = True
         self._branches = 0  # How many enclose the op that is being read.
 
-    def input(self, source: Source, shape: Any, dtype: tf.DType) -> Own:
+    def input(self, source: Source, shape: Any, dtype: tf.DType) -> Local:
         if dtype != tf.bool and (
             dtype not in op_reader.DTYPES or (dtype == tf.float64) != (self._dtype == tf.float64)
         ):
@@ -89,13 +89,13 @@ class Reader:
         self._is_by_element &= is_scalar or (
             tuple(shape) == self._shape and source.kind != "shared"
         )
-        return Own(self._inputs[source], tuple(shape))
+        return Local(self._inputs[source], tuple(shape))
 
     def read(self, graph: Any, known: dict[str, Any], total: tf.Tensor | None) -> Reading:
         """`known` has the value of each of the graph's placeholders, by name."""
         self._run(graph, known)
-        node = None if total is None else self._own(known[total.name], total).value.index
-        results = {role: own.value.index for role, own in sorted(self._assigned.items())}
+        node = None if total is None else self._local(known[total.name], total).value.index
+        results = {role: local.value.index for role, local in sorted(self._assigned.items())}
         by_element = self._is_by_element or not results
         return Reading(self._program, list(self._inputs), results, node, self._dtype, by_element)
 
@@ -130,7 +130,7 @@ class Reader:
             return self._shared.add(op, operands)
         return [self._compute(op, operands)]
 
-    def _current(self, role: int) -> Own:
+    def _current(self, role: int) -> Local:
         variable = self._variables[role]
         if role in self._assigned:
             return self._assigned[role]
@@ -139,19 +139,19 @@ class Reader:
     def _assign(self, op: tf.Operation, handle: Any, operand: Any) -> Sequence[Any]:
         if not isinstance(handle, Handle):
             raise UnfusableError("it assigns to a variable that all weights share")
-        before, new = self._current(handle.role), self._own(operand, op.inputs[1])
+        before, new = self._current(handle.role), self._local(operand, op.inputs[1])
         if new.shape != before.shape or op.inputs[1].shape != before.shape:
             raise UnfusableError("it assigns a value of another shape")
         combine, rounding = _ASSIGNMENTS[op.type], ROUNDING_OPS.get(op.inputs[1].dtype)
         value = before.value(combine, new.value) if combine else new.value
         if rounding and self._program.nodes[value.index].op != rounding:
             value = value(rounding)  # What is read back has only the variable's bits.
-        self._assigned[handle.role] = Own(value, new.shape)
+        self._assigned[handle.role] = Local(value, new.shape)
         return []
 
     def _choose(self, op: tf.Operation, operands: list[Any]) -> list[Any]:
         """Computes both branches, which have no effect but on the job's own variables."""
-        condition, before = self._own(operands[0], op.inputs[0]), dict(self._assigned)
+        condition, before = self._local(operands[0], op.inputs[0]), dict(self._assigned)
         if op.inputs[0].dtype != tf.bool or condition.shape:
             raise UnfusableError("it branches on something other than one truth value")
         outcomes = []
@@ -163,12 +163,12 @@ class Reader:
         self._branches -= 1
         (firsts, if_true), (seconds, if_false) = outcomes
 
-        def either(first: Own, second: Own) -> Own:
+        def either(first: Local, second: Local) -> Local:
             if first.shape != second.shape:
                 raise UnfusableError("its branches give different shapes")
             if first.value.index == second.value.index:
                 return first
-            return Own(condition.value("where", first.value, second.value), first.shape)
+            return Local(condition.value("where", first.value, second.value), first.shape)
 
         self._assigned = before
         self._assigned = before | {
@@ -180,21 +180,21 @@ class Reader:
         return [
             self._shared.select(operands[0], *pair)
             if all(isinstance(each, Shared) for each in (operands[0], *pair))
-            else either(*(self._own(each, output) for each in pair))
+            else either(*(self._local(each, output) for each in pair))
             for *pair, output in zip(firsts, seconds, op.outputs, strict=True)
         ]
 
-    def _own(self, operand: Any, tensor: tf.Tensor) -> Own:
-        if isinstance(operand, Own):
+    def _local(self, operand: Any, tensor: tf.Tensor) -> Local:
+        if isinstance(operand, Local):
             return operand
         if isinstance(operand, Handle) or not tensor.shape.is_fully_defined():
             raise UnfusableError("it has a tensor whose shape depends on the data")
         shape, element = tuple(tensor.shape), self._shared.element_of(operand)
         if element != operand and shape != () and (like := self._role_with(shape)) is not None:
             scalar = self._scalar(element, tensor.dtype)
-            return Own(scalar("broadcast_like", like), shape)
+            return Local(scalar("broadcast_like", like), shape)
         if shape == ():
-            return Own(self._scalar(element, tensor.dtype), ())
+            return Local(self._scalar(element, tensor.dtype), ())
         return self.input(Source("shared", operand.number), shape, tensor.dtype)
 
     def _scalar(self, operand: Shared, dtype: tf.DType) -> Value:
@@ -209,7 +209,7 @@ class Reader:
                 return self.input(Source("state", role), shape, variable.dtype).value
         return None
 
-    def _compute(self, op: tf.Operation, operands: list[Any]) -> Own:
+    def _compute(self, op: tf.Operation, operands: list[Any]) -> Local:
         if len(op.outputs) != 1 or not op.outputs[0].shape.is_fully_defined():
             raise UnfusableError(f"it uses {op.type}")
         shape = tuple(op.outputs[0].shape)
@@ -217,29 +217,29 @@ class Reader:
             return self._reshape(operands[0], shape)
         spreads = op.type == "BroadcastTo" and operands[0].shape == op.inputs[0].shape
         if spreads and (like := self._role_with(shape)) is not None:
-            return Own(operands[0].value("broadcast_like", like), shape)
+            return Local(operands[0].value("broadcast_like", like), shape)
         if op.type in (*_TRUTH_REDUCTIONS, *reductions.NAMES):
             return self._reduce(op, operands[0], shape)
         if reason := op_reader.obstacle(op):
             raise UnfusableError(f"it uses {op.type}" + f": {reason}" * ("table" not in reason))
-        owns = list(map(self._own, operands, op.inputs))
+        arguments = list(map(self._local, operands, op.inputs))
         # Element-wise ops do not mind a reshape, if all of their operands have had the same one.
         arrays = {
-            (own.shape, tuple(x.shape))
-            for own, x in zip(owns, op.inputs, strict=True)
+            (local.shape, tuple(x.shape))
+            for local, x in zip(arguments, op.inputs, strict=True)
             if x.shape.rank
         }
         if any(actual != traced for actual, traced in arrays):
             if len(arrays) > 1:
                 raise UnfusableError("it reshapes a tensor")
             shape = arrays.pop()[0]
-        values = [own.value for own in owns]
-        is_power = op.type == "Pow" and isinstance(operands[1], Shared) and not owns[1].shape
+        values = [local.value for local in arguments]
+        is_power = op.type == "Pow" and isinstance(operands[1], Shared) and not arguments[1].shape
         if is_power and (name := _POWERS.get(self._shared.number_of(operands[1]) or 0)):
-            return Own(values[0](name), shape)
-        return Own(op_reader.translate(op, values), shape)
+            return Local(values[0](name), shape)
+        return Local(op_reader.translate(op, values), shape)
 
-    def _reshape(self, operand: Own, after: Shape) -> Own:
+    def _reshape(self, operand: Local, after: Shape) -> Local:
         def ones(shape: Shape) -> int:
             return sum(1 << bit for bit, size in enumerate(reversed(shape)) if size == 1)
 
@@ -250,9 +250,9 @@ class Reader:
             return operand
         self._is_by_element = False
         value = operand.value.along("drop_axes", ones(operand.shape))
-        return Own(value.along("insert_axes", ones(after)), after)
+        return Local(value.along("insert_axes", ones(after)), after)
 
-    def _reduce(self, op: tf.Operation, operand: Own, shape: Shape) -> Own:
+    def _reduce(self, op: tf.Operation, operand: Local, shape: Shape) -> Local:
         axes, rank = reductions.axes_of(op), op.inputs[0].shape.rank
         if axes is None or op.inputs[0].dtype not in (*op_reader.DTYPES, tf.bool):
             raise UnfusableError(f"it uses {op.type} on integers, or along axes that vary")
@@ -270,5 +270,5 @@ class Reader:
         else:
             value = reductions.translate(op, operand.value, axes)
         if is_reshaped and shape:
-            return self._reshape(Own(value, (1,) * len(operand.shape)), shape)
-        return Own(value, shape)
+            return self._reshape(Local(value, (1,) * len(operand.shape)), shape)
+        return Local(value, shape)

@@ -70,7 +70,7 @@ class Rules:
             key: Any = (
                 kind,
                 type(job.variable),
-                _sharing.likeness(optimizer, job.value, state.names),
+                _sharing.sharing_key(optimizer, job.value, state.names),
             )
             if key not in self._for_all:
                 self._for_all[key] = self._read(self._trace(job, scalars), job, own)
@@ -110,7 +110,7 @@ class Rules:
                 work.touched = lambda: placeholder(Source("touched"), rows, tf.bool)
             try:
                 with graph.as_default():
-                    if not self.state.minds_16_bits:
+                    if not self.state.needs_stored_dtype:
                         _widening.widen(work, self.state.is_known)
                     for stage in job.stages:
                         self._optimizer._run_stage(stage, work)

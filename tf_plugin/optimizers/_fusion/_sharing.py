@@ -32,7 +32,7 @@ def slots_of(optimizer: Any, variable: Any, names: Iterable[str]) -> dict[str, l
     return slots
 
 
-def likeness(optimizer: Any, variable: tf.Variable, names: set[str]) -> Hashable:
+def sharing_key(optimizer: Any, variable: tf.Variable, names: set[str]) -> Hashable:
     """It is equal for variables which known code, naming these attributes, treats alike."""
     slots = slots_of(optimizer, variable, names).items()
     decays = "_use_weight_decay" in names and optimizer._use_weight_decay(variable)

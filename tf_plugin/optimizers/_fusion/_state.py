@@ -1,9 +1,10 @@
 """Decides how each job of a step runs, and remembers that for as long as it stays true."""
 
 import collections
+import contextlib
 import dataclasses
 import threading
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -72,7 +73,7 @@ class _Planner:
         self._unsteady = "the set of variables that have gradients"
 
 
-class _Thread(threading.local):
+class _PerThread(threading.local):
     work: Work | None = None  # While a stage runs.
     pending: Callable[[Any], Any] | None = None  # The step that Keras's hooks will take.
     variables: Sequence[Any] = ()  # Those whose gradients a loss scaler is about to check.
@@ -82,15 +83,24 @@ class Fusion:
     """What a fused optimizer keeps besides its variables. None of it is saved."""
 
     def __init__(self) -> None:
-        self.thread, self._lock = _Thread(), threading.RLock()
+        self.thread, self._lock, self._turn = _PerThread(), threading.RLock(), threading.RLock()
         self._eager: dict[frozenset[Stage], _Planner] = {}
-        self.start_step()
+        self._forget_step()
 
     @property
     def work(self) -> Work | None:
         return self.thread.work
 
-    def start_step(self) -> None:
+    @contextlib.contextmanager
+    def stepping(self) -> Iterator[None]:
+        """Eager threads take turns, since Keras adds to a variable by reading and then writing."""
+        # The threads of replicas wait for each other, so cannot take turns.
+        takes_turns = tf.executing_eagerly() and not tf.distribute.has_strategy()
+        with self._turn if takes_turns else contextlib.nullcontext():
+            self._forget_step()
+            yield
+
+    def _forget_step(self) -> None:
         self.latest: dict[Hashable, tuple[list[Job], list[Rule]]] = {}
         # For each variable, the draws of noise that were asked for outside a step.
         self.loose_draws: collections.Counter[Any] = collections.Counter()

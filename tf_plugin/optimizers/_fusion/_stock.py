@@ -22,7 +22,7 @@ def run(
             touched = functools.partial(_gradients.touched_rows, job.gradient, shape)
         gradient = _gradients.densified(job.gradient, shape)
         works.append(Work(job.variable, job.value, gradient, scalars, touched))
-        if not state.minds_16_bits:
+        if not state.needs_stored_dtype:
             _widening.widen(works[-1], state.is_known)
         if job.lazy and touched:
             names = vars(optimizer).keys() - {"_model_variables_moving_average"}

@@ -36,7 +36,7 @@ class LossScaling(keras.optimizers.LossScaleOptimizer):
         grads = [g if g is None else _gradients.checked(g, x, checks) for g, x in pairs]
         if self._joins_the_pass():
             self.inner_optimizer._fusion.thread.variables = variables
-        with tf.control_dependencies([] if tf.executing_eagerly() else checks):
+        with tf.control_dependencies(checks):
             super().apply(grads, trainable_variables and variables)
 
     def check_finite(self, grads: Sequence[Any]) -> Any:
@@ -70,7 +70,7 @@ class LossScaling(keras.optimizers.LossScaleOptimizer):
         return results
 
 
-class Several:
+class ExplainsEach:
     """For a `MultiOptimizer`, each of whose optimizers is fused."""
 
     optimizers: Sequence[Any]
@@ -78,28 +78,3 @@ class Several:
     def explain(self) -> str:
         """As for any fused optimizer."""
         return "\n".join(f"{escaped(each.name)}:\n{each.explain()}" for each in self.optimizers)
-
-
-@keras.saving.register_keras_serializable(package="tf_plugin")
-class FusingMap:
-    """Stands for the function with which a `MultiOptimizer` chooses each variable's optimizer."""
-
-    def __init__(self, choose: Any, lazy_sparse: bool) -> None:
-        self._choose, self._lazy_sparse = choose, lazy_sparse
-        self.fused: dict[int, tuple[Any, Any]] = {}  # Each original, and its copy.
-
-    def __call__(self, variable: Any) -> Any:
-        from tf_plugin.optimizers._fusion._fuse import fuse  # It imports this module.
-
-        chosen = self._choose(variable)
-        if id(chosen) not in self.fused:
-            self.fused[id(chosen)] = chosen, fuse(chosen, lazy_sparse=self._lazy_sparse)
-        return self.fused[id(chosen)][1]
-
-    def get_config(self) -> dict[str, Any]:
-        choose = keras.saving.serialize_keras_object(self._choose)
-        return {"choose": choose, "lazy_sparse": self._lazy_sparse}
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "FusingMap":
-        return cls(keras.saving.deserialize_keras_object(config["choose"]), config["lazy_sparse"])

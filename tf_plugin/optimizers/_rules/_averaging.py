@@ -9,16 +9,16 @@ import tensorflow as tf
 from keras import ops
 
 from tf_plugin import _checks
+from tf_plugin._tf import graphs
 from tf_plugin.optimizers._fusion._fuse import fuse
 from tf_plugin.optimizers._fusion._optimizer import FusedOptimizer
 from tf_plugin.optimizers._fusion._stages import Stage, Work
-from tf_plugin.optimizers._rules._base import add_wide_slot
 
 # Keras's constructor sets these, before there is an inner optimizer to take them.
 _OPTIONS = inspect.signature(keras.optimizers.SGD).parameters.keys() - {"name"}
 
 
-class _Wrapper(FusedOptimizer):
+class _Blending(FusedOptimizer):
     """The inner optimizer takes the step, and holds all settings but the wrapper's own."""
 
     built: bool
@@ -113,17 +113,20 @@ class _Wrapper(FusedOptimizer):
 
     @tf.autograph.experimental.do_not_convert
     def apply(self, grads: Any, trainable_variables: Any = None) -> None:
-        if not self.built and trainable_variables is not None:
-            with keras.name_scope(self.name, caller=self):
-                self.build(list(trainable_variables))
-        self._fusion.start_step()
-        self._before_step()
-        self.inner_optimizer.apply(grads, trainable_variables)
-        self._iterations.assign_add(1)
-        batches = self.inner_optimizer._iterations
-        self._after_step(
-            ops.equal(batches % (self.inner_optimizer.gradient_accumulation_steps or 1), 0)
-        )
+        grads = list(grads)
+        if not grads:  # As in Keras, this is no step.
+            return
+        with self._fusion.stepping():
+            if not self.built and trainable_variables is not None:
+                trainable_variables = list(trainable_variables)
+                with keras.name_scope(self.name, caller=self):
+                    self.build(trainable_variables)
+            self._before_step()
+            inner = self.inner_optimizer
+            inner.apply(grads, trainable_variables)
+            self._iterations.assign_add(1)
+            batches_per_step = inner.gradient_accumulation_steps or 1
+            self._after_step(ops.equal(inner._iterations % batches_per_step, 0))
 
     def _before_step(self) -> None:
         pass
@@ -161,7 +164,7 @@ def _synchronising(optimizer: Any, work: Work) -> None:
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
-class Lookahead(_Wrapper):
+class Lookahead(_Blending):
     """Lets an optimizer run ahead, then steps part of the way there (Zhang et al. 2019).
 
     Args:
@@ -222,7 +225,7 @@ class Lookahead(_Wrapper):
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
-class SWA(_Wrapper):
+class SWA(_Blending):
     """Stochastic weight averaging: keeps the mean of an optimizer's weights (Izmailov et al. 2018).
 
     After training, call `assign_average_vars`. Then refit the statistics of any batch
@@ -231,7 +234,8 @@ class SWA(_Wrapper):
     Args:
         optimizer: A Keras optimizer or its name. A fused copy of it takes the steps, and is the
             attribute `inner_optimizer`.
-        start_averaging: The step, counted from 0, whose result is the first in the mean.
+        start_averaging: The step, counted from 0, whose result is the first in the mean. Steps that
+            the optimizer took before it was wrapped count, but add nothing to the mean.
         average_period: The number of steps from one member of the mean to the next.
         name: The optimizer's name.
         **kwargs: `clipnorm`, `clipvalue` or `global_clipnorm`, for the inner optimizer.
@@ -264,13 +268,22 @@ class SWA(_Wrapper):
         )
 
     def _add_slot(self, variable: Any) -> keras.Variable:
-        return add_wide_slot(self, variable, "average", variable.shape)
+        return self._add_wide_slot(variable, "average", variable.shape)
 
     def _after_step(self, has_updated: Any) -> None:
         since = self.iterations - 1 - self.start_averaging
         due = has_updated & (since >= 0) & ops.equal(since % self.average_period, 0)
-        members = ops.maximum(since, 0) // self.average_period + 1
-        self._blend_if(due, _averaging, 1 / ops.cast(members, "float64"))
+        self._blend_if(due, _averaging, 1 / ops.cast(ops.maximum(self._members(), 1), "float64"))
+
+    def _members(self) -> tf.Tensor:
+        """How many sets of weights are in the mean. Steps before the wrapping have added none."""
+
+        def due_in(batches: Any) -> tf.Tensor:
+            steps = batches // (self.inner_optimizer.gradient_accumulation_steps or 1)
+            return tf.maximum((steps - 1 - self.start_averaging) // self.average_period + 1, 0)
+
+        batches = tf.convert_to_tensor(self.inner_optimizer._iterations)
+        return due_in(batches) - due_in(batches - self._iterations)
 
     def assign_average_vars(self, var_list: Sequence[Any]) -> None:
         """Sets variables to their means, within their constraints.
@@ -280,15 +293,22 @@ class SWA(_Wrapper):
                 train are left alone.
 
         Raises:
-            ValueError: If averaging has not started.
+            ValueError: If averaging has not started. In a graph it is an `InvalidArgumentError`.
         """
-        if tf.executing_eagerly() and int(self.iterations.numpy()) <= self.start_averaging:
-            raise ValueError(f"There is no mean yet: it starts at step {self.start_averaging}")
+        message = (
+            "There is no mean yet: it takes the weights after step "
+            f"{self.start_averaging}, counted from 0, and then every {self.average_period} steps"
+        )
+        has_mean = self._members() > 0
+        if tf.executing_eagerly() and not has_mean:
+            raise ValueError(message)
+        has_mean = graphs.after(graphs.require(has_mean, message), has_mean)
         for variable in var_list:
             index = self._trainable_variables_indices.get(self._var_key(variable))
             if index is not None and self._others[index] is not None:
                 mean = ops.cast(self._others[index], variable.dtype)
-                variable.assign(variable.constraint(mean) if variable.constraint else mean)
+                mean = variable.constraint(mean) if variable.constraint else mean
+                variable.assign(tf.where(has_mean, mean, variable))  # XLA cannot raise.
 
     def get_config(self) -> dict[str, Any]:
         own = {"start_averaging": self.start_averaging, "average_period": self.average_period}

@@ -7,7 +7,7 @@ import keras
 from keras import ops
 
 from tf_plugin import _checks
-from tf_plugin.optimizers._rules._base import OwnWeightDecay, add_wide_slot
+from tf_plugin.optimizers._rules._addons_optimizer import OwnWeightDecay
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
@@ -63,9 +63,9 @@ class NovoGrad(OwnWeightDecay):
             return
         super().build(variables)
         self._velocities = self.add_optimizer_variables(variables, "m")
-        self._norms = [add_wide_slot(self, x, "v", ()) for x in variables]
+        self._norms = [self._add_wide_slot(x, "v", ()) for x in variables]
         peaks = variables if self.amsgrad else []
-        self._peaks = [add_wide_slot(self, x, "vhat", ()) for x in peaks]
+        self._peaks = [self._add_wide_slot(x, "vhat", ()) for x in peaks]
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
         dtype, index = variable.dtype, self._get_variable_index(variable)

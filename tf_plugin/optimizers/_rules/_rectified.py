@@ -7,18 +7,14 @@ import keras
 from keras import ops
 
 from tf_plugin import _checks
-from tf_plugin.optimizers._rules._base import OwnWeightDecay, schedules
+from tf_plugin.optimizers._rules._addons_optimizer import OwnWeightDecay, rate_or_schedule
 
 
 class _Rectified(OwnWeightDecay):
     rectify = True
 
     def _configure(self, given: dict[str, Any]) -> None:
-        decay = given["weight_decay"]
-        decay = schedules.deserialize(decay) if isinstance(decay, dict) else decay
-        self.weight_decay = (
-            decay if callable(decay) else _checks.not_negative("weight_decay", decay)
-        )
+        self.weight_decay = rate_or_schedule("weight_decay", given["weight_decay"])
         self.beta_1 = _checks.proper_fraction("beta_1", given["beta_1"])
         self.beta_2 = _checks.proper_fraction("beta_2", given["beta_2"])
         self.epsilon = _checks.positive("epsilon", given["epsilon"] or keras.config.epsilon())

@@ -7,7 +7,7 @@ import keras
 from keras import ops
 
 from tf_plugin import _checks
-from tf_plugin.optimizers._rules._base import AddonsOptimizer
+from tf_plugin.optimizers._rules._addons_optimizer import AddonsOptimizer
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")

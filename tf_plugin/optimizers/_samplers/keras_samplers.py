@@ -114,40 +114,17 @@ class PSGLD(NativeSampler):
         if tf.executing_eagerly():
             self._warn_of_state()
 
-    @tf.autograph.experimental.do_not_convert
-    def _update_natively(self, *arguments: Any) -> None:
-        super()._update_natively(*arguments)
+    def _apply_op(self, step: steps.Step, operands: Sequence[steps.Operand]) -> None:
+        mean_square.apply(step, operands)
         # Ever more rarely, so that long eager loops pay next to nothing.
         if tf.executing_eagerly() and not tf.distribute.has_strategy():
             count = int(self.iterations.numpy()) + 1
             if count.bit_count() == 1 or count % 1024 == 0:
                 self._warn_of_state()
 
-    def _apply_op(self, operands: Sequence[steps.Operand], **scalars: Any) -> None:
-        mean_square.apply(self.lazy_sparse, operands, **scalars)
-
-    def _change(
-        self, rate: tf.Tensor, gradient: tf.Tensor, noise: tf.Tensor, slot: Any
-    ) -> tf.Tensor:
-        own = {name: getattr(self, name) for name in ("data_size", "prior_stddev", *self._SCALARS)}
-        own |= {"step": self.iterations, "temperature": self.current_temperature}
-        given = steps.make_step(self._RULE, False, **own | {"rho": self.rho or 0}).scalars
-        scalars = mean_square.scheduled(given) if self.rho is None else given
-        rho, epsilon = (tf.cast(scalars[name], rate.dtype) for name in ("rho", "epsilon"))
-        kept = tf.where(self.iterations == 0, tf.zeros_like(rate), rho)
-        squares = kept * slot + (1 - kept) * tf.square(gradient)
-        if self.freeze_after is not None:
-            squares = tf.where(self.iterations >= self.freeze_after, slot, squares)
-        slot.assign(self._reviewed(squares, given) if self.rho is None else squares)
-        preconditioner = 1 / (epsilon + tf.sqrt(squares))
-        return tf.sqrt(preconditioner) * noise - rate * preconditioner * gradient
-
-    def _reviewed(self, squares: tf.Tensor, scalars: mean_square.Scalars) -> tf.Tensor:
-        work = self._fusion.work
-        assert work is not None
-        reviewed = mean_square.lowered(squares, work.gradient, scalars)  # Without the prior.
-        reviewed = mean_square.raised(reviewed, scalars)
-        return tf.where(mean_square.review_is_due(scalars), reviewed, squares)
+    def _next_state(self, step: steps.Step, *operands: Any) -> list[tf.Tensor]:
+        assert self._fusion.work is not None
+        return mean_square.next_state(step, self._fusion.work.gradient, *operands)
 
     def _warn_of_state(self) -> None:
         for variable in training_context.variables_to_train(self):
@@ -206,32 +183,6 @@ class SGLD(NativeSampler):
     """
 
     _RULE = "SGLD"
-
-    def __init__(
-        self,
-        learning_rate: Any,
-        *,
-        data_size: float,
-        temperature: Any = 1.0,
-        prior_stddev: float | None = None,
-        lazy_sparse: bool = False,
-        seed: int | None = None,
-        **keras_optimizer_arguments: Any,
-    ) -> None:
-        super().__init__(
-            learning_rate,
-            data_size=data_size,
-            temperature=temperature,
-            prior_stddev=prior_stddev,
-            lazy_sparse=lazy_sparse,
-            seed=seed,
-            **keras_optimizer_arguments,
-        )
-
-    def _change(
-        self, rate: tf.Tensor, gradient: tf.Tensor, noise: tf.Tensor, slot: Any
-    ) -> tf.Tensor:
-        return noise - rate * gradient
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
@@ -310,10 +261,3 @@ class SGHMC(NativeSampler):
 
     def _make_lazy(self) -> None:
         raise ValueError("SGHMC has no `lazy_sparse`, since its velocity moves every row")
-
-    def _change(
-        self, rate: tf.Tensor, gradient: tf.Tensor, noise: tf.Tensor, slot: Any
-    ) -> tf.Tensor:
-        velocity = self.momentum * slot + (math.sqrt(1 - self.momentum) * noise - rate * gradient)
-        slot.assign(velocity)
-        return velocity

@@ -10,8 +10,8 @@ from typing import Any
 import tensorflow as tf
 
 from tf_plugin._tf import graphs
-from tf_plugin.optimizers._samplers import updates
-from tf_plugin.optimizers._samplers.steps import Operand, Step, make_step, summed_rows
+from tf_plugin.optimizers._samplers import rules, updates
+from tf_plugin.optimizers._samplers.steps import Operand, Step, summed_rows
 
 Scalars = Mapping[str, tf.Tensor]
 
@@ -20,34 +20,43 @@ _LONGEST_MEMORY = 1_000_000  # Much beyond it, float32 would round the newest sq
 _STEPS_PER_REVIEW = 256
 
 
-def apply(lazy: bool, operands: Sequence[Operand], *, rho: float | None, **settings: Any) -> Any:
+def apply(step: Step, operands: Sequence[Operand]) -> Any:
     """Takes a step of pSGLD. With a `rho`, that is the published rule."""
-    if rho is not None:
-        return updates.apply(make_step("PSGLD", lazy, rho=rho, **settings), operands)
-    step = make_step("PSGLD", lazy, **settings)
-    done = updates.apply(step._replace(scalars=scheduled(step.scalars)), operands)
+    if "rho" in step.scalars:
+        return updates.apply(step, operands)
+    done = updates.apply(_scheduled(step), operands)
     with tf.control_dependencies([] if done is None else [done]):
         return _review_if_due(step, operands)
 
 
-def scheduled(scalars: Scalars) -> Scalars:
-    """The scalars with the `rho` and `epsilon` of this step."""
-    count = tf.cast(scalars["step"], tf.float64) + 1
+def next_state(step: Step, loss_gradient: tf.Tensor, *operands: Any) -> list[tf.Tensor]:
+    """As `rules.next_state`, with a review that has no branch, for a fused pass."""
+    if "rho" in step.scalars:
+        return rules.next_state(step, *operands)
+    weights, squares = rules.next_state(_scheduled(step), *operands)
+    reviewed = _raised(_lowered(squares, loss_gradient, step.scalars), step.scalars)
+    return [weights, tf.where(_review_is_due(step.scalars), reviewed, squares)]
+
+
+def _scheduled(step: Step) -> Step:
+    """The step with the `rho` and `epsilon` that its number calls for."""
+    count = tf.cast(step.scalars["step"], tf.float64) + 1
     memory = tf.minimum(tf.maximum(count, _SHORTEST_MEMORY), _LONGEST_MEMORY)
-    return {**scalars, "rho": 1 - 1 / memory, "epsilon": scalars["epsilon"] + _guess(scalars)}
+    epsilon = step.scalars["epsilon"] + _first_gradient(step.scalars)
+    return step._replace(scalars={**step.scalars, "rho": 1 - 1 / memory, "epsilon": epsilon})
 
 
-def review_is_due(scalars: Scalars) -> tf.Tensor:
+def _review_is_due(scalars: Scalars) -> tf.Tensor:
     step, freeze_after = scalars["step"], scalars["freeze_after"]
     return tf.equal(step % _STEPS_PER_REVIEW, 0) & ((freeze_after < 0) | (step < freeze_after))
 
 
-def raised(mean_square: tf.Tensor, scalars: Scalars) -> tf.Tensor:
+def _raised(mean_square: tf.Tensor, scalars: Scalars) -> tf.Tensor:
     """After the first step, a gradient near zero must not leave a weight with huge steps."""
-    return tf.maximum(mean_square, tf.cast(_guess(scalars) ** 2, mean_square.dtype))
+    return tf.maximum(mean_square, tf.cast(_first_gradient(scalars) ** 2, mean_square.dtype))
 
 
-def lowered(mean_square: tf.Tensor, gradient: tf.Tensor, scalars: Scalars) -> tf.Tensor:
+def _lowered(mean_square: tf.Tensor, gradient: tf.Tensor, scalars: Scalars) -> tf.Tensor:
     """Lowers V where the gradient of the loss is far below its root.
 
     A sound V meets such a gradient by chance. So it goes only halfway, on a log scale, to a bound
@@ -62,7 +71,7 @@ def lowered(mean_square: tf.Tensor, gradient: tf.Tensor, scalars: Scalars) -> tf
     return tf.where(tells, tf.minimum(mean_square, root * bound), mean_square)
 
 
-def _guess(scalars: Scalars) -> tf.Tensor:
+def _first_gradient(scalars: Scalars) -> tf.Tensor:
     """On the first step, the usual gradient of a weight of standard deviation 1. Later, 0."""
     first = tf.cast(tf.equal(scalars["step"], 0), tf.float64)
     return first * scalars["temperature"] / scalars["data_size"]
@@ -78,7 +87,7 @@ def _review_if_due(step: Step, operands: Sequence[Operand]) -> Any:
         with tf.control_dependencies(done):
             return tf.constant(False)
 
-    due = review_is_due(step.scalars)
+    due = _review_is_due(step.scalars)
     if tf.executing_eagerly():
         return review() if due else None
     if graphs.tracing_for_xla():  # XLA would compute both sides of a branch at every step.
@@ -92,8 +101,8 @@ def _review(step: Step, operand: Operand) -> Any:
     slot, gradient, scalars = operand.slot, operand.gradient, step.scalars
     assert slot is not None
     if not operand.sparse:
-        return slot.assign(raised(lowered(slot.value(), gradient, scalars), scalars))
-    rows = lowered(tf.gather(slot, gradient.indices), summed_rows(operand), scalars)
-    done = slot.scatter_update(tf.IndexedSlices(raised(rows, scalars), gradient.indices))
+        return slot.assign(_raised(_lowered(slot.value(), gradient, scalars), scalars))
+    rows = _lowered(tf.gather(slot, gradient.indices), summed_rows(operand), scalars)
+    done = slot.scatter_update(tf.IndexedSlices(_raised(rows, scalars), gradient.indices))
     with tf.control_dependencies([done]):
-        return done if step.lazy else slot.assign(raised(slot.value(), scalars))
+        return done if step.lazy else slot.assign(_raised(slot.value(), scalars))

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-import keras
 import tensorflow as tf
 
 from tf_plugin.optimizers._fusion._sharing import value_of
-from tf_plugin.optimizers._samplers import steps, updates
+from tf_plugin.optimizers._samplers import rules, steps, updates
 from tf_plugin.optimizers._samplers.sampler import Sampler
 
 
@@ -17,40 +16,38 @@ class NativeSampler(Sampler):
     _RULE: ClassVar[str]  # A key of `steps.SLOT_NAMES`.
 
     def build(self, variables: Sequence[Any]) -> None:
-        dtypes = [steps.slot_dtype(variable) for variable in variables]
+        for variable in variables:
+            steps.slot_dtype(variable)  # It refuses a dtype before anything is built.
         was_built = self.built
         super().build(variables)
         if (name := steps.SLOT_NAMES[self._RULE]) and not was_built:
-            self._slots = [
-                self._add_slot(variable, name, dtype)
-                for variable, dtype in zip(variables, dtypes, strict=True)
-            ]
+            self._slots = [self._add_wide_slot(x, name, x.shape) for x in variables]
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
         variable = value_of(variable)
         if self._fusion.work is None:  # Called directly, so the prior has not been added.
             self._update_natively([gradient], [variable], learning_rate)
             return
-        dtype = steps.slot_dtype(variable)
-        rate, temperature = (
-            tf.cast(tf.convert_to_tensor(x, dtype_hint=dtype), dtype)
-            for x in (learning_rate, self.current_temperature)
+        # A subclass may give each element a rate of its own, and a pass has only one dtype.
+        step, rate = self._make_step(), steps.as_dtype(learning_rate, steps.slot_dtype(variable))
+        step = step._replace(scalars={**step.scalars, "learning_rate": rate})
+        state = [x for x in (variable, self._slot_of(variable)) if x is not None]
+        values = self._next_state(step, gradient, self.noise(variable), *state)
+        for target, value in zip(state, values, strict=True):
+            self.assign(target, value)
+
+    def _make_step(self, **scalars: Any) -> steps.Step:
+        return steps.make_step(
+            self._RULE,
+            self.lazy_sparse,
+            temperature=self.current_temperature,
+            step=self.iterations,
+            **{name: getattr(self, name) for name in ("data_size", "prior_stddev", *self._SCALARS)},
+            **scalars,
         )
-        noise = tf.sqrt(rate * temperature * (2 / self.data_size)) * self.noise(variable)
-        change = self._change(rate, tf.cast(gradient, dtype), noise, self._slot_of(variable))
-        self.assign(variable, tf.cast(variable, dtype) + change)
 
-    def _change(
-        self, rate: tf.Tensor, gradient: tf.Tensor, noise: tf.Tensor, slot: Any
-    ) -> tf.Tensor:
-        """Updates the slot, and returns the step. `noise` has the variance that SGLD gives it."""
-        raise NotImplementedError
-
-    def _add_slot(self, variable: Any, name: str, dtype: str) -> keras.Variable:
-        """As `add_variable_from_reference`, with a dtype of its own."""
-        path = getattr(variable, "path", variable.name).replace("/", "_").replace(":", "_")
-        with self._distribution_strategy.extended.colocate_vars_with(value_of(variable)):
-            return self.add_variable(variable.shape, dtype=dtype, name=f"{path}_{name}")
+    def _next_state(self, step: steps.Step, *operands: Any) -> list[tf.Tensor]:
+        return rules.next_state(step, *operands)
 
     def _slot_of(self, variable: Any) -> tf.Variable | None:
         has_slots = steps.SLOT_NAMES[self._RULE] is not None
@@ -81,14 +78,8 @@ class NativeSampler(Sampler):
             steps.make_operand(x, self._slot_of(x), gradient, self._get_variable_index(x))
             for gradient, x in zip(gradients, variables, strict=True)
         ]
-        self._apply_op(
-            operands,
-            learning_rate=learning_rate,
-            temperature=self._current_temperature(),
-            seed=self._distinct_key(),
-            step=self.iterations,
-            **{name: getattr(self, name) for name in ("data_size", "prior_stddev", *self._SCALARS)},
-        )
+        step = self._make_step(learning_rate=learning_rate, seed=self._distinct_key())
+        self._apply_op(step, operands)
 
-    def _apply_op(self, operands: Sequence[steps.Operand], **scalars: Any) -> None:
-        updates.apply(steps.make_step(self._RULE, self.lazy_sparse, **scalars), operands)
+    def _apply_op(self, step: steps.Step, operands: Sequence[steps.Operand]) -> None:
+        updates.apply(step, operands)

@@ -1,13 +1,12 @@
-"""The samplers' update rules in stock TensorFlow ops."""
+"""A sampler's step in stock TensorFlow ops."""
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import tensorflow as tf
 
 from tf_plugin._tf import graphs
-from tf_plugin.optimizers._samplers import portable_noise
+from tf_plugin.optimizers._samplers import portable_noise, rules
 from tf_plugin.optimizers._samplers.steps import Operand, Step, slot_dtype, summed_rows
 
 
@@ -32,18 +31,15 @@ def apply(step: Step, operands: Sequence[Operand]) -> tf.Operation | None:
 
 
 def _checks(step: Step, operands: Sequence[Operand]) -> list[tf.Operation]:
-    if graphs.tracing_for_xla():  # Compiled code cannot raise.
-        return []
     checks = []
     for name in ("learning_rate", "temperature"):
         value = step.scalars[name]
-        message = [f"{name} must be finite and not negative; got", value]
-        checks.append(tf.debugging.Assert(tf.math.is_finite(value) & (value >= 0), message))
+        valid = tf.math.is_finite(value) & (value >= 0)
+        checks += graphs.require(valid, f"{name} must be finite and not negative; got", value)
     for operand in (operand for operand in operands if operand.sparse):
         indices, rows = operand.gradient.indices, operand.variable.shape[0]
-        bad = indices[(indices < 0) | (indices >= rows)]
-        message = [f"indices must be among the {rows} rows of {operand.variable.name}; got", bad]
-        checks.append(tf.debugging.Assert(tf.equal(tf.size(bad), 0), message))
+        message = f"indices must be among the {rows} rows of {operand.variable.name}; got"
+        checks += graphs.require((indices >= 0) & (indices < rows), message, indices)
     return checks
 
 
@@ -82,25 +78,9 @@ def _touched_rows(step: Step, operand: Operand) -> list[tf.Tensor]:
 
 
 def _next_state(
-    step: Step, gradient: tf.Tensor, noise: tf.Tensor, weights: tf.Tensor, slot: Any = None
+    step: Step, gradient: tf.Tensor, noise: tf.Tensor, *state: tf.Tensor
 ) -> list[tf.Tensor]:
-    def wide(value: tf.Tensor) -> tf.Tensor:
-        return tf.cast(value, slot_dtype(weights))
-
-    s = step.scalars
-    prior_pull = wide(1 / (s["data_size"] * s["prior_stddev"] ** 2))
-    g = wide(gradient) + tf.math.multiply_no_nan(wide(weights), prior_pull)
-    friction = 1 - s.get("momentum", 0)
-    variance = 2 * friction * s["learning_rate"] * s["temperature"] / s["data_size"]
-    rate, jitter = wide(s["learning_rate"]), wide(tf.sqrt(variance)) * wide(noise)
-
-    if step.sampler == "PSGLD":
-        decayed = wide(s["rho"]) * slot + wide(1 - s["rho"]) * (g * g)
-        frozen = (s["freeze_after"] >= 0) & (s["step"] >= s["freeze_after"])
-        slot = tf.where(frozen, slot, tf.where(tf.equal(s["step"], 0), g * g, decayed))
-        preconditioner = 1 / (wide(s["epsilon"]) + tf.sqrt(slot))
-        rate, jitter = rate * preconditioner, tf.sqrt(preconditioner) * jitter
-    change = jitter - rate * g
-    if step.sampler == "SGHMC":
-        change = slot = wide(s["momentum"]) * slot + change
-    return [wide(weights) + change, *([] if slot is None else [slot])]
+    dtype, scalars = slot_dtype(state[0]), step.scalars
+    pull = tf.cast(1 / (scalars["data_size"] * scalars["prior_stddev"] ** 2), dtype)
+    gradient = tf.cast(gradient, dtype) + tf.math.multiply_no_nan(tf.cast(state[0], dtype), pull)
+    return rules.next_state(step, gradient, noise, *state)

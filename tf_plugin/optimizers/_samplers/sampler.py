@@ -1,8 +1,8 @@
 """The base of all samplers: the prior, the temperature, the noise and the warnings."""
 
 import dataclasses
-import os
 import random
+import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
@@ -26,29 +26,21 @@ _CHANGE_THE_TARGET = {
     "global_clipnorm": _SMALLER_STEPS,
     "use_ema": "Use `PosteriorSamples` instead, which averages predictions.",
 }
-_LEGACY_KERAS = (
-    "TF_USE_LEGACY_KERAS is set, so `tf.keras` is Keras 2, which cannot use this Keras 3 "
-    "optimizer. Unset it, build the model with `import keras`, or compile with "
-    "`tf_plugin.optimizers.v1.PSGLDOptimizer`."
-)
 _KERAS_2 = (
-    "`tf_keras` is Keras 2, which cannot use this Keras 3 optimizer. Build the model with "
-    "`import keras`, or compile with `tf_plugin.optimizers.v1.PSGLDOptimizer`."
+    "`tf_keras`, which is `tf.keras` under TF_USE_LEGACY_KERAS=1, is Keras 2 and cannot use this "
+    "Keras 3 optimizer. Build the model with `import keras`, or compile with "
+    "`tf_plugin.optimizers.v1.PSGLDOptimizer`."
 )
 _KEY_STRIDE = 0x9E3779B97F4A7C15 - 2**64  # Far from any seed that a person would choose.
 _DRAW_STRIDE, _MOST_DRAWS = 2**48, 2**15
 
 
 @dataclasses.dataclass
-class _Company:
+class _Siblings:
     """A sampler's place in a `MultiOptimizer`. Keras would save what a plain list held."""
 
     earlier: Sequence["Sampler"] = ()
     warned: set[str] = dataclasses.field(default_factory=set)  # Shared by all of its samplers.
-
-
-def _legacy_keras() -> bool:
-    return os.environ.get("TF_USE_LEGACY_KERAS") in ("1", "true", "True")
 
 
 class Sampler(FusedOptimizer):
@@ -124,7 +116,7 @@ class Sampler(FusedOptimizer):
         self._noise_key = self.add_variable(
             (), lambda shape, dtype: tf.constant(key, dtype), dtype="int64", name="seed"
         )
-        self._company = _Company()
+        self._siblings = _Siblings()
         self._warn_of_options()
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -141,9 +133,7 @@ class Sampler(FusedOptimizer):
 
     def __str__(self) -> str:
         # Keras 2 refuses an optimizer with nothing but this text.
-        if _legacy_keras():
-            return f"{self!r}. {_LEGACY_KERAS}"
-        return f"{self!r}. {_KERAS_2}" if training_context.keras_2_is_calling() else repr(self)
+        return f"{self!r}. {_KERAS_2}" if "tf_keras" in sys.modules else repr(self)
 
     def build(self, variables: Sequence[Any]) -> None:
         if together := training_context.optimizers_built_together(self):
@@ -216,9 +206,9 @@ class Sampler(FusedOptimizer):
         return super().from_config(config, custom_objects)
 
     def _join(self, samplers: list["Sampler"]) -> None:
-        warned = samplers[0]._company.warned
-        warned |= self._company.warned
-        self._company = _Company(samplers[: samplers.index(self)], warned)
+        warned = samplers[0]._siblings.warned
+        warned |= self._siblings.warned
+        self._siblings = _Siblings(samplers[: samplers.index(self)], warned)
 
     def _key(self) -> int:
         return int(self._noise_key.numpy())
@@ -227,7 +217,7 @@ class Sampler(FusedOptimizer):
         """Each sampler of a `MultiOptimizer` numbers its variables from 0, so needs its own key."""
         # In the graph, since the keys may be restored after a step is traced.
         key = self._noise_key
-        for other in self._company.earlier:
+        for other in self._siblings.earlier:
             key = key + tf.cast(tf.equal(other._noise_key, self._noise_key), tf.int64) * _KEY_STRIDE
         return key
 
@@ -239,9 +229,10 @@ class Sampler(FusedOptimizer):
         return not self._learning_rate.is_sampling(batches - 1)
 
     def _warn_once(self, message: str, topic: str | None = None) -> None:
-        if (topic or message) not in self._company.warned:
-            self._company.warned.add(topic or message)
-            warnings.warn(message, UserWarning, stacklevel=5)
+        if (topic or message) not in self._siblings.warned:
+            self._siblings.warned.add(topic or message)
+            constructors = 1 if type(self).__init__ is Sampler.__init__ else 2
+            warnings.warn(message, UserWarning, stacklevel=3 + constructors)
 
     def _warn_of_training(self, model: keras.Model | None = None) -> None:
         if self.temperature != 0:  # At 0 it is asked to optimise.
@@ -252,11 +243,9 @@ class Sampler(FusedOptimizer):
                 self._warn_once(message, topic=cause)
 
     def _warn_of_state(self) -> None:
-        """Reads the slots, so it is not for every step."""
+        """Raises if the slots show that a weight has stopped. It reads them all, so is slow."""
 
     def _warn_of_options(self) -> None:
-        if _legacy_keras():
-            self._warn_once(_LEGACY_KERAS)
         name = type(self).__name__
         for option, advice in _CHANGE_THE_TARGET.items():
             if getattr(self, option):

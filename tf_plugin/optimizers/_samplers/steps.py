@@ -6,13 +6,10 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from tf_plugin.optimizers._fusion._stages import wide_dtype
+
 SLOT_NAMES = {"SGLD": None, "PSGLD": "mean_square", "SGHMC": "velocity"}
-_SLOT_DTYPES = {
-    "float16": "float32",
-    "bfloat16": "float32",
-    "float32": "float32",
-    "float64": "float64",
-}
+_DTYPES = "float16", "bfloat16", "float32", "float64"
 _INTEGERS = ("seed", "step", "freeze_after")
 _STANDS_FOR_NONE = {"prior_stddev": math.inf, "freeze_after": -1}
 
@@ -34,14 +31,19 @@ class Operand(NamedTuple):
         return isinstance(self.gradient, tf.IndexedSlices)
 
 
-def make_step(sampler: str, lazy: bool, **scalars: Any) -> Step:
-    def convert(name: str, value: Any) -> tf.Tensor:
-        dtype = tf.int64 if name in _INTEGERS else tf.float64
-        value = _STANDS_FOR_NONE[name] if value is None else value
-        # A plain cast would take a Python float through float32.
-        return tf.cast(tf.convert_to_tensor(value, dtype_hint=dtype), dtype)
+def make_step(sampler: str, lazy: bool, **settings: Any) -> Step:
+    """A `rho` of `None` is left out, for `mean_square` to choose."""
+    scalars = {}
+    for name, given in settings.items():
+        value = _STANDS_FOR_NONE.get(name) if given is None else given
+        if value is not None:
+            scalars[name] = as_dtype(value, tf.int64 if name in _INTEGERS else tf.float64)
+    return Step(sampler, scalars, lazy)
 
-    return Step(sampler, {name: convert(name, value) for name, value in scalars.items()}, lazy)
+
+def as_dtype(value: Any, dtype: Any) -> tf.Tensor:
+    # A plain cast would take a Python float through float32.
+    return tf.cast(tf.convert_to_tensor(value, dtype_hint=dtype), dtype)
 
 
 def make_operand(
@@ -75,8 +77,8 @@ def summed_rows(operand: Operand) -> tf.Tensor:
 def slot_dtype(variable: Any) -> str:
     """The dtype of a variable's slot, in which its arithmetic is done too."""
     dtype = tf.as_dtype(variable.dtype).base_dtype.name
-    if dtype not in _SLOT_DTYPES:
+    if dtype not in _DTYPES:
         raise TypeError(
-            f"Samplers update variables of {', '.join(_SLOT_DTYPES)}; {variable.name!r} is {dtype}"
+            f"Samplers update variables of {', '.join(_DTYPES)}; {variable.name!r} is {dtype}"
         )
-    return _SLOT_DTYPES[dtype]
+    return wide_dtype(dtype).name

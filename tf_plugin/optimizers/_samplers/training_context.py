@@ -49,10 +49,6 @@ def variables_to_train(optimizer: Any) -> list[Any]:
     return optimizer._trainable_variables
 
 
-def keras_2_is_calling() -> bool:
-    return any(frame.f_globals.get("__name__") == "tf_keras.src.optimizers" for frame in _frames())
-
-
 def layers_within(layer: keras.Layer) -> list[keras.Layer]:
     """The direct ones only."""
     return layer._flatten_layers(include_self=False, recursive=False)

@@ -8,10 +8,11 @@ import keras
 import tensorflow as tf
 
 from tf_plugin import _checks
-from tf_plugin.optimizers._samplers import mean_square, steps, v1_protocol
+from tf_plugin._tf import private
+from tf_plugin.optimizers._samplers import mean_square, steps
 
 
-class PSGLDOptimizer(v1_protocol.GraphOptimizer):
+class PSGLDOptimizer(tf.compat.v1.train.Optimizer):
     """The pSGLD sampler as a `tf.compat.v1.train.Optimizer`, for sessions and for Keras 2.
 
     It takes the same steps as `tf_plugin.optimizers.PSGLD`, whose docstring has the update rule.
@@ -35,7 +36,6 @@ class PSGLDOptimizer(v1_protocol.GraphOptimizer):
             but approximate, because the other rows get no noise and no pull from the prior.
         seed: An integer that fixes the noise. `None` draws a seed, which
             `tf.compat.v1.set_random_seed` makes repeatable.
-        use_locking: Passed to `tf.compat.v1.train.Optimizer`. It does not change the update.
         name: The name of the optimizer's ops and slots.
 
     Raises:
@@ -70,10 +70,10 @@ class PSGLDOptimizer(v1_protocol.GraphOptimizer):
         freeze_after: int | None = None,
         lazy_sparse: bool = False,
         seed: int | None = None,
-        use_locking: bool = False,
         name: str = "PSGLD",
     ) -> None:
-        super().__init__(use_locking, name)
+        super().__init__(use_locking=False, name=name)
+        self._positions: dict[Any, int] = {}  # In the order that it first met the variables.
         self._settings = {
             "learning_rate": _varying("learning_rate", learning_rate),
             "temperature": _varying("temperature", temperature),
@@ -86,20 +86,34 @@ class PSGLDOptimizer(v1_protocol.GraphOptimizer):
         self._lazy_sparse = _checks.flag("lazy_sparse", lazy_sparse)
         self._seed = _checks.seed(seed)
 
-    def _add_state(self, variables: Sequence[tf.Variable]) -> None:
-        dtypes = [steps.slot_dtype(variable) for variable in variables]
+    def _create_slots(self, var_list: Sequence[tf.Variable]) -> None:
+        dtypes = [tf.as_dtype(steps.slot_dtype(variable)) for variable in var_list]
         key = _draw_seed() if self._seed is None else self._seed
-        self._add_scalars({"psgld_seed": key, "psgld_step": 0}, beside=variables[0])
-        for variable, dtype in zip(variables, dtypes, strict=True):
-            self._add_slot(variable, "mean_square", dtype)
+        for name, value in {"psgld_seed": key, "psgld_step": 0}.items():
+            self._create_non_slot_variable(
+                lambda value=value: tf.constant(value, tf.int64), name, var_list[0]
+            )
+        for variable, dtype in zip(var_list, dtypes, strict=True):
+            self._positions.setdefault(private.var_key(variable), len(self._positions))
+            self._get_or_make_slot_with_initializer(
+                variable, tf.zeros_initializer(), variable.shape, dtype, "mean_square", self._name
+            )
 
-    def _update_one(self, gradient: Any, variable: tf.Variable, position: int) -> Any:
+    def _scalar(self, name: str) -> tf.Variable:
+        with tf.init_scope():
+            graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
+            return self._get_non_slot_variable(name, graph=graph)
+
+    def _apply_dense(self, gradient: Any, variable: tf.Variable) -> Any:
+        """Takes every kind of variable and gradient."""
         scalars = {name: x() if callable(x) else x for name, x in self._settings.items()}
         scalars |= {"seed": self._scalar("psgld_seed"), "step": self._scalar("psgld_step")}
+        step = steps.make_step("PSGLD", self._lazy_sparse, **scalars)
+        position = self._positions[private.var_key(variable)]
 
         def update(weights: tf.Variable, slot: tf.Variable) -> Any:
             operand = steps.make_operand(weights, slot, gradient, position)
-            return tf.group(mean_square.apply(self._lazy_sparse, [operand], **scalars))
+            return tf.group(mean_square.apply(step, [operand]))
 
         state = variable, self.get_slot(variable, "mean_square")
         if hasattr(variable, "handle"):
@@ -113,8 +127,16 @@ class PSGLDOptimizer(v1_protocol.GraphOptimizer):
         with tf.control_dependencies([done]):
             return tf.group([a.assign(b.read_value()) for a, b in zip(state, copies, strict=True)])
 
-    def _end_step(self) -> Any:
-        return self._scalar("psgld_step").assign_add(1)
+    _resource_apply_dense = _apply_sparse_duplicate_indices = _apply_dense
+
+    def _resource_apply_sparse_duplicate_indices(
+        self, grad: tf.Tensor, handle: tf.Variable, indices: tf.Tensor
+    ) -> Any:
+        return self._apply_dense(tf.IndexedSlices(grad, indices), handle)
+
+    def _finish(self, update_ops: Sequence[Any], name_scope: str) -> Any:
+        with tf.control_dependencies(update_ops):
+            return tf.group(self._scalar("psgld_step").assign_add(1), name=name_scope)
 
 
 def _varying(name: str, value: Any) -> Any:

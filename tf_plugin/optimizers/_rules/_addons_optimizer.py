@@ -1,40 +1,28 @@
 """What these optimizers share: how they are configured, and how they treat sparse gradients."""
 
 import inspect
-import re
 from typing import Any
 
 import keras
 from keras import ops
 
 from tf_plugin import _checks
-from tf_plugin.optimizers._fusion._gradients import name_of
 from tf_plugin.optimizers._fusion._optimizer import FusedOptimizer
-from tf_plugin.optimizers._fusion._sharing import value_of
-from tf_plugin.optimizers._fusion._stages import wide_dtype
 
 schedules = keras.optimizers.schedules
 
 
-def rate_or_schedule(value: Any) -> Any:
+def rate_or_schedule(name: str, value: Any) -> Any:
     if isinstance(value, dict):
         return schedules.deserialize(value)
-    return value if callable(value) else _checks.not_negative("learning_rate", value)
-
-
-def add_wide_slot(optimizer: Any, variable: Any, name: str, shape: Any) -> keras.Variable:
-    """Adds a slot of at least 32 bits, for a value that 16 would ruin."""
-    path = re.sub("[/:]", "_", name_of(variable))
-    with optimizer._distribution_strategy.extended.colocate_vars_with(value_of(variable)):
-        dtype = wide_dtype(variable.dtype).name
-        return optimizer.add_variable(shape, dtype=dtype, name=f"{path}_{name}")
+    return value if callable(value) else _checks.not_negative(name, value)
 
 
 class AddonsOptimizer(FusedOptimizer):
     """Its constructor's arguments are its attributes, which `get_config` saves."""
 
     def __init__(self, learning_rate: Any, name: str, keywords: dict[str, Any]) -> None:
-        learning_rate = rate_or_schedule(learning_rate)
+        learning_rate = rate_or_schedule("learning_rate", learning_rate)
         if keywords.pop("decay", 0):
             raise ValueError(
                 "Keras 3 has no `decay`. For the same steps, make the learning rate "
