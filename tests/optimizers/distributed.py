@@ -124,4 +124,5 @@ def check_variables_on_other_devices_match_one_cpu():
 
 
 if __name__ == "__main__":
+    os.environ.update(TF_CONFIG=sys.argv[2], no_grpc_proxy="127.0.0.1")
     worker(sys.argv[1])

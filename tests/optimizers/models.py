@@ -2,6 +2,7 @@
 
 import keras
 import numpy as np
+import tensorflow as tf
 
 from tf_plugin.optimizers import PSGLD, SGHMC, SGLD
 
@@ -31,7 +32,9 @@ def embedding_model(optimizer, **options):
 
 
 def fit(model, steps, batch_size=16, x=X, **options):
-    model.fit(x, Y, batch_size=batch_size, epochs=steps, shuffle=False, verbose=0, **options)
+    # Keras takes longer to set up its pipeline for arrays than to train these models.
+    batches = tf.data.Dataset.from_tensor_slices((x, Y)).batch(batch_size)
+    model.fit(batches, epochs=steps, shuffle=False, verbose=0, **options)
     return model
 
 

@@ -18,20 +18,22 @@ def test_two_workers_are_identical_and_match_one_device(tmp_path):
 
     def work(rank):
         config = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": rank}})
-        run_python(
-            "-m", distributed.__name__, tmp_path, TF_CONFIG=config, no_grpc_proxy="127.0.0.1"
-        )
+        run_python("-m", distributed.__name__, tmp_path, config)
 
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(work, range(2)))
-    plain = models.fit(models.linear_model(keras.optimizers.AdamW(0.1, 0.5)), distributed.STEPS)
+    plain = models.fit(
+        models.linear_model(keras.optimizers.AdamW(0.1, 0.5), run_eagerly=True), distributed.STEPS
+    )
     for rank in range(2):
         with np.load(tmp_path / f"adamw-{rank}.npz") as archive:
             for actual, expected in zip(archive.values(), plain.get_weights(), strict=True):
                 np.testing.assert_allclose(actual, expected, atol=1e-5)
     for index, (sampler, (make, x)) in enumerate(distributed.CASES):
         keras.utils.set_random_seed(0)
-        model = models.fit(make(sampler(**distributed.SETTINGS)), distributed.STEPS, x=x)
+        model = models.fit(
+            make(sampler(**distributed.SETTINGS), run_eagerly=True), distributed.STEPS, x=x
+        )
         stored = PosteriorSamples.load(tmp_path / f"samples-{index}", model).get_weights(-1)
         for rank in range(2):
             with np.load(tmp_path / f"{index}-{rank}.npz") as archive:

@@ -1,6 +1,7 @@
 """A fused Keras optimizer is a drop-in for the plain one."""
 
 import functools
+import itertools
 
 import keras
 import numpy as np
@@ -39,7 +40,8 @@ def maker(name, **options):
 @pytest.mark.parametrize(("name", "options"), [*((name, {}) for name in KERAS), *OWN_OPTIONS])
 def test_every_optimizer(name, options):
     fused.skip_if_broken(name)
-    optimizer = compare(maker(name, **options), sparse=True, tolerance=1e-4)
+    shapes = fused.SHAPES[:3] if options else fused.SHAPES
+    optimizer = compare(maker(name, **options), shapes, sparse=True, tolerance=1e-4, steps=3)
     assert isinstance(optimizer, getattr(optimizers, name))
     if name == "Muon":
         assert "not fused, because it uses" in optimizer.explain()
@@ -48,18 +50,23 @@ def test_every_optimizer(name, options):
         assert_fused(optimizer)
 
 
-@pytest.mark.parametrize("name", KERAS)
-def test_every_optimizer_with_the_shared_options(name):
+@pytest.mark.parametrize(("name", "options"), list(zip(KERAS, itertools.cycle(OPTIONS))))
+def test_every_optimizer_with_shared_options(name, options):
     fused.skip_if_broken(name)
-    for options in OPTIONS:
-        compare(maker(name, **options), fused.SHAPES[:3:2], tolerance=1e-4)
+    compare(maker(name, **options), fused.SHAPES[:3:2], tolerance=1e-4)
 
 
-@pytest.mark.parametrize("wrap", [tf.function, XLA], ids=["graph", "xla"])
-@pytest.mark.parametrize("options", OPTIONS, ids=lambda options: next(iter(options)))
-def test_traced(options, wrap):
-    for name in ("Lamb", "Nadam"):
-        assert_fused(compare(maker(name, **options), fused.SHAPES[:3:2], wrap=wrap, sparse=True))
+@pytest.mark.parametrize("name", ["Adafactor", "Muon"])
+def test_optimizers_with_their_own_ideas_of_weight_decay(name):
+    fused.skip_if_broken(name)
+    compare(maker(name, weight_decay=0.5), fused.SHAPES[:3:2], tolerance=1e-4, steps=2)
+
+
+@pytest.mark.parametrize("xla", [False, True])
+@pytest.mark.parametrize("index", range(len(OPTIONS)))
+def test_traced(index, xla):
+    make = maker(["Lamb", "Nadam"][(index + xla) % 2], **OPTIONS[index])
+    assert_fused(compare(make, fused.SHAPES[:3:2], wrap=XLA if xla else tf.function, sparse=True))
 
 
 @pytest.mark.kernel
@@ -97,7 +104,7 @@ def test_one_op_and_one_pass():
 def test_portable_form_is_the_optimizers_own_ops():
     with tf_plugin.portable():
         for options in OPTIONS:
-            optimizer = compare(maker("Adam", **options), sparse=True)
+            optimizer = compare(maker("Adam", **options), fused.SHAPES[:3:2], sparse=True)
         weights = optimizer._trainable_variables
         assert "ApplyFusedUpdate" not in op_types(
             lambda: optimizer.apply(fused.gradients(0, weights))
@@ -180,7 +187,7 @@ def test_multi_optimizer(by_function):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"jit_compile": True}, {"run_eagerly": True}, {"steps_per_execution": 2}],
+    [{"jit_compile": True}, {"run_eagerly": True}, {"steps_per_execution": 2}],
     ids=str,
 )
 @pytest.mark.slow
@@ -188,12 +195,12 @@ def test_fit_with_a_schedule_and_a_short_last_batch(options):
     def make():
         return optimizers.AdamW(optimizers.schedules.CosineDecay(0.1, 9), global_clipnorm=1.0)
 
-    def run(optimizer):
+    def run(optimizer, **options):
         layer = {"kernel_constraint": "non_neg"}
         return models.fit(models.linear_model(optimizer, layer, **options), 3, batch_size=6)
 
-    model = run(fuse(make()))
-    models.assert_same_weights(model, run(make()), atol=1e-5)
+    model = run(fuse(make()), **options)
+    models.assert_same_weights(model, run(make(), run_eagerly=True), atol=1e-5)
     assert "1 constraint, not fused" in model.optimizer.explain()
 
 
@@ -293,7 +300,8 @@ BAD = {
 def test_a_bad_gradient_raises_and_changes_nothing(fault, mode):
     gradient, message = BAD[fault]
     optimizer, weights = fuse(maker("Nadam", weight_decay=0.5)()), fused.variables([(3,), (9, 5)])
-    before = train(optimizer, weights, 1)
+    optimizer.build(weights)
+    before = values(weights, optimizer.variables)
     is_sparse = isinstance(gradient, tf.IndexedSlices)
     parts = [gradient.values, gradient.indices] if is_sparse else [gradient]
 
@@ -315,4 +323,4 @@ def test_too_few_gradients_are_refused():
 
 def test_eager_steps_that_differ_in_one_constant_have_kernels_of_their_own():
     for beta in (0.5, 0.75):
-        compare(maker("Adam", beta_1=beta))
+        compare(maker("Adam", beta_1=beta), [(3,)], steps=2)

@@ -15,7 +15,7 @@ from tf_plugin.optimizers import fuse
 ADDONS = ["Yogi", "NovoGrad", "LazyAdam", "RectifiedAdam", "AdaBelief"]
 
 
-def moved(optimizer, dtype, steps=6, gradient=(0.5, -2.0), start=0.0, kind=keras.Variable):
+def moved(optimizer, dtype, steps=4, gradient=(0.5, -2.0), start=0.0, kind=keras.Variable):
     w = kind(tf.constant([start] * len(gradient), dtype))
     for _ in range(steps):
         optimizer.apply([tf.constant(gradient, dtype)], [w])

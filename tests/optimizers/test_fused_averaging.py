@@ -83,6 +83,40 @@ def test_the_mean_of_bfloat16_weights_keeps_moving():
     assert w.numpy() == (10 * 64 + 30 * 66) / 40
 
 
+@pytest.mark.parametrize("batches", [None, 2])
+def test_the_mean_of_a_trained_optimizer_holds_only_the_steps_since_it_was_wrapped(batches):
+    def descend(optimizer, steps):
+        for _ in range(steps * (batches or 1)):
+            optimizer.apply([-tf.ones(1)], [w])
+
+    w, plain = keras.Variable([0.0]), keras.optimizers.SGD(1.0, gradient_accumulation_steps=batches)
+    descend(plain, 5)
+    optimizer = SWA(plain, start_averaging=1, average_period=3)
+    descend(optimizer, 2)
+    with pytest.raises(ValueError, match="no mean yet"):
+        optimizer.assign_average_vars([w])
+    descend(optimizer, 5)
+    optimizer.assign_average_vars([w])
+    assert w.numpy() == (8 + 11) / 2
+
+
+def test_a_traced_function_does_not_assign_a_mean_of_nothing():
+    w, optimizer = keras.Variable([3.0]), SWA("sgd")
+    optimizer.build([w])
+    with pytest.raises(tf.errors.InvalidArgumentError, match="no mean yet"):
+        tf.function(lambda: optimizer.assign_average_vars([w]))()
+    tf.function(lambda: optimizer.assign_average_vars([w]), jit_compile=True)()
+    assert w.numpy() == 3
+
+
+def test_no_gradients_are_no_step_and_variables_may_come_from_a_generator():
+    w, optimizer = keras.Variable([0.0]), Lookahead(keras.optimizers.SGD(1.0), 2)
+    optimizer.apply([], [w])
+    for _ in range(2):
+        optimizer.apply([-tf.ones(1)], iter([w]))
+    assert w.numpy() == 1
+
+
 def test_slots_have_paths_of_their_own():
     """An HDF5 file stores each under its path."""
     optimizer = SWA(NovoGrad(amsgrad=True))

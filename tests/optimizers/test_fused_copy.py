@@ -12,6 +12,7 @@ from keras import ops, optimizers
 
 from tests.optimizers import fused
 from tests.optimizers.fused import agree, assert_close, assert_fused, train, values
+from tf_plugin import optimizers as ours
 from tf_plugin.optimizers import Lookahead, fuse
 
 SHAPES = [(3,), (2, 2)]
@@ -135,6 +136,21 @@ def test_a_global_name_for_the_optimizer_sees_its_steps():
         return train(wrap(names["plain"]), fused.variables(SHAPES))
 
     agree(run)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "_predictive.Prediction",
+        "_samples._predictive.Uncertainty",
+        "_samplers.PSGLD",
+        "_cyclical.CyclicalSchedule",
+        "_addons._averaging.SWA",
+    ],
+)
+def test_a_pickle_finds_a_class_where_it_was_released(path):
+    module, name = f"tf_plugin.optimizers.{path}".rsplit(".", 1)
+    assert pickle.loads(f"c{module}\n{name}\n.".encode()) is getattr(ours, name)
 
 
 @pytest.mark.parametrize("again", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])

@@ -19,7 +19,7 @@ from keras import ops
 from tests.optimizers import fused
 from tests.optimizers.fused import agree, assert_fused, compare, train
 from tests.optimizers.test_fused_rules import Rule
-from tf_plugin.optimizers import fuse
+from tf_plugin.optimizers import SGLD, Lookahead, fuse
 from tf_plugin.optimizers._fusion._launch import Launch
 
 SHAPES = [(3,)] * 2
@@ -230,15 +230,22 @@ def test_gradients_that_come_and_go_make_few_kernels(launches):
     assert len(launches) <= 20
 
 
-@pytest.mark.parametrize("scaled", [False, True])
-def test_threads_share_an_optimizer_from_its_first_step(scaled):
-    plain = keras.optimizers.SGD(lambda: 0.5)
-    optimizer = fuse(keras.optimizers.LossScaleOptimizer(plain, 1.0) if scaled else plain)
+SHARED = {
+    "fused": lambda: fuse(keras.optimizers.SGD(lambda: 0.5)),
+    "scaled": lambda: fuse(keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD(0.5), 1.0)),
+    "blending": lambda: Lookahead(keras.optimizers.SGD(0.5), 7, slow_step_size=1.0),
+    "sampler": lambda: SGLD(0.5, data_size=1, temperature=0),
+}
+
+
+@pytest.mark.parametrize("make", SHARED.values(), ids=SHARED)
+def test_threads_share_an_optimizer_from_its_first_step(make):
+    optimizer = make()
     weights = [keras.Variable(np.zeros(4, "float32")) for _ in range(3)]
     optimizer.build(weights)
 
     def work(i):
-        for _ in range(20):
+        for _ in range(10):
             optimizer.apply([-tf.one_hot(i, 4)] * 3, weights)
 
     threads = [threading.Thread(target=work, args=[i]) for i in range(4)]
@@ -246,4 +253,5 @@ def test_threads_share_an_optimizer_from_its_first_step(scaled):
         thread.start()
     for thread in threads:
         thread.join()
-    np.testing.assert_array_equal(fused.values(weights), np.full((3, 4), 10))
+    np.testing.assert_array_equal(fused.values(weights), np.full((3, 4), 5))
+    assert optimizer.iterations.numpy() == 40

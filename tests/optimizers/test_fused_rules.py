@@ -95,7 +95,7 @@ def test_a_rule_may_tell_variables_apart(factor):
         self.assign_add(self.slot(w), g)
         self.assign_sub(w, rate * factor(self, w) * self.slot(w))
 
-    assert_fused(compare(lambda: Rule(step), SAME_SHAPES))
+    assert_fused(compare(lambda: Rule(step), SAME_SHAPES, steps=2))
 
 
 def follows_the_first(self, g, w, rate):
@@ -266,6 +266,17 @@ def test_overriding_a_built_in_step_takes_effect_and_adds_the_prior_once(base):
     sampler = Halved(**SETTINGS | {"learning_rate": 2.0**-5}, **own)
     actual = train(sampler, fused.variables(), 3, wrap=tf.function)[:5]
     assert_close(actual, expected_chain(base.__name__, fused.SHAPES, **own), 1e-5)
+    assert_fused(sampler)
+
+
+def test_a_subclass_may_give_each_element_a_rate_of_its_own():
+    class Masked(SGLD):
+        def update_step(self, gradient, variable, learning_rate):
+            super().update_step(gradient, variable, ops.where(gradient > 0, learning_rate, 0))
+
+    w, sampler = keras.Variable([1.0, 1.0]), Masked(0.25, data_size=1, temperature=0)
+    sampler.apply([tf.constant([2.0, -2.0])], [w])
+    assert w.numpy().tolist() == [0.5, 1]
     assert_fused(sampler)
 
 

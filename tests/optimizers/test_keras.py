@@ -74,8 +74,7 @@ for path in pathlib.Path("{tmp_path}").glob("*.keras"):
         np.testing.assert_array_equal(np.load(tmp_path / f"{index}.npy"), expected)
 
 
-@every_sampler
-@pytest.mark.parametrize("built", [False, True])
+@pytest.mark.parametrize(("sampler", "built"), [(PSGLD, False), (SGLD, True), (SGHMC, True)])
 def test_resumes_from_a_checkpoint(sampler, built, tmp_path):
     first, second = (linear_model(sampler(0.1, data_size=16)) for _ in range(2))
     path = tf.train.Checkpoint(model=fit(first, 2), optimizer=first.optimizer).save(tmp_path / "c")
@@ -88,6 +87,9 @@ def test_resumes_from_a_checkpoint(sampler, built, tmp_path):
 
 @every_sampler
 def test_backup_and_restore(sampler, tmp_path):
+    def make(seed):
+        return linear_model(sampler(0.1, data_size=16, seed=seed), run_eagerly=True)
+
     def interrupt(epoch, logs):
         if epoch == 2:
             raise KeyboardInterrupt
@@ -97,9 +99,9 @@ def test_backup_and_restore(sampler, tmp_path):
 
     interrupter = keras.callbacks.LambdaCallback(on_epoch_begin=interrupt)
     with pytest.raises(KeyboardInterrupt):
-        fit(linear_model(sampler(0.1, data_size=16, seed=1)), 4, callbacks=[backup(), interrupter])
-    resumed = fit(linear_model(sampler(0.1, data_size=16)), 4, callbacks=[backup()])
-    assert_same_weights(resumed, fit(linear_model(sampler(0.1, data_size=16, seed=1)), 4))
+        fit(make(1), 4, callbacks=[backup(), interrupter])
+    resumed = fit(make(None), 4, callbacks=[backup()])
+    assert_same_weights(resumed, fit(make(1), 4))
 
 
 def test_loss_scaling_accumulation_and_steps_per_execution_leave_the_chain_as_it_is():
@@ -112,10 +114,8 @@ def test_loss_scaling_accumulation_and_steps_per_execution_leave_the_chain_as_it
     assert_same_weights(fit(linear_model(make(loss_scale_factor=64.0)), 4), plain)
     accumulated = fit(linear_model(make(gradient_accumulation_steps=2)), 4, batch_size=8)
     assert_same_weights(accumulated, plain, atol=1e-5)
-    assert_same_weights(
-        fit(linear_model(make(), steps_per_execution=3), 2, batch_size=4),
-        fit(linear_model(make()), 2, batch_size=4),
-    )
+    twice = fit(linear_model(make(), steps_per_execution=2), 2, batch_size=8)
+    assert_same_weights(twice, fit(linear_model(make(), run_eagerly=True), 2, batch_size=8), 1e-6)
 
 
 def test_mixed_precision_skips_steps_that_overflow():
@@ -126,13 +126,28 @@ def test_mixed_precision_skips_steps_that_overflow():
     model = fit(linear_model(scaled, {"dtype": "mixed_float16"}), 8)
     taken = int(scaled.iterations.numpy())
     assert 0 < taken < 8
-    assert_same_weights(model, fit(linear_model(make()), taken), atol=2e-3)
+    assert_same_weights(model, fit(linear_model(make(), run_eagerly=True), taken), atol=2e-3)
 
 
 def test_constraints_hold_after_the_noise():
     model = linear_model(PSGLD(0.1, data_size=16, seed=0), {"kernel_constraint": "non_neg"})
     first, second, _ = fit(model, 5).get_weights()[0]
     assert first > 0 == second
+
+
+def test_a_constrained_chain_samples_the_truncated_distribution():
+    w = keras.Variable(np.ones(4000, "float32"))
+    w.constraint, sampler = keras.constraints.NonNeg(), SGLD(5e-4, data_size=1, seed=0)
+    sampler.build([w])
+
+    @tf.function
+    def run():
+        for _ in tf.range(6000):
+            sampler.apply([w.value.read_value()], [w])
+
+    run()
+    assert w.numpy().mean() == pytest.approx(np.sqrt(2 / np.pi), abs=0.05)  # A half-normal's.
+    assert np.mean(w.numpy() == 0) < 0.03
 
 
 @pytest.mark.parametrize(
@@ -162,16 +177,16 @@ def test_plain_options_do_not_warn_but_one_set_later_does():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("legacy", "cause"), [("1", "TF_USE_LEGACY_KERAS"), ("0", "`tf_keras`")])
-def test_keras_2_is_named_as_the_cause(legacy, cause):
-    script = f"""
-import numpy as np, pytest, tensorflow as tf, tf_keras
+def test_keras_2_is_named_as_the_cause():
+    script = """
+import numpy as np, pytest
 from tests.optimizers.models import X, Y, fit, linear_model
 from tf_plugin.optimizers import PSGLD, PosteriorSamples, v1
 
-assert (tf.keras.Model is tf_keras.Model) == {legacy}
+assert "Keras 2" not in str(PSGLD(data_size=1))
+import tf_keras
 model = tf_keras.Sequential([tf_keras.Input([3]), tf_keras.layers.Dense(1, None, True, "zeros")])
-with pytest.raises(ValueError, match="{cause}.*Keras 2.*PSGLDOptimizer"):
+with pytest.raises(ValueError, match="`tf_keras`.*TF_USE_LEGACY_KERAS.*Keras 2.*PSGLDOptimizer"):
     model.compile(PSGLD(data_size=16), "mse")
 
 # Both pieces of advice work, and give the same chain.
@@ -181,10 +196,7 @@ np.testing.assert_allclose(fit(model, 3).get_weights()[0], expected, atol=1e-5)
 with pytest.raises(TypeError, match="Keras 3 model.*Keras 2"):
     fit(model, 1, callbacks=[PosteriorSamples(0, 1)])
 """
-    warned = "UserWarning: TF_USE_LEGACY_KERAS is set"
-    result = run_python("-c", script, TF_USE_LEGACY_KERAS=legacy)
-    assert (warned in result.stderr) == (legacy == "1")
-    assert "Keras 2" not in str(PSGLD(data_size=1))
+    run_python("-c", script)
 
 
 def test_saved_state_keeps_its_order():

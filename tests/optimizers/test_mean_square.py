@@ -97,17 +97,19 @@ class Subclassed(PSGLD):
 
 
 @pytest.mark.parametrize(
-    ("make", "xla", "sparse", "options"),
+    ("make", "xla", "sparse", "options", "form"),
     [
-        (PSGLD, False, False, {}),
-        (PSGLD, False, False, {"rho": 0.99}),
-        (PSGLD, False, False, {"freeze_after": 255}),
-        (PSGLD, True, True, {}),
-        (PSGLD, False, True, {"lazy_sparse": True}),
-        (PSGLD, None, False, {}),
-        (Subclassed, False, False, {}),
-        (v1.PSGLDOptimizer, False, True, {}),
+        (PSGLD, False, False, {"rho": 0.99}, "native"),
+        (PSGLD, False, False, {"freeze_after": 255}, "native"),
+        (PSGLD, True, True, {}, "native"),
+        (PSGLD, False, True, {"lazy_sparse": True}, "native"),
+        (PSGLD, True, True, {"lazy_sparse": True}, "portable"),
+        (PSGLD, None, False, {}, "native"),  # Traced at first, and eager at the review.
+        (Subclassed, False, False, {}, "native"),
+        (Subclassed, False, False, {}, "portable"),
+        (v1.PSGLDOptimizer, False, True, {}, "native"),
     ],
+    indirect=["form"],
 )
 def test_steps_match_numpy_across_a_review(make, xla, sparse, options, form):
     slices, rows = normal(260, 4, 3), tf.constant([0, 2, 2, 3])

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tests.optimizers import reference
-from tests.optimizers.models import SAMPLERS, assert_same_weights, fit, linear_model
+from tests.optimizers.models import SAMPLERS, X, Y, assert_same_weights, fit, linear_model
 from tf_plugin.optimizers import SGLD, CyclicalSchedule, PosteriorSamples
 
 pytestmark = [
@@ -74,5 +74,5 @@ def test_it_resumes_bit_for_bit_and_another_seed_is_refused(jit_compile, tmp_pat
 def test_its_samplers_warn_once_between_them():
     model = linear_model(split(SGLD(0.1, data_size=16), SGLD(0.1, data_size=16)))
     with pytest.warns(UserWarning, match="sample_weight") as caught:
-        fit(model, 1, sample_weight=np.full(16, 2.0), callbacks=[PosteriorSamples(0, 1)])
+        model.fit(X, Y, sample_weight=Y**2, verbose=0, callbacks=[PosteriorSamples(0, 1)])
     assert [warning.category for warning in caught].count(UserWarning) == 1

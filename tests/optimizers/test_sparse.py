@@ -102,8 +102,7 @@ def test_lazy_updates_with_accumulation_are_said_to_be_dense():
 
 
 @pytest.mark.parametrize("lazy", [False, True])
-@pytest.mark.parametrize("index", [-1, 2])
-def test_a_bad_index_changes_no_variable(index, lazy, form):
+def test_a_bad_index_changes_no_variable(lazy, form):
     variables = [tf.Variable([1.0, 1.0]) for _ in range(3)]
     optimizer = PSGLD(**BASE, lazy_sparse=lazy)
     optimizer.build(variables)
@@ -113,8 +112,9 @@ def test_a_bad_index_changes_no_variable(index, lazy, form):
         good, bad = (tf.IndexedSlices(tf.ones(1), i) for i in (tf.constant([0]), indices))
         optimizer.apply([tf.ones(2), good, bad], variables)
 
-    with pytest.raises(tf.errors.InvalidArgumentError, match=r"indices.* the 2 rows"):
-        step(tf.constant([index]))
+    for index in (-1, 2):
+        with pytest.raises(tf.errors.InvalidArgumentError, match=r"indices.* the 2 rows"):
+            step(tf.constant([index]))
     np.testing.assert_array_equal(variables, np.ones((3, 2)))
 
 

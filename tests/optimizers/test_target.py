@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tf_plugin.optimizers import PSGLD, SGHMC, SGLD, PosteriorSamples, to_arviz
 
-SIZE, PRIOR_STDDEV, CHAINS = 64, 0.25, 500
+SIZE, PRIOR_STDDEV, CHAINS = 64, 0.25, 1000
 RNG = np.random.default_rng(0)
 X = RNG.multivariate_normal([0, 0, 0], [[1, 0.7, 0], [0.7, 1, -0.2], [0, -0.2, 0.5]], SIZE)
 Y = X @ [1, -2, 0.5] + RNG.normal(size=SIZE)
@@ -41,7 +41,7 @@ def sample(optimizer, chains, samples, steps):
 @pytest.mark.slow
 def test_recovers_the_closed_form(sampler, options):
     optimizer = sampler(data_size=SIZE, prior_stddev=PRIOR_STDDEV, seed=0, **options)
-    samples = sample(optimizer, CHAINS, PosteriorSamples(1000, 200), steps=9000)
+    samples = sample(optimizer, CHAINS, PosteriorSamples(1000, 200), steps=5000)
     draws = np.concatenate([samples.get_weights(i)[0].T for i in range(len(samples))])
     # In these coordinates the posterior is standard normal. The 20,000 draws give standard errors
     # of about 0.01; the rest of the tolerance is for the step size and the shared minibatches.

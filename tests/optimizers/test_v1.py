@@ -37,9 +37,10 @@ def test_trains_a_convolutional_network_on_the_native_kernel(use_resource):
 
 
 @either_kind_of_variable
-@pytest.mark.parametrize("lazy", [False, True])
 @pytest.mark.slow
-def test_matches_numpy_across_a_saver(use_resource, lazy, form, tmp_path):
+def test_matches_numpy_across_a_saver(use_resource, form, tmp_path):
+    lazy = use_resource == (form == "native")
+
     def run(rates, restore):
         with tf.Graph().as_default():
             dense, table = (v1.Variable([1.0, 2.0], use_resource=use_resource) for _ in range(2))

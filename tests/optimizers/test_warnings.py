@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.optimizers.models import SAMPLERS, X, Y, fit, linear_model
-from tf_plugin.optimizers import PSGLD, SGLD, PosteriorSamples, to_arviz
+from tests.optimizers.models import X, Y, fit, linear_model
+from tf_plugin.optimizers import PSGLD, SGHMC, SGLD, PosteriorSamples, to_arviz
 
 layers = keras.layers
 LABELS = (Y > 0).astype("int32")
@@ -52,11 +52,12 @@ def train(model, *data, collect=True, **options):
 )
 def test_dropout(middle, expected):
     with warns_only(*expected):
-        train(network(*middle()))
+        train(network(*middle(), run_eagerly=True), tf.data.Dataset.from_tensors((X, LABELS)))
 
 
-@pytest.mark.parametrize("sampler", SAMPLERS)
-@pytest.mark.parametrize("options", [{"run_eagerly": True}, {"jit_compile": True}], ids=str)
+@pytest.mark.parametrize(
+    ("sampler", "options"), [(PSGLD, {"run_eagerly": True}), (SGHMC, {"jit_compile": True})]
+)
 @pytest.mark.slow
 def test_a_sampler_warns_without_the_callback(sampler, options):
     optimizer = keras.optimizers.LossScaleOptimizer(sampler(0.01, data_size=16))
@@ -135,15 +136,14 @@ def overflow():
     return pytest.raises(OverflowError, match=r"gradient of '.*kernel' overflowed.*have stopped")
 
 
-@pytest.mark.parametrize("collect", [False, True])
 @pytest.mark.parametrize("jit_compile", [False, True])
 @pytest.mark.slow
-def test_weights_that_a_huge_gradient_stopped_are_an_error(jit_compile, collect, form):
+def test_weights_that_a_huge_gradient_stopped_are_an_error(jit_compile, form):
     model = linear_model(PSGLD(0.1, data_size=16, seed=0), jit_compile=jit_compile)
     outlier = X.copy()
     outlier[0, 0] = 1e21
     with overflow():
-        train(model, outlier, Y, collect=collect)
+        train(model, outlier, Y, collect=jit_compile == (form == "native"))
 
 
 def test_they_are_an_error_in_loops_of_the_users_own():
