@@ -2,11 +2,16 @@ site_name: tf_plugin
 site_dir: build/site
 strict: true
 use_directory_urls: false # So that the pages also open from a folder.
-exclude_docs: "*.py"
+exclude_docs: "*.py*"
 hooks: [docs/generated_pages.py]
 
 theme:
   name: readthedocs
+  highlightjs: false # It would be fetched from another site.
+
+markdown_extensions:
+  - pymdownx.highlight: { noclasses: true }
+  - pymdownx.superfences
 
 validation:
   omitted_files: warn
@@ -38,6 +43,7 @@ nav:
   - Home: index.md
   - Installing: install.md
   - The demo: demo.md
+  - GPUs: gpu.md
   - Optimizers:
       - fused-optimizers.md
       - write-an-optimizer.md
@@ -45,8 +51,8 @@ nav:
       - bayes.md
       - optimizers.md
       - posterior.md
-  - Images: image.md
-  - Gradients: gradients.md
+  - Images:
+      - image.md
   - Trees:
       - trees.md
       - tree-files.md
@@ -54,9 +60,10 @@ nav:
       - elementwise.md
       - wrappers.md
       - backends.md
-  - Your own ops: extending.md
+  - Extending:
+      - gradients.md
+      - extending.md
   - More:
-      - gpu.md
       - migration.md
       - benchmarks.md
       - CHANGELOG.md

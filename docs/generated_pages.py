@@ -44,6 +44,13 @@ def on_page_markdown(markdown: str, page: Any, **_: Any) -> str:
     return LINK.sub(lambda link: _uri_of((folder / link[0]).resolve()), markdown)
 
 
+def on_page_content(html: str, page: Any, **_: Any) -> str:
+    """Docstrings name a guide by its path. This makes a link of it."""
+    if not page.file.src_uri.startswith("reference/"):
+        return html
+    return re.sub(r"\bdocs/([\w-]+)\.md", r'<a href="../\1.html">\g<0></a>', html)
+
+
 def _uri_of(path: Path) -> str:
     if path.is_relative_to(DOCS) and path.suffix != ".py":
         return os.path.relpath(path, DOCS)

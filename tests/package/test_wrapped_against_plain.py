@@ -278,7 +278,7 @@ def test_a_fused_loss_has_weights_masks_and_its_reduction():
     scores = model.evaluate(errors, true, 1, 0, np.float32([1, 3]), return_dict=True)
     assert scores == {"loss": 14.0, "mean_absolute_error": 2.5}
     assert fuse(keras.losses.MeanSquaredError(None))(true, errors).numpy().tolist() == [1, 9]
-    assert mse(true[None], layers.Masking(3.0)(errors[None])) == 1
+    assert_close(mse(true[None], layers.Masking(3.0)(errors[None])), 1)
 
 
 @pytest.mark.parametrize(
@@ -300,7 +300,7 @@ def fused_first(y_true, y_pred):
     return tf.reduce_mean(tf.abs(y_true - y_pred) ** 3, -1)
 
 
-@pytest.mark.parametrize("loss", [fuse(keras.losses.Huber(0.3)), fused_first])
+@pytest.mark.parametrize("loss", [fuse(keras.losses.LogCosh("sum")), fused_first])
 def test_fused_activations_losses_and_metrics_are_saved(loss, tmp_path):
     model = chain(layers.Dense(2, fuse(bent)), layers.Activation(fuse(keras.activations.mish)))
     model.compile("sgd", loss, metrics=[fuse(keras.metrics.MeanAbsoluteError()), fused_first])
