@@ -63,8 +63,8 @@ def _processor_seconds() -> float:
     return time.process_time() + ticks / os.sysconf("SC_CLK_TCK")
 
 
-def print_processor_times(ours: Run, peers: Mapping[str, Run]) -> None:
-    """Unlike the time on the clock, this does not reward a contender for filling more cores."""
+def print_processor_times(ours: Run, peers: Mapping[str, Mapping[str, Run]]) -> None:
+    """These do not reward filling more cores. Each peer counts with the cheapest of its ways."""
 
     def per_call(run: Run) -> float:
         run()
@@ -74,7 +74,8 @@ def print_processor_times(ours: Run, peers: Mapping[str, Run]) -> None:
             calls += 1
         return (_processor_seconds() - start) / calls
 
-    own, others = per_call(ours), {name: per_call(run) for name, run in peers.items()}
+    own = per_call(ours)
+    others = {name: min(map(per_call, ways.values())) for name, ways in peers.items()}
     ratios = ", ".join(f"{name} {theirs / own:.2f}x" for name, theirs in others.items())
     print(f"By processor time, tf_plugin takes {own * 1e3:.1f} ms; {ratios}, for:")
 
@@ -116,11 +117,11 @@ class Albumentations(torch.utils.data.Dataset[dict[str, Any]]):
         )
         return lambda: list(loader)
 
-    def in_a_loop(self, batch_size: int) -> Run:
+    def in_a_loop(self, batch_size: int, threads: int) -> Run:
         """Threads cannot share a pipeline, which keeps the current draw in itself."""
 
         def run() -> list[tuple[Any, ...]]:
-            use_opencv_threads(torch.get_num_threads())
+            use_opencv_threads(threads)
             starts = range(0, len(self), batch_size)
             return [_collate([self[i + j] for j in range(batch_size)]) for i in starts]
 

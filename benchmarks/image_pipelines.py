@@ -37,11 +37,6 @@ def _endless(
     return lambda: [next(batches) for _ in range(count // _BATCH)][-1]
 
 
-def _workload(ours: Callable[[], Any], peers: list[Peer]) -> Workload:
-    image_peers.print_processor_times(ours, {peer.name: peer.run for peer in peers})
-    return Workload(ours, peers)
-
-
 def rotation(count: int) -> Workload:
     images = np.random.default_rng(0).integers(0, 256, (count, _SIDE, _SIDE, 3), np.uint8)
     layer, rng = tf_plugin.image.RandomWarp(rotation=_ANGLE, seed=0), np.random.default_rng(1)
@@ -55,14 +50,13 @@ def rotation(count: int) -> Workload:
     ways = image_peers.in_threads(
         lambda i: turn(images[i], rng.uniform(-_ANGLE, _ANGLE), targets[i]), count
     )
-    with_opencv = image_peers.fastest("OpenCV", ways)
 
     warped, drawn = layer(images[0], return_transforms=True)
     expected = turn(images[0], float(np.arctan2(drawn[3], drawn[0])))
     np.testing.assert_allclose(warped.numpy().astype(int), expected, atol=1)
-    return _workload(
-        _endless(_held_in_memory(images), layer, count), [Peer("OpenCV", with_opencv, 0.9)]
-    )
+    ours = _endless(_held_in_memory(images), layer, count)
+    image_peers.print_processor_times(ours, {"OpenCV": ways})
+    return Workload(ours, [Peer("OpenCV", image_peers.fastest("OpenCV", ways), 0.9)])
 
 
 def _scenes(count: int) -> dict[str, Any]:
@@ -103,7 +97,7 @@ def _keras_layers() -> Callable[..., Any]:
     return lambda example: functools.reduce(lambda x, layer: layer(x), layers, example)
 
 
-def _albumentations(scenes: dict[str, Any]) -> Callable[[], Any]:
+def _albumentations(scenes: dict[str, Any]) -> dict[str, image_peers.Run]:
     columns = scenes["images"], scenes["segmentation_masks"], *scenes["bounding_boxes"].values()
     examples = [
         dict(zip(("image", "mask", "bboxes", "labels"), row, strict=True))
@@ -112,10 +106,14 @@ def _albumentations(scenes: dict[str, Any]) -> Callable[[], Any]:
     peer = image_peers.Albumentations(
         examples, [(_SIDE, _SIDE), _AREA, _RATIO], float(np.degrees(_ANGLE))
     )
-    ways = {"a loop": peer.in_a_loop(_BATCH), "a pool of processes": peer.in_processes(_BATCH)}
+    ways = {
+        "a loop, on one core": peer.in_a_loop(_BATCH, 1),
+        "a loop, with its own threads": peer.in_a_loop(_BATCH, torch.get_num_threads()),
+        "a pool of processes": peer.in_processes(_BATCH),
+    }
     for run in ways.values():
         _check_boxes_follow_masks("Albumentations", *run()[0][1:])
-    return image_peers.fastest("Albumentations", ways)
+    return ways
 
 
 def detection(count: int) -> Workload:
@@ -134,10 +132,14 @@ def detection(count: int) -> Workload:
     _check_boxes_follow_masks(
         "tf_plugin", batch["segmentation_masks"], batch["bounding_boxes"]["boxes"]
     )
-    return _workload(
+    with_keras, ways = _endless(dataset, _keras_layers(), count), _albumentations(scenes)
+    image_peers.print_processor_times(
+        ours, {"Keras's layers": {"tf.data": with_keras}, "Albumentations": ways}
+    )
+    return Workload(
         ours,
         [
-            Peer("Keras's layers", _endless(dataset, _keras_layers(), count), 10),
-            Peer("Albumentations", _albumentations(scenes), 1.5),
+            Peer("Keras's layers", with_keras, 10),
+            Peer("Albumentations", image_peers.fastest("Albumentations", ways), 1.5),
         ],
     )
