@@ -83,7 +83,7 @@ def _warp(
     tensors = tf.constant(images), tf.constant(transforms)
     ours = tf.function(lambda x, t: tf_plugin.image.transform(x, t, interpolation))
     stock = tf.function(functools.partial(_stock, interpolation=interpolation))
-    peers = {
+    peers: dict[str, Callable[[], Any]] = {
         "stock": functools.partial(stock, *tensors),
         "OpenCV": image_peers.fastest("OpenCV", _opencv(images, transforms, interpolation)),
     }

@@ -103,7 +103,7 @@ def _take_apart(value: Any) -> tuple[Hashable, list[Any]]:
     if isinstance(value, functools.partial):
         return "partial", [value.func, value.args, tuple(value.keywords.items())]
     if type(value) in (tuple, frozenset):
-        return type(value), list(value)
+        return type(value).__name__, list(value)
     # A rule may write to a container, so it must be the same object as well as equal.
     if type(value) in (list, set, dict):
         return _ByIdentity(value), list(value.items() if isinstance(value, dict) else value)

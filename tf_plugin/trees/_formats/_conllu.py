@@ -91,7 +91,7 @@ def _words(
     head = columns.index("head")
     identifier = columns.index("id") if "id" in columns else None
     words: list[list[str]] = []
-    heads = []
+    heads: list[tuple[Any, tuple[int, int]]] = []
     for number, row in rows:
         cells = _cells(row, columns)
         if len(cells) != len(columns):
