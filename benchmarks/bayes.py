@@ -1,12 +1,12 @@
 """`bayes.sample` beside a sampler through `fit`, and its accuracy on public problems.
 
-Usage: python -m benchmarks.bayes FOLDER [PART ...]. The folder has `uci/*.npz` and
+Usage: python -m benchmarks.bayes FOLDER [PART ...] [--splits N ...]. The folder has `uci/*.npz` and
 `posteriordb/*.npz` as docs/benchmarks.md describes. The parts are those of `main`, and all run by
 default. Effective draws are compared with BlackJAX's if that is installed.
 """
 
+import argparse
 import importlib.util
-import sys
 import time
 import warnings
 from collections.abc import Callable, Sequence
@@ -20,7 +20,7 @@ from sklearn import datasets, exceptions, neural_network, preprocessing
 
 from tf_plugin import bayes, optimizers
 
-_CHAINS, _SPLITS = 4, 5
+_CHAINS = 4
 
 
 def _network(width: int, seed: int, units: int = 1, activation: str | None = None) -> keras.Model:
@@ -54,10 +54,10 @@ def speed(data: Any) -> None:
         print(f"  {label:<56}{theirs:8,.0f}{ours / theirs:8.1f}x", flush=True)
 
 
-def held_out(name: str, data: Any, changes_units: bool) -> None:
+def held_out(name: str, data: Any, changes_units: bool, splits: Sequence[int]) -> None:
     """The scores are in the target's first units, whichever the sampler was given."""
     found = []
-    for split in range(_SPLITS):
+    for split in splits:
         rows, random = np.column_stack([data["x"], data["y"]]), np.random.default_rng(split)
         scales = np.ones(rows.shape[1])
         if changes_units:
@@ -86,13 +86,13 @@ def growing_noise() -> None:
     print(f"noise that grows tenfold: coverage in each third: {np.round(thirds, 3)}", flush=True)
 
 
-def against_an_ensemble(name: str, x: Any, y: Any) -> None:
+def against_an_ensemble(name: str, x: Any, y: Any, splits: Sequence[int]) -> None:
     """The ensemble has five of scikit-learn's networks of the same shape, on standardised data."""
     found, classes = [], y.max() + 1
     last, likelihood = ((1, "sigmoid"), "bernoulli")
     if classes > 2:
         last, likelihood = (int(classes), "softmax"), "categorical"
-    for split in range(_SPLITS):
+    for split in splits:
         test, train = np.split(np.random.default_rng(split).permutation(len(x)), [len(x) // 5])
         model = _network(x.shape[1], split, *last)
         posterior = bayes.sample(model, x[train], y[train], likelihood, seed=0, verbose=False)
@@ -166,7 +166,7 @@ def _nuts(x: Any, y: Any, prior: float) -> Any:
     return draws
 
 
-def main(folder: Path, parts: Sequence[str]) -> None:
+def main(folder: Path, parts: Sequence[str], splits: Sequence[int]) -> None:
     warnings.simplefilter("ignore", bayes.ConvergenceWarning)
     warnings.simplefilter("ignore", exceptions.ConvergenceWarning)
 
@@ -175,7 +175,10 @@ def main(folder: Path, parts: Sequence[str]) -> None:
             against_stan(path.stem, np.load(path))
 
     def uci(name: str, changes_units: bool) -> None:
-        held_out(name, np.load(folder / f"uci/{name}.npz"), changes_units)
+        held_out(name, np.load(folder / f"uci/{name}.npz"), changes_units, splits)
+
+    def classes(name: str, data: Any) -> None:
+        against_an_ensemble(name, data.data, data.target, splits)
 
     runs: dict[str, Callable[[], None]] = {
         "stan": stan,
@@ -185,14 +188,16 @@ def main(folder: Path, parts: Sequence[str]) -> None:
         "concrete": lambda: uci("concrete", False),
         "concrete-units": lambda: uci("concrete", True),
         "noise": growing_noise,
-        "digits": lambda: against_an_ensemble("digits", *datasets.load_digits(return_X_y=True)),
-        "cancer": lambda: against_an_ensemble(
-            "breast cancer", *datasets.load_breast_cancer(return_X_y=True)
-        ),
+        "digits": lambda: classes("digits", datasets.load_digits()),
+        "cancer": lambda: classes("breast cancer", datasets.load_breast_cancer()),
     }
     for run in [runs[part] for part in parts or runs]:
         run()
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("parts", nargs="*")
+    parser.add_argument("--splits", nargs="+", type=int, default=range(5))
+    main(**vars(parser.parse_args()))

@@ -67,4 +67,4 @@ def test_a_short_run_of_a_network_warns_and_says_what_holds(capsys):
     with pytest.warns(bayes.ConvergenceWarning, match="R-hat is up to.*`evaluate`.*`warmup=3000"):
         posterior = bayes.sample(model, X, Y, warmup=100, steps=100, seed=0)
     assert not posterior.converged
-    assert "step 200 of 200" in capsys.readouterr().out
+    assert "200/200" in capsys.readouterr().out

@@ -60,7 +60,7 @@ def test_more_steps_give_the_draws_of_a_longer_run_wherever_it_is_kept(tmp_path,
     posterior.save(tmp_path / "saved")
     shutil.copytree(tmp_path / "saved", tmp_path / "resumed")
     with monkeypatch.context() as patch:
-        patch.setattr(_run._Progress, "show", lambda *_: 1 / 0)
+        patch.setattr(keras.utils.Progbar, "update", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             posterior.sample_more(25)
     assert posterior.sample_more(25) is posterior

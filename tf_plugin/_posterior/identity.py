@@ -6,7 +6,7 @@ import itertools
 import math
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import keras
@@ -51,6 +51,13 @@ def check(
         or _of_response(stored_response, model)
     ):
         raise ValueError(f"{place} belongs to another model, which differs in its {difference}")
+
+
+def digest(arrays: Iterable[Any]) -> str:
+    total = hashlib.sha256()
+    for array in arrays:
+        total.update(np.asarray(array).tobytes())
+    return total.hexdigest()
 
 
 def shapes_of(model: keras.Model) -> Shapes:

@@ -12,16 +12,16 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tf_plugin._posterior.identity import digest
 from tf_plugin.bayes._likelihoods import Array, Function, Units
 from tf_plugin.bayes._problem import _data, _prior, _targets, _wiring
 from tf_plugin.bayes._problem._density import Density, gathered
 from tf_plugin.bayes._problem._heads import Heads, as_arrays
 from tf_plugin.bayes._problem._network import Network, traced
 from tf_plugin.bayes._problem._prior import Coordinates, Prior
-from tf_plugin.bayes._sampling._directory import digest
 
 # Variances, times the number of inputs. Logits must reach further than standardised targets.
-_HIDDEN_GAIN, _LAST_GAIN, _LOGIT_GAIN = 2.0, 1.0, 25.0
+_HIDDEN_GAIN, _LAST_GAIN, _LOGIT_GAIN = 2.0, 1.0, 100.0
 _LINEAR_STDDEV = 2.5
 _MOST_ROWS, _BATCH_ELEMENTS = 2**16, 2**18
 _RANGE = 4  # In deviations. A column that is seldom far from its mean is not blown up beyond it.
@@ -81,9 +81,8 @@ def choose(
         _check_unscaled(network, gathered(data[0], rows[:_CHECKED_ROWS]))
     if mean != 0:
         centre = coordinates.to_standard(centre)
-    sizes = [place.stop - place.start for place in survey.places]
-    stddev = np.repeat(survey.stddevs(len(rows)), sizes)
-    return Prior(identity, centre, stddev, coordinates, sizes)
+    stddev = np.repeat(survey.stddevs(len(rows)), network.sizes)
+    return Prior(identity, centre, stddev, coordinates, is_auto=True)
 
 
 def check_reach(density: Density, units: Sequence[Units | None], features: Any) -> None:
@@ -129,7 +128,7 @@ def _check_unscaled(network: Network, features: Any) -> None:
 class _Survey:
     def __init__(self, network: Network, units: Sequence[Units | None]) -> None:
         self._network, self._units = network, units
-        ends = np.cumsum([math.prod(x.shape) for x in network.variables]).tolist()
+        ends = np.cumsum(network.sizes).tolist()
         self.places = list(map(slice, [0, *ends[:-1]], ends))
         self._scale, self._shift = np.ones(ends[-1]), np.zeros(ends[-1])
         self._kernels: dict[int, _Kernel] = {}
@@ -290,7 +289,7 @@ class _Survey:
                 weights[kernel.place] = 0
                 if kernel.bias:
                     _fill(weights, kernel.bias.place, levels[index] / kernel.bias.gain)
-            values = _split(self._network, tf.constant(weights, self._network.dtype))
+            values = self._network.unflattened(tf.constant(weights, self._network.dtype))
             return keras.tree.map_structure(np.asarray, self._slopes(values, features))
 
         # Above zero, where a final ReLU has a slope.
@@ -333,11 +332,6 @@ def _ratio(above: Any, below: Array) -> Array:
 
 def _fill(flat: Array, place: slice, of_units: Any) -> None:
     flat[place] = np.resize(of_units, place.stop - place.start)
-
-
-def _split(network: Network, flat: tf.Tensor) -> list[tf.Tensor]:
-    shapes = [tuple(variable.shape) for variable in network.variables]
-    return list(map(tf.reshape, tf.split(flat, list(map(math.prod, shapes))), shapes))
 
 
 def counted_rows(data: Any) -> Array:

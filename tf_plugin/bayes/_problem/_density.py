@@ -1,6 +1,5 @@
 """The posterior as a function of one vector: the standard weights, and then the noise."""
 
-import math
 from typing import Any
 
 import keras
@@ -36,15 +35,13 @@ class Density:
             for index, likelihood in enumerate(heads.likelihoods)
             if _likelihoods.learns_noise(likelihood)
         }
-        self._shapes = [tuple(variable.shape) for variable in network.variables]
         self._sizes = [len(prior.mean), *(len(each.width) for each in self._learned.values())]
         self.size = sum(self._sizes)
 
     def unpack(self, position: tf.Tensor) -> tuple[list[tf.Tensor], dict[int, tf.Tensor]]:
         """The model's weights and the noise."""
-        flat = self.prior.coordinates.to_model(position[: self._sizes[0]])
-        pieces = tf.split(flat, list(map(math.prod, self._shapes)))
-        return list(map(tf.reshape, pieces, self._shapes)), self.noises(position)
+        flat = self.prior.coordinates.to_model_in_graph(position[: self._sizes[0]])
+        return self.network.unflattened(flat), self.noises(position)
 
     def noises(self, position: Any) -> dict[int, tf.Tensor]:
         """`position` may have axes before its last, and may hold a draw."""
@@ -54,23 +51,21 @@ class Density:
     def draw(self, position: Array) -> Array:
         """With the model's own weights in place of the standard ones."""
         standard, logs = np.split(position, self._sizes[:1])
-        weights = self.prior.coordinates.to_model(tf.constant(standard, tf.float64))
-        return np.concatenate([weights, logs], dtype=position.dtype)
+        return np.concatenate(
+            [self.prior.coordinates.to_model(standard), logs], dtype=position.dtype
+        )
 
     def weights_of(self, standard: Array) -> list[tf.Tensor]:
-        position = np.concatenate([standard, np.zeros(self.size - len(standard))])
-        return self.unpack(tf.constant(position, self.network.dtype))[0]
+        flat = self.prior.coordinates.to_model(standard)
+        return self.network.unflattened(tf.constant(flat, self.network.dtype))
 
     def position_of(self, standard: Array, batch: Any) -> Array:
         """Adds the noise that suits these standard weights."""
         outputs = as_arrays(self.network.outputs(self.weights_of(standard), batch[0]))
         logs = []
         for index, (floor, width) in self._learned.items():
-            likelihood, (y, weight), start = (
-                self.heads.likelihoods[index],
-                batch[1][index],
-                width.copy(),
-            )
+            likelihood, (y, weight) = self.heads.likelihoods[index], batch[1][index]
+            start = width.copy()
             if isinstance(likelihood, Measurement) and likelihood._learned()[0] != "df":
                 errors, weights = _targets.by_unit(Target(y - outputs[index].value, weight))
                 squares = (weights * errors**2).sum(0) / np.maximum(weights.sum(0), 1e-30)
@@ -84,28 +79,21 @@ class Density:
         outputs = self.network.outputs(weights, batch[0])
         return -tf.reduce_mean(self.heads.log_likelihood(batch[1], outputs, noises))
 
-    def energy_and_gradient(
-        self, position: tf.Tensor, batch: Any, climbs: bool = False
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        """The whole tempered negative log posterior, as estimated from a batch.
-
-        A search for the mode `climbs`. The prior then learns no scales, since those would shrink
-        to nothing, far from where the draws are.
-        """
+    def energy_and_gradient(self, position: tf.Tensor, batch: Any) -> tuple[tf.Tensor, tf.Tensor]:
+        """The whole tempered negative log posterior, as estimated from a batch."""
         with tf.GradientTape() as tape:
             tape.watch(position)
             # A mean, since a sum would overflow the backward pass of a float16 model.
-            energy = self.misfit(position, batch) + self._prior_energy(position, climbs) / self.rows
+            energy = self.misfit(position, batch) + self._prior_energy(position) / self.rows
         factor = self.rows / self.temperature
         return energy * factor, tape.gradient(energy, position) * factor
 
-    def gradient(self, position: tf.Tensor, batch: Any, climbs: bool = False) -> tf.Tensor:
-        return self.energy_and_gradient(position, batch, climbs)[1]
+    def gradient(self, position: tf.Tensor, batch: Any) -> tf.Tensor:
+        return self.energy_and_gradient(position, batch)[1]
 
-    def _prior_energy(self, position: tf.Tensor, climbs: bool) -> tf.Tensor:
+    def _prior_energy(self, position: tf.Tensor) -> tf.Tensor:
         standard, *logs = tf.split(position, self._sizes)
-        # When they are heated, the heavy tails of a learned scale have no finite mass.
-        energy = self.prior.energy(standard, learns=not climbs and self.temperature <= 1)
+        energy = self.prior.energy(standard)
         for own, log in zip(self._learned.values(), logs, strict=True):
             # A half-Cauchy prior, with the Jacobian of its logarithm.
             energy += tf.reduce_sum(tf.nn.softplus(2 * (log - np.log(own.width))) - log)

@@ -1,6 +1,7 @@
 """A model as a function of its sampled weights, which has a gradient."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -29,6 +30,7 @@ class Network:
         self.model, self.varying = model, list(varying)
         self.weights = list(model.weights)
         self.variables = [self.weights[index] for index in varying]
+        self.sizes = [math.prod(variable.shape) for variable in self.variables]
         # Reading a variable copies nothing until the variable is next written.
         self.fixed = {
             index: tf.convert_to_tensor(weight.value)
@@ -53,6 +55,10 @@ class Network:
 
     def current_values(self) -> list[tf.Tensor]:
         return [tf.convert_to_tensor(variable.value) for variable in self.variables]
+
+    def unflattened(self, flat: tf.Tensor) -> list[tf.Tensor]:
+        pairs = zip(tf.split(flat, self.sizes), self.variables, strict=True)
+        return [tf.reshape(piece, variable.shape) for piece, variable in pairs]
 
     def scope(self, values: Sequence[Any]) -> keras.StatelessScope:
         own = [(w, tf.cast(x, w.dtype)) for w, x in zip(self.variables, values, strict=True)]

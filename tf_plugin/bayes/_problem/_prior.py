@@ -8,14 +8,11 @@ import numpy as np
 import tensorflow as tf
 
 from tf_plugin import _checks
+from tf_plugin._posterior.identity import digest
 from tf_plugin.bayes._likelihoods import Array
 from tf_plugin.bayes._problem._network import Network
-from tf_plugin.bayes._sampling._directory import digest
 
 PriorStddev = float | str | Callable[[Any], Any] | None
-# Of the Student's t that a variable follows once its unknown scale is integrated out.
-# The share keeps the scale of a large variable from running off with the sampler's slight heating.
-_LEAST_FREEDOM, _FREEDOM_SHARE = 4.0, 0.2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +32,14 @@ class Coordinates:
     def plain(cls, size: int) -> "Coordinates":
         return cls(np.ones(size), np.zeros(size), np.zeros([0, 3], int), [])
 
-    def to_model(self, standard: tf.Tensor) -> tf.Tensor:
+    def to_model(self, standard: Array) -> Array:
+        weights = standard * self.scale + self.shift
+        return weights - self._of_centres(weights)
+
+    def to_standard(self, weights: Array) -> Array:
+        return (weights + self._of_centres(weights) - self.shift) / self.scale
+
+    def to_model_in_graph(self, standard: tf.Tensor) -> tf.Tensor:
         if (self.scale == 1).all() and not self.shift.any() and not self.centres:
             return standard
         weights = standard * self.scale + self.shift
@@ -45,61 +49,35 @@ class Coordinates:
             weights -= tf.pad(tf.reduce_sum(kernel * centre[:, None], axis=0), margins)
         return weights
 
-    def to_standard(self, weights: Array) -> Array:
-        centred = weights.copy()
+    def _of_centres(self, weights: Array) -> Array:
+        """At each bias, what its kernel makes of the centre of the inputs."""
+        found = np.zeros(len(weights))
         for (start, bias, units), centre in zip(self.places, self.centres, strict=True):
             kernel = weights[start : start + len(centre) * units].reshape(-1, units)
-            centred[bias : bias + units] += centre @ kernel
-        return (centred - self.shift) / self.scale
+            found[bias : bias + units] += centre @ kernel
+        return found
 
 
 @dataclasses.dataclass(frozen=True)
 class Prior:
-    """Normal standard weights. `mean` and `stddev` have an entry for each sampled number.
-
-    `groups` has the sizes of the variables if each learns a factor on its deviations.
-    """
+    """Normal standard weights. `mean` and `stddev` have an entry for each sampled number."""
 
     identity: str  # By which a directory knows it again.
     mean: Array
     stddev: Array
     coordinates: Coordinates
-    groups: Sequence[int] = ()
-
-    @property
-    def is_auto(self) -> bool:
-        return bool(len(self.groups))
+    is_auto: bool = False
 
     @property
     def kind(self) -> str:
         return "auto" if self.is_auto else "flat" if np.isinf(self.stddev).any() else "given"
 
-    def energy(self, standard: tf.Tensor, learns: bool) -> tf.Tensor:
-        """The negative log density. `learns` may be false, to hold each factor at 1."""
-        errors = (standard - self.mean) * (1 / self.stddev)
-        if not (learns and self.is_auto):
-            return tf.nn.l2_loss(errors)
-        return tf.add_n(
-            [
-                (_freedom(size) + size)
-                / 2
-                * tf.math.log1p(2 * tf.nn.l2_loss(part) / _freedom(size))
-                for size, part in zip(self.groups, tf.split(errors, self.groups), strict=True)
-            ]
-        )
-
-    def stddev_at(self, standard: Array) -> Array:
-        """With the factors that these weights suggest."""
-        if not self.is_auto:
-            return self.stddev
-        sizes = np.array(self.groups)
-        starts = np.cumsum(sizes) - sizes
-        squares = np.add.reduceat(((standard - self.mean) / self.stddev) ** 2, starts)
-        factors = np.sqrt((_freedom(sizes) + squares) / (_freedom(sizes) + sizes))
-        return self.stddev * np.repeat(factors, self.groups)
+    def energy(self, standard: tf.Tensor) -> tf.Tensor:
+        """The negative log density."""
+        return tf.nn.l2_loss((standard - self.mean) * (1 / self.stddev))
 
     def arrays(self) -> dict[str, Array]:
-        own = {"mean": self.mean, "stddev": self.stddev, "groups": np.array(self.groups, int)}
+        own = {"mean": self.mean, "stddev": self.stddev}
         own |= {name: getattr(self.coordinates, name) for name in ("scale", "shift", "places")}
         return own | {f"centre.{i}": x for i, x in enumerate(self.coordinates.centres)}
 
@@ -107,13 +85,7 @@ class Prior:
     def restored(cls, identity: str, arrays: Mapping[str, Array]) -> "Prior":
         centres = [arrays[f"centre.{i}"] for i in range(len(arrays["places"]))]
         coordinates = Coordinates(arrays["scale"], arrays["shift"], arrays["places"], centres)
-        return cls(
-            identity, arrays["mean"], arrays["stddev"], coordinates, arrays["groups"].tolist()
-        )
-
-
-def _freedom(size: Any) -> Any:
-    return _LEAST_FREEDOM + _FREEDOM_SHARE * size
+        return cls(identity, arrays["mean"], arrays["stddev"], coordinates, is_auto=True)
 
 
 def means(network: Network, mean: float | str) -> Array:

@@ -39,7 +39,7 @@ class Posterior:
         >>> posterior.uncertainty([[-2.0], [2.0]]).probabilities.round(1)
         array([[0.], [1.]], dtype=float32)
         >>> posterior.draws(x).shape  # Chains, draws, examples and units.
-        (4, 250, 100, 1)
+        (4, 500, 100, 1)
     """
 
     def __init__(

@@ -33,8 +33,8 @@ class Engine:
         )
         self.takes_all_rows = plan.batch_size == density.rows
         self.uses_anchor = plan.is_dense and not self.takes_all_rows
-        self.climbing = Loop(density, plan, self.climber(), True) if plan.climb else None
-        self.sampling = Loop(density, plan, self.sampler(0), False)
+        self.climbing = Loop(density, plan, self.climber()) if plan.climb else None
+        self.sampling = Loop(density, plan, self.sampler(0))
         self._gradient = traced(density.gradient)
 
     def climber(self) -> Walker:
@@ -118,8 +118,7 @@ class Chain:
             if np.any(self._moments):
                 factor = plan.metric.adjusted(factor, self._moments, engine.windows[end])
                 if not plan.is_dense:
-                    prior = engine.density.prior
-                    stddev = prior.stddev_at(self._standard()[: len(prior.mean)])
+                    stddev = engine.density.prior.stddev
                     factor[: len(stddev)] = np.minimum(factor[: len(stddev)], stddev)
             self._move_origin(factor)
             self._moments = 0.0

@@ -1,12 +1,9 @@
 """A run on disk, from which it resumes and is loaded. docs/posterior.md gives the format."""
 
 import contextlib
-import hashlib
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
-
-import numpy as np
 
 from tf_plugin._posterior import directory as files
 from tf_plugin._posterior.statistics import Array
@@ -67,10 +64,3 @@ def pieces(positions: Array, first: int = 0) -> list[slice]:
     """Runs of draws that are small enough to copy."""
     size = max(_PIECE_BYTES // max(positions[:, :1].nbytes, 1), 1)
     return [slice(start, start + size) for start in range(first, positions.shape[1], size)]
-
-
-def digest(arrays: Iterable[Any]) -> str:
-    total = hashlib.sha256()
-    for array in arrays:
-        total.update(np.asarray(array).tobytes())
-    return total.hexdigest()

@@ -54,8 +54,8 @@ class Walker:
 class Loop:
     """It is traced and compiled once, and then moves any walker like the first, in any thread."""
 
-    def __init__(self, density: Density, plan: Plan, like: Walker, climbs: bool) -> None:
-        self._density, self._plan, self._like, self._climbs = density, plan, like, climbs
+    def __init__(self, density: Density, plan: Plan, like: Walker) -> None:
+        self._density, self._plan, self._like = density, plan, like
         self._function: Any = None
 
     def __call__(self, walker: Walker, steps: int, rows: Any, frame: Sequence[Any]) -> tf.Tensor:
@@ -82,7 +82,7 @@ class Loop:
             if rows is not None:
                 batch = gathered(data, rows[count])
             z = tf.convert_to_tensor(walker.z)
-            gradient = density.gradient(origin + metric.times(factor, z), batch, self._climbs)
+            gradient = density.gradient(origin + metric.times(factor, z), batch)
             if anchor is not None:  # Most of a batch's error is the same at the origin.
                 gradient += anchor - density.gradient(origin, batch)
             gradient = metric.transposed_times(factor, gradient)

@@ -103,8 +103,8 @@ def choose(
     steps = steps or usual_steps
     if draws is None:
         fitting = _DRAW_BYTES // (chains * size * density.network.dtype.size)
-        # Among many independent numbers, some would fail the checks of convergence by chance.
-        draws = min(500 if is_dense and size > _TINY else 250, max(fitting, 10), steps)
+        # With fewer than 500, chains that mix well would often fail the checks by chance.
+        draws = min(500 if is_dense else 250, max(fitting, 10), steps)
     if jit_compile is None:
         jit_compile = _suits_xla(graph, density)
     thin = math.ceil(steps / draws)

@@ -5,7 +5,6 @@ import contextlib
 import dataclasses
 import operator
 import os
-import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -99,7 +98,8 @@ class Run:
     def _advance(self, positions: Array, kept: int) -> None:
         plan = dataclasses.replace(self.engine.plan, draws=positions.shape[1])
         chains, directory = self._chains, self._directory
-        progress, saved, saved_at = _Progress(plan, self._verbose), kept, time.monotonic()
+        progress = keras.utils.Progbar(plan.total, verbose=int(self._verbose), interval=0.5)
+        saved, saved_at = kept, time.monotonic()
         workers = min(plan.chains, len(os.sched_getaffinity(0)))
         # The chains fill the cores. With threads of its own too, NumPy is ten times slower.
         with (
@@ -116,7 +116,7 @@ class Run:
                 if directory and (end == plan.total or time.monotonic() > saved_at + _SAVE_SECONDS):
                     directory.append(positions[:, :kept], saved, self._state_now())
                     saved, saved_at = kept, time.monotonic()
-                progress.show(end)
+                progress.update(end)
 
     def _state_now(self) -> dict[str, Any]:
         chains = enumerate(self._chains)
@@ -127,24 +127,3 @@ def _stops(engine: Engine, plan: Plan) -> list[int]:
     spacing = max(plan.warmup // _PARTS, 100)
     needed = {plan.climb, *engine.windows, *range(plan.warmup, plan.total + 1, plan.thin)}
     return sorted(needed | set(range(0, plan.warmup, spacing)))
-
-
-class _Progress:
-    """Redraws one line on a terminal or in a notebook, and writes a few lines anywhere else."""
-
-    def __init__(self, plan: Plan, verbose: bool) -> None:
-        self._plan, self._verbose, self._start = plan, verbose, time.monotonic()
-        self._redraws = sys.stdout.isatty() or "ipykernel" in sys.modules
-        self._shown = 0
-
-    def show(self, step: int) -> None:
-        plan = self._plan
-        part = step * (100 if self._redraws else 5) // plan.total
-        if self._verbose and part > self._shown:
-            self._shown = part
-            line = (
-                f"{'Warming up' if step <= plan.warmup else 'Sampling':<10} {plan.chains} chains: "
-                f"step {step:,} of {plan.total:,}, {time.monotonic() - self._start:.0f} s"
-            )
-            ending = "" if self._redraws and step < plan.total else "\n"
-            print("\r" * self._redraws + line, end=ending, flush=True)

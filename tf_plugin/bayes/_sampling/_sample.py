@@ -70,7 +70,7 @@ def sample(
         warmup: The steps in which each chain tunes itself, at least 100. `None` chooses.
         steps: The steps that each chain takes after that. `None` chooses.
         draws: How many of those steps each chain keeps. `None` keeps up to 250, or 500
-            for a wide linear model.
+            for a linear or tiny model.
         seed: An integer that fixes the draws. `None` draws a seed, which
             `keras.utils.set_random_seed` makes repeatable.
         directory: A local directory in which to keep the run. The same call then resumes a run

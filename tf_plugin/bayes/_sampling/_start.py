@@ -1,6 +1,5 @@
 """Checks a model before it is sampled, and chooses where its chains start."""
 
-import math
 from typing import Any
 
 import keras
@@ -146,10 +145,9 @@ def near_the_mode(density: Density, start: Array, rates: Array) -> tuple[Array, 
 
     def energy(standard: Array) -> tuple[float, Array]:
         moved = tf.constant(np.concatenate([standard, start[count:]]), dtype)
-        value, gradient = density.energy_and_gradient(moved, batch, climbs=True)
-        return np.nan_to_num(float(value), nan=_TOO_HIGH, posinf=_TOO_HIGH), np.nan_to_num(
-            np.float64(gradient)[:count]
-        )
+        value, gradient = density.energy_and_gradient(moved, batch)
+        bounded = np.nan_to_num(float(value), nan=_TOO_HIGH, posinf=_TOO_HIGH)
+        return bounded, np.nan_to_num(np.float64(gradient)[:count])
 
     found = optimize.minimize(
         energy, start[:count], jac=True, method="L-BFGS-B", options={"maxfun": 200}
@@ -171,5 +169,5 @@ def _tried(density: Density, standard: Array, batch: Any) -> tuple[Array, float]
 
 
 def _sizes(density: Density, standard: Array) -> Array:
-    ends = np.cumsum([math.prod(variable.shape) for variable in density.network.variables])
+    ends = np.cumsum(density.network.sizes)
     return flattened([np.full(x.size, x.std()) for x in np.split(standard, ends[:-1])])

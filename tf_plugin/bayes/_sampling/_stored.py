@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -17,7 +16,7 @@ from tf_plugin.bayes._problem._density import Density
 from tf_plugin.bayes._problem._network import Network
 from tf_plugin.bayes._results._diagnostics import Diagnostics, Settings
 from tf_plugin.bayes._results._draws import Draws
-from tf_plugin.bayes._sampling._directory import Directory, digest
+from tf_plugin.bayes._sampling._directory import Directory
 from tf_plugin.bayes._sampling._plan import Plan
 
 Arrays = dict[str, Any]
@@ -207,9 +206,8 @@ def read_positions(directory: Directory, count: int) -> Array:
 
 def weights_in(positions: Array, network: Network) -> list[Array]:
     """Views, so that the draws are held once."""
-    shapes = [tuple(variable.shape) for variable in network.variables]
-    *pieces, _ = np.split(positions, np.cumsum(list(map(math.prod, shapes))), axis=-1)
-    return [x.reshape(*x.shape[:2], *shape) for x, shape in zip(pieces, shapes, strict=True)]
+    pairs = zip(np.split(positions, np.cumsum(network.sizes), -1), network.variables, strict=False)
+    return [x.reshape(*x.shape[:2], *variable.shape) for x, variable in pairs]
 
 
 def _check_model(directory: Directory, model: keras.Model) -> None:
@@ -263,7 +261,7 @@ def _by_place(stored: Arrays, network: Network) -> dict[int, tf.Tensor]:
 
 
 def _frozen(network: Network, measured: Collection[int]) -> str:
-    return digest(value for place, value in network.fixed.items() if place not in measured)
+    return identity.digest(x for place, x in network.fixed.items() if place not in measured)
 
 
 def _under(prefix: str, arrays: Mapping[str, Any]) -> dict[str, Any]:
