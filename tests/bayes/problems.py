@@ -15,7 +15,7 @@ def sample(*arguments, **options):
     """A run that must converge."""
     with warnings.catch_warnings():
         warnings.simplefilter("error", bayes.ConvergenceWarning)
-        return bayes.sample(*arguments, **{"seed": 0, "verbose": False, **options})
+        return bayes.sample(*arguments, **{"seed": 0, "verbose": False, "chains": 2, **options})
 
 
 def briefly(*arguments, **options):

@@ -17,9 +17,9 @@ Y = X @ [1, -2] + RANDOM.normal(size=40)
 NETWORK = Settings(30_000, 30_000, is_linear=False, prior="given")
 
 
-def advised(posterior):
-    """The first options that the summary suggests."""
-    options = re.search(r'`(\w+=[\w"].*?)`', posterior.summary())[1]
+def advised(verdict):
+    """The first options that it suggests."""
+    options = re.search(r'`(\w+=[\w"].*?)`', verdict)[1]
     return eval(f"dict({options})")
 
 
@@ -42,15 +42,21 @@ def test_the_thresholds_are_those_of_arviz():
 )
 def test_an_improper_posterior_fails_and_the_advice_mends_it(x, y, last, likelihood):
     model = linear(2, 1, last)
-    with pytest.warns(bayes.ConvergenceWarning, match="there may be no posterior"):
-        posterior = bayes.sample(model, x, y, likelihood, prior_stddev=None, seed=0, verbose=False)
-    assert sample(model, x, y, likelihood, **advised(posterior)).converged
+    with pytest.raises(bayes.ConvergenceWarning, match="there may be no posterior") as warning:
+        sample(model, x, y, likelihood, prior_stddev=None)
+    assert sample(model, x, y, likelihood, **advised(str(warning.value))).converged
 
 
 def test_a_short_run_converges_with_the_advised_lengths():
-    posterior = briefly(linear(2), X, Y)
+    posterior = briefly(linear(2), X, Y, jit_compile=False)
     assert "moved too little" in posterior.summary()
-    assert sample(linear(2), X, Y, chains=2, **advised(posterior)).converged
+    assert sample(linear(2), X, Y, **advised(posterior.summary())).converged
+
+
+def test_chains_that_nearly_agree_converge_with_the_advised_steps():
+    posterior = briefly(linear(2), X, Y, warmup=1000, steps=1000, draws=70)
+    steps = re.search(r"`sample_more\((\d+)\)`", posterior.summary())[1]
+    assert posterior.sample_more(int(steps)).converged
 
 
 def test_a_stuck_chain_is_told_from_chains_that_only_disagree():
@@ -59,12 +65,26 @@ def test_a_stuck_chain_is_told_from_chains_that_only_disagree():
     verdict = Diagnostics({"output": stuck, "noise": stuck}, 0, NETWORK).verdict()
     assert re.search(r'noise of 0.0\d+ and another.*prior_stddev="auto"', verdict)
     assert "held-out" not in verdict
-    assert "held-out" in Diagnostics({"output": stuck, "noise": draws}, 0, NETWORK).verdict()
+    verdict = Diagnostics({"output": stuck, "noise": draws}, 0, NETWORK).verdict()
+    assert re.search("only its last layer.*held-out", verdict)
 
 
-def test_a_short_run_of_a_network_warns_and_says_what_holds(capsys):
-    model = keras.Sequential([keras.layers.Dense(20, "tanh"), keras.layers.Dense(1)])
-    with pytest.warns(bayes.ConvergenceWarning, match="R-hat is up to.*`evaluate`.*`warmup=3000"):
-        posterior = bayes.sample(model, X, Y, warmup=100, steps=100, seed=0)
-    assert not posterior.converged
-    assert "200/200" in capsys.readouterr().out
+@pytest.mark.slow
+def test_the_advice_for_a_network_helps(capsys):
+    random = np.random.default_rng(2)
+    x = random.uniform(-2, 2, (400, 1))
+    y = np.sin(3 * x) + random.normal(0, 0.1, x.shape)
+    train, held_out = (x[:100], y[:100]), (x[100:], y[100:])
+    keras.utils.set_random_seed(0)
+    model = keras.Sequential([keras.layers.Dense(12, "tanh"), keras.layers.Dense(1)])
+    with pytest.warns(bayes.ConvergenceWarning, match="R-hat is up to.*`warmup=3000.*`evaluate`"):
+        short = bayes.sample(model, *train, warmup=100, steps=20, chains=2, seed=0)
+    assert "120/120" in capsys.readouterr().out
+    longer = briefly(model, *train, **advised(short.summary()))
+    scores = [each.evaluate(*held_out)["log_likelihood"] for each in (short, longer)]
+    assert scores[0] < 0.6 < scores[1]  # The true curve and noise give 0.88.
+    assert not longer.converged
+
+    model.set_weights([draws[0, -1] for draws in longer.weight_draws()])
+    model.layers[0].trainable = False
+    assert sample(model, *train).evaluate(*held_out)["log_likelihood"] > 0.6

@@ -8,7 +8,7 @@ from sklearn import datasets
 
 from tests.bayes.problems import assert_moments, briefly, linear, sample
 from tf_plugin import bayes, elementwise
-from tf_plugin.bayes._problem import _data
+from tf_plugin.bayes._problem import _auto_prior, _data
 from tf_plugin.bayes._sampling import _setup
 
 L = keras.layers
@@ -113,15 +113,20 @@ def test_a_column_of_ones_serves_as_the_bias():
     assert_moments(posterior.weight_draws()[0], np.linalg.lstsq(x, y)[0], stddev)
 
 
-def test_a_stored_run_keeps_its_prior(tmp_path):
+@pytest.mark.filterwarnings("ignore::tf_plugin.bayes.ConvergenceWarning")
+def test_a_stored_run_keeps_its_prior(tmp_path, monkeypatch):
     x, y = X * X_SCALE + X_SHIFT, Y * Y_SCALE + Y_SHIFT
     model = linear(3, 2)
-    first = briefly(model, x, y, directory=tmp_path)
+    first = briefly(model, x, y, jit_compile=False)
+    first.save(tmp_path)
     loaded = bayes.Posterior.load(tmp_path, model)
     np.testing.assert_equal(loaded.predict(x), first.predict(x))
     assert loaded.summary() == first.summary()
     with pytest.raises(ValueError, match="differs in its prior"):
         briefly(model, x, y, directory=tmp_path, prior_mean="current")
+    monkeypatch.setattr(_auto_prior, "_LINEAR_STDDEV", 0.5)
+    resumed = briefly(model, x, y, directory=tmp_path, jit_compile=False)
+    np.testing.assert_equal(*(each.sample_more(10).weight_draws() for each in (first, resumed)))
 
 
 class Hidden(keras.Sequential):

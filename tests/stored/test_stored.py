@@ -1,6 +1,7 @@
 """What users stored with a release opens whole, and gives the values that it gave then."""
 
 import json
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -53,6 +54,17 @@ def test_a_fused_optimizer_carries_on(folder):
 def test_a_run_of_bayes(folder):
     posterior = bayes.Posterior.load(since_added(folder / "bayes"), write.line())
     check(folder, "bayes", posterior.predict(write.LINE))
+
+
+@pytest.mark.filterwarnings("ignore::tf_plugin.bayes.ConvergenceWarning")
+def test_the_call_that_made_a_weighted_run_opens_it(folder, tmp_path):
+    if Version(folder.name) < Version("0.3"):
+        pytest.skip("that release could not write it")
+    check(
+        folder,
+        "weighted",
+        write.weighted_run(shutil.copytree(folder / "weighted", tmp_path / "run")),
+    )
 
 
 def test_a_model_of_text(folder):

@@ -109,6 +109,21 @@ def line(sampler=None):
     return model
 
 
+def weighted_run(directory):
+    """With the default prior on raw units, learned parameters and a likelihood function."""
+    inputs = keras.Input((2,))
+    hidden = keras.layers.Dense(3, "tanh")(inputs)
+    model = keras.Model(inputs, [keras.layers.Dense(1)(hidden), keras.layers.Dense(1)(hidden)])
+    data = 100 * LINE + 7, [50 * LINE[:, :1] ** 2, LINE[:, 1:]]
+    likelihoods = ["student_t", lambda y, output: -abs(y - output)]
+    options = {"warmup": 100, "steps": 20, "draws": 4, "chains": 2, "jit_compile": False}
+    posterior = bayes.sample(
+        model, *data, likelihoods, sample_weight=np.arange(1, 5), directory=directory, **options
+    )
+    mean, stddev = posterior.predict(data[0])
+    return [*mean, stddev[0]]
+
+
 def chains():
     samplers = optimizers.SGLD, optimizers.PSGLD, optimizers.SGHMC
     return [line(sampler(0.01, data_size=4, seed=2)) for sampler in samplers]
@@ -159,6 +174,8 @@ def main(folder):
 
     options = {"warmup": 100, "steps": 20, "draws": 4, "chains": 2, "directory": folder / "bayes"}
     expected["bayes"] = bayes.sample(line(), LINE, LINE[:, :1] ** 2, **options).predict(LINE)
+
+    expected["weighted"] = weighted_run(folder / "weighted")
 
     expected["text"] = save_model_of_text(folder / "text")
 

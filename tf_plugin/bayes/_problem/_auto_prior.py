@@ -13,11 +13,12 @@ import numpy as np
 import tensorflow as tf
 
 from tf_plugin._posterior.identity import digest
+from tf_plugin._posterior.runner import traced
 from tf_plugin.bayes._likelihoods import Array, Function, Units
 from tf_plugin.bayes._problem import _data, _prior, _targets, _wiring
 from tf_plugin.bayes._problem._density import Density, gathered
 from tf_plugin.bayes._problem._heads import Heads, as_arrays
-from tf_plugin.bayes._problem._network import Network, traced
+from tf_plugin.bayes._problem._network import Network
 from tf_plugin.bayes._problem._prior import Coordinates, Prior
 
 # Variances, times the number of inputs. Logits must reach further than standardised targets.

@@ -10,10 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_plugin._posterior import identity, inputs, twins
-from tf_plugin._posterior.chains import weight_names as weight_names
-from tf_plugin._posterior.runner import TRACING as TRACING
-from tf_plugin._posterior.runner import Runner, Step
-from tf_plugin._posterior.runner import traced as traced
+from tf_plugin._posterior.runner import Runner, Step, traced
 from tf_plugin.bayes._likelihoods import Output
 from tf_plugin.bayes._problem import _split
 

@@ -8,21 +8,21 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from tf_plugin._posterior.chains import weight_names
 from tf_plugin.bayes._likelihoods import Array, Bernoulli, Categorical, Likelihood, is_classifier
-from tf_plugin.bayes._problem._network import weight_names
 from tf_plugin.bayes._results._draws import Chunk, Draws
 
 MOST_R_HAT, LEAST_EFFECTIVE = 1.01, 100  # The second is for each chain.
 WATCHED = 100  # The most numbers that are checked, of each output or weight.
-_LEAST_DRAWS, _ENOUGH_DRAWS = 4, 250
+_LEAST_DRAWS, _SHORT_RUN = 4, 3000
 _NEAR = 1.1  # Chains within this R-hat have warmed up, and only need to go on.
 _STUCK = 2  # The ratio of two chains' noise beyond which they hold different explanations.
 _TINY = 1e-30
 _TRUST = (
-    "Together they still predict as an ensemble does: what `evaluate` gives on held-out data, such "
-    "as the log likelihood, the error and the coverage, holds for more data like that. The draws "
-    "of weights, the `model` part of `uncertainty`, `arviz.loo` and intervals far from the data "
-    "depend on the seed."
+    "Together the chains still predict as an ensemble does: the log likelihood, error and coverage "
+    "that `evaluate` gives on held-out data hold for more data like that. The draws of weights, "
+    "the `model` part of `uncertainty`, `arviz.loo` and intervals far from the data depend on the "
+    "seed."
 )
 
 
@@ -129,7 +129,8 @@ class Diagnostics:
                 "The model or the likelihood is not defined for some weights. Keep what must be "
                 "positive so with a softplus or an exponential, or use `from_logits=True`."
             )
-        longer = self._longer(run)
+        warmup, steps = (max(4 * length, _SHORT_RUN) for length in (run.warmup, run.steps))
+        longer = f"`warmup={warmup}, steps={steps}, draws=None`"
         if run.prior == "flat":
             return (
                 "With a flat prior there may be no posterior, as when the classes can be separated "
@@ -138,24 +139,16 @@ class Diagnostics:
         if stuck := self._stuck():
             cure = '`prior_stddev="auto"`' if run.prior == "given" else longer
             return f"{stuck}, so the intervals mix different explanations of the data. Try {cure}."
-        if run.is_linear:
-            more = f"`sample_more({3 * run.steps})`, or " * bool(self._all().r_hat.max() < _NEAR)
-            return f"They have moved too little. Try {more}{longer}."
-        return (
-            "A network's chains often settle on different functions that fit equally well. "
-            f"{_TRUST} To bring them closer, try {longer}. To make them agree, train the model "
-            "and sample only its last layer."
-        )
-
-    def _longer(self, run: Settings) -> str:
-        chains, draws = self._shape()
-        _, bulk, tail = self._all()
-        # Draws that are independent already gain nothing from more steps between them.
-        lacks_draws = draws < _ENOUGH_DRAWS or np.minimum(bulk, tail).min() > chains * draws / 3
-        more_draws = max(2 * draws, _ENOUGH_DRAWS) if lacks_draws else draws
-        steps = max(4 * run.steps, 20 * more_draws)
-        options = f"warmup={max(4 * run.warmup, 3000)}, steps={steps}"
-        return f"`{options}, draws={more_draws}`"
+        if self._all().r_hat.max() < _NEAR:
+            advice = f"They nearly agree, so go on with `sample_more({3 * run.steps})`."
+        elif run.is_linear or run.warmup < _SHORT_RUN:
+            advice = f"They have moved too little. Try {longer}."
+        else:
+            advice = (
+                "A network's chains often settle on different functions that fit equally well. "
+                "For chains that agree, train the model and sample only its last layer."
+            )
+        return advice if run.is_linear else f"{advice} {_TRUST}"
 
     def _stuck(self) -> str | None:
         for name, trace in self.traces.items():

@@ -12,11 +12,12 @@ import tensorflow as tf
 
 from tf_plugin._posterior import identity
 from tf_plugin._posterior import inputs as reader
+from tf_plugin._posterior.runner import TRACING
 from tf_plugin._tf.keras_support.proxy import innermost
 from tf_plugin.bayes._likelihoods import Array
 from tf_plugin.bayes._problem import _data
 from tf_plugin.bayes._problem._heads import Heads
-from tf_plugin.bayes._problem._network import TRACING, Network
+from tf_plugin.bayes._problem._network import Network
 from tf_plugin.bayes._problem._targets import Target
 
 _CHUNK_ELEMENTS = 2**23  # Bounds the memory of all draws' outputs on one run of rows.

@@ -15,7 +15,7 @@ from tf_plugin import _checks, _files
 from tf_plugin._posterior import chains as pooling
 from tf_plugin.bayes._likelihoods import Array, Count, Measurement, is_classifier
 from tf_plugin.bayes._problem import _data
-from tf_plugin.bayes._problem._network import check_model, weight_names
+from tf_plugin.bayes._problem._network import check_model
 from tf_plugin.bayes._results import _diagnostics, _export, _plot, _pooling, _predictive, _scores
 from tf_plugin.bayes._results._diagnostics import Diagnostics
 from tf_plugin.bayes._results._draws import Draws
@@ -329,7 +329,7 @@ class Posterior:
         """
         pooling.import_arviz()
         draws, trained = self._draws, self._draws.trained()
-        names = weight_names([draws.network.weights[place] for place in trained])
+        names = pooling.weight_names([draws.network.weights[place] for place in trained])
         groups = {"posterior": dict(zip(names, trained.values(), strict=True))}
         groups["posterior"] |= _diagnostics.named_noises(draws)
         table = self._source.table if isinstance(self._source, Run) else None

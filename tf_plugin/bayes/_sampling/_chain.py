@@ -8,10 +8,10 @@ import numpy as np
 import tensorflow as tf
 
 from tf_plugin import optimizers
+from tf_plugin._posterior.runner import traced
 from tf_plugin.bayes._likelihoods import Array
 from tf_plugin.bayes._problem import _data
 from tf_plugin.bayes._problem._density import Density
-from tf_plugin.bayes._problem._network import traced
 from tf_plugin.bayes._sampling._dynamics import KineticLangevin, Loop, Walker
 from tf_plugin.bayes._sampling._plan import Plan
 

@@ -8,9 +8,9 @@ import keras
 import tensorflow as tf
 
 from tf_plugin import optimizers
+from tf_plugin._posterior.runner import TRACING
 from tf_plugin._tf.graphs import substitution
 from tf_plugin.bayes._problem._density import Density, gathered
-from tf_plugin.bayes._problem._network import TRACING
 from tf_plugin.bayes._sampling._plan import Plan
 
 # In deviations of the momentum. A tuned chain stays within them, and an untuned one cannot explode.

@@ -7,11 +7,12 @@ import numpy as np
 import tensorflow as tf
 from scipy import optimize
 
+from tf_plugin._posterior.runner import TRACING
 from tf_plugin.bayes._likelihoods import Array
 from tf_plugin.bayes._problem import _data
 from tf_plugin.bayes._problem._density import Density, gathered
 from tf_plugin.bayes._problem._heads import Heads
-from tf_plugin.bayes._problem._network import TRACING, Network
+from tf_plugin.bayes._problem._network import Network
 from tf_plugin.bayes._problem._prior import flattened
 
 _SHARES = 0.7, 0.3, 0.1, 0.03, 0.01, 0.0  # Of each variable's size, to be replaced by noise.
