@@ -18,7 +18,8 @@ def test_a_regression_on_unscaled_and_nearly_collinear_data(batch_size):
     x = np.stack([np.ones(rows), height, height * (1 + random.normal(0, 0.002, rows))], axis=1)
     x = np.column_stack([x, random.normal(0, 1e-3, rows)])
     y = x @ [-60_000, 900, 300, 5e6] + random.normal(0, 15_000, rows)
-    posterior = sample(linear(4, use_bias=False), x, y, prior_stddev=None, batch_size=batch_size)
+    options = {"prior_stddev": None, "batch_size": batch_size, "steps": 10_000}
+    posterior = sample(linear(4, use_bias=False), x, y, **options)
 
     mean, (squares,), *_ = np.linalg.lstsq(x, y)
     variance = squares / (rows - 7)
