@@ -1,5 +1,6 @@
 """A wrapped model, layer, loss or activation does what the plain one does."""
 
+import functools
 import io
 import itertools
 import warnings
@@ -44,17 +45,21 @@ def state_of(model):
     return [variable.numpy() for variable in (*model.weights, *model.optimizer.variables)]
 
 
-@pytest.fixture(scope="module", params=CASES)
-def plain(request):
-    case = make(request.param)
-    return request.param, case.model, trained(case, case.compile(case.model))
+@functools.cache
+def plain(name):
+    """The trained model and its results."""
+    case = make(name)
+    # So few steps take less time than a trace. But eagerly, Keras scores that one model otherwise.
+    case.compile(case.model).run_eagerly = name != "named_outputs"
+    return case.model, trained(case, case.model)
 
 
 @every_wrapper
+@every_model
 @pytest.mark.filterwarnings("ignore:.compile.* was not called", "ignore:Skipping variable loading")
 @pytest.mark.slow
-def test_it_trains_and_is_stored_as_the_original(plain, wrap, tmp_path):
-    name, reference, expected = plain
+def test_it_trains_and_is_stored_as_the_original(name, wrap, tmp_path):
+    reference, expected = plain(name)
     case = make(name)
     wrapped = case.compile(wrap(case.model))
     tolerance = 2e-3 if name == "mixed_precision" else 1e-5
@@ -106,9 +111,9 @@ def test_it_describes_itself_as_the_original(name, wrap):
 @every_wrapper
 @pytest.mark.slow
 def test_a_compiled_model_gives_a_compiled_one(wrap):
-    expected, case = make("named_outputs"), make("named_outputs")
+    case = make("named_outputs")
     wrapped = wrap(case.compile(case.model))
-    assert_close(trained(case, wrapped), trained(expected, expected.compile(expected.model)))
+    assert_close(trained(case, wrapped), plain("named_outputs")[1])
 
 
 @every_wrapper
@@ -142,7 +147,7 @@ def test_stateless_calls_use_the_weights_that_they_are_given(wrap):
 @every_wrapper
 @pytest.mark.slow
 def test_layers_inside_a_model(wrap):
-    def run(wrap):
+    def run(wrap, eagerly=False):
         keras.utils.set_random_seed(0)
         x = keras.Input((3,))
         shared = wrap(layers.Dense(3, "tanh", activity_regularizer="l2"))
@@ -152,12 +157,12 @@ def test_layers_inside_a_model(wrap):
         h = layers.RNN(wrap(layers.GRUCell(2)))(h)
         heads = [wrap(layers.Dense(1, "sigmoid", name="cls")), wrap(layers.Dense(2, name="box"))]
         model = keras.Model(x, [head(h) for head in heads])
-        model.compile("sgd", {"cls": "bce", "box": "mse"})
+        model.compile("sgd", {"cls": "bce", "box": "mse"}, run_eagerly=eagerly)
         box = model.get_layer("box")
         scores = model.train_on_batch(X, {"cls": LABELS, "box": Y}, return_dict=True)
         return scores, box.units, box.kernel.numpy(), box.output.shape[1]
 
-    assert_close(run(wrap), run(lambda layer: layer))
+    assert_close(run(wrap), run(lambda layer: layer, eagerly=True))
 
 
 @every_wrapper
@@ -273,7 +278,7 @@ def test_a_fused_loss_has_weights_masks_and_its_reduction():
     scores = model.evaluate(errors, true, 1, 0, np.float32([1, 3]), return_dict=True)
     assert scores == {"loss": 14.0, "mean_absolute_error": 2.5}
     assert fuse(keras.losses.MeanSquaredError(None))(true, errors).numpy().tolist() == [1, 9]
-    assert mse(true[None], layers.Masking(3.0)(errors[None])) == 1
+    assert_close(mse(true[None], layers.Masking(3.0)(errors[None])), 1)
 
 
 @pytest.mark.parametrize(
@@ -295,7 +300,7 @@ def fused_first(y_true, y_pred):
     return tf.reduce_mean(tf.abs(y_true - y_pred) ** 3, -1)
 
 
-@pytest.mark.parametrize("loss", [fuse(keras.losses.Huber(0.3)), fused_first])
+@pytest.mark.parametrize("loss", [fuse(keras.losses.LogCosh("sum")), fused_first])
 def test_fused_activations_losses_and_metrics_are_saved(loss, tmp_path):
     model = chain(layers.Dense(2, fuse(bent)), layers.Activation(fuse(keras.activations.mish)))
     model.compile("sgd", loss, metrics=[fuse(keras.metrics.MeanAbsoluteError()), fused_first])

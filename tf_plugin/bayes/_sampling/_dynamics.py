@@ -8,9 +8,9 @@ import keras
 import tensorflow as tf
 
 from tf_plugin import optimizers
+from tf_plugin._posterior.runner import TRACING
 from tf_plugin._tf.graphs import substitution
 from tf_plugin.bayes._problem._density import Density, gathered
-from tf_plugin.bayes._problem._network import TRACING
 from tf_plugin.bayes._sampling._plan import Plan
 
 # In deviations of the momentum. A tuned chain stays within them, and an untuned one cannot explode.
@@ -54,8 +54,8 @@ class Walker:
 class Loop:
     """It is traced and compiled once, and then moves any walker like the first, in any thread."""
 
-    def __init__(self, density: Density, plan: Plan, like: Walker, climbs: bool) -> None:
-        self._density, self._plan, self._like, self._climbs = density, plan, like, climbs
+    def __init__(self, density: Density, plan: Plan, like: Walker) -> None:
+        self._density, self._plan, self._like = density, plan, like
         self._function: Any = None
 
     def __call__(self, walker: Walker, steps: int, rows: Any, frame: Sequence[Any]) -> tf.Tensor:
@@ -82,7 +82,7 @@ class Loop:
             if rows is not None:
                 batch = gathered(data, rows[count])
             z = tf.convert_to_tensor(walker.z)
-            gradient = density.gradient(origin + metric.times(factor, z), batch, self._climbs)
+            gradient = density.gradient(origin + metric.times(factor, z), batch)
             if anchor is not None:  # Most of a batch's error is the same at the origin.
                 gradient += anchor - density.gradient(origin, batch)
             gradient = metric.transposed_times(factor, gradient)
