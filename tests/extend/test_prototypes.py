@@ -20,6 +20,7 @@ DEFINE(by_bool, bool)
 void to_from(real* to, reading from, long n) { while (n--) to[n] = from[n]; }
 void tensors(DLTensor* to, const DLTensor* from) {}
 void all_const(const DLTensor* x, const DLTensor* out) { *(float*)out->data = 4; }
+void swapped(DLTensor* to, DLTensor* from) { *(float*)to->data = 4; }
 void scribble(float* x, void* y, float* out, long n) {
   while (n--) out[n] = (x[n] *= 2) + ++((float*)y)[n];
 }
@@ -101,3 +102,10 @@ def test_a_function_that_writes_to_its_inputs_gets_copies(op):
     np.testing.assert_array_equal(op("scribble(x, y, out, n)")(x, y), np.full([3, 2048], 8))
     np.testing.assert_array_equal(x, 1)
     assert y.numpy().tolist() == [5]
+
+
+@pytest.mark.parametrize("call", ["swapped(x, out)", "all_const(out, x)"])
+def test_a_function_that_writes_to_a_whole_tensor_gets_a_copy(op, call):
+    x = tf.Variable(1.0)
+    op(call, shape=lambda x: x)(x)
+    assert x.numpy() == 1

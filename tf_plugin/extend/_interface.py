@@ -40,7 +40,7 @@ class OpCall:
                 return Argument(Kind.OUT)
             if variable.by_value:
                 return Argument(Kind.SCALAR_OPERAND, operands.index(variable))
-            may_write = elementwise and variable not in self.read_only
+            may_write = variable in self.arrays and variable not in self.read_only
             return Argument(Kind.OPERAND, operands.index(variable), real=may_write)
 
         return [argument(word) if isinstance(word, Variable) else word for word in self.words]

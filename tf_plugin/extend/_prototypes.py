@@ -113,6 +113,8 @@ def checked(call: OpCall, types: list[CType], elementwise: bool) -> OpCall:
                 f"{clash}: argument {place} is `out`, but its parameter is `const`. Are the "
                 "arguments in the function's order?"
             )
+    if any(word in call.outs and taken.is_const for word, taken in pairs):
+        writable = frozenset(call.arrays)  # It writes through `const`, so that promises nothing.
     return dataclasses.replace(
         call,
         result=call.result or ("int" if is_integer and result.bits == 32 else "void"),

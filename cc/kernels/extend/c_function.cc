@@ -12,6 +12,7 @@
 #include "cc/kernels/extend/dlpack_tensor.h"
 #include "cc/kernels/extend/elements.h"
 #include "cc/kernels/extend/status.h"
+#include "tensorflow/core/framework/tensor_util.h"
 
 namespace tf_plugin {
 namespace {
@@ -91,7 +92,16 @@ class CFunctionKernel : public NativeKernel {
 
   absl::Status RunOnTensors(tf::OpKernelContext* context, const ForeignFunction& function) const {
     std::vector<std::optional<DlpackTensor>> tensors(inputs_ + scalars_ + shapes_);
-    for (int i = 0; i < inputs_; ++i) tensors[i].emplace(context->input(i));
+    std::vector<tf::Tensor> inputs;
+    for (int i = 0; i < inputs_; ++i) inputs.push_back(context->input(i));
+    // An input may be a variable's own memory, so a function that might write to it gets a copy.
+    for (const ForeignArgument& argument : function.arguments) {
+      const int64_t i = argument.integer;
+      if (argument.kind == ForeignArgument::kOperand && argument.real != 0 && i < inputs_) {
+        inputs[i] = tf::tensor::DeepCopy(inputs[i]);
+      }
+    }
+    for (int i = 0; i < inputs_; ++i) tensors[i].emplace(inputs[i]);
     for (int i = 0; i < shapes_; ++i) {
       const tf::Tensor& sizes = context->input(inputs_ + scalars_ + i);
       if (sizes.dims() != 1) return InvalidArgument("an output's shape must be a vector");
