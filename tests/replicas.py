@@ -9,11 +9,13 @@ if __name__ == "__main__":
 
     from tests.gradients import distributed as gradients
     from tests.image import distributed as image
+    from tests.nn import distributed as accelerated
     from tests.optimizers import distributed as optimizers
     from tests.package import distributed as wrappers
     from tests.trees import distributed as trees
 
     gradients.check_replica_threads_follow_the_scope(strategy)
+    accelerated.check_replicas_train_as_plain_ones(strategy)
     image.check_replicas_draw_apart(strategy)
     wrappers.check_fused_metrics_add_up_the_replicas(strategy)
     wrappers.check_a_fused_model_with_synchronised_statistics_trains_as_the_plain_one(strategy)

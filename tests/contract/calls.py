@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from tests.extend import ops as c_ops
+from tests.nn import calls as layer_calls
 from tf_plugin import raw_ops
 
 _VARIABLES = "var", "mean_square", "velocity"
@@ -62,6 +63,7 @@ def valid_calls():
             for name in raw_ops.__all__
             if "Apply" in name and "Fused" not in name
         },
+        **layer_calls.valid_calls(ramp),
         "ApplyFusedUpdate": _update(2),
         "ProjectiveWarp": {**warp, "output_shape": np.int32([3, 4])},
         "ProjectiveWarpGrad": {**warp, "upstream": ramp(2, 3, 4, 3), "with_respect_to": "images"},
@@ -97,8 +99,11 @@ def large_calls():
     trees |= {"kernel": ramp(units, 4 * units) / 9, "gates": ramp(nodes, 4 * units) / 2}
     trees["strings"] = np.tile(calls["DecodeTrees"]["strings"], 500)
     trees |= {"recurrent_kernel": ramp(2 * units, 5 * units) / 9}
+    of_layers = layer_calls.valid_calls(ramp, 24)
     for name, arguments in calls.items():
-        if name == "ApplyFusedUpdate":
+        if name in of_layers:
+            larger = of_layers[name]
+        elif name == "ApplyFusedUpdate":
             larger = _update(40_000)
         elif "Apply" in name:
             larger = {key: [tf.Variable(ramp(3, 40_000) ** 2)] for key in _VARIABLES}

@@ -9,6 +9,8 @@ import tensorflow as tf
 
 from tests.extend import ops as c_ops
 from tests.image import reference as image_reference
+from tests.nn import cases as layer_cases
+from tests.nn import reference as layer_reference
 from tests.optimizers import reference as sampler_reference
 from tests.trees import reference as tree_reference
 from tf_plugin import elementwise, image, optimizers, trees
@@ -28,6 +30,7 @@ class Row:
     expected: np.ndarray  # From outside the package. Masked values are not compared.
     tolerance: float
     xla_fuses: bool = False  # Whether XLA takes the portable form even on the CPU.
+    further_ops: tuple = ()  # Other native ops that the function uses.
     has_own_loop: bool = False  # Whether the portable form loops, even for one example.
 
     @property
@@ -297,6 +300,40 @@ def c_function_row():
     return Row("CFunction", lambda: c_ops.product, (a, b[0]), a * b[0], 0)
 
 
+def layer_row(case, *further_ops):
+    """The first output, and then the gradient of the first input."""
+    wide, result = layer_reference.widened(case.inputs), case.expected[0]
+    upstream = np.cos(np.arange(result.size, dtype=np.float32)).reshape(result.shape)
+
+    def both_passes(x):
+        x, *others = tf.ensure_shape(x, wide[0].shape), *map(tf.constant, case.inputs[1:])
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = case.run(x, *others)[0]
+        gradient = tf.convert_to_tensor(tape.gradient(y, x, tf.constant(upstream)))
+        return tf.concat([tf.reshape(y, [-1]), tf.reshape(gradient, [-1])], 0)
+
+    slopes = [
+        layer_reference.slope(lambda *x: case.reference(*x)[:1], wide, [upstream], 0, direction)
+        for direction in np.eye(wide[0].size).reshape(-1, *wide[0].shape)
+    ]
+    expected = np.concatenate([result.ravel(), slopes])
+    return Row(
+        case.name, lambda: both_passes, (case.inputs[0],), expected, 1e-4, False, further_ops
+    )
+
+
+def layer_rows():
+    rng = np.random.default_rng(4)
+    cases = [make(rng, layer_cases.SMALL) for make in layer_cases.ALL]
+    return {
+        **{x.name: layer_row(x, *{f"{x.name}Grad"} & DECLARED.keys()) for x in cases},
+        "dense_cross_entropy": layer_row(
+            layer_cases.dense_entropy(rng), "FastDenseCrossEntropyGrad"
+        ),
+    }
+
+
 # XLA fuses multiplications with additions, which moves a coordinate by a float32 step or two.
 ROWS = {
     "transform_bilinear_float32": warp_row("bilinear", "constant", np.float32, 3, 0.01),
@@ -328,6 +365,7 @@ ROWS = {
     "fused": fused_row(gradient=False),
     "fused_gradient": fused_row(gradient=True),
     "c_function": c_function_row(),
+    **layer_rows(),
     "tree_schedule": schedule_row(),
     "child_sum_tree_lstm": tree_lstm_row("child_sum", [8] * 20),
     "nary_tree_lstm_gradient": tree_lstm_row("nary", [8] * 20, gradient=True),

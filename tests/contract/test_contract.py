@@ -33,7 +33,7 @@ def test_every_op_has_a_row():
     assert set(DECLARED) == set(tf_plugin.raw_ops.__all__)
     # An op on strings has no other form, so tests/trees/test_decode.py has its few settings.
     on_numbers = {name for name, op in DECLARED.items() if not op.reads_text}
-    assert {row.op for row in ROWS.values()} == on_numbers
+    assert {op for row in ROWS.values() for op in (row.op, *row.further_ops)} == on_numbers
 
 
 @every_row
@@ -46,7 +46,7 @@ def test_graph_with_unknown_dimensions(row, form):
     function = traced(row)
     row.check(function(*row.inputs))
     plugin_ops = set(op_types(function)) & set(tf_plugin.raw_ops.__all__)
-    assert row.op in plugin_ops if form == "native" else not plugin_ops
+    assert {row.op, *row.further_ops} <= plugin_ops if form == "native" else not plugin_ops
 
 
 @every_row

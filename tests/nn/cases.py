@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable
 
 import numpy as np
+import tensorflow as tf
 
 from tests.nn import reference
 from tf_plugin._native import DECLARED
@@ -127,6 +128,20 @@ def cross_entropy(rng, sizes=TAILS, shape=None):
     inputs = [5 * normal(rng, *rows, classes), rng.integers(0, classes, rows)]
     counted = maybe(rng, rng.random(rows) < 0.7)
     return Case("FastCrossEntropy", reference.cross_entropy, [*inputs, counted], {})
+
+
+class _DenseEntropy(Case):
+    def run(self, x, weights, labels):
+        logits = DECLARED["FastDense"](x, weights, *[tf.constant(ABSENT)] * 3)
+        return DECLARED[self.name](logits, labels, tf.constant([], tf.bool))[:1]
+
+
+def dense_entropy(rng):
+    def function(x, weights, labels):
+        return reference.cross_entropy(x @ weights, labels, ABSENT)
+
+    inputs = [normal(rng, 4, 3), normal(rng, 3, 5), rng.integers(0, 5, 4)]
+    return _DenseEntropy("FastCrossEntropy", function, inputs, {})
 
 
 def attention(rng, sizes=TAILS, shape=None):

@@ -67,6 +67,13 @@ def test_sizes_that_are_unknown_when_it_is_traced():
     assert_same(*both_ways(model, run))
 
 
+def test_an_empty_batch():
+    model = functional(residual_network, IMAGES)
+    function = tf.function(lambda x: tf_plugin.accelerate(model)(x, training=True))
+    assert function(IMAGES[:0]).shape == (0, 3)
+    assert np.isnan(model.layers[2].moving_mean).all(), "As in Keras, the mean of nothing is NaN"
+
+
 def test_a_sum_that_broadcasts_over_the_batch_is_no_residual():
     first, second = keras.Input([7]), keras.Input([3])
     model = keras.Model([first, second], layers.ReLU()(layers.Dense(3)(first) + second))
@@ -161,7 +168,9 @@ class BiasedAttention(layers.Layer):
 
     def call(self, x):
         x, seen = ops.transpose(x, [0, 1, 3, 2]), np.arange(12)[:, None] % 5 > np.arange(12) % 3
-        return ops.dot_product_attention(x, x / 2, x[..., :4], self.bias, tf.constant(seen), is_causal=True)
+        return ops.dot_product_attention(
+            x, x / 2, x[..., :4], self.bias, tf.constant(seen), is_causal=True
+        )
 
 
 def test_dot_product_attention_with_a_bias_and_blind_queries():

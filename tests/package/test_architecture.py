@@ -6,7 +6,7 @@ import re
 from tests.processes import ROOT
 
 PACKAGE = ROOT / "tf_plugin"
-AREAS = {"bayes", "elementwise", "extend", "gradients", "image", "optimizers", "trees"}
+AREAS = {"bayes", "elementwise", "extend", "gradients", "image", "nn", "optimizers", "trees"}
 HELPERS = {"_checks", "_files", "_text"}
 # Each shared package may use the helpers and the packages before it.
 SHARED = ["_tf", "_native", "_posterior", "_regions"]
@@ -14,9 +14,12 @@ MAY_USE = {
     **{part: HELPERS | set(SHARED[:place]) for place, part in enumerate(SHARED)},
     **{area: HELPERS | set(SHARED) | AREAS for area in AREAS},
 }
+# `accelerate` fuses the step of an optimizer that it must not replace.
+BRIDGES = {("nn", "optimizers", "_fusion", "_in_place")}
 CORE_MAY_USE = {
     "runtime": [],
     "optimizers": ["elementwise", "random", "simd"],
+    "nn": ["random", "simd"],
     "cuda": ["image", "optimizers", "random"],
 }
 PRIVATE = re.compile(r'(from |import |: ")(tensorflow\.(python|core)|keras\.src)|__internal__')
@@ -37,7 +40,7 @@ def test_python_imports_point_one_way():
         assert paths
         for path in paths:
             for top, *below in (name.split(".") for name in imported_names(path)):
-                if top == "tf_plugin" and below[:1] != [part]:
+                if top == "tf_plugin" and below[:1] != [part] and (part, *below) not in BRIDGES:
                     assert below, f"{path} imports the whole package"
                     assert below[0] in allowed, f"{path} imports {below[0]}"
                     assert not any(name.startswith("_") for name in below[1:]), f"{path}: {below}"
