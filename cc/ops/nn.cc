@@ -19,9 +19,9 @@ constexpr char kCell[] = "cell: {'lstm', 'gru_reset_after', 'gru_reset_before'}"
 // These functions give a size as unknown where the inputs are wrong. The kernels say what is wrong.
 
 template <class T>
-T Attribute(InferenceContext* c, const char* name, T value = {}) {
-  c->GetAttr(name, &value).IgnoreError();
-  return value;
+T Attribute(InferenceContext* c, const char* name, const T& otherwise = {}) {
+  T value;
+  return c->GetAttr(name, &value).ok() ? value : otherwise;
 }
 
 DimensionHandle Size(InferenceContext* c, int input, int axis) {

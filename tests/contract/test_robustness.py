@@ -17,7 +17,7 @@ CHOICES = {
     "interpolation": ["nearest", "bilinear", "bicubic", "other"],
     "fill_mode": ["constant", "nearest", "reflect", "wrap", "mirror"],
     "with_respect_to": ["images", "positions", "fill_value"],
-    "cell": ["child_sum", "nary", "top_down"],
+    "cell": ["child_sum", "nary", "top_down", "lstm", "gru_reset_after"],
 }
 
 
