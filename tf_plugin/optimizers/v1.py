@@ -1,6 +1,6 @@
 """pSGLD for `tf.compat.v1.Session`."""
 
-from tf_plugin._tf import patches
+from tf_plugin._tf import patches as _patches
 from tf_plugin.optimizers._samplers.v1_psgld import PSGLDOptimizer
 
 __all__ = ["PSGLDOptimizer", "export"]
@@ -17,4 +17,4 @@ def export() -> None:
         'PSGLD'
     """
     for site in ("tf.compat.v1.train.PSGLDOptimizer", "v1_train.PSGLDOptimizer"):
-        patches.Patch(site, lambda _: PSGLDOptimizer, adds=True).apply()
+        _patches.Patch(site, lambda _: PSGLDOptimizer, adds=True).apply()
