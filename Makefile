@@ -75,7 +75,7 @@ $(VENV)/keras-hub: pyproject.toml | install
 	@touch $@
 
 KERAS_TESTS := tests/optimizers/test_fused*.py tests/elementwise/test_in_place.py \
-	tests/package/test_wrap*.py tests/stored/test_wrappers.py
+	tests/nn/test_layers.py tests/nn/test_training.py tests/package/test_wrap*.py tests/stored/test_wrappers.py
 
 test-keras: $(VENV)/keras-oldest $(VENV)/keras-hub
 	PYTHONPATH=$(VENV)/keras-oldest $(pytest) -m "not slow" $(KERAS_TESTS)

@@ -42,6 +42,7 @@ plugins:
 nav:
   - Home: index.md
   - Installing: install.md
+  - Faster training: accelerate.md
   - The demo: demo.md
   - GPUs: gpu.md
   - Optimizers:
@@ -71,6 +72,7 @@ nav:
       - architecture.md
   - Reference:
       - reference/tf_plugin.md
+      - reference/nn.md
       - reference/optimizers.md
       - reference/bayes.md
       - reference/image.md

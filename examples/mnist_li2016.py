@@ -12,6 +12,7 @@ from pathlib import Path
 import keras
 import numpy as np
 
+from tf_plugin import accelerate
 from tf_plugin.optimizers import PSGLD, SGLD, PosteriorSamples
 
 BATCH, BURN_IN, THIN, HALVING_EPOCHS = 100, 300, 100, 20
@@ -39,6 +40,7 @@ def run(name: str, data: dict[str, np.ndarray], epochs: int) -> str:
     model = keras.Sequential([keras.Input([784]), *hidden, keras.layers.Dense(10, "softmax")])
     optimizer = kind(schedule, **options if samples else {})
     model.compile(optimizer, "sparse_categorical_crossentropy", steps_per_execution=THIN)
+    accelerate(model)
     start = time.perf_counter()
     model.fit(x, y, batch_size=BATCH, epochs=epochs, callbacks=samples, verbose=2)
     trained = time.perf_counter()

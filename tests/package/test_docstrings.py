@@ -9,7 +9,9 @@ import tf_plugin
 from tests.package.test_public_api import ONLY_RETURNED
 
 AREAS = [
-    getattr(tf_plugin, name) for name in tf_plugin.__all__ if name not in ("raw_ops", "portable")
+    value
+    for name, value in vars(tf_plugin).items()
+    if inspect.ismodule(value) and name in tf_plugin.__all__ and name != "raw_ops"
 ]
 PUBLIC = {
     f"{module.__name__}.{name}": getattr(module, name)

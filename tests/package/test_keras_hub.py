@@ -1,4 +1,4 @@
-"""A wrapped keras-hub task fine-tunes as the plain one does. `make test-keras` installs it."""
+"""A wrapped or accelerated keras-hub task fine-tunes as the plain one does. `make test-keras` installs it."""
 
 import importlib.util
 
@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import pytest
 
-from tf_plugin import elementwise, gradients, optimizers
+from tf_plugin import accelerate, elementwise, explain, gradients, optimizers
 
 pytestmark = pytest.mark.skipif(
     not importlib.util.find_spec("keras_hub"), reason="`make test-keras` runs this test"
@@ -45,3 +45,30 @@ def test_a_task_is_fine_tuned_with_validation(wrap, expected):
     assert "not fused" not in task.optimizer.explain()
     for ours, theirs in zip(actual, expected, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=2e-5)
+
+
+def attention_row(task, targets):
+    (row,) = [row for row in explain(task, X, targets).rows if "Attention" in row.kind]
+    return row.accelerated, row.total
+
+
+def test_an_accelerated_classifier_is_fine_tuned(expected):
+    task, actual = fine_tuned(accelerate)
+    for ours, theirs in zip(actual, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=2e-5)
+    assert attention_row(task, Y) == (1, 1)
+
+
+def test_an_accelerated_language_model_is_fine_tuned():
+    import keras_hub
+
+    losses = []
+    for enabled in (False, True):
+        keras.utils.set_random_seed(0)
+        backbone = keras_hub.models.GPT2Backbone(30, 1, 2, 8, 16, max_sequence_length=6)
+        task = accelerate(keras_hub.models.GPT2CausalLM(backbone), enabled)
+        task.compile(keras.optimizers.AdamW(0.01), jit_compile=False)
+        targets, options = X["token_ids"], {"sample_weight": X["padding_mask"], "shuffle": False}
+        losses.append(task.fit(X, targets, 5, 3, verbose=0, **options).history["loss"])
+    np.testing.assert_allclose(*losses, rtol=1e-5)
+    assert attention_row(task, targets) == (1, 1)

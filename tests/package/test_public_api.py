@@ -8,6 +8,7 @@ from pathlib import Path
 import tf_plugin
 from tf_plugin.elementwise import _explanation, _fused_function, _fused_keras, _verify
 from tf_plugin.gradients import _check, _override, _scoped_model
+from tf_plugin.nn import _explain
 
 # Their constructors are not public.
 ONLY_RETURNED = {
@@ -29,6 +30,8 @@ UNNAMED_RESULTS = {
     "model of fuse": _fused_keras.FusedModel,
     "row of Explanation": _explanation.Row,
     "row of Verification": _verify.Result,
+    "result of explain": _explain.Report,
+    "row of explain": _explain.Row,
 }
 
 

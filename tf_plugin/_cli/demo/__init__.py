@@ -25,6 +25,8 @@ def run(data: Path | None, epochs: int | None, seed: int, output: Path) -> None:
     print("Training one small network: sampled with chains of pSGLD, then optimised with RMSprop.")
     print(f"{escaped(digits.name)}: {sizes}\n", flush=True)
 
+    gain = training.gain_of_accelerating(digits)
+    print(f"With `accelerate`, a step of pSGLD is {gain:.1f} times as fast as in plain Keras.\n")
     predictors = {
         "pSGLD average": training.sample_posterior(digits, epochs, seed),
         "RMSprop": training.train_baseline(digits, epochs, seed),

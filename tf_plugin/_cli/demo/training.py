@@ -1,8 +1,10 @@
 """Trains the same network with chains of pSGLD, and with RMSprop."""
 
 import math
+import statistics
 import sys
 import time
+import timeit
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +12,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_plugin import image, optimizers
+from tf_plugin import accelerate, image, optimizers
 from tf_plugin._cli.demo.data import CLASSES, Array, Digits
 
 Predictor = Callable[[Array], Array]
@@ -23,6 +25,7 @@ _BATCH = 64
 _PREDICT_BATCH = 1024
 _SAMPLES = 20
 _STEPS_PER_CALL = 10
+_TURNS = 15
 _MOST_TURN = math.radians(10)
 _MOST_SHIFT = 1.0
 
@@ -73,12 +76,12 @@ def _steps_per_epoch(digits: Digits) -> int:
     return _STEPS_PER_CALL * math.ceil(len(digits.y_train) / (_BATCH * _STEPS_PER_CALL))
 
 
-def _fit(
-    name: str, model: keras.Model, optimizer: Any, digits: Digits, epochs: int, *callbacks: Any
-) -> None:
-    batches = tf.data.Dataset.from_tensor_slices((digits.x_train, digits.y_train))
-    # The dataset repeats, so that the pipeline is not started anew for each epoch.
-    batches = batches.shuffle(len(digits.y_train)).repeat().batch(_BATCH, drop_remainder=True)
+def _sampler(digits: Digits, rate: float, temperature: float) -> optimizers.PSGLD:
+    size = len(digits.y_train)
+    return optimizers.PSGLD(rate, data_size=size, temperature=temperature, prior_stddev=1.0)
+
+
+def _compile(model: keras.Model, optimizer: Any) -> None:
     # With XLA on, a machine with a GPU would not use the native kernels.
     model.compile(
         optimizer,
@@ -86,6 +89,31 @@ def _fit(
         jit_compile=False,
         steps_per_execution=_STEPS_PER_CALL,
     )
+
+
+def gain_of_accelerating(digits: Digits) -> float:
+    """The time of plain Keras's steps over that of accelerated ones. The two take turns."""
+    batch = digits.x_train[:_BATCH], digits.y_train[:_BATCH]
+    batches = iter(tf.data.Dataset.from_tensors(batch).repeat())
+    models = [accelerate(_network(digits, 0), enabled) for enabled in (False, True)]
+    for model in models:
+        _compile(model, _sampler(digits, _SAMPLER_RATE, _TEMPERATURE))
+        model.optimizer.build(model.trainable_weights)
+        model.make_train_function()
+
+    def seconds(model: keras.Model) -> float:
+        return timeit.timeit(lambda: model.train_function(batches), number=1)
+
+    return statistics.median(seconds(models[0]) / seconds(models[1]) for _ in range(_TURNS))
+
+
+def _fit(
+    name: str, model: keras.Model, optimizer: Any, digits: Digits, epochs: int, *callbacks: Any
+) -> None:
+    batches = tf.data.Dataset.from_tensor_slices((digits.x_train, digits.y_train))
+    # The dataset repeats, so that the pipeline is not started anew for each epoch.
+    batches = batches.shuffle(len(digits.y_train)).repeat().batch(_BATCH, drop_remainder=True)
+    _compile(model, optimizer)
     model.fit(
         batches.map(_augment).prefetch(2),
         epochs=epochs,
@@ -106,11 +134,9 @@ def sample_posterior(
 ) -> Predictor:
     steps, kept = epochs * _steps_per_epoch(digits), []
     for chain in range(chains):
-        model = _network(digits, (seed + chain * _SEED_STRIDE) % 2**32)
+        model = accelerate(_network(digits, (seed + chain * _SEED_STRIDE) % 2**32))
         kept.append(optimizers.PosteriorSamples(steps // 2, thin=max(steps // 2 // _SAMPLES, 1)))
-        sampler = optimizers.PSGLD(
-            rate, data_size=len(digits.y_train), temperature=temperature, prior_stddev=1.0
-        )
+        sampler = _sampler(digits, rate, temperature)
         _fit(f"pSGLD {chain + 1}", model, sampler, digits, epochs, kept[-1])
     print(f"Kept {sum(map(len, kept))} posterior samples at temperature {temperature}")
     return lambda x: np.mean([each.predict(x, batch_size=_PREDICT_BATCH).mean for each in kept], 0)

@@ -154,17 +154,11 @@ def dot_product_attention(
 def attention(query: tf.Tensor, key: tf.Tensor, value: tf.Tensor, **others: Any) -> Piece:
     found = piece("attention", query=query, key=key, value=value, **others)
     scores = query.shape[0], query.shape[2], query.shape[1], key.shape[1]
-    # Only the mask and the bias may be stretched, and the heads of the keys.
-    stretches = query.shape[0] != key.shape[0] and 1 in (query.shape[0], key.shape[0])
-    stretches |= key.shape[0] != value.shape[0] and 1 in (key.shape[0], value.shape[0])
-    stretches |= query.shape[3] != key.shape[3] or not (query.shape[3] and value.shape[3])
-    stretches |= not all(x.shape[2] and (scores[1] or 1) % x.shape[2] == 0 for x in (key, value))
+    require(query.shape[3] and value.shape[3], "the size of its heads is unknown")
     for x in (found.inputs[name] for name in ("mask", "bias") if name in found.inputs):
         sizes = zip(x.shape[::-1], scores[::-1], strict=False)
-        stretches |= x.shape.rank > 4 or any(
-            own not in (1, None) and size == 1 for own, size in sizes
-        )
-    require(not stretches, "its inputs broadcast against each other")
+        stretches = any(size == 1 and own not in (1, None) for own, size in sizes)
+        require(x.shape.rank <= 4 and not stretches, "its mask or bias is larger than its scores")
     return found
 
 

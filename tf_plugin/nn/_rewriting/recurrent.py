@@ -39,9 +39,7 @@ def inner_loop(
         kind = "gru_reset_after" if cell.reset_after else "gru_reset_before"
     bias = tf.convert_to_tensor(cell.bias) if cell.use_bias else absent()
     bias, recurrent_bias = tf.unstack(bias) if bias.shape.rank == 2 else (bias, absent())
-    kernel, recurrent_kernel = map(
-        tf.convert_to_tensor, (cell.kernel, cell.recurrent_kernel)
-    )
+    kernel, recurrent_kernel = map(tf.convert_to_tensor, (cell.kernel, cell.recurrent_kernel))
     inputs = DENSE(sequences, kernel, absent(), bias, absent())
 
     # Keras's loop broadcasts a state or a mask that is given for one example.
