@@ -1,4 +1,4 @@
-"""Single products and attention, beside TensorFlow and PyTorch. benchmarks/steps has whole models."""
+"""Single products and attention, beside TensorFlow and PyTorch."""
 
 import functools
 from collections.abc import Callable

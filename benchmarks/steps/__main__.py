@@ -30,7 +30,7 @@ _OTHERS = {
 def _measure(
     job: Job, names: list[str], servers: Mapping[str, Server], rounds: int
 ) -> dict[str, float]:
-    """Prints a line for each contender. Gives our ratio to the faster Keras and the faster PyTorch."""
+    """Prints each contender. Gives our ratio to the faster Keras and to the faster PyTorch."""
     places = {name: (_KERAS | _OTHERS)[name] for name in names}
     running = {
         n: servers[server].start(job._replace(way=way)) for n, (server, way) in places.items()

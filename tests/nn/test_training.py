@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from keras import layers, optimizers
+from packaging.version import Version
 
 import tf_plugin
 from tests.graphs import op_types
@@ -67,8 +68,10 @@ def test_a_language_model_with_masks_weights_an_ignored_class_and_a_metric():
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=-1)
     options = {"weighted_metrics": ["sparse_categorical_accuracy"], "sample_weight": weights}
     model = compare_training(make, TOKENS, targets, loss=loss, **options)
-    counts = ops_of_a_step(model, TOKENS, targets)
-    assert (counts["FastDenseCrossEntropyGrad"], counts["FastCrossEntropyGrad"]) == (1, 0)
+    # Earlier releases multiply the logits by the mask, which keeps the two gradients apart.
+    if Version(keras.__version__) >= Version("3.15.1"):
+        counts = ops_of_a_step(model, TOKENS, targets)
+        assert (counts["FastDenseCrossEntropyGrad"], counts["FastCrossEntropyGrad"]) == (1, 0)
 
 
 def test_a_loss_reads_the_logits_behind_a_softmax():
