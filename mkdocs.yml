@@ -2,7 +2,9 @@ site_name: tf_plugin
 site_dir: build/site
 strict: true
 use_directory_urls: false # So that the pages also open from a folder.
-exclude_docs: "*.py*"
+exclude_docs: |
+  *.py
+  __pycache__
 hooks: [docs/generated_pages.py]
 
 theme:
