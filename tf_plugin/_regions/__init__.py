@@ -1,1 +1,1 @@
-"""Element-wise regions: the table of ops, how regions are found and run, and calls of C."""
+"""Element-wise regions: the table of ops, and how regions are found and run."""

@@ -349,7 +349,7 @@ class PosteriorSamples(keras.callbacks.Callback):
         elif due and step > max(self.steps[-1:], default=0):
             self._store.write(step, weights)
             for sampler in samplers:
-                sampler._warn_of_state()
+                sampler._check_state()
 
     def _statistics(self, x: Any, batch_size: int | None, start: Callable[[Any], Any]) -> list[Any]:
         """`start` takes outputs, and gives some of them with a running statistic by flat index."""

@@ -112,7 +112,7 @@ class PSGLD(NativeSampler):
         """
         super().finalize_variable_values(var_list)
         if tf.executing_eagerly():
-            self._warn_of_state()
+            self._check_state()
 
     def _apply_op(self, step: steps.Step, operands: Sequence[steps.Operand]) -> None:
         mean_square.apply(step, operands)
@@ -120,13 +120,13 @@ class PSGLD(NativeSampler):
         if tf.executing_eagerly() and not tf.distribute.has_strategy():
             count = int(self.iterations.numpy()) + 1
             if count.bit_count() == 1 or count % 1024 == 0:
-                self._warn_of_state()
+                self._check_state()
 
     def _next_state(self, step: steps.Step, *operands: Any) -> list[tf.Tensor]:
         assert self._fusion.work is not None
         return mean_square.next_state(step, self._fusion.work.gradient, *operands)
 
-    def _warn_of_state(self) -> None:
+    def _check_state(self) -> None:
         for variable in training_context.variables_to_train(self):
             overflowed = tf.reduce_max(self._slot_of(variable)).numpy() == math.inf
             # Weights that are not finite are another fault, with a warning of its own.

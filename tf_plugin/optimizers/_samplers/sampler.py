@@ -242,7 +242,7 @@ class Sampler(FusedOptimizer):
                 )
                 self._warn_once(message, topic=cause)
 
-    def _warn_of_state(self) -> None:
+    def _check_state(self) -> None:
         """Raises if the slots show that a weight has stopped. It reads them all, so is slow."""
 
     def _warn_of_options(self) -> None:
