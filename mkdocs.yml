@@ -51,8 +51,8 @@ nav:
       - write-an-optimizer.md
   - Uncertainty:
       - bayes.md
-      - optimizers.md
       - posterior.md
+      - optimizers.md
   - Images:
       - image.md
   - Trees:

@@ -57,12 +57,12 @@ def test_a_run_killed_while_writing_loses_no_finished_sample_and_resumes(tmp_pat
 import os, signal, keras, numpy as np
 from tests.posterior.test_store import *
 
-def savez(file, *arrays, write=np.savez):
+def savez(file, write=np.savez, **arrays):
     if len(samples) == 2:
         file.write(b"PK")
         file.flush()
         os.kill(os.getpid(), signal.SIGKILL)
-    write(file, *arrays)
+    write(file, **arrays)
 
 np.savez = savez
 samples = PosteriorSamples(0, 2, directory="{tmp_path}/samples")

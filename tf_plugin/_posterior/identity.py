@@ -170,8 +170,9 @@ def _of_response(stored: Response | None, model: keras.Model) -> str | None:
     if not stored or not own or stored["inputs"] != own["inputs"]:
         return None
     theirs, ours = np.array(stored["outputs"]), np.array(own["outputs"])
-    slack = max(stored["tolerance"], own["tolerance"]) * abs(theirs).max()
-    if theirs.shape == ours.shape and abs(theirs - ours).max() <= slack:
+    # Mostly by each output's own size, since a large probability would hide changes in small ones.
+    slack = max(stored["tolerance"], own["tolerance"]) * (abs(theirs) + abs(theirs).max() / 4)
+    if theirs.shape == ours.shape and (abs(theirs - ours) <= slack).all():
         return None
     return "outputs for equal weights. Compare how their layers are connected, and their own code."
 
