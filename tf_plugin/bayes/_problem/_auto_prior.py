@@ -22,7 +22,7 @@ from tf_plugin.bayes._problem._network import Network
 from tf_plugin.bayes._problem._prior import Coordinates, Prior
 
 # Variances, times the number of inputs. Logits must reach further than standardised targets.
-_HIDDEN_GAIN, _LAST_GAIN, _LOGIT_GAIN = 2.0, 1.0, 100.0
+_HIDDEN_GAIN, _LAST_GAIN, _LOGIT_GAIN = 2.0, 10.0, 100.0
 _LINEAR_STDDEV = 2.5
 _MOST_ROWS, _BATCH_ELEMENTS = 2**16, 2**18
 _RANGE = 4  # In deviations. A column that is seldom far from its mean is not blown up beyond it.
