@@ -69,6 +69,8 @@ def test_an_accelerated_language_model_is_fine_tuned():
         task = accelerate(keras_hub.models.GPT2CausalLM(backbone), enabled)
         task.compile(keras.optimizers.AdamW(0.01), jit_compile=False)
         targets, options = X["token_ids"], {"sample_weight": X["padding_mask"], "shuffle": False}
-        losses.append(task.fit(X, targets, batch_size=5, epochs=3, verbose=0, **options).history["loss"])
+        losses.append(
+            task.fit(X, targets, batch_size=5, epochs=3, verbose=0, **options).history["loss"]
+        )
     np.testing.assert_allclose(*losses, rtol=1e-5)
     assert attention_row(task, targets) == (1, 1)

@@ -54,7 +54,7 @@ class BlockSpace {
 HWY_INLINE int64_t PartsOfSum(int64_t rows, int64_t depth, int64_t columns) {
   const int64_t tiles = hwy::DivCeil(rows, 96) * hwy::DivCeil(columns, 96);
   if (tiles >= 32) return 1;
-  const int64_t parts = std::min<int64_t>(depth / 768, hwy::DivCeil(64, tiles));
+  const int64_t parts = std::min<int64_t>(depth / 512, hwy::DivCeil(64, tiles));
   return std::max<int64_t>(parts / 2 * 2, 1);
 }
 
@@ -62,17 +62,18 @@ HWY_INLINE int64_t PartsOfSum(int64_t rows, int64_t depth, int64_t columns) {
 // stands for `height` rows of the product, and tasks begin at multiples of `row_unit`.
 template <class Work>
 void ForEachTask(int64_t parts, int64_t rows, int64_t row_unit, int64_t height, int64_t depth,
-                 int64_t columns, const Workers& workers, const Work& work) {
+                 int64_t columns, bool packs_rows, const Workers& workers, const Work& work) {
   // To read a matrix takes as long as several rows of a product.
   const double cycles = (1.0 * rows * height + 8) * columns * (depth + 8) / 16;
   const int64_t wanted = hwy::DivCeil(nn::TasksFor(cycles, workers), parts);
   const int64_t most_down = hwy::DivCeil(rows, row_unit);
   const int64_t most_across = hwy::DivCeil(columns, kWidth);
   int64_t down = 1, across = 1;
-  // Each task packs its own columns, so those are cut first, down to a block's width and beyond.
+  // Each task packs its own columns, so to cut those costs less, unless it packs its rows too.
   while (down * across < wanted && (down < most_down || across < most_across)) {
-    const int64_t width = columns / across;
-    const bool cuts_columns = width >= 2 * kBlockColumns || 2 * width > rows * height / down;
+    const int64_t width = columns / across, length = rows * height / down;
+    const bool cuts_columns =
+        width >= 2 * kBlockColumns || width > (packs_rows ? 2.0 : 0.5) * length;
     if ((cuts_columns && across < most_across) || down == most_down) {
       across = std::min(2 * across, most_across);
     } else {

@@ -114,7 +114,7 @@ void RunPasses(const nn::Convolution& c, const std::vector<Pass>& passes, const 
   for (const Pass& pass : passes) {
     const PatchGrid grid(pass.window());
     ForEachTask(c.groups, grid.size(), 1, grid.largest().pixels(), pass.taps() * pass.source.count,
-                pass.channels / c.groups, workers,
+                pass.channels / c.groups, false, workers,
                 [&](int64_t group, nn::Range patches, nn::Range columns) HWY_ATTR {
                   PatchProduct product(pass, grid, c.groups, group);
                   for (int64_t i = patches.begin; i < patches.end; ++i)
@@ -170,7 +170,7 @@ void FilterGradient(const nn::Convolution& c, const float* x, const float* upstr
   const int64_t pixels = w.batch * w.down.outputs * w.across.outputs;
   const int64_t parts = std::min(grid.size(), PartsOfSum(rows, pixels, c.outputs));
   const PartialSums sums(parts, gradient, rows, c.outputs);
-  ForEachTask(parts * c.groups, rows, 2 * kTileRows, 1, pixels * c.groups, outputs, workers,
+  ForEachTask(parts * c.groups, rows, 2 * kTileRows, 1, pixels * c.groups, outputs, false, workers,
               [&](int64_t task, nn::Range own_rows, nn::Range columns) HWY_ATTR {
                 const int64_t part = task / c.groups, group = task % c.groups;
                 AddFilterGradient(c, {x + group * inputs, inputs, c.inputs},

@@ -70,6 +70,11 @@ void MultiplyRanges(const nn::Product& p, nn::Range rows, nn::Range depth, nn::R
         if (tiled) {
           PackTiles([&](int64_t i) { return p.left.At(row, k + i); }, length, count, tiles, from);
         }
+        if (p.left.transposed && !tiled) {
+          // The next block's rows lie in one piece, of which each strip fetches its share.
+          const int64_t next = std::min(depth_step, depth.end - k - length);
+          if (next > 0) Prefetch(p.left.At(0, k + length) + row * next, count * next);
+        }
         AddProduct<float>({from, &kStart, 1, length, step}, count, panels,
                           {to, column, replace && k == depth.begin});
         if (k + length == depth.end) FinishRows(finish, out, to, count, column, width);
@@ -82,7 +87,7 @@ void Multiply(const nn::Product& p, const Workers& workers) {
   if (p.rows == 0 || p.columns == 0) return;
   const int64_t parts = PartsOfSum(p.rows, p.depth, p.columns);
   const PartialSums sums(parts, p.result, p.rows, p.stride);
-  ForEachTask(parts, p.rows, 2 * kTileRows, 1, p.depth, p.columns, workers,
+  ForEachTask(parts, p.rows, 2 * kTileRows, 1, p.depth, p.columns, p.left.transposed, workers,
               [&](int64_t part, nn::Range rows, nn::Range columns) HWY_ATTR {
                 MultiplyRanges(p, rows, nn::Piece(p.depth, part, parts), columns, sums[part],
                                part > 0 || !p.accumulates, parts == 1 ? p.finish : nn::Finish());

@@ -89,6 +89,12 @@ HWY_INLINE void AddRows(const LeftRows<T>& left, int64_t row, int64_t count, con
                         const Destination<T>& out) {
   // Two tiles of four rows take less time than one of six and one of two.
   for (; row + kRows <= count && (kRows != 6 || count - row != 8); row += kRows) {
+    // With few columns, memory must be ahead of the tile.
+    if (left.runs == 1 && left.step == 1 && right.columns > kPanelWidth<T> && right.columns <= 64) {
+      for (int64_t next = row + kRows; next < std::min(count, row + 2 * kRows); ++next) {
+        Prefetch(left.rows[next] + left.starts[0], left.length);
+      }
+    }
     AddColumns<kRows, kTileVectors>(left, row, right, 0, out);
   }
   if constexpr (kRows > 1) {

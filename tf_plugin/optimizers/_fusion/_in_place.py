@@ -27,12 +27,41 @@ class _Twin(FusedOptimizer):
     def _run(self, jobs: list[Job], scalars: Mapping[str, Any]) -> None:
         # Keras's rules square each repeat of a row by itself, and some skip the other rows. So
         # they get a sparse gradient as it is, after the stages that do not read it.
-        sparse = [job for job in jobs if _gradients.is_sparse(job.gradient)]
-        dense = [job for job in jobs if not _gradients.is_sparse(job.gradient)]
-        earlier = [Job(x.variable, x.value, None, x.stages[:-1]) for x in sparse if x.stages[:-1]]
-        super()._run(dense + earlier, scalars)
-        for job in sparse:
+        fused, own = [], []
+        for job in jobs:
+            if not _gradients.is_sparse(job.gradient):
+                fused.append(job)
+            elif self._is_adam():
+                fused.append(self._with_moments_added(job))
+            else:
+                own.append(job)
+                fused += [Job(job.variable, job.value, None, job.stages[:-1])] * (
+                    len(job.stages) > 1
+                )
+        super()._run(fused, scalars)
+        for job in own:
             self.update_step(job.gradient, job.value, scalars["learning_rate"])
+
+    def _is_adam(self) -> bool:
+        rule = getattr(self.update_step, "__func__", None)
+        return rule is keras.optimizers.Adam.update_step and all(
+            isinstance(beta, float) and beta >= 0.1 for beta in (self.beta_1, self.beta_2)
+        )
+
+    def _with_moments_added(self, job: Job) -> Job:
+        """Adds the gradient's share to Adam's moments. A step without one then decays them."""
+        given, place = job.gradient, self._get_variable_index(job.value)
+        rows, repeats = tf.unique(given.indices)
+        values = tf.cast(given.values, job.value.dtype)
+        shape = [tf.size(rows), *job.value.shape[1:]]
+        for moments, beta, terms in (
+            (self._momentums, self.beta_1, values),
+            (self._velocities, self.beta_2, tf.square(values)),
+        ):
+            sums = tf.scatter_nd(repeats[:, None], terms, shape) * ((1 - beta) / beta)
+            self.assign_add(moments[place], tf.IndexedSlices(sums, rows))
+        nothing = tf.IndexedSlices(values[:0], rows[:0], given.dense_shape)
+        return Job(job.variable, job.value, nothing, job.stages)
 
 
 @functools.cache
