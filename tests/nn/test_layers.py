@@ -56,7 +56,7 @@ def test_convolutions_and_products_of_every_kind(body, x):
 def test_sizes_that_are_unknown_when_it_is_traced():
     inputs = keras.Input([None, None, 3])
     x = layers.Conv2DTranspose(3, 3, 2, "same")(layers.Conv2D(4, 3, 2, "same")(inputs))
-    x = layers.BatchNormalization()(layers.Dense(3)(x)) + inputs[:, :1, :1]
+    x = layers.BatchNormalization()(layers.Dense(8)(x)) + inputs[:, :1, :1, :1]
     model = keras.Model(inputs, layers.Dropout(0.5)(layers.MaxPool2D(padding="same")(x)))
 
     def run():

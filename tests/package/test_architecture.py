@@ -14,8 +14,11 @@ MAY_USE = {
     **{part: HELPERS | set(SHARED[:place]) for place, part in enumerate(SHARED)},
     **{area: HELPERS | set(SHARED) | AREAS for area in AREAS},
 }
-# `accelerate` fuses the step of an optimizer that it must not replace.
-BRIDGES = {("nn", "optimizers", "_fusion", "_in_place")}
+# `accelerate` fuses the step of an optimizer that it must not replace, and speeds up chains.
+BRIDGES = {
+    ("nn", "optimizers", "_fusion", "_in_place"),
+    ("bayes", "nn", "_accelerate", "accelerate"),
+}
 CORE_MAY_USE = {
     "runtime": [],
     "optimizers": ["elementwise", "random", "simd"],

@@ -63,30 +63,40 @@ void PoolBackward(const nn::Pooling& p, const float* x, const float* y, const fl
                   float* gradient, const Workers& workers) {
   const Floats d;
   const bool largest = p.takes_largest;
-  const auto share = [=](int64_t output, const int64_t* inputs, int64_t count) HWY_ATTR {
-    ForEachVector<float>(p.channels, [=](auto v) HWY_ATTR {
-      Vector left = v.Load(upstream + output);
-      if (!largest) left = hn::Div(left, hn::Set(d, count));
-      for (int64_t i = 0; i < count; ++i) {
-        Vector own = left;
-        if (largest) {
-          const auto is_largest = hn::Eq(v.Load(x + inputs[i]), v.Load(y + output));
-          own = hn::IfThenElseZero(is_largest, left);
-          left = hn::IfThenZeroElse(is_largest, left);
+  // Windows may overlap, so a task takes whole images, or with few of those, some of their
+  // channels.
+  const int64_t rows = p.window.down.outputs, batch = p.window.batch;
+  const int64_t pixels = p.window.down.inputs * p.window.across.inputs;
+  const int64_t slices =
+      std::max<int64_t>(std::min(workers.count / std::max<int64_t>(batch, 1), p.channels / 32), 1);
+  nn::ForRanges(
+      batch * slices, rows * CyclesPerRow(p) / slices, workers, [&](nn::Range tasks) HWY_ATTR {
+        for (int64_t task = tasks.begin; task < tasks.end; ++task) {
+          const int64_t image = task / slices;
+          const nn::Range own = nn::Piece(p.channels, task % slices, slices, 16);
+          float* const first = gradient + image * pixels * p.channels + own.begin;
+          for (int64_t pixel = 0; pixel < (slices > 1 ? pixels : 1); ++pixel) {
+            std::fill_n(first + pixel * p.channels, own.size() * (slices > 1 ? 1 : pixels), 0.0f);
+          }
+          const auto share = [=](int64_t output, const int64_t* inputs, int64_t count) HWY_ATTR {
+            ForEachVector<float>(own.size(), [=](auto v) HWY_ATTR {
+              v.at += own.begin;
+              Vector left = v.Load(upstream + output);
+              if (!largest) left = hn::Div(left, hn::Set(d, count));
+              for (int64_t i = 0; i < count; ++i) {
+                Vector given = left;
+                if (largest) {
+                  const auto is_largest = hn::Eq(v.Load(x + inputs[i]), v.Load(y + output));
+                  given = hn::IfThenElseZero(is_largest, left);
+                  left = hn::IfThenZeroElse(is_largest, left);
+                }
+                v.Store(hn::Add(v.Load(gradient + inputs[i]), given), gradient + inputs[i]);
+              }
+            });
+          };
+          ForEachWindow(p, {image * rows, (image + 1) * rows}, share);
         }
-        v.Store(hn::Add(v.Load(gradient + inputs[i]), own), gradient + inputs[i]);
-      }
-    });
-  };
-  // Windows may overlap, so a task takes whole images.
-  const int64_t rows = p.window.down.outputs;
-  const int64_t size = p.window.down.inputs * p.window.across.inputs * p.channels;
-  nn::ForRanges(p.window.batch, rows * CyclesPerRow(p), workers, [&](nn::Range images) HWY_ATTR {
-    for (int64_t image = images.begin; image < images.end; ++image) {
-      std::fill_n(gradient + image * size, size, 0.0f);
-      ForEachWindow(p, {image * rows, (image + 1) * rows}, share);
-    }
-  });
+      });
 }
 
 }  // namespace

@@ -73,23 +73,26 @@ class Density:
             logs.append(np.log(start))
         return flattened([standard, *logs])
 
-    def misfit(self, position: tf.Tensor, batch: Any) -> tf.Tensor:
+    def misfit(self, position: tf.Tensor, batch: Any, accelerated: bool = False) -> tf.Tensor:
         """The mean negative log likelihood."""
         weights, noises = self.unpack(position)
-        outputs = self.network.outputs(weights, batch[0])
+        outputs = self.network.noted(self.network.call(weights, batch[0], accelerated))
         return -tf.reduce_mean(self.heads.log_likelihood(batch[1], outputs, noises))
 
-    def energy_and_gradient(self, position: tf.Tensor, batch: Any) -> tuple[tf.Tensor, tf.Tensor]:
+    def energy_and_gradient(
+        self, position: tf.Tensor, batch: Any, accelerated: bool = False
+    ) -> tuple[tf.Tensor, tf.Tensor]:
         """The whole tempered negative log posterior, as estimated from a batch."""
         with tf.GradientTape() as tape:
             tape.watch(position)
             # A mean, since a sum would overflow the backward pass of a float16 model.
-            energy = self.misfit(position, batch) + self._prior_energy(position) / self.rows
+            energy = self.misfit(position, batch, accelerated)
+            energy += self._prior_energy(position) / self.rows
         factor = self.rows / self.temperature
         return energy * factor, tape.gradient(energy, position) * factor
 
     def gradient(self, position: tf.Tensor, batch: Any) -> tf.Tensor:
-        return self.energy_and_gradient(position, batch)[1]
+        return self.energy_and_gradient(position, batch, accelerated=True)[1]
 
     def _prior_energy(self, position: tf.Tensor) -> tf.Tensor:
         standard, *logs = tf.split(position, self._sizes)

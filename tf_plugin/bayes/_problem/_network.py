@@ -13,6 +13,7 @@ from tf_plugin._posterior import identity, inputs, twins
 from tf_plugin._posterior.runner import Runner, Step, traced
 from tf_plugin.bayes._likelihoods import Output
 from tf_plugin.bayes._problem import _split
+from tf_plugin.nn._accelerate import accelerate
 
 _CHECKED_ROWS, _MASK_ROWS = 16, 1024
 
@@ -61,9 +62,11 @@ class Network:
         own = [(w, tf.cast(x, w.dtype)) for w, x in zip(self.variables, values, strict=True)]
         return keras.StatelessScope([*self._fixed_in(self.head), *own])
 
-    def call(self, values: Sequence[Any], features: Any) -> Any:
+    def call(self, values: Sequence[Any], features: Any, accelerated: bool = False) -> Any:
+        """The plan and the prior are read from a trace of the plain ops. The chains need speed."""
         with self.scope(values):
-            return twins.for_one_call(self.head)(features, training=False)
+            twin = twins.for_one_call(self.head)
+            return (accelerate(twin) if accelerated else twin)(features, training=False)
 
     def outputs(self, values: Sequence[Any], features: Any) -> list[Output]:
         return self.noted(self.call(values, features))

@@ -3,6 +3,7 @@
 Each function's reader takes that function's arguments. The function has already checked them.
 """
 
+import math
 import numbers
 import re
 from collections.abc import Callable
@@ -13,12 +14,21 @@ import tensorflow as tf
 
 from tf_plugin.nn._rewriting.pieces import Piece, piece, require
 
+_MANY_PIXELS, _MANY_UNITS = 512, 128
+
 
 def _require_floats(*values: Any) -> None:
     for x in values:
         require(isinstance(x, tf.Tensor), "an input is not a dense tensor")
         require(x.dtype == tf.float32, f"it computes in {x.dtype.name}")
         require(x.shape.rank is not None, "the rank of a tensor is unknown")
+
+
+def _require_width(x: tf.Tensor, channels: int | None, least: int) -> None:
+    """The kernels' vectors run along the channels. On small images the launches matter more."""
+    pixels = x.shape[1:-1].num_elements()
+    is_small = pixels is not None and pixels < _MANY_PIXELS
+    require(is_small or not channels or channels >= least, "TensorFlow is faster on few channels")
 
 
 def _dense(x: tf.Tensor, weights: tf.Tensor, axes: int, transposed: bool) -> Piece:
@@ -28,6 +38,8 @@ def _dense(x: tf.Tensor, weights: tf.Tensor, axes: int, transposed: bool) -> Pie
     cut = len(sizes) - axes if transposed else axes
     inputs, features = (sizes[cut:], sizes[:cut]) if transposed else (sizes[:cut], sizes[cut:])
     require(tuple(x.shape[-axes:]) == inputs, "the size of its input is unknown")
+    narrow, wide = sorted(map(math.prod, (inputs, features)))
+    require(narrow > 1 or wide < _MANY_UNITS, "TensorFlow is faster with one unit")
     options = {"axes": axes, "transposed": transposed, "features": features}
     return piece("dense", x=x, weights=weights, **options)
 
@@ -66,6 +78,8 @@ def _convolution(
     channels = x.shape[-1] if depthwise else weights.shape[-1]
     if options.get("transposed"):
         groups, channels = 1, weights.shape[-2]
+    elif depthwise or groups == 1:
+        _require_width(x, channels, 8 if depthwise else 4)
     return piece(
         "convolution", x=x, weights=weights, groups=groups, features=(channels,), **options
     )
@@ -94,6 +108,7 @@ def conv(
 def moments(x: Any, axes: Any, keepdims: bool = False, synchronized: bool = False) -> Piece:
     _require_floats(x)
     require(not synchronized, "it is synchronized")
+    _require_width(x, x.shape[-1], 2)
     found = sorted(axis % x.shape.rank for axis in tf.nest.flatten(axes) if isinstance(axis, int))
     require(found and found == [*range(x.shape.rank - 1)] and not keepdims, "")
     return piece("moments", x=x)
@@ -202,6 +217,7 @@ def _convolution_op(op: tf.Operation) -> Piece:
 def _pooling_op(op: tf.Operation) -> Piece:
     window, options = op.get_attr("ksize"), _movement(op)
     _require_floats(*op.inputs)
+    _require_width(op.inputs[0], op.inputs[0].shape[-1], 8)
     require(window[0] == window[3] == 1, "it pools over channels")
     require(op.get_attr("padding") != b"EXPLICIT", "its padding is explicit")
     return piece(
