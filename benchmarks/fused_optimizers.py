@@ -141,7 +141,7 @@ class WrittenPSGLD(Sampler):
 
 def _written_psgld(size: int) -> Workload:
     problem = _Problem([(size,)])
-    settings = {"learning_rate": 1e-3, "data_size": 60_000, "seed": 0}
+    settings: dict[str, Any] = {"learning_rate": 1e-3, "data_size": 60_000, "seed": 0}
     samplers = WrittenPSGLD(**settings), PSGLD(**settings, rho=0.99)
     ours, native = _agree(*map(problem.stepping, samplers))
     return Workload(ours, [Peer("ApplyPSGLD", native, 0.8)])

@@ -152,6 +152,7 @@ void ConvolutionsAndProducts(InstructionSet instruction_set) {
   for (const int64_t taps : {1, 3}) {
     CheckConvolution(instruction_set, {{2, one, {900, 900, taps, 1, 1, taps / 2}}, 9, 20, 1});
     CheckConvolution(instruction_set, {{1, one, {7, 7, taps, 1, 1, taps / 2}}, 320, 270, 1});
+    CheckConvolution(instruction_set, {{1, one, {7, 7, taps, 1, 1, taps / 2}}, 256, 256, 1});
   }
   CheckConvolution(instruction_set, {{1, one, one}, 1700, 41, 1});
 }

@@ -13,12 +13,13 @@ def counts(report):
 
 
 def test_each_kind_of_layer_has_a_count_and_reasons():
-    recurrent = layers.LSTM(3, return_sequences=True), layers.LSTM(3, "relu")
+    recurrent = layers.Bidirectional(layers.LSTM(3, return_sequences=True)), layers.LSTM(3, "relu")
     model = chain(TOKENS, layers.Embedding(10, 4), *recurrent, layers.Dense(3))
     model.compile(keras.optimizers.Adam(clipnorm=1.0), "sparse_categorical_crossentropy")
     report = tf_plugin.explain(model, tf.data.Dataset.from_tensors((TOKENS, LABELS)))
     found = counts(report)
-    assert found["LSTM"] == (1, 2, "it has other activations")
+    assert found["LSTM"] == (2, 3, "it has other activations")
+    assert "Bidirectional" not in found
     assert found["Dense"] == found["loss"] == (1, 1)
     assert found["Embedding"][:2] == (0, 1)
     assert found["optimizer"] == (0, 1, "a gradient is sparse, and it has `clipnorm`")
@@ -35,6 +36,11 @@ def test_a_profile_shares_out_the_step_and_changes_nothing():
     assert min(shares[kind] for kind in ("Dense", "BatchNormalization", "loss", "optimizer")) > 0
     np.testing.assert_equal([x.numpy() for x in model.variables], before)
     assert not model.optimizer.built
+
+
+def test_an_empty_dataset_is_refused():
+    with pytest.raises(ValueError, match="no examples"):
+        tf_plugin.explain(classifier(), tf.data.Dataset.from_tensors(ROWS).take(0))
 
 
 def test_it_says_when_nothing_is_accelerated():

@@ -110,6 +110,12 @@ def test_the_first_of_equal_inputs_gets_the_gradient_of_their_maximum():
     np.testing.assert_array_equal(tape.gradient(ours, x), tape.gradient(stock, x))
 
 
+def test_the_largest_passes_over_a_nan_beside_a_number():
+    x = np.float32([np.nan, 1, 2, np.nan, np.nan, np.nan]).reshape(1, 1, 6, 1)
+    y = raw_ops.FastPool(x=x, window=[1, 2], strides=[1, 2])
+    np.testing.assert_array_equal(np.ravel(y), [1, 2, np.nan])
+
+
 @pytest.mark.parametrize("shape", [[3, 5, 4, 7], [2, 300, 3, 9000]])
 def test_a_dense_layer_takes_the_gradient_of_its_cross_entropy_in_blocks(shape):
     rng = np.random.default_rng(0)

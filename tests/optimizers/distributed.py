@@ -10,6 +10,7 @@ import tensorflow as tf
 from tests.graphs import op_types
 from tests.optimizers import models
 from tests.optimizers.test_fused_rules import Langevin
+from tf_plugin import accelerate
 from tf_plugin.optimizers import PSGLD, SGHMC, SGLD, Lookahead, PosteriorSamples, Yogi, fuse
 
 SETTINGS = {"learning_rate": 0.02, "data_size": 16, "prior_stddev": 1}
@@ -95,13 +96,14 @@ def worker(folder):
             run(x[rank::2], models.Y[rank::2])
             samples.observe(model, model.optimizer)
         np.savez(os.path.join(folder, f"{index}-{rank}.npz"), *model.get_weights())
-    with strategy.scope():
-        model = models.linear_model(fuse(keras.optimizers.AdamW(0.1, 0.5)))
-        model.optimizer.build(model.trainable_variables)
-    run = tf.function(lambda x, y: strategy.run(step, (x, y, model)))
-    for _ in range(STEPS):
-        run(models.X[rank::2], models.Y[rank::2])
-    np.savez(os.path.join(folder, f"adamw-{rank}.npz"), *model.get_weights())
+    for name, wrap in (("fused", fuse), ("accelerated", lambda optimizer: optimizer)):
+        with strategy.scope():
+            model = models.linear_model(wrap(keras.optimizers.AdamW(0.1, 0.5)))
+            accelerate(model, name == "accelerated").optimizer.build(model.trainable_variables)
+        run = tf.function(lambda x, y, model=model: strategy.run(step, (x, y, model)))
+        for _ in range(STEPS):
+            run(models.X[rank::2], models.Y[rank::2])
+        np.savez(os.path.join(folder, f"{name}-{rank}.npz"), *model.get_weights())
 
 
 def check_variables_on_other_devices_match_one_cpu():

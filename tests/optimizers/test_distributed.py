@@ -25,8 +25,8 @@ def test_two_workers_are_identical_and_match_one_device(tmp_path):
     plain = models.fit(
         models.linear_model(keras.optimizers.AdamW(0.1, 0.5), run_eagerly=True), distributed.STEPS
     )
-    for rank in range(2):
-        with np.load(tmp_path / f"adamw-{rank}.npz") as archive:
+    for name in ("fused-0", "fused-1", "accelerated-0", "accelerated-1"):
+        with np.load(tmp_path / f"{name}.npz") as archive:
             for actual, expected in zip(archive.values(), plain.get_weights(), strict=True):
                 np.testing.assert_allclose(actual, expected, atol=1e-5)
     for index, (sampler, (make, x)) in enumerate(distributed.CASES):

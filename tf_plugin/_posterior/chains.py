@@ -41,7 +41,7 @@ def weights(chains: Sequence[Any], length: int) -> list[Array]:
     for number, index in np.ndindex(len(chains), length):
         for place, value in enumerate(chains[number].get_weights(index - length)):
             if not np.array_equal(value, first[place]):
-                found[place] = np.require(found[place], requirements="CW")
+                found[place] = np.require(found[place], requirements=["C", "W"])
                 found[place][number, index] = value
     return found
 

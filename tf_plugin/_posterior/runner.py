@@ -222,7 +222,7 @@ def _handles(variable: keras.Variable) -> list[tf.Tensor]:
 
 def _substitutes(pairs: Sequence[tuple[keras.Variable, Any]]) -> dict[int, tf.Tensor]:
     """New handles that hold the values, by the `id` of those that they stand for."""
-    found = {}
+    found: dict[int, tf.Tensor] = {}
     for variable, value in pairs:
         name = private.eager_context.anonymous_name()
         handle = tf.raw_ops.VarHandleOp(

@@ -15,7 +15,7 @@ from tf_plugin._tf.graphs.section import Rewriter
 from tf_plugin.nn._rewriting import hooks, rewriters
 from tf_plugin.optimizers._fusion import _in_place
 
-Model = TypeVar("Model")
+Model = TypeVar("Model", bound=keras.Model)
 
 _LATEST_CALL = "_tf_plugin_accelerated_call"
 _EXPORT_REFUSAL = (

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from tf_plugin import _checks
 from tf_plugin._text import table
+from tf_plugin._tf import private
 from tf_plugin.nn import _accelerate, _profile
 from tf_plugin.nn._rewriting.hooks import Log
 from tf_plugin.optimizers._fusion import _in_place
@@ -63,7 +63,7 @@ class Report:
             for row in self.rows
         ]
         headings = ["kind", "accelerated", *["time"] * timed, "the others, because"]
-        return "\n".join(filter(None, [self.rows and table(headings, lines), self.note]))
+        return "\n".join(filter(None, [table(headings, lines) if lines else "", self.note]))
 
 
 def explain(
@@ -76,7 +76,7 @@ def explain(
 
     Args:
         model: A Keras model. If it is not accelerated, the report says what would happen.
-        x: Inputs as arrays, of which it takes the first batch, or a batched `tf.data.Dataset`.
+        x: Inputs as `fit` takes them. It uses their first batch.
         y: The targets. With them, and with a compiled model, it explains a step of training.
             Otherwise it explains a prediction.
         batch_size: How many of the arrays' examples to take.
@@ -106,9 +106,9 @@ def explain(
     shares = None
     if _checks.flag("profile", profile):
         seconds = _profile.seconds_by_op(lambda: function(x, y, weights), function.variables)
-        shares = collections.Counter[str]()
+        shares, total = collections.defaultdict[str, float](float), sum(seconds.values())
         for name, own in seconds.items():
-            shares[step.kind_of(name)] += own / sum(seconds.values())  # type: ignore[assignment]
+            shares[step.kind_of(name)] += own / total
     note = "This is what `accelerate` would do. The model is not accelerated."
     return Report(tuple(step.rows(shares)), "" if _accelerate.is_accelerated(model) else note)
 
@@ -118,19 +118,10 @@ def _spec_of(tensor: tf.Tensor) -> keras.KerasTensor:
 
 
 def _first_batch(x: Any, y: Any, size: int) -> tuple[Any, Any, Any]:
-    if isinstance(x, tf.data.Dataset | keras.utils.PyDataset):
-        x, y, weights = keras.utils.unpack_x_y_sample_weight(next(iter(x)))
-        size = np.iinfo(np.int32).max
-    else:
-        weights = None
-
-    def first(array: Any) -> Any:
-        if array is None:
-            return None
-        tensor = tf.convert_to_tensor(array[:size])
-        return tf.cast(tensor, keras.config.floatx()) if tensor.dtype == tf.float64 else tensor
-
-    return tf.nest.map_structure(first, (x, y, weights))
+    batches = private.data_adapters.get_data_adapter(x, y, batch_size=size).get_tf_dataset()
+    for batch in batches.take(1):
+        return keras.utils.unpack_x_y_sample_weight(batch)
+    raise ValueError("`x` holds no examples")
 
 
 class _Step:
@@ -191,11 +182,16 @@ class _Step:
         for scope in (x for x in [*log.layers, _LOSS] if x in computing):
             is_faster = scope in faster and scope not in reasons
             verdict = None if is_faster else reasons.get(scope, _NO_KERNEL)
-            verdicts[self.kind_of(scope)][id(log.layers.get(scope))] = verdict
+            layer = log.layers.get(scope)
+            # A layer that only hands work to those within it, as `Bidirectional` does, has no row.
+            if verdict != _NO_KERNEL or layer is None or not layer._layers:
+                verdicts[self.kind_of(scope)][id(layer)] = verdict
         verdicts.pop(_OTHER, None)
         if self._optimizer is not None:
             verdicts[_OPTIMIZER] = {None: "; ".join(self._optimizer_reasons) or None}
         for kind in dict.fromkeys([*verdicts, *(shares or ())]):
             own = list(verdicts[kind].values())
             why = tuple(dict.fromkeys(filter(None, own)))
-            yield Row(kind, len(own), own.count(None), why, shares and shares.get(kind, 0.0))
+            yield Row(
+                kind, len(own), own.count(None), why, shares.get(kind, 0.0) if shares else None
+            )

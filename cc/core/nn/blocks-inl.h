@@ -46,7 +46,7 @@ class BlockSpace {
   }
 
  private:
-  alignas(64) float data_[kBlockSize + kBlockColumns];
+  alignas(64) float data_[kBlockSize + kBlockColumns / kWidth * 16];
 };
 
 // A result that is a long sum has too few tiles to share out. So the sum is cut into parts, whose

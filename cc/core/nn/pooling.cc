@@ -49,8 +49,9 @@ void Pool(const nn::Pooling& p, const float* x, float* y, const Workers& workers
       Vector result = v.Load(x + inputs[0]);
       for (int64_t i = 1; i < count; ++i) {
         const Vector next = v.Load(x + inputs[i]);
-        result = largest ? hn::IfThenElse(hn::IsNaN(next), next, AtLeast(result, next))
-                         : hn::Add(result, next);
+        result = largest
+                     ? hn::IfThenElse(hn::Or(hn::Gt(next, result), hn::IsNaN(result)), next, result)
+                     : hn::Add(result, next);
       }
       v.Store(largest ? result : hn::Div(result, hn::Set(Floats(), count)), y + output);
     });

@@ -16,6 +16,7 @@ struct Pooling {
   bool takes_largest;
 };
 
+// Like TensorFlow's op, the largest passes over a NaN if there is a number beside it.
 void Pool(const Pooling& pooling, const float* x, float* y, const Machine& machine);
 
 // Among equal inputs, the first in the window gets the gradient.

@@ -32,8 +32,8 @@ def rewritten_call(
         # A cross-entropy finds the logits by looking at the op, unless Keras has noted them.
         plain = [x for x in results if not hasattr(x, "_keras_logits")]
         held |= {x.op for x in plain if x.op.type in ("Sigmoid", "Softmax")}
-    kept = tensors_kept_by(owner) if isinstance(owner, keras.Layer) else ()
-    kept = [x for x in kept if tf.is_symbolic_tensor(x)]
+    attributes = tensors_kept_by(owner) if isinstance(owner, keras.Layer) else ()
+    kept = [x for x in attributes if tf.is_symbolic_tensor(x)]
     for rewriter in rewriters:
         held |= {graphs.latest(x).op for x in kept}
         section = graphs.Section(graphs.ops_from(first), given, results, inlined, held)

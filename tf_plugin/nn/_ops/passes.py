@@ -54,7 +54,7 @@ def _normalise_backward(*inputs: tf.Tensor, epsilon: float, activation: str = "n
     if had_residual := is_given(y):
         upstream, activation = common.before_activation(upstream, y, activation), "none"
     gradients = common.pull_back(
-        lambda *given: _normalise(*given, absent(), epsilon, activation),
+        lambda x, scale, bias: _normalise(x, scale, bias, absent(), epsilon, activation),
         [x, scale, bias],
         [upstream, *of_statistics],
     )

@@ -1,5 +1,7 @@
 """Tells which piece each op of a section belongs to, and what reads each piece."""
 
+from typing import Any
+
 import tensorflow as tf
 
 from tf_plugin import _native
@@ -74,7 +76,7 @@ class Layout:
     @staticmethod
     def spatial_padding(op: tf.Operation) -> list[int] | None:
         """The zeros that the op adds above, below, left and right, if that is all it does."""
-        sizes = tf.get_static_value(op.inputs[1]) if op.type == "Pad" else None
+        sizes: Any = tf.get_static_value(op.inputs[1]) if op.type == "Pad" else None
         is_spatial = sizes is not None and len(sizes) == 4 and not sizes[[0, 3]].any()
         return sizes[1:3].ravel().tolist() if is_spatial else None
 

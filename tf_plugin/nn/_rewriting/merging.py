@@ -114,7 +114,7 @@ def _grow_attention(layout: Layout, piece: Piece) -> None:
     softmax: Any = layout.only_reader(piece.outputs[0])
     if not _is(softmax, "softmax"):
         return
-    parts = [softmax, layout.only_reader(softmax.outputs[0])]
+    parts: list[Any] = [softmax, layout.only_reader(softmax.outputs[0])]
     if _is(parts[-1], "dropout"):
         parts.append(layout.only_reader(parts[-1].outputs[0]))
     require(_is(parts[-1], "einsum"), "something else reads its scores")

@@ -211,7 +211,7 @@ def _convolution_op(op: tf.Operation) -> Piece:
         channels = op.outputs[0].shape[3]
         require(shape.shape == [4] and channels == weights.shape[2], "it has groups")
         return _convolution(x, weights, shape=shape, transposed=True, **options)
-    return _convolution(*op.inputs, depthwise=op.type != "Conv2D", **options)
+    return _convolution(op.inputs[0], op.inputs[1], depthwise=op.type != "Conv2D", **options)
 
 
 def _pooling_op(op: tf.Operation) -> Piece:
@@ -228,7 +228,7 @@ def _pooling_op(op: tf.Operation) -> Piece:
 def _matmul_op(op: tf.Operation) -> Piece:
     names = ("transpose_a", "transpose_b") if op.type == "MatMul" else ("adj_x", "adj_y")
     require(not op.get_attr(names[0]), "its input is transposed")
-    return matmul(*op.inputs, transposed=op.get_attr(names[1]))
+    return matmul(op.inputs[0], op.inputs[1], op.get_attr(names[1]))
 
 
 def _einsum_op(op: tf.Operation) -> Piece:

@@ -394,7 +394,7 @@ class PosteriorSamples(keras.callbacks.Callback):
         if model is None:
             raise ValueError("These samples have no model: use `PosteriorSamples.load`")
         eagerly = bool(model.run_eagerly or tf.config.functions_run_eagerly())
-        options = {"eagerly": eagerly, "jit_compile": bool(model.jit_compile)}
+        options: dict[str, Any] = {"eagerly": eagerly, "jit_compile": bool(model.jit_compile)}
         if prepared is None or prepared[0] != (model, options):
             assert self._store.manifest is not None
             _chain_identity.check_model(self._place(), self._store.manifest, model, training=False)

@@ -70,7 +70,7 @@ def _twin_class(plain: Any) -> Any:
 
 
 def _twin(optimizer: Any) -> Any:
-    twin = object.__new__(_twin_class(type(optimizer)))
+    twin = object.__new__(_twin_class(optimizer.__class__))
     object.__setattr__(twin, "__dict__", vars(optimizer))
     object.__setattr__(twin, "_fusion", Fusion())
     return twin
