@@ -135,6 +135,37 @@ def test_the_gradient_of_one_output_by_another_as_in_grad_cam():
     assert_same(*both_ways(model, lambda: tf.function(slopes)(IMAGES)))
 
 
+class Keeps(layers.Layer):
+    def call(self, x):
+        self.seen = {"inputs": [x]}
+        return x
+
+
+def test_the_gradient_of_a_tensor_that_a_layer_keeps():
+    model = chain(ROWS, layers.Dense(4), keeper := Keeps(), layers.ReLU())
+
+    def slopes(x):
+        with tf.GradientTape() as tape:
+            y = model(x)
+        return tape.gradient(y, keeper.seen["inputs"][0])
+
+    assert_same(*both_ways(model, lambda: tf.function(slopes)(ROWS)))
+
+
+class ReadsWhatItWrote(layers.Layer):
+    def build(self, shape):
+        self.level = self.add_weight(shape[1:], "ones", trainable=False)
+
+    def call(self, x):
+        squashed = tf.tanh(x)
+        self.level.assign(tf.reduce_mean(squashed, 0) + self.level)
+        return squashed * self.level
+
+
+def test_no_region_spans_the_writing_of_a_variable_that_it_reads():
+    assert compare_gradients(chain(ROWS, ReadsWhatItWrote()), ROWS)["FusedElementwise"] >= 2
+
+
 def test_batch_normalisation_with_a_mask():
     model = chain(TOKENS, layers.Embedding(10, 4, mask_zero=True), layers.BatchNormalization())
     compare_gradients(model, TOKENS)

@@ -48,6 +48,7 @@ def test_the_whole_step_is_native_and_the_optimizer_stays_the_users_own():
     [
         lambda: optimizers.AdamW(0.01, 0.1),
         lambda: optimizers.Nadam(0.01),
+        lambda: optimizers.Ftrl(0.1),
         lambda: optimizers.RMSprop(0.01, momentum=0.5),
         lambda: optimizers.SGD(0.1, 0.9, clipnorm=0.01),
     ],

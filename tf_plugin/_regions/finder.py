@@ -26,10 +26,6 @@ class Region:
         return [self.values[output.name].index for output in self.outputs]
 
 
-def _sources(op: tf.Operation) -> list[tf.Operation]:
-    return [*(x.op for x in op.inputs), *op.control_inputs]
-
-
 def _obstacles(section: graphs.Section, ops: Sequence[tf.Operation]) -> dict[tf.Operation, str]:
     ordered = {other for op in ops for other in op.control_inputs}
     reasons = {}
@@ -64,6 +60,7 @@ def _groups(
     ops: Sequence[tf.Operation],
     kinds: dict[tf.Operation, tuple[tf.DType, str]],
     ends: set[tf.Operation],
+    sources: dict[tf.Operation, list[tf.Operation]],
 ) -> list[list[tf.Operation]]:
     """Splits the fusable ops into connected groups that can each become one op.
 
@@ -77,8 +74,8 @@ def _groups(
         return source in kinds and (kinds[source] != kinds.get(user) or source in ends)
 
     for op in ops:
-        stages[op] = max((stages.get(x, 0) + leaves(x, op) for x in _sources(op)), default=0)
-        for source in _sources(op):
+        stages[op] = max((stages.get(x, 0) + leaves(x, op) for x in sources[op]), default=0)
+        for source in sources[op]:
             users[source].append(op)
     # An op whose users are all of its own kind moves to their earliest stage, to join them.
     for op in reversed(kinds):
@@ -93,7 +90,7 @@ def _groups(
             alike = kinds.get(op) == kinds[leader] and stages[op] == stages[leader]
             if alike and op not in leaders:
                 leaders[op] = leader
-                pending += [*_sources(op), *users[op]]
+                pending += [*sources[op], *users[op]]
     groups = collections.defaultdict(list)
     for op in kinds:
         groups[leaders[op]].append(op)
@@ -134,14 +131,14 @@ def _translate(ops: list[tf.Operation], dtype: tf.DType, results: set[str]) -> R
 
 def find(section: graphs.Section) -> tuple[list[Region], dict[tf.Operation, str]]:
     """The regions among the section's ops, and why each other op is in none."""
-    members = set(section.ops)
-    ops = graphs.in_order(section.ops, lambda op: [x for x in _sources(op) if x in members])
+    sources = graphs.sources_of(section.ops)
+    ops = graphs.in_order(section.ops, lambda op: [x for x in sources[op] if x in sources])
     reasons = _obstacles(section, ops)
     kinds, regions = _kinds([op for op in ops if op not in reasons]), []
     results = {x.name for x in section.results}
     # A gradient with respect to a result would miss the uses of it inside its own region.
     ends = {x.op for x in section.results if section.inlined and x.dtype.is_floating}
-    for group in _groups(ops, kinds, ends):
+    for group in _groups(ops, kinds, ends, sources):
         region = _translate(group, kinds[group[0]][0], results)
         if not region.outputs:
             reasons |= dict.fromkeys(group, "nothing uses its result")

@@ -16,7 +16,7 @@ from tf_plugin._tf.graphs.op_view import (
     scoped_name,
     with_tensors,
 )
-from tf_plugin._tf.graphs.order import in_order
+from tf_plugin._tf.graphs.order import in_order, sources_of
 from tf_plugin._tf.graphs.rebuild import CALLS, CONTROL_FLOW, called_graph
 from tf_plugin._tf.graphs.recipes import has_effects, recipe_of
 from tf_plugin._tf.graphs.section import Replacement, Section, whole
@@ -75,6 +75,7 @@ __all__ = [
     "rewrite",
     "run_unrecorded",
     "scoped_name",
+    "sources_of",
     "tape_is_recording",
     "tracing_for_xla",
     "unconverted",

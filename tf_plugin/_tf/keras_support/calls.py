@@ -2,6 +2,8 @@
 
 import contextlib
 from collections.abc import Iterator
+from types import SimpleNamespace
+from typing import Any
 
 import keras
 import tensorflow as tf
@@ -29,12 +31,16 @@ def in_stateless_call() -> bool:
 
 def tensors_kept_by(layer: keras.Layer) -> Iterator[tf.Tensor]:
     """The tensors in the attributes of the layer and of those in it, such as added losses."""
-    for each in layer._flatten_layers():
-        for value in vars(each).values():
-            members = value.values() if isinstance(value, dict) else value
-            for member in members if isinstance(value, dict | list | tuple) else [value]:
-                if isinstance(member, tf.Tensor):
-                    yield member
+    pending: list[Any] = [vars(each) for each in layer._flatten_layers()]
+    seen = {}  # It holds the containers, so that their ids stay their own.
+    while pending:
+        value = pending.pop()
+        if isinstance(value, tf.Tensor):
+            yield value
+        elif isinstance(value, dict | list | tuple | SimpleNamespace) and id(value) not in seen:
+            seen[id(value)] = value
+            value = vars(value) if isinstance(value, SimpleNamespace) else value
+            pending += value.values() if isinstance(value, dict) else value
 
 
 def set_mask(tensor: tf.Tensor, mask: tf.Tensor) -> None:

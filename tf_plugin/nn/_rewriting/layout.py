@@ -19,6 +19,7 @@ class Layout:
         self.reasons: dict[tf.Operation, str] = {}
         self.owners: dict[tf.Operation, Piece] = {}
         self.places = {op: place for place, op in enumerate(section.ops)}
+        self._sources = graphs.sources_of(section.ops)
         self._ends = {x.ref() for x in section.results}
         # A function's piece ends after those of the functions that it calls, and takes their ops.
         for op in reversed(section.ops):
@@ -101,7 +102,7 @@ class Layout:
         first = min(map(self.places.__getitem__, piece.ops))
 
         def sources(op: tf.Operation) -> list[tf.Operation]:
-            return [x.op for x in op.inputs if self.places.get(x.op, -1) >= first]
+            return [x for x in self._sources.get(op, ()) if self.places.get(x, -1) >= first]
 
         return not set(piece.ops).isdisjoint(graphs.in_order([tensor.op], sources))
 
