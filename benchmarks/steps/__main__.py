@@ -47,6 +47,8 @@ def _measure(
         ratios[name] = statistics.median(turn[name] / turn["accelerated"] for turn in turns)
         milliseconds = 1e3 * statistics.median(turn[name] for turn in turns)
         costs = f"first step {each.first_seconds:5.1f} s, peak {each.ask('memory'):5.0f} MB"
+        if name in ("accelerated", "Keras"):  # The others' allocators keep their pages.
+            costs += f", {each.ask('memory of a step'):4.0f} MB for a step"
         print(f"  {name:<25}{milliseconds:9.2f} ms{ratios[name]:7.2f}x   {costs}", flush=True)
         each.pipe.send("stop")
     peers = dict.fromkeys(

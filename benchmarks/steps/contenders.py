@@ -1,5 +1,6 @@
 """Runs each contender in a process of its own, since oneDNN is chosen when TensorFlow loads."""
 
+import ctypes
 import importlib
 import multiprocessing
 import os
@@ -9,6 +10,8 @@ from typing import Any, NamedTuple
 
 from benchmarks import memory
 from benchmarks.steps.workloads import FROM_HUBS, WORKLOADS
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 class Job(NamedTuple):
@@ -43,6 +46,10 @@ def _torch_step(job: Job, x: Any, y: Any) -> Callable[[], float]:
 
     from benchmarks.steps import torch_models
 
+    # PyTorch's speed depends on whether malloc happens to keep its pages. This makes sure it does.
+    malloc = ctypes.CDLL(None)
+    malloc.mallopt(_M_MMAP_MAX, 0)
+    malloc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
     model, x, y = getattr(torch_models, job.model)(), torch.from_numpy(x), torch.from_numpy(y)
     if x.ndim == 4:
         x, model = x.permute(0, 3, 1, 2), model.to(memory_format=torch.channels_last)
@@ -63,7 +70,7 @@ def _torch_step(job: Job, x: Any, y: Any) -> Callable[[], float]:
 
 
 def _work(job: Job, pipe: Any) -> None:
-    """Answers with the first step's result and time, and then with each step's peak memory."""
+    """Answers with the first step's result and time, and then takes requests."""
     data = (WORKLOADS | FROM_HUBS)[job.model].data(job.batch)
     before = memory.status_megabytes("VmRSS")
     step = (_torch_step if job.way in ("eager", "compiled") else _keras_step)(job, *data)
@@ -72,6 +79,8 @@ def _work(job: Job, pipe: Any) -> None:
     while (request := pipe.recv()) != "stop":
         if request == "memory":
             pipe.send(memory.status_megabytes("VmHWM") - before)
+        elif request == "memory of a step":
+            pipe.send(memory.peak_extra_megabytes(step))
         else:
             pipe.send(step())
 
