@@ -10,6 +10,7 @@ from scipy import special, stats
 from tests.bayes.problems import briefly, outputs_by_hand, pooled
 from tests.processes import run_python
 from tf_plugin import bayes
+from tf_plugin.bayes._results import _diagnostics, _plot
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(45, 3)).astype("float32")
@@ -141,6 +142,14 @@ def test_the_plot_has_calibrations_and_traces(posterior, tmp_path):
     assert titles[0] == "size: calibration"
     assert sum("R-hat" in title for title in titles) == 4
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_long_name_stays_within_the_plot():
+    traces = {"sequential.a_layer_with_a_long_name.kernel": RANDOM.normal(size=(2, 50, 1))}
+    figure = _plot.figure(_diagnostics.Diagnostics(traces, 0, None), {})
+    figure.draw_without_rendering()
+    title = figure.axes[0].title.get_window_extent()
+    assert figure.bbox.x0 < title.x0 < title.x1 < figure.bbox.x1
 
 
 def test_as_model(posterior, outputs):

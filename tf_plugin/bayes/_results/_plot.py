@@ -1,5 +1,6 @@
 """Draws a posterior's calibration and the traces of its chains."""
 
+import textwrap
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +10,7 @@ from tf_plugin.bayes._results._diagnostics import Diagnostics
 from tf_plugin.bayes._results._scores import Classified, Measured
 
 _MOST_TRACES = 4
+_TITLE_WIDTH = 30  # Characters that fit above a panel.
 
 
 def figure(diagnostics: Diagnostics, compared: Mapping[str, Measured | Classified]) -> Any:
@@ -29,7 +31,7 @@ def figure(diagnostics: Diagnostics, compared: Mapping[str, Measured | Classifie
     for name in traces:
         axes, number = next(panels), np.nan_to_num(diagnostics.measures[name][0]).argmax()
         axes.plot(diagnostics.traces[name][..., number].T, linewidth=0.8)
-        axes.set_title(f"{name}: worst R-hat, {worst(name):.2f}", parse_math=False)
+        _title(axes, f"{name}: worst R-hat, {worst(name):.2f}")
         axes.set(xlabel="draw", ylabel="value in each chain")
     return drawn
 
@@ -45,4 +47,8 @@ def _calibration(axes: Any, name: str, comparison: Measured | Classified) -> Non
         seen = count > 0
         axes.plot(confidence[seen] / count[seen], right[seen] / count[seen], "o-")
         axes.set(xlabel="confidence", ylabel="accuracy")
-    axes.set_title(f"{name}: calibration", parse_math=False)
+    _title(axes, f"{name}: calibration")
+
+
+def _title(axes: Any, text: str) -> None:
+    axes.set_title(textwrap.fill(text, _TITLE_WIDTH, break_on_hyphens=False), parse_math=False)
