@@ -9,6 +9,7 @@ from sklearn import datasets
 from tests.bayes.problems import assert_moments, briefly, linear, sample
 from tf_plugin import bayes, elementwise
 from tf_plugin.bayes._problem import _auto_prior, _data
+from tf_plugin.bayes._problem._prior import Prior
 from tf_plugin.bayes._sampling import _setup
 
 L = keras.layers
@@ -148,3 +149,40 @@ class Hidden(keras.Sequential):
 def test_what_cannot_be_settled_is_refused(make, x, y, options, cause):
     with pytest.raises(ValueError, match=cause):
         briefly(make(), x, y, **options)
+
+
+def classifier():
+    return keras.Sequential([L.Dense(5, "relu"), L.Dense(1, "sigmoid")])
+
+
+def test_a_change_of_units_changes_no_classifier():
+    model, x, y = classifier(), X + X[:, :1], Y[:, 0] > 0
+    plain = outputs_under_the_prior(model, x, y, "bernoulli")
+    raw = outputs_under_the_prior(model, x * X_SCALE + X_SHIFT, y, "bernoulli")
+    np.testing.assert_allclose(raw, plain, atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "likelihood", "ratio"),
+    [
+        # Two equal columns vary by 2 along their sum, and not at all along their difference.
+        (classifier(), Y[:, 0] > 0, "bernoulli", (2.01 / 0.01) ** 0.25),
+        (linear(2, 1, "sigmoid"), Y[:, 0] > 0, "bernoulli", 1),
+        (stack(L.Dense(5, "relu")), Y, "gaussian", 1),
+    ],
+    ids=["classifier", "linear classifier", "regression"],
+)
+def test_only_a_hidden_kernel_of_a_classifier_follows_correlations(model, y, likelihood, ratio):
+    network, table = _data.read(model, X[:, [0, 0]], y)
+    density = _setup.prepare(network, table, likelihood, None, (0, "auto"), 1, ({}, None)).density
+    coordinates = density.prior.coordinates
+    standard = np.random.default_rng(0).normal(size=len(density.prior.mean))
+    kernel = density.weights_of(standard)[0].numpy()
+    plain = standard[: kernel.size].reshape(kernel.shape)
+    along, across = ((way @ kernel) / (way @ plain) for way in np.array([[1, 1], [1, -1]]))
+    np.testing.assert_allclose(along / across, ratio, rtol=1e-3)
+
+    weights = coordinates.to_model(standard)
+    restored = Prior.restored("", density.prior.arrays()).coordinates
+    np.testing.assert_allclose(restored.to_model_in_graph(tf.constant(standard)), weights)
+    np.testing.assert_allclose(restored.to_standard(weights), standard)

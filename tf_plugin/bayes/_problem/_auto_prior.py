@@ -24,6 +24,8 @@ from tf_plugin.bayes._problem._prior import Coordinates, Prior
 # Variances, times the number of inputs. Logits must reach further than standardised targets.
 _HIDDEN_GAIN, _LAST_GAIN, _LOGIT_GAIN = 2.0, 10.0, 100.0
 _LINEAR_STDDEV = 2.5
+_MOST_MIXED = 256  # Columns. With more, mixing them would cost more than a batch does.
+_MIXING_POWER, _MIXING_FLOOR = 0.25, 0.01
 _MOST_ROWS, _BATCH_ELEMENTS = 2**16, 2**18
 _RANGE = 4  # In deviations. A column that is seldom far from its mean is not blown up beyond it.
 _NEWTON_STEPS, _HALVINGS = 30, 40
@@ -70,6 +72,7 @@ def choose(
     units: Sequence[Units | None],
     mean: float | str,
     stored: Mapping[str, Array] | None,
+    classifies: bool,
 ) -> Prior:
     """`data` is the features and the checked targets of all rows."""
     centre, rows = _prior.means(network, mean), counted_rows(data)
@@ -77,7 +80,7 @@ def choose(
     if stored:
         return Prior.restored(identity, stored)
     survey = _Survey(network, units)
-    coordinates = survey.coordinates(_batches(data[0], rows))
+    coordinates = survey.coordinates(_batches(data[0], rows), classifies)
     if not survey.meets_data and mean == 0:
         _check_unscaled(network, gathered(data[0], rows[:_CHECKED_ROWS]))
     if mean != 0:
@@ -136,17 +139,24 @@ class _Survey:
         self.meets_data = False
         self._inputs, self._slopes = traced(self._trace_inputs), traced(self._trace_slopes)
 
-    def coordinates(self, batches: Sequence[Any]) -> Coordinates:
-        places, centres = [], []
+    def coordinates(self, batches: Sequence[Any], classifies: bool) -> Coordinates:
+        places, centres, mixings = [], [], {}
         for index, columns in self._columns(batches).items():
             kernel = self._kernels[index]
             if (found := self._standardise_inputs(kernel, columns)) is not None:
                 assert kernel.bias is not None
                 places.append([kernel.place.start, kernel.bias.place.start, found.shape[1]])
                 centres.append(found[:, 0] / kernel.bias.gain)
+                is_dense = len(kernel.shape) == 2 and kernel.bias.place in self.places
+                is_hidden = kernel.is_first and not kernel.is_last
+                if classifies and is_dense and is_hidden and kernel.shape[0] <= _MOST_MIXED:
+                    inputs = self._inputs(self._network.current_values(), batches[0])[index]
+                    scales = self._scale[kernel.place][:: kernel.shape[1]]
+                    mixings[kernel.place.start] = _mixing(inputs.numpy() * scales)
         if any(self._units) and any(kernel.is_last for kernel in self._kernels.values()):
             self._standardise_outputs(batches[0])
-        return Coordinates(self._scale, self._shift, np.array(places, int).reshape(-1, 3), centres)
+        table = np.array(places, int).reshape(-1, 3)
+        return Coordinates(self._scale, self._shift, table, centres, mixings)
 
     def stddevs(self, rows: int) -> list[float]:
         found = [1.0] * len(self.places)
@@ -325,6 +335,21 @@ class _Survey:
                 )
                 if kernel.bias.place in self.places and not kernel.is_table:
                     _fill(self._scale, kernel.bias.place, size)
+
+
+def _mixing(inputs: Array) -> Array:
+    """Moves a kernel's prior towards the directions in which its inputs vary together.
+
+    Labels say little about the other directions, where the draws would only blur the logits. The
+    products vary as much as before.
+    """
+    centred = inputs - inputs.mean(axis=0)
+    variances, axes = np.linalg.eigh(centred.T @ centred)
+    if not variances.sum() > 0:
+        return np.eye(len(axes))
+    shares = variances / variances.sum()
+    gains = (shares * len(shares) + _MIXING_FLOOR) ** _MIXING_POWER
+    return np.asarray((axes * gains) @ axes.T / np.sqrt(shares @ gains**2))
 
 
 def _ratio(above: Any, below: Array) -> Array:

@@ -21,33 +21,53 @@ class Coordinates:
 
     The weights are scaled and shifted. Then each bias loses what its kernel makes of the centre of
     its inputs. A row of `places` has the start of such a kernel, that of its bias, and their units.
+    Before all that, a kernel whose start is in `mixings` is multiplied by that square matrix.
     """
 
     scale: Array
     shift: Array
     places: Array
     centres: Sequence[Array]
+    mixings: Mapping[int, Array]
 
     @classmethod
     def plain(cls, size: int) -> "Coordinates":
-        return cls(np.ones(size), np.zeros(size), np.zeros([0, 3], int), [])
+        return cls(np.ones(size), np.zeros(size), np.zeros([0, 3], int), [], {})
 
     def to_model(self, standard: Array) -> Array:
-        weights = standard * self.scale + self.shift
+        weights = self._mixed(standard, np.matmul) * self.scale + self.shift
         return weights - self._of_centres(weights)
 
     def to_standard(self, weights: Array) -> Array:
-        return (weights + self._of_centres(weights) - self.shift) / self.scale
+        mixed = (weights + self._of_centres(weights) - self.shift) / self.scale
+        return self._mixed(mixed, np.linalg.solve)
 
     def to_model_in_graph(self, standard: tf.Tensor) -> tf.Tensor:
         if (self.scale == 1).all() and not self.shift.any() and not self.centres:
             return standard
+        for place, matrix in self._mixed_places():
+            kernel = tf.reshape(standard[place], [len(matrix), -1])
+            mixed = tf.reshape(tf.constant(matrix, standard.dtype) @ kernel, [-1])
+            standard = tf.concat([standard[: place.start], mixed, standard[place.stop :]], 0)
         weights = standard * self.scale + self.shift
         for (start, bias, units), centre in zip(self.places, self.centres, strict=True):
             kernel = tf.reshape(weights[start : start + len(centre) * units], [-1, units])
             margins = [[bias, len(self.scale) - bias - units]]
             weights -= tf.pad(tf.reduce_sum(kernel * centre[:, None], axis=0), margins)
         return weights
+
+    def _mixed_places(self) -> list[tuple[slice, Array]]:
+        return [
+            (slice(start, start + len(self.mixings[start]) * units), self.mixings[start])
+            for start, _, units in self.places.tolist()
+            if start in self.mixings
+        ]
+
+    def _mixed(self, flat: Array, product: Callable[[Array, Array], Array]) -> Array:
+        found = np.array(flat, np.float64)
+        for place, matrix in self._mixed_places():
+            found[place] = product(matrix, found[place].reshape(len(matrix), -1)).ravel()
+        return found
 
     def _of_centres(self, weights: Array) -> Array:
         """At each bias, what its kernel makes of the centre of the inputs."""
@@ -79,12 +99,15 @@ class Prior:
     def arrays(self) -> dict[str, Array]:
         own = {"mean": self.mean, "stddev": self.stddev}
         own |= {name: getattr(self.coordinates, name) for name in ("scale", "shift", "places")}
+        own |= {f"mixing.{start}": x for start, x in self.coordinates.mixings.items()}
         return own | {f"centre.{i}": x for i, x in enumerate(self.coordinates.centres)}
 
     @classmethod
     def restored(cls, identity: str, arrays: Mapping[str, Array]) -> "Prior":
         centres = [arrays[f"centre.{i}"] for i in range(len(arrays["places"]))]
-        coordinates = Coordinates(arrays["scale"], arrays["shift"], arrays["places"], centres)
+        places = arrays["places"]
+        mixings = {i: arrays[key] for i in places[:, 0] if (key := f"mixing.{i}") in arrays}
+        coordinates = Coordinates(arrays["scale"], arrays["shift"], places, centres, mixings)
         return cls(identity, arrays["mean"], arrays["stddev"], coordinates, is_auto=True)
 
 

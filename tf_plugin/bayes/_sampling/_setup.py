@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_plugin.bayes._likelihoods import Array, Function
+from tf_plugin.bayes._likelihoods import Array, Function, is_classifier
 from tf_plugin.bayes._problem import _auto_prior, _batch_norm, _data, _prior
 from tf_plugin.bayes._problem._density import Density, gathered
 from tf_plugin.bayes._problem._heads import Heads
@@ -70,7 +70,8 @@ def prepare(
     units = None
     if isinstance(prior_stddev, str) and prior_stddev == "auto":
         units = _auto_prior.output_units(network, heads, data[1], probe)
-        prior = _auto_prior.choose(network, data, units, prior_mean, stored_prior)
+        classifies = all(map(is_classifier, heads.likelihoods))
+        prior = _auto_prior.choose(network, data, units, prior_mean, stored_prior, classifies)
     else:
         prior = _prior.given(network, prior_mean, prior_stddev)
     density = Density(network, heads, data, prior, temperature)
