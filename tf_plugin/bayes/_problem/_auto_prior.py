@@ -223,7 +223,7 @@ class _Survey:
                 )
         found = {}
         for index, own in parts.items():
-            counts, sums, squares, lows, highs = np.moveaxis(own, 1, 0)
+            counts, sums, squares, lows, highs = np.stack(own, axis=1)
             mean, square = sums.sum(0) / counts.sum(0), squares.sum(0) / counts.sum(0)
             stddev = np.sqrt(np.maximum(square - mean**2, 0))
             found[index] = np.stack([origins[index] + mean, stddev, highs.max(0) - lows.min(0)])

@@ -14,7 +14,7 @@ _RESHAPING = {"Cast", "Identity", "Reshape", "ExpandDims"}
 
 def products(values: Sequence[tf.Tensor]) -> dict[int, tf.Operation]:
     """The first product that takes each value as its kernel or its table, by the value's number."""
-    found = {}
+    found: dict[int, tf.Operation] = {}
     for index, value in enumerate(values):
         waiting = [value] if value.shape.rank > 1 else []
         while waiting and index not in found:

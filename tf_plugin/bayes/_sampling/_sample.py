@@ -100,7 +100,7 @@ def sample(
     temperature = _checks.positive("temperature", temperature)
     chains = _checks.integer("chains", chains, least=1)
     place = None if directory is None else Directory(directory)
-    seed, *lengths = _stored.settings(
+    seed, batch_size, warmup, steps, draws = _stored.settings(
         place,
         seed=_checks.seed(seed),
         batch_size=_checks.optional_integer("batch_size", batch_size, least=1),
@@ -116,6 +116,7 @@ def sample(
     stored = _stored.statistics(place, network), _stored.prior(place)
     setup = _setup.prepare(network, table, likelihood, class_weight, prior, temperature, stored)
     density = setup.density
+    lengths = batch_size, warmup, steps, draws
     plan = _plan.choose(density, _start.checked_graph(density), chains, *lengths, jit_compile)
     engine = Engine(density, plan, random.getrandbits(63) if seed is None else seed)
     rates, walking = _start.rates(density, setup.start), []

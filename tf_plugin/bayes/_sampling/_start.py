@@ -148,7 +148,7 @@ def near_the_mode(density: Density, start: Array, rates: Array) -> tuple[Array, 
         moved = tf.constant(np.concatenate([standard, start[count:]]), dtype)
         value, gradient = density.energy_and_gradient(moved, batch)
         bounded = np.nan_to_num(float(value), nan=_TOO_HIGH, posinf=_TOO_HIGH)
-        return bounded, np.nan_to_num(np.float64(gradient)[:count])
+        return bounded, np.nan_to_num(np.asarray(gradient, np.float64)[:count])
 
     found = optimize.minimize(
         energy, start[:count], jac=True, method="L-BFGS-B", options={"maxfun": 200}

@@ -64,7 +64,7 @@ def function_values(likelihoods: Sequence[Any], outputs: Sequence[Any]) -> Array
 
     `outputs` has a pair of some targets and the model's outputs for each likelihood.
     """
-    found = {}
+    found: Arrays = {}
     for index, (likelihood, (y, value)) in enumerate(zip(likelihoods, outputs, strict=True)):
         if isinstance(likelihood, Function):
             terms = _terms(likelihood, y, value)
