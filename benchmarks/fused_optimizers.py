@@ -91,6 +91,18 @@ def _adamw(scale: int, with_options: bool) -> Workload:
     )
 
 
+def _within_a_function(scale: int, steps: int = 8) -> Workload:
+    """As in training, where the function that holds the step is handed its variables anyway."""
+    problem = _Problem(_resnet(scale))
+    step, variables = problem.stepping(fuse(keras.optimizers.AdamW(epsilon=1e-16)), "eager")
+    theirs, weights = _pytorch(problem.shapes, with_options=False)
+    several = tf.function(lambda: [step() for _ in range(steps)], autograph=False)
+    ours, pytorch = _agree(
+        (several, variables), (lambda: [theirs() for _ in range(steps)], weights)
+    )
+    return Workload(ours, [Peer("PyTorch", pytorch, 1)], rounds=5)
+
+
 def _against_xla(name: str, scale: int) -> Workload:
     problem = _Problem(_resnet(scale))
     make = functools.partial(
@@ -175,6 +187,7 @@ def builders(scale: int) -> Builders:
     partial, width = functools.partial, 4 * round(32 * scale**0.5)
     return {
         "Fused AdamW, ResNet-50": partial(_adamw, scale, False),
+        "Fused AdamW, 8 steps in one function, ResNet-50": partial(_within_a_function, scale),
         "Fused AdamW with clipping and EMA, ResNet-50": partial(_adamw, scale, True),
         **{
             f"Fused rule {x}, ResNet-50": partial(_against_xla, x, scale) for x in (*_RULES, "Lamb")

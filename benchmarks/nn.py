@@ -1,16 +1,20 @@
-"""Single products and attention, beside TensorFlow and PyTorch."""
+"""Single products, attention and chains, beside TensorFlow and PyTorch."""
 
 import functools
+import warnings
 from collections.abc import Callable
 from typing import Any
+from unittest import mock
 
 import keras
 import numpy as np
 import tensorflow as tf
 import torch
 
+import tf_plugin
 from benchmarks.harness import Builders, Peer, Workload
-from tf_plugin import nn, raw_ops
+from tf_plugin import bayes, nn, raw_ops
+from tf_plugin.bayes._problem import _network
 
 
 def _normal(*shapes: tuple[int, ...]) -> list[Any]:
@@ -60,6 +64,23 @@ def _attention(batch: int, length: int, with_keras: bool = True) -> Workload:
     return Workload(ours, peers, rounds=7 if with_keras else 1)
 
 
+def _sampling() -> Workload:
+    layers = keras.layers
+    stages = [layers.Conv2D(8, 3, activation="relu"), layers.MaxPool2D()]
+    stages += [layers.Conv2D(16, 3, activation="relu"), layers.MaxPool2D()]
+    head = layers.Flatten(), layers.Dense(10, "softmax")
+    model = keras.Sequential([keras.Input([28, 28, 1]), *stages, *head])
+    x, y = _normal((512, 28, 28, 1))[0], np.arange(512) % 10
+
+    def sample(accelerate: Callable[[Any], Any]) -> None:
+        with mock.patch.object(_network, "accelerate", accelerate), warnings.catch_warnings():
+            warnings.simplefilter("ignore", bayes.ConvergenceWarning)
+            bayes.sample(model, x, y, warmup=300, steps=300, draws=10, seed=0, verbose=False)
+
+    plain = Peer("TensorFlow's ops", lambda: sample(lambda twin: twin))
+    return Workload(lambda: sample(tf_plugin.accelerate), [plain], rounds=1)
+
+
 def builders(scale: int) -> Builders:
     products = (1024, 256, 1024), (1024, 256, 16000), (256, 256, 256), (64, 3136, 512)
     return {
@@ -67,6 +88,7 @@ def builders(scale: int) -> Builders:
             f"product {m * scale}x{k}x{n}": functools.partial(_product, m * scale, k, n)
             for m, k, n in products
         },
+        "bayes.sample on a small convolutional network": _sampling,
         "causal attention, length 1024": functools.partial(_attention, 2 * scale, 1024),
         **{
             f"causal attention, length {n}": functools.partial(_attention, 2, n, with_keras=False)

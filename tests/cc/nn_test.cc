@@ -154,6 +154,10 @@ void ConvolutionsAndProducts(InstructionSet instruction_set) {
     CheckConvolution(instruction_set, {{1, one, {7, 7, taps, 1, 1, taps / 2}}, 320, 270, 1});
     CheckConvolution(instruction_set, {{1, one, {7, 7, taps, 1, 1, taps / 2}}, 256, 256, 1});
   }
+  // These take Winograd's method, with odd sizes, with and without padding, and with a long sum.
+  const Axis padded{9, 9, 3, 1, 1, 1}, plain{13, 11, 3, 1, 1, 0}, wide{60, 62, 3, 1, 1, 2};
+  CheckConvolution(instruction_set, {{3, padded, plain}, 67, 70, 1});
+  CheckConvolution(instruction_set, {{7, wide, plain}, 24, 25, 1});
   CheckConvolution(instruction_set, {{1, one, one}, 1700, 41, 1});
 }
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cc/core/nn/dense.h"
+#include "cc/core/nn/winograd.h"
 #include "cc/core/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -241,6 +242,7 @@ void Convolve(const Convolution& c, const float* x, const float* filter, const F
     return DenseForward({x, filter, Pixels(c.window), c.inputs, c.outputs, false}, finish, y,
                         machine);
   }
+  if (SuitsWinograd(c)) return WinogradConvolve(c, x, filter, false, finish, y, machine);
   TF_PLUGIN_DISPATCH(machine.instruction_set, Convolve)(c, x, filter, false, finish, y,
                                                         machine.workers);
 }
@@ -251,6 +253,7 @@ void ConvolveBackwards(const Convolution& c, const float* y, const float* filter
     return DenseForward({y, filter, Pixels(c.window), c.outputs, c.inputs, true}, finish, x,
                         machine);
   }
+  if (SuitsWinograd(c)) return WinogradConvolve(c, y, filter, true, finish, x, machine);
   TF_PLUGIN_DISPATCH(machine.instruction_set, Convolve)(c, y, filter, true, finish, x,
                                                         machine.workers);
 }
@@ -261,6 +264,7 @@ void FilterGradient(const Convolution& c, const float* x, const float* upstream,
     return DenseBackward({x, nullptr, Pixels(c.window), c.inputs, c.outputs, false}, upstream,
                          nullptr, gradient, false, machine);
   }
+  if (SuitsWinograd(c)) return WinogradFilterGradient(c, x, upstream, gradient, machine);
   TF_PLUGIN_DISPATCH(machine.instruction_set, FilterGradient)(c, x, upstream, gradient,
                                                               machine.workers);
 }
