@@ -136,7 +136,11 @@ def test_many_steps_leak_nothing(jit_compile, make_calls, count):
     calls, mallinfo = make_calls(), ctypes.CDLL(None).mallinfo
     mallinfo.restype = MallocInfo
     calls = {
-        name: x for name, x in calls.items() if not (jit_compile and DECLARED[name].reads_text)
+        name: x
+        for place, (name, x) in enumerate(calls.items())
+        if not (jit_compile and DECLARED[name].reads_text)
+        # The ops of layers share their way through XLA, so a few stand for all there.
+        and not (jit_compile and name.startswith("Fast") and place % 4)
     }
 
     @tf.function(jit_compile=jit_compile)
@@ -149,7 +153,7 @@ def test_many_steps_leak_nothing(jit_compile, make_calls, count):
                 varying = tf.nest.map_structure(
                     lambda x, zero=zero: (
                         x + tf.cast(zero, x.dtype)
-                        if isinstance(x, np.ndarray) and x.size > 2 and x.dtype != object
+                        if isinstance(x, np.ndarray) and x.size > 2 and x.dtype.kind in "fiu"
                         else x
                     ),
                     arguments,

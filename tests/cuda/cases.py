@@ -198,6 +198,7 @@ def assert_steps(kernels, sampler, sizes, dtypes, offset=0, **options):
     """Three steps. Each variable starts `offset` elements into its buffer, and has one to spare."""
     rng, memory = np.random.default_rng(4), kernels.memory
     settings = {"learning_rate": 2.0**-6, "data_size": 10, "seed": -8, **options}
+    settings = {"rho": 0.99, **settings}  # The raw ops have only the published rule.
     dtypes = list(itertools.islice(itertools.cycle(dtypes), len(sizes)))
     ids = [3 * i + 1 for i in range(len(sizes) - 1)] + [2**23 - 1]
     values = [

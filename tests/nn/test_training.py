@@ -161,6 +161,19 @@ def test_it_can_be_switched_on_twice_and_off_and_leaves_xla_and_eager_calls_alon
         tf_plugin.accelerate(layers.Dense(2))
 
 
+def test_a_base_class_that_comes_after_model_is_still_called():
+    class Doubles(keras.Layer):
+        def __call__(self, x):
+            return 2 * super().__call__(x)
+
+    class Model(keras.Model, Doubles):
+        def call(self, x):
+            return x
+
+    model = tf_plugin.accelerate(Model())
+    assert_same([2 * ROWS] * 2, [model(ROWS), tf.function(lambda x: model(x))(ROWS)])
+
+
 LOAD = """
 import sys, keras, numpy as np, tensorflow as tf
 x, y = (np.load(f"{name}.npy") for name in "xy")

@@ -5,6 +5,7 @@ reach every thread, so each one acts as the stock value does on whatever is not 
 """
 
 import functools
+import inspect
 import re
 import threading
 import weakref
@@ -158,6 +159,16 @@ def locate(site: str) -> tuple[Any, str]:
         raise private.missing(site) from error
 
 
+def _inherited(cls: type, name: str) -> Callable[..., Any]:
+    """The method that follows the class's, which a subclass's other bases may come before."""
+
+    @functools.wraps(getattr(cls, name))
+    def method(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        return getattr(super(cls, self), name)(*arguments, **keywords)
+
+    return method
+
+
 class Patch:
     """One change, which can be applied and undone any number of times."""
 
@@ -171,6 +182,8 @@ class Patch:
         stock = self._stock if is_table else getattr(self._owner, self._name, _ABSENT)
         if stock is _ABSENT and not adds:
             raise private.missing(site)
+        if self._stock is _ABSENT and isinstance(self._owner, type) and inspect.isfunction(stock):
+            stock = _inherited(self._owner, self._name)
         self._ours = replace(None if stock is _ABSENT else stock)
 
     def apply(self) -> None:
