@@ -75,7 +75,9 @@ def _sampling() -> Workload:
     def sample(accelerate: Callable[[Any], Any]) -> None:
         with mock.patch.object(_network, "accelerate", accelerate), warnings.catch_warnings():
             warnings.simplefilter("ignore", bayes.ConvergenceWarning)
-            bayes.sample(model, x, y, warmup=300, steps=300, draws=10, seed=0, verbose=False)
+            bayes.sample(
+                model, x, y, "categorical", warmup=300, steps=300, draws=10, seed=0, verbose=False
+            )
 
     plain = Peer("TensorFlow's ops", lambda: sample(lambda twin: twin))
     return Workload(lambda: sample(tf_plugin.accelerate), [plain], rounds=1)

@@ -65,7 +65,7 @@ def _draw(ratios: Mapping[str, Mapping[str, float]], path: Path) -> None:
         places = [place + shift for place in range(len(ratios))]
         axes.bar_label(axes.bar(places, heights, 0.4, label=f"over the faster {peer}"), fmt="%.1f")
     axes.axhline(1, color="black", linewidth=0.8)
-    axes.set_xticks(range(len(ratios)), list(ratios))
+    axes.set_xticks(range(len(ratios)), [name.replace("_", "\n") for name in ratios])
     axes.set_ylabel("speed of a training step")
     axes.margins(y=0.25)
     axes.legend(ncols=2, frameon=False, loc="upper left")

@@ -110,7 +110,7 @@ class PackedMatrix {
   void Pack(int64_t index, const T* matrix, int64_t stride, bool transposed) const {
     const int64_t column = index * kWidth;
     HWY_NAMESPACE::Pack(matrix + column * (transposed ? stride : 1), stride, transposed, depth_,
-                        Panel(column));
+                        From(column, kWidth));
   }
 
   // out[r] += rows[r] times this matrix, or with `replace`, out[r] = that product. It is quickest
@@ -119,18 +119,19 @@ class PackedMatrix {
     if (count == 0 || depth_ == 0) return;
     const int64_t step = hwy::DivCeil(depth_, hwy::DivCeil(depth_, kPanelDepth));
     for (int64_t k = 0; k < depth_; k += step) {
-      for (int64_t column = 0; column < columns_; column += kWidth) {
-        AddProduct<T>({rows, &k, 1, std::min(step, depth_ - k)}, count, Panel(column).FromRow(k),
-                      {out, column, replace && k == 0});
+      for (int64_t column = 0; column < columns_; column += kBlockWidth) {
+        AddProduct<T>({rows, &k, 1, std::min(step, depth_ - k)}, count,
+                      From(column, kBlockWidth).FromRow(k), {out, column, replace && k == 0});
       }
     }
   }
 
  private:
-  static constexpr int64_t kWidth = kPanelWidth<T>;
+  // A block of the matrix stays in L2 while the rows pass it.
+  static constexpr int64_t kWidth = kPanelWidth<T>, kBlockWidth = 128;
 
-  Panels<T> Panel(int64_t column) const {
-    return {panels_.data() + column * depth_, 0, std::min(kWidth, columns_ - column)};
+  Panels<T> From(int64_t column, int64_t most) const {
+    return {panels_.data() + column * depth_, kWidth * depth_, std::min(most, columns_ - column)};
   }
 
   int64_t depth_ = 0, columns_ = 0;
