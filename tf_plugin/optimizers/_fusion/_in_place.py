@@ -35,9 +35,8 @@ class _Twin(FusedOptimizer):
                 fused.append(self._with_moments_added(job))
             else:
                 own.append(job)
-                fused += [Job(job.variable, job.value, None, job.stages[:-1])] * (
-                    len(job.stages) > 1
-                )
+                if len(job.stages) > 1:
+                    fused.append(Job(job.variable, job.value, None, job.stages[:-1]))
         super()._run(fused, scalars)
         for job in own:
             self.update_step(job.gradient, job.value, scalars["learning_rate"])
