@@ -1,0 +1,87 @@
+"""The declarations of the filters, with their portable forms and gradients."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from tf_plugin import _native
+from tf_plugin.image._pixel_values import truncated
+
+
+def _margins(taps: int) -> list[int]:
+    """How far a window reaches before its pixel, and after it."""
+    return [(taps - 1) // 2, taps // 2]
+
+
+def _paddings(height: int, width: int) -> list[list[int]]:
+    return [[0, 0], _margins(height), _margins(width), [0, 0]]
+
+
+def _padded(pixels: tf.Tensor, height: int, width: int, padding: str, fill: Any) -> tf.Tensor:
+    if padding == "constant":
+        fill = tf.stop_gradient(tf.cast(fill, pixels.dtype))
+        return tf.pad(pixels, _paddings(height, width), constant_values=fill)
+    return tf.pad(pixels, _paddings(height, width), padding)
+
+
+def _shifts(padded: tf.Tensor, taps: int, axis: int) -> list[tf.Tensor]:
+    """What each tap along the axis reads."""
+    whole = (slice(None),) * axis
+    return [padded[(*whole, slice(tap, tap + 1 - taps or None))] for tap in range(taps)]
+
+
+def _separable(pixels: tf.Tensor, down: Any, across: Any, fill: Any, padding: str) -> tf.Tensor:
+    down, across = (tf.unstack(tf.stop_gradient(weights)) for weights in (down, across))
+    sums = _padded(tf.cast(pixels, down[0].dtype), len(down), len(across), padding, fill)
+    for axis, weights in ((1, down), (2, across)):
+        shifts = _shifts(sums, len(weights), axis)
+        sums = tf.add_n([shift * weight for shift, weight in zip(shifts, weights, strict=True)])
+    return truncated(sums, pixels.dtype, len(down) + len(across))
+
+
+def _separable_gradient(op: tf.Operation, upstream: tf.Tensor) -> list[tf.Tensor | None]:
+    """The reversed weights give the gradient of the padded pixels, which is then folded back."""
+    _, down, across, _ = op.inputs
+    padding = _native.attributes_of(op)["padding"]
+    paddings = _paddings(down.shape[0], across.shape[0])
+    spread = tf.convert_to_tensor(upstream)
+    zero = tf.zeros([], spread.dtype)
+    spread = tf.pad(spread, [margins[::-1] for margins in paddings])
+    spread = SEPARABLE_FILTER(spread, down[::-1], across[::-1], zero, padding="constant")
+    if padding == "constant":
+        folded = spread[tuple(slice(before, -after or None) for before, after in paddings)]
+    else:
+        folded = tf.raw_ops.MirrorPadGrad(input=spread, paddings=paddings, mode=padding.upper())
+    return [folded, None, None, None]
+
+
+def _by_rank(
+    pixels: tf.Tensor, fill: Any, height: int, width: int, rank: int, padding: str
+) -> tf.Tensor:
+    values = tf.cast(pixels, tf.float32) if pixels.dtype == tf.uint8 else pixels
+    columns = tf.stack(_shifts(_padded(values, height, width, padding, fill), height, 1), -1)
+    windows = tf.stack(_shifts(columns, width, 2), -1)
+    windows = tf.reshape(windows, tf.concat([tf.shape(pixels), [height * width]], 0))
+    place = height * width - rank  # Counted from the largest, which is 1.
+    if not pixels.dtype.is_floating:
+        return tf.cast(tf.math.top_k(windows, place).values[..., -1], pixels.dtype)
+    is_nan = tf.math.is_nan(windows)
+    ordered = tf.where(is_nan, tf.constant(float("inf"), pixels.dtype), windows)
+    takes_nan = tf.reduce_sum(tf.cast(is_nan, tf.float32), -1) >= place
+    nan = tf.constant(float("nan"), pixels.dtype)
+    return tf.where(takes_nan, nan, tf.math.top_k(ordered, place).values[..., -1])
+
+
+def _rank_gradient(op: tf.Operation, upstream: tf.Tensor) -> list[tf.Tensor | None]:
+    """It goes to the pixel that was chosen, which the kernel never identifies."""
+    pixels, fill = op.inputs
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(pixels)
+        chosen = _by_rank(pixels, fill, **_native.attributes_of(op))
+    return [tape.gradient(chosen, pixels, tf.convert_to_tensor(upstream)), None]
+
+
+SEPARABLE_FILTER = _native.NativeOp(
+    "SeparableFilter", portable=_separable, gradient=_separable_gradient
+)
+RANK_FILTER = _native.NativeOp("RankFilter", portable=_by_rank, gradient=_rank_gradient)
