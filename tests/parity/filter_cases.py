@@ -94,7 +94,7 @@ CASES |= {
     "refused yiq channels": call("adjust_hsv_in_yiq", FLOATS[..., :2]),
     "refused yiq range": call("random_hsv_in_yiq", FLOATS, 0, 2, 1),
 }
-# Addons truncates some whole numbers to the one below, since its sums fall just short of them.
+# A sum that is nearly a whole number may be truncated to either side of it.
 WITHIN_ONE = {
     **{f"sharpness {factor}": call("sharpness", BYTES, factor) for factor in (0.0, 0.4, 1.0, 1.9)},
     "blurred bytes": call("gaussian_filter2d", BYTES),

@@ -65,8 +65,8 @@ def adjust_hsv_in_yiq(
         name: The name scope of the ops.
 
     Returns:
-        Images of the same shape and dtype. Floats are not clipped. Integers are truncated, and
-        clipped to their dtype's range.
+        Images of the same shape and dtype. Floats are not clipped. Integers are converted as by
+        `tf.image.convert_image_dtype`, with `saturate=True`.
 
     Raises:
         ValueError: If the shape of `image` is another.
@@ -80,7 +80,10 @@ def adjust_hsv_in_yiq(
         rgb, angle = _as_rgb(image), _as_scalar(delta_hue, "delta_hue")
         chroma = tf.cos(angle) * _CHROMA + tf.sin(angle) * _TURNED_CHROMA
         matrix = _as_scalar(scale_saturation, "scale_saturation") * chroma + _LUMA
-        matrix = tf.cast(_as_scalar(scale_value, "scale_value") * matrix, sum_dtype(rgb.dtype))
+        # `convert_image_dtype` stretches integers so, on their way to floats and back.
+        stretch = 1 + 0.5 / rgb.dtype.max if rgb.dtype.is_integer else 1
+        matrix *= _as_scalar(scale_value, "scale_value") * stretch
+        matrix = tf.cast(matrix, sum_dtype(rgb.dtype))
         # Not a matrix product, which a GPU would round to 10 bits.
         red, green, blue = tf.unstack(tf.cast(rgb, matrix.dtype), 3, axis=-1)
         rows = map(tf.unstack, tf.unstack(matrix))
