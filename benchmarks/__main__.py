@@ -14,6 +14,7 @@ from benchmarks import (
     chart,
     elementwise,
     extend,
+    filters,
     fused_optimizers,
     gradients,
     harness,
@@ -48,7 +49,7 @@ def main() -> int:
     print(f"OpenCV {cv2.__version__}, Kornia {kornia.__version__}, PyTorch {torch.__version__}")
     print("A ratio is the peer's time over ours.\n")
 
-    areas = nn, fused_optimizers, optimizers, image, gradients, elementwise, extend
+    areas = nn, fused_optimizers, optimizers, image, filters, gradients, elementwise, extend
     builders = {k: v for area in areas for k, v in area.builders(arguments.scale).items()}
     if arguments.sst:
         builders |= trees.builders(arguments.scale, arguments.sst)

@@ -9,6 +9,7 @@ __all__ = [
     "ApplySGLD",
     "CFunction",
     "DecodeTrees",
+    "DistanceToZero",
     "FastAttention",
     "FastAttentionGrad",
     "FastBatchNorm",
@@ -26,11 +27,14 @@ __all__ = [
     "FastRecurrence",
     "FastRecurrenceGrad",
     "FusedElementwise",
+    "LabelComponents",
     "ProjectiveWarp",
     "ProjectiveWarpGrad",
     "RandomTransforms",
+    "RankFilter",
     "Resample",
     "ResampleGrad",
+    "SeparableFilter",
     "SparseApplyPSGLD",
     "SparseApplySGHMC",
     "SparseApplySGLD",
@@ -46,6 +50,7 @@ ApplySGHMC = _ops.ApplySGHMC
 ApplySGLD = _ops.ApplySGLD
 CFunction = _ops.CFunction
 DecodeTrees = _ops.DecodeTrees
+DistanceToZero = _ops.DistanceToZero
 FastAttention = _ops.FastAttention
 FastAttentionGrad = _ops.FastAttentionGrad
 FastBatchNorm = _ops.FastBatchNorm
@@ -63,11 +68,14 @@ FastPoolGrad = _ops.FastPoolGrad
 FastRecurrence = _ops.FastRecurrence
 FastRecurrenceGrad = _ops.FastRecurrenceGrad
 FusedElementwise = _ops.FusedElementwise
+LabelComponents = _ops.LabelComponents
 ProjectiveWarp = _ops.ProjectiveWarp
 ProjectiveWarpGrad = _ops.ProjectiveWarpGrad
 RandomTransforms = _ops.RandomTransforms
+RankFilter = _ops.RankFilter
 Resample = _ops.Resample
 ResampleGrad = _ops.ResampleGrad
+SeparableFilter = _ops.SeparableFilter
 SparseApplyPSGLD = _ops.SparseApplyPSGLD
 SparseApplySGHMC = _ops.SparseApplySGHMC
 SparseApplySGLD = _ops.SparseApplySGLD

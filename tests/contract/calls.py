@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from tests.extend import ops as c_ops
+from tests.image import filter_contract
 from tests.nn import calls as layer_calls
 from tf_plugin import raw_ops
 
@@ -69,6 +70,7 @@ def valid_calls():
         "ProjectiveWarpGrad": {**warp, "upstream": ramp(2, 3, 4, 3), "with_respect_to": "images"},
         "RandomTransforms": {**sizes, "seed": np.int64([1, 2]), "ranges": ramp(8, 2) ** 2},
         "WarpBoxes": {**sizes, **boxes, "transforms": warp["transforms"]},
+        **filter_contract.valid_calls(ramp),
         "Resample": points,
         "ResampleGrad": {**points, "upstream": ramp(2, 6, 3), "with_respect_to": "positions"},
         "DecodeTrees": {"strings": np.array([b"(S (NN rain) (VB falls))", b"(NN snow)"], object)},
@@ -108,6 +110,8 @@ def large_calls():
         elif "Apply" in name:
             larger = {key: [tf.Variable(ramp(3, 40_000) ** 2)] for key in _VARIABLES}
             larger["grad"] = [ramp(len(arguments["grad"][0]), 40_000)]
+        elif "pixels" in arguments:
+            larger = filter_contract.valid_calls(ramp, 40)[name]
         elif "Tree" in name:
             larger = trees
         else:

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tests.extend import ops as c_ops
+from tests.image import filter_contract
 from tests.image import reference as image_reference
 from tests.nn import cases as layer_cases
 from tests.nn import reference as layer_reference
@@ -347,6 +348,7 @@ ROWS = {
     "random_transforms": random_transforms_row(),
     "warp_boxes": warp_boxes_row(),
     "resampler": resampler_row(),
+    **filter_contract.rows(Row),
     "transform_gradient_by_images": warp_gradient_row(0, 1e-3),
     "transform_gradient_by_transforms": warp_gradient_row(1, 30),  # Of values up to 1e6.
     "transform_gradient_by_fill": warp_gradient_row(2, 1e-2),
