@@ -8,6 +8,9 @@ __all__ = [
     "ApplySGHMC",
     "ApplySGLD",
     "CFunction",
+    "CrfDecode",
+    "CrfLogNorm",
+    "CrfLogNormGrad",
     "DecodeTrees",
     "DistanceToZero",
     "FastAttention",
@@ -49,6 +52,9 @@ ApplyPSGLD = _ops.ApplyPSGLD
 ApplySGHMC = _ops.ApplySGHMC
 ApplySGLD = _ops.ApplySGLD
 CFunction = _ops.CFunction
+CrfDecode = _ops.CrfDecode
+CrfLogNorm = _ops.CrfLogNorm
+CrfLogNormGrad = _ops.CrfLogNormGrad
 DecodeTrees = _ops.DecodeTrees
 DistanceToZero = _ops.DistanceToZero
 FastAttention = _ops.FastAttention

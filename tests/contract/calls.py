@@ -5,6 +5,7 @@ import inspect
 import numpy as np
 import tensorflow as tf
 
+from tests.addons import crf_contract
 from tests.extend import ops as c_ops
 from tests.image import filter_contract
 from tests.nn import calls as layer_calls
@@ -65,6 +66,7 @@ def valid_calls():
             if "Apply" in name and "Fused" not in name
         },
         **layer_calls.valid_calls(ramp),
+        **crf_contract.valid_calls(ramp),
         "ApplyFusedUpdate": _update(2),
         "ProjectiveWarp": {**warp, "output_shape": np.int32([3, 4])},
         "ProjectiveWarpGrad": {**warp, "upstream": ramp(2, 3, 4, 3), "with_respect_to": "images"},
@@ -101,7 +103,7 @@ def large_calls():
     trees |= {"kernel": ramp(units, 4 * units) / 9, "gates": ramp(nodes, 4 * units) / 2}
     trees["strings"] = np.tile(calls["DecodeTrees"]["strings"], 500)
     trees |= {"recurrent_kernel": ramp(2 * units, 5 * units) / 9}
-    of_layers = layer_calls.valid_calls(ramp, 24)
+    of_layers = layer_calls.valid_calls(ramp, 24) | crf_contract.valid_calls(ramp, 12)
     for name, arguments in calls.items():
         if name in of_layers:
             larger = of_layers[name]

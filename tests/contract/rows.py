@@ -7,6 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tests.addons import crf_contract
 from tests.extend import ops as c_ops
 from tests.image import filter_contract
 from tests.image import reference as image_reference
@@ -368,6 +369,7 @@ ROWS = {
     "fused_gradient": fused_row(gradient=True),
     "c_function": c_function_row(),
     **layer_rows(),
+    **crf_contract.rows(Row),
     "tree_schedule": schedule_row(),
     "child_sum_tree_lstm": tree_lstm_row("child_sum", [8] * 20),
     "nary_tree_lstm_gradient": tree_lstm_row("nary", [8] * 20, gradient=True),
