@@ -205,18 +205,22 @@ inline bool BlendGrayFloat(const SourceImage<float>& image, const SpanPlan& plan
 }
 
 template <int kByte>
-HWY_INLINE hn::Vec<Floats> ByteAsFloat(const NeighbourBytes& row) {
-  auto word = kByte < 4 ? row.first_four : row.last_four;
-  if constexpr (kByte % 4 == 0) {
+HWY_INLINE hn::Vec<Floats> ByteAsFloat(hn::Vec<Words> word) {
+  if constexpr (kByte == 0) {
     word = hn::And(word, hn::Set(Words(), 0xFF));
-  } else if constexpr (kByte % 4 == 3 || HWY_TARGET == HWY_SSE2) {
-    word = hn::And(hn::ShiftRight<8 * (kByte % 4)>(word), hn::Set(Words(), 0xFF));
+  } else if constexpr (kByte == 3 || HWY_TARGET == HWY_SSE2) {
+    word = hn::And(hn::ShiftRight<8 * kByte>(word), hn::Set(Words(), 0xFF));
   } else {
-    constexpr uint32_t kPick = 0x80808000 + kByte % 4;  // A set top bit gives zero.
+    constexpr uint32_t kPick = 0x80808000 + kByte;  // A set top bit gives zero.
     const auto picks = hn::Dup128VecFromValues(Words(), kPick, kPick + 4, kPick + 8, kPick + 12);
     word = hn::TableLookupBytesOr0(word, picks);
   }
   return hn::ConvertTo(Floats(), hn::BitCast(Offsets(), word));
+}
+
+template <int kByte>
+HWY_INLINE hn::Vec<Floats> ByteAsFloat(const NeighbourBytes& row) {
+  return ByteAsFloat<kByte % 4>(kByte < 4 ? row.first_four : row.last_four);
 }
 
 // Blends channels kChannel and up into one word for each pixel, a byte for each channel.

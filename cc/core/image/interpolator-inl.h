@@ -11,9 +11,11 @@
 #include <cmath>
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
 
 #include "cc/core/image/blend-inl.h"
 #include "cc/core/image/cubic-inl.h"
+#include "cc/core/image/interior-inl.h"
 #include "cc/core/image/pixel-inl.h"
 #include "cc/core/image/plan-inl.h"
 
@@ -60,9 +62,11 @@ class Interpolator {
       constexpr SpanReader<T> kCopiers[] = {CopyNearest<T, 0>, CopyNearest<T, 1>, CopyNearest<T, 2>,
                                             CopyNearest<T, 3>, CopyNearest<T, 4>};
       planner_ = PlannerFor<Interpolation::kNearest>(image.fill_mode);
+      interior_planner_ = PlanInteriorSpan<Interpolation::kNearest>;
       reader_ = kCopiers[channels <= 4 ? channels : 0];
     } else {
       planner_ = PlannerFor<Interpolation::kBilinear>(image.fill_mode);
+      interior_planner_ = PlanInteriorSpan<Interpolation::kBilinear>;
       reader_ = BlenderFor<T>(channels);
     }
   }
@@ -110,6 +114,48 @@ class Interpolator {
     }
   }
 
+  // Writes the pixels of the row that are quickest to sample, if any, and returns their columns.
+  ColumnRun SampleInterior(const PositionRow& row, T* out_row) const {
+    if (interior_planner_ == nullptr || !row.is_affine()) return {0, 0};
+    const ColumnRun run = FindInterior(geometry_, row);
+    if constexpr (std::is_same_v<T, uint8_t>) {
+      if (image_.channels == 1 && interpolation_ == Interpolation::kBilinear) {
+        BlendGrayInterior(image_, row, run, lookahead_, out_row);
+        return run;
+      }
+    }
+    for (int64_t first = run.begin; first < run.end; first += kSpan) {
+      const int count = static_cast<int>(std::min<int64_t>(kSpan, run.end - first));
+      SpanPlan plan;
+      interior_planner_(geometry_, row, first, count, plan);
+      PrefetchAhead(plan, 0, count);
+      if (HWY_UNLIKELY(!reader_(image_, plan, 0, count, out_row + first * image_.channels))) {
+        return {run.begin, first};
+      }
+    }
+    return run;
+  }
+
+  // Gives the fill to each pixel of the row whose position lies in no pixel of the image.
+  void FillOutside(const PositionRow& row, T* out_row) const {
+    const Floats d;
+    const auto within = [&](const float* positions, int64_t size) HWY_ATTR {
+      const auto position = hn::Load(d, positions), edge = hn::Set(d, -0.5f);
+      return hn::And(hn::Gt(position, edge), hn::Lt(hn::Sub(position, hn::Set(d, size)), edge));
+    };
+    SpanCoordinates<float> at;
+    for (int64_t first = 0; first < row.length(); first += kSpan) {
+      const int count = static_cast<int>(std::min<int64_t>(kSpan, row.length() - first));
+      row.Load(first, count, at);
+      uint64_t inside = 0;
+      for (int i = 0; i < count; i += kFloatLanes) {
+        const auto both = hn::And(within(at.x + i, image_.width), within(at.y + i, image_.height));
+        inside |= hn::BitsFromMask(d, both) << i;
+      }
+      FillRuns(~inside & (~uint64_t{0} >> (kSpan - count)), out_row + first * image_.channels);
+    }
+  }
+
  private:
   static constexpr size_t kCacheLine = 64;
   static constexpr int64_t kFillRunSize = 4 * kSpan;
@@ -149,6 +195,7 @@ class Interpolator {
   Interpolation interpolation_;
   PlanGeometry geometry_ = {};
   SpanPlanner planner_ = nullptr;  // Stays null where there is no vector code.
+  InteriorPlanner interior_planner_ = nullptr;
   SpanReader<T> reader_ = nullptr;
   EdgeBlender<T> edge_blender_ = nullptr;
   int64_t lookahead_ = 0;

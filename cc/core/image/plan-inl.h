@@ -137,16 +137,20 @@ struct PlanGeometry {
   float interior_height;  // Above this, all of the row below lies before `offset_limit`.
 };
 
-// Plans the vector at `i` if all of it has neighbours on every side, which most do. The fill mode
-// then makes no difference.
+// Whether all of a vector has neighbours on every side. The fill mode then makes no difference.
+HWY_INLINE bool IsInterior(const PlanGeometry& geometry, hn::Vec<Floats> x, hn::Vec<Floats> y) {
+  const Floats d;
+  const auto before_end = hn::And(hn::Lt(x, hn::Set(d, geometry.width - 1)),
+                                  hn::Lt(y, hn::Set(d, geometry.interior_height)));
+  return hn::AllTrue(d, hn::And(before_end, hn::Ge(hn::Min(x, y), hn::Zero(d))));
+}
+
+// Plans such a vector, at `i`.
 template <Interpolation kInterpolation>
-HWY_INLINE bool PlanInterior(const PlanGeometry& geometry, hn::Vec<Floats> x, hn::Vec<Floats> y,
+HWY_INLINE void PlanInterior(const PlanGeometry& geometry, hn::Vec<Floats> x, hn::Vec<Floats> y,
                              int i, SpanPlan& plan) {
   const Floats d;
   const Offsets di;
-  const auto before_end = hn::And(hn::Lt(x, hn::Set(d, geometry.width - 1)),
-                                  hn::Lt(y, hn::Set(d, geometry.interior_height)));
-  if (!hn::AllTrue(d, hn::And(before_end, hn::Ge(hn::Min(x, y), hn::Zero(d))))) return false;
   if constexpr (kInterpolation == Interpolation::kNearest) {
     x = hn::Add(x, hn::Set(d, kAlmostHalf));
     y = hn::Add(y, hn::Set(d, kAlmostHalf));
@@ -161,7 +165,6 @@ HWY_INLINE bool PlanInterior(const PlanGeometry& geometry, hn::Vec<Floats> x, hn
     hn::Store(hn::Sub(x, hn::ConvertTo(d, column)), d, plan.across + i);
     hn::Store(hn::Sub(y, hn::ConvertTo(d, row)), d, plan.down + i);
   }
-  return true;
 }
 
 template <Interpolation kInterpolation, FillMode kMode>
@@ -175,7 +178,10 @@ void PlanSpan(const PlanGeometry& shared_geometry, const SpanCoordinates<float>&
   uint64_t irregular = 0, outside = 0;
   for (int i = 0; i < count; i += kFloatLanes) {
     const auto at_x = hn::Load(d, at.x + i), at_y = hn::Load(d, at.y + i);
-    if (HWY_LIKELY(PlanInterior<kInterpolation>(geometry, at_x, at_y, i, plan))) continue;
+    if (HWY_LIKELY(IsInterior(geometry, at_x, at_y))) {
+      PlanInterior<kInterpolation>(geometry, at_x, at_y, i, plan);
+      continue;
+    }
     const AxisPlan x = PlanAxis<kInterpolation, kMode>(at_x, geometry.width);
     const AxisPlan y = PlanAxis<kInterpolation, kMode>(at_y, geometry.height);
     const auto top =

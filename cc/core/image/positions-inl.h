@@ -31,17 +31,72 @@ struct SpanCoordinates {
   HWY_ALIGN Real y[kSpan];
 };
 
+HWY_INLINE hn::Vec<Floats> ColumnsFrom(int64_t first) {
+  return hn::Add(hn::Set(Floats(), static_cast<float>(first)), hn::Iota(Floats(), 0));
+}
+
+HWY_INLINE bool IsAffine(const float* transform) { return transform[6] == 0 && transform[7] == 0; }
+
+// A transform at given rows, as a function of the columns.
+//
+// The order of operations is the stock op's. Any other, or a fused multiply-add, changes which
+// pixel is nearest at ties. A zero divisor needs no test: its coordinates are not finite.
+class RowProjection {
+  using V = hn::Vec<Floats>;
+
+ public:
+  HWY_INLINE RowProjection(const float* t, V y)
+      : u_{All(t[0]), hn::Mul(All(t[1]), y), All(t[2])},
+        v_{All(t[3]), hn::Mul(All(t[4]), y), All(t[5])},
+        k_{All(t[6]), hn::Mul(All(t[7]), y), All(1)},
+        affine_(IsAffine(t)) {}
+
+  HWY_INLINE V AffineX(V x) const { return At(u_, x); }
+  HWY_INLINE V AffineY(V x) const { return At(v_, x); }
+
+  HWY_INLINE void Store(V x, int i, SpanCoordinates<float>& at) const {
+    V u = At(u_, x), v = At(v_, x);
+    if (!affine_) {
+      const V k = At(k_, x);
+      u = hn::Div(u, k);
+      v = hn::Div(v, k);
+    }
+    hn::Store(u, Floats(), at.x + i);
+    hn::Store(v, Floats(), at.y + i);
+  }
+
+ private:
+  struct Line {
+    V slope, of_row, constant;
+  };
+  static HWY_INLINE V All(float value) { return hn::Set(Floats(), value); }
+  static HWY_INLINE V At(const Line& line, V x) {
+    return hn::Add(hn::Add(hn::Mul(line.slope, x), line.of_row), line.constant);
+  }
+
+  Line u_, v_, k_;
+  bool affine_;
+};
+
 class PositionRow {
  public:
-  PositionRow(const Positions& positions, int64_t image, int64_t number)
+  // `flow` is as in Warp.
+  PositionRow(const Positions& positions, int64_t image, int64_t number,
+              const float* flow = nullptr)
       : transform_(positions.transforms ? positions.transforms + image * positions.transform_stride
                                         : nullptr),
         coordinates_(positions.coordinates),
+        flow_(flow),
         number_(number),
         first_point_(image * positions.points + number * positions.row_length),
         length_(std::min(positions.row_length, positions.points - number * positions.row_length)) {}
 
   const float* transform() const { return transform_; }  // Null for listed positions.
+  // Whether an affine transform alone gives the positions.
+  bool is_affine() const { return transform_ && !flow_ && IsAffine(transform_); }
+  HWY_INLINE RowProjection projection() const {
+    return {transform_, hn::Set(Floats(), static_cast<float>(number_))};
+  }
   template <class Real>
   const Real* coordinates() const {
     return static_cast<const Real*>(coordinates_) + 2 * first_point_;
@@ -82,33 +137,31 @@ class PositionRow {
   }
 
  private:
-  // The order of operations is the stock op's. Any other, or a fused multiply-add, changes which
-  // pixel is nearest at ties. A zero divisor needs no test: its coordinates are not finite.
   HWY_INLINE void Project(int64_t first, int count, SpanCoordinates<float>& HWY_RESTRICT at) const {
-    const Floats d;
-    const float* t = transform_;
-    const float y = static_cast<float>(number_);
-    const bool affine = t[6] == 0 && t[7] == 0;
-    const auto t0 = hn::Set(d, t[0]), t1y = hn::Set(d, t[1] * y), t2 = hn::Set(d, t[2]);
-    const auto t3 = hn::Set(d, t[3]), t4y = hn::Set(d, t[4] * y), t5 = hn::Set(d, t[5]);
-    const auto t6 = hn::Set(d, t[6]), t7y = hn::Set(d, t[7] * y);
-    auto x = hn::Add(hn::Set(d, static_cast<float>(first)), hn::Iota(d, 0));
+    if (HWY_UNLIKELY(flow_ != nullptr)) return ProjectAlongFlow(first, count, at);
+    const RowProjection along_row = projection();
+    auto x = ColumnsFrom(first);
     for (int i = 0; i < count; i += kFloatLanes) {
-      auto u = hn::Add(hn::Add(hn::Mul(t0, x), t1y), t2);
-      auto v = hn::Add(hn::Add(hn::Mul(t3, x), t4y), t5);
-      if (!affine) {
-        const auto k = hn::Add(hn::Add(hn::Mul(t6, x), t7y), hn::Set(d, 1.0f));
-        u = hn::Div(u, k);
-        v = hn::Div(v, k);
-      }
-      hn::Store(u, d, at.x + i);
-      hn::Store(v, d, at.y + i);
-      x = hn::Add(x, hn::Set(d, kFloatLanes));
+      along_row.Store(x, i, at);
+      x = hn::Add(x, hn::Set(Floats(), kFloatLanes));
+    }
+  }
+
+  HWY_NOINLINE void ProjectAlongFlow(int64_t first, int count, SpanCoordinates<float>& at) const {
+    const Floats d;
+    HWY_ALIGN float offsets[2 * kSpan] = {};
+    std::copy_n(flow_ + 2 * (first_point_ + first), 2 * count, offsets);
+    for (int i = 0; i < count; i += kFloatLanes) {
+      hn::Vec<Floats> dx, dy;
+      hn::LoadInterleaved2(d, offsets + 2 * i, dx, dy);
+      const RowProjection moved(transform_, hn::Add(hn::Set(d, static_cast<float>(number_)), dy));
+      moved.Store(hn::Add(ColumnsFrom(first + i), dx), i, at);
     }
   }
 
   const float* transform_;
   const void* coordinates_;
+  const float* flow_;
   int64_t number_, first_point_, length_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <type_traits>
 
 #include "cc/core/simd/targets.h"
@@ -28,13 +29,14 @@ void SampleColumns(const Interpolator<T>& interpolator, const PositionRow& row, 
   }
 }
 
-// Whether every coordinate is the output's own plus a whole offset, with no rounding.
+// For an affine transform: whether every coordinate is the output's own plus a whole offset, with
+// no rounding.
 bool IsWholePixelShift(const float* t, const Positions& positions) {
   const auto exact = [](double offset, int64_t side) {
     return std::abs(offset) + side <= kMaxImageSide && offset == std::trunc(offset);
   };
-  return t[0] == 1 && t[1] == 0 && t[3] == 0 && t[4] == 1 && t[6] == 0 && t[7] == 0 &&
-         exact(t[2], positions.row_length) && exact(t[5], positions.rows());
+  return t[0] == 1 && t[1] == 0 && t[3] == 0 && t[4] == 1 && exact(t[2], positions.row_length) &&
+         exact(t[5], positions.rows());
 }
 
 template <class T>
@@ -63,35 +65,45 @@ void ShiftRow(const Interpolator<T>& interpolator, const PositionRow& row, T* ou
 }
 
 template <class T>
+void SampleRow(const Warp& warp, Interpolator<T>& interpolator, const PositionRow& row, T* out) {
+  const SourceImage<T>& image = interpolator.image();
+  if (image.size() == 0) {
+    interpolator.Fill(row.length(), out);
+  } else if (row.is_affine() && IsWholePixelShift(row.transform(), warp.positions)) {
+    ShiftRow(interpolator, row, out);
+  } else if (row.transform() == nullptr && std::is_same_v<T, double>) {
+    const double* xy = row.coordinates<double>();
+    for (int64_t i = 0; i < row.length(); ++i) {
+      SamplePixel(image, warp.batch.interpolation, xy[2 * i], xy[2 * i + 1],
+                  out + i * image.channels);
+    }
+  } else {
+    interpolator.ExpectSamplesAt(row.Lookahead(image.row_stride(), image.channels));
+    const ColumnRun done = interpolator.SampleInterior(row, out);
+    if (done.begin > 0) SampleColumns(interpolator, row, 0, done.begin, out);
+    if (done.end < row.length()) SampleColumns(interpolator, row, done.end, row.length(), out);
+  }
+}
+
+template <class T>
 void WarpImage(const Warp& warp, int64_t index, int64_t first_row, int64_t end_row) {
-  const SourceImage<T> image = warp.batch.Image<T>(index);
+  SourceImage<T> image = warp.batch.Image<T>(index);
+  if (warp.crisp_edges) image.fill_mode = FillMode::kNearest;
+  Interpolator<T> interpolator(image, warp.batch.interpolation);
+  std::optional<Antialiaser<T>> antialiaser;
   if (warp.antialias && image.size() > 0 &&
       MayShrink(PositionRow(warp.positions, index, 0).transform())) {
-    Antialiaser<T> antialiaser(image, warp.batch.interpolation);
-    for (int64_t number = first_row; number < end_row; ++number) {
-      const PositionRow row(warp.positions, index, number);
-      antialiaser.SampleRow(row, static_cast<T*>(warp.output) + row.first_point() * image.channels);
-    }
-    return;
+    antialiaser.emplace(image, warp.batch.interpolation);
   }
-  Interpolator<T> interpolator(image, warp.batch.interpolation);
   for (int64_t number = first_row; number < end_row; ++number) {
-    const PositionRow row(warp.positions, index, number);
+    const PositionRow row(warp.positions, index, number, warp.flow);
     T* out = static_cast<T*>(warp.output) + row.first_point() * image.channels;
-    if (image.size() == 0) {
-      interpolator.Fill(row.length(), out);
-    } else if (row.transform() != nullptr && IsWholePixelShift(row.transform(), warp.positions)) {
-      ShiftRow(interpolator, row, out);
-    } else if (row.transform() == nullptr && std::is_same_v<T, double>) {
-      const double* xy = row.coordinates<double>();
-      for (int64_t i = 0; i < row.length(); ++i) {
-        SamplePixel(image, warp.batch.interpolation, xy[2 * i], xy[2 * i + 1],
-                    out + i * image.channels);
-      }
+    if (antialiaser) {
+      antialiaser->SampleRow(row, out);
     } else {
-      interpolator.ExpectSamplesAt(row.Lookahead(image.row_stride(), image.channels));
-      SampleColumns(interpolator, row, 0, row.length(), out);
+      SampleRow(warp, interpolator, row, out);
     }
+    if (warp.crisp_edges) interpolator.FillOutside(row, out);
   }
 }
 

@@ -13,8 +13,15 @@ namespace tf_plugin {
 struct Warp {
   SourceBatch batch;
   Positions positions;
-  void* output;            // [batch, points, channels], of the images' type.
-  bool antialias = false;  // For projected positions only.
+  void* output;  // [batch, points, channels], of the images' type.
+
+  // The rest is for projected positions only.
+  bool antialias = false;
+  // [batch, points, 2] or null: what is added to each pixel's x and y before it is projected.
+  const float* flow = nullptr;
+  // Whether a pixel shows either the image alone or the constant fill alone, by where its centre
+  // lies. The fill mode then plays no part.
+  bool crisp_edges = false;
 };
 
 // Writes the rows of positions [begin, end), counted through the whole batch.
