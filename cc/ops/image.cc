@@ -155,6 +155,7 @@ REGISTER_OP("RandomTransforms")
     .Input("output_size: int32")
     .Input("ranges: float")
     .Output("transforms: float")
+    .Attr("letterbox: bool = false")
     .SetShapeFn(RandomTransformsShape)
     .Doc(R"doc(
 Draws a crop, tilt, flip, shear, rotation, zoom and shift for each image, as one transform.
@@ -166,6 +167,41 @@ ranges: [8, 2]. The lowest and highest rotation, shift, zoom, shear and perspect
   a horizontal and a vertical flip; and the lowest and highest area and ratio of the crop. A ratio
   of zero stands for the image's own.
 transforms: [batch, 8], for ProjectiveWarp.
+letterbox: Whether each crop keeps its ratio, and lies in the middle of the output.
+)doc");
+
+REGISTER_OP("AugmentImages")
+    .Input("images: T")
+    .Input("transforms: float")
+    .Input("output_shape: int32")
+    .Input("fill_value: T")
+    .Input("flow: float")
+    .Input("crisp_edges: bool")
+    .Input("jitter: float")
+    .Input("value_range: float")
+    .Input("rescaling: float")
+    .Output("augmented: out_type")
+    .Attr(kPixelType)
+    .Attr("out_type: {uint8, int8, uint16, int16, int32, int64, half, bfloat16, float, double}")
+    .Attr(kInterpolation)
+    .Attr(kFillMode)
+    .Attr("round_integers: bool = false")
+    .Attr("antialias: bool = false")
+    .SetShapeFn(ProjectiveWarpShape)
+    .Doc(R"doc(
+Warps each image as ProjectiveWarp does, then changes its colours and rescales it, in one pass.
+
+An empty vector leaves out `flow`, `crisp_edges`, `jitter` or `rescaling`. Images of int32, int64
+and float64 can only be warped.
+
+flow: [batch, output height, output width, 2], added to each pixel's x and y before the transform.
+crisp_edges: [batch]. Whether, instead of following `fill_mode`, each pixel shows either the image
+  alone or `fill_value` alone, by where its centre lies.
+jitter: [batch, 5], for 1 or 3 channels. The factors of brightness, contrast and saturation; the
+  turn of the hue, from -0.5 to 0.5; and a number that is positive for grey. They act in this order.
+value_range: Black and white. A factor other than 1 clips to them.
+rescaling: [2, channels] or [2, 1]: the factors and then the offsets that are applied last.
+augmented: [batch, output height, output width, channels]. Integers are rounded and saturated.
 )doc");
 
 REGISTER_OP("WarpBoxes")

@@ -7,6 +7,7 @@
 #include <random>
 #include <vector>
 
+#include "cc/core/image/augment.h"
 #include "cc/core/image/warp_gradient.h"
 #include "tests/cc/check.h"
 
@@ -85,14 +86,20 @@ void CheckRandomWarps(ElementType type, InstructionSet set) {
                                fill.data(),
                                0};
     // The later rows go first, so that writing past a range's end would show.
-    const Warp warp = {batch, Positions::Projected(t.data(), 0, out_height, out_width), out.data()};
+    Warp warp = {batch, Positions::Projected(t.data(), 0, out_height, out_width), out.data()};
+    FencedArray<float> flow(out_height * out_width * 2);
+    if (trial % 5 == 0) {
+      for (float& offset : flow) offset = random() % 50 ? random() % 64 / 8.0f - 4 : INFINITY;
+      warp.flow = flow.data();
+    }
     WarpRows(warp, out_height / 2, out_height, set);
     WarpRows(warp, 0, out_height / 2, set);
 
     for (int64_t i = 0; i < out_height * out_width * channels; ++i) {
+      const int64_t point = i / channels;
       const double expected =
-          Expected(batch.Image<T>(0), batch.interpolation, t, i / channels % out_width,
-                   i / channels / out_width, i % channels);
+          Expected(batch.Image<T>(0), batch.interpolation, t, point % out_width + flow[2 * point],
+                   point / out_width + flow[2 * point + 1], i % channels);
       const double truncated = std::is_integral_v<T> ? 1 : 0;
       CHECK(std::isnan(expected) ||
             (out[i] <= expected + 1e-3 && out[i] >= expected - truncated - 1e-3));
@@ -145,6 +152,59 @@ void GradientsAreAdjointAndStayInBounds(InstructionSet set) {
   }
 }
 
+// Long enough for several passes of the interior run, and against the same image as floats.
+void WideGrayRowsAreBlendedAsFloatsAre(InstructionSet set) {
+  constexpr int64_t kHeight = 40, kWidth = 700, kSize = kHeight * kWidth;
+  std::mt19937 random(3);
+  FencedArray<uint8_t> bytes(kSize), blended_bytes(kSize);
+  FencedArray<float> floats(kSize), blended_floats(kSize);
+  for (int64_t i = 0; i < kSize; ++i) floats[i] = bytes[i] = random() % 256;
+  const Transform t = {-0.97f, 0.1f, kWidth - 1, 0.02f, 0.99f, -3, 0, 0};
+  const float no_fill = 0;
+  const auto warp = [&](ElementType type, const void* pixels, void* out) {
+    const SourceBatch batch = {
+        type,     pixels, kHeight, kWidth, 1, Interpolation::kBilinear, FillMode::kConstant,
+        &no_fill, 0,      true};
+    WarpRows({batch, Positions::Projected(t.data(), 0, kHeight, kWidth), out}, 0, kHeight, set);
+  };
+  warp(ElementType::kUint8, bytes.data(), blended_bytes.data());
+  warp(ElementType::kFloat32, floats.data(), blended_floats.data());
+  for (int64_t i = 0; i < kSize; ++i) CHECK(blended_bytes[i] == int(blended_floats[i] + 0.5f));
+}
+
+// A contrast of 0 leaves only the mean, and a third of a turn of the hue moves each channel on.
+void ColorsChangeInEveryStripAndStayInBounds(InstructionSet set) {
+  std::mt19937 random(4);
+  for (const int64_t width : {1, 5, 21, 257, 40001}) {
+    constexpr int64_t kHeight = 3;
+    const int64_t size = kHeight * width * 3;
+    FencedArray<uint8_t> pixels(2 * size), fill(3);
+    FencedArray<float> out(2 * size);
+    for (uint8_t& value : pixels) value = random() % 256;
+    const Transform t = {1, 0, 0, 0, 1, 0, 0, 0};
+    const SourceBatch batch = {ElementType::kUint8,      pixels.data(),       kHeight,     width, 3,
+                               Interpolation::kBilinear, FillMode::kConstant, fill.data(), 0};
+    const Jitter jitter[] = {{1, 0}, {1, 1, 1, 1 / 3.0f}};
+    const float factors[] = {1, 2, 3}, offsets[] = {0, -1, 1};
+    Augment(
+        {2,
+         {batch, Positions::Projected(t.data(), 0, kHeight, width), out.data()},
+         1,
+         4,
+         nullptr,
+         Recoloring{ElementType::kUint8, ElementType::kFloat32, 3, 0, 255, {factors, offsets, 3}},
+         jitter},
+        Workers(), set);
+    constexpr double kShares[] = {0.299, 0.587, 0.114};
+    double mean = 0;
+    for (int64_t i = 0; i < size; ++i) mean += kShares[i % 3] * pixels[i] / (size / 3);
+    for (int64_t i = 0; i < 2 * size; ++i) {
+      const double expected = i < size ? mean : pixels[i - i % 3 + (i + 2) % 3];
+      CHECK(std::abs(out[i] - (expected * factors[i % 3] + offsets[i % 3])) < 1e-3);
+    }
+  }
+}
+
 void ReachesPastFourGibibytes(InstructionSet set) {
   constexpr int64_t kSide = 70000;
   FencedArray<uint8_t> pixels(kSide * kSide);
@@ -163,7 +223,8 @@ void ReachesPastFourGibibytes(InstructionSet set) {
 }  // namespace tf_plugin
 
 int main() {
-  tf_plugin::OnEveryInstructionSet(tf_plugin::MatchesTheDefinition,
-                                   tf_plugin::GradientsAreAdjointAndStayInBounds,
-                                   tf_plugin::ReachesPastFourGibibytes);
+  tf_plugin::OnEveryInstructionSet(
+      tf_plugin::MatchesTheDefinition, tf_plugin::GradientsAreAdjointAndStayInBounds,
+      tf_plugin::WideGrayRowsAreBlendedAsFloatsAre,
+      tf_plugin::ColorsChangeInEveryStripAndStayInBounds, tf_plugin::ReachesPastFourGibibytes);
 }

@@ -89,7 +89,8 @@ def test_photos_of_any_size_become_one_batch(way, form):
 
 def test_one_op_draws_one_resamples_and_one_moves_the_boxes():
     example = {key: scene(0)[key] for key in ("images", "bounding_boxes")}
-    ops = op_types(image.RandomWarp(**OPTIONS), example)
+    further = dict.fromkeys(["shift", "zoom", "shear", "perspective"], 0.1)
+    ops = op_types(image.RandomWarp(**OPTIONS, **further, flip_vertical=True), example)
     assert [ops.count(x) for x in ("RandomTransforms", "ProjectiveWarp", "WarpBoxes")] == [1] * 3
     assert not {"Cos", "Mul", "Sum"} & set(ops)
 
@@ -124,12 +125,6 @@ def test_boxes_that_leave_the_frame_lose_their_labels(least, labels, form):
     has_area = np.all(result["boxes"][:, 2:] > result["boxes"][:, :2], axis=1)
     assert has_area.tolist() == [label > 0 for label in labels]
     assert result["labels"] == 7
-
-
-@pytest.mark.parametrize(("batch", "empty"), [((), []), ((2,), [[], []])])
-def test_photos_without_objects_may_have_empty_lists(batch, empty):
-    inputs = {"images": np.zeros((*batch, 4, 4, 1)), **keras_boxes(empty, empty)}
-    assert image.RandomWarp()(inputs)["bounding_boxes"]["boxes"].shape == (*batch, 0, 4)
 
 
 def test_python_values_pass_through():
@@ -172,6 +167,13 @@ def test_ranges_are_drawn_uniformly(form):
     t = draws(shear=(-0.1, 0.3))
     assert is_uniform(t[1], -0.1, 0.3)
     assert is_uniform(t[3], -0.1, 0.3)
+
+
+def test_one_number_reaches_as_far_either_way():
+    t = draws(2000, rotation=0.3, zoom=0.5)
+    drawn = np.array([np.arctan2(t[3], t[0]), 1 / np.hypot(t[3], t[0]), draws(2000, shift=0.1)[2]])
+    np.testing.assert_allclose(drawn.min(axis=1), [-0.3, 0.5, -4], rtol=0.01)
+    np.testing.assert_allclose(drawn.max(axis=1), [0.3, 1.5, 4], rtol=0.01)
 
 
 def test_crops_have_the_area_and_ratio_and_lie_anywhere_within_the_image(form):
@@ -311,20 +313,15 @@ def test_xla_checks_sizes_that_the_trace_did_not_know():
 @pytest.mark.parametrize(
     ("message", "call"),
     [
-        ("`crop_area` must", lambda: image.RandomWarp(crop_area=(0, 1))),
-        ("`crop_ratio` must be .low, high.", lambda: image.RandomWarp(crop_ratio=(2, 1))),
-        ("`zoom` must", lambda: image.RandomWarp(zoom=(-1, 0))),
-        ("`shift` must be a number or", lambda: image.RandomWarp(shift=(0, 1, 2))),
-        ("`bounding_box_format` must", lambda: image.RandomWarp(bounding_box_format="coco")),
-        ("`min_visibility` must", lambda: image.RandomWarp(min_visibility=30)),
-        ("`targets` must be a dict", lambda: image.RandomWarp(targets=["depth"])),
-        ("`targets.'a'.` must be one of", lambda: image.RandomWarp(targets={"a": "depth"})),
-        ("cannot change what 'images'", lambda: image.RandomWarp(targets={"images": None})),
+        ("must have 'images'", lambda: image.RandomWarp()({"image": np.zeros((2, 2, 1))})),
+        (
+            "cannot describe an `elastic` draw",
+            lambda: image.RandomWarp(elastic=(1, 2))(scene(0), return_transforms=True),
+        ),
         ("need an `output_size`", lambda: image.RandomWarp()(in_lists())),
         ("`seed` must have shape", lambda: image.RandomWarp()(scene(0), seed=[1, 2, 3])),
         ("`seed` must hold integers", lambda: image.RandomWarp()(scene(0), seed=0.5)),
         ("`seed` must hold integers", lambda: image.RandomWarp()(scene(0), seed=2**64)),
-        ("`output_size` must be at most", lambda: image.RandomWarp(output_size=(2**31, 1))),
         (
             "`images` must all have the first one's number of channels",
             lambda: image.RandomWarp(output_size=(2, 2))([tf.ones([3, 3, 3]), tf.ones([4, 3, 1])]),
@@ -347,6 +344,41 @@ def test_xla_checks_sizes_that_the_trace_did_not_know():
         ),
     ],
 )
-def test_bad_arguments_are_named(message, call):
+def test_bad_inputs_are_named(message, call):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [
+        ("output_size", (2**31, 1), "must be at most"),
+        ("crop_area", (0, 1), "must"),
+        ("crop_ratio", (2, 1), "must be .low, high."),
+        ("rotation", -1, "must"),
+        ("zoom", 1, "must"),
+        ("zoom", (-1, 0), "must"),
+        ("shift", (0, 1, 2), "must be a number or"),
+        ("elastic", 3, "must be .strength, smoothness."),
+        ("elastic", (0.05, 0.2), "at least 1 pixel"),
+        ("elastic", (120, 6), "from 0 to 60 pixels"),
+        ("brightness", (-0.2, 0.2), "not negative"),
+        ("hue", 10, "from 0 to 0.5"),
+        ("probability", 50, "from 0 to 1"),
+        ("value_range", (1, 0), "in that order"),
+        ("normalize", (127.5, 127.5), "in fractions"),
+        ("normalize", (0.5, 0), "above 0"),
+        ("normalize", (0.485, 0.456, 0.406), "must be .mean, stddev."),
+        ("fill_mode", "edge", "must"),
+        ("bounding_box_format", "coco", "must"),
+        ("min_visibility", 30, "must"),
+        ("keypoint_pairs", (1, 2), "must be a list of"),
+        ("keypoint_pairs", [(1, 2), (2, 1)], "at most once"),
+        ("targets", ["depth"], "must be a dict"),
+        ("targets", {"a": "depth"}, "'a'.` must be one of"),
+        ("targets", {"images": None}, "cannot change what 'images'"),
+    ],
+)
+def test_bad_arguments_are_named(name, value, message):
+    with pytest.raises((ValueError, TypeError), match=f"`{name}.*{message}"):
+        image.RandomWarp(**{name: value})

@@ -144,12 +144,17 @@ def test_a_fill_that_the_masks_cannot_hold_is_named():
         image.RandomWarp(mask_fill_value=255)({"images": PHOTO, "masks": PHOTO > 0})
 
 
-@pytest.mark.parametrize("empty", [np.array([]), tf.constant([])])
-def test_an_array_made_from_an_empty_list_holds_no_objects(empty):
-    result = image.RandomWarp()(with_boxes(empty, np.int32([])) | {"keypoints": empty})
+@pytest.mark.parametrize("empty", [[], np.array([]), tf.constant([])])
+def test_an_empty_list_or_an_array_made_from_one_holds_no_objects(empty):
+    result = image.RandomWarp()(with_boxes(empty, empty) | {"keypoints": empty})
     assert (result["bounding_boxes"]["boxes"].shape, result["keypoints"].shape) == ((0, 4), (0, 2))
-    batch = {"images": np.stack([PHOTO] * 2), "boxes": [tf.constant([]), tf.ones([1, 4])]}
-    assert image.RandomWarp()(batch)["boxes"].to_list() == [[], [[1] * 4]]
+
+
+def test_so_does_such_a_row_of_a_batch():
+    batch = with_boxes([[], []], [[], []], np.stack([PHOTO] * 2))
+    result = image.RandomWarp()(batch | {"boxes": [tf.constant([]), tf.ones([1, 4])]})
+    assert result["bounding_boxes"]["boxes"].shape == (2, 0, 4)
+    assert result["boxes"].to_list() == [[], [[1] * 4]]
 
 
 def test_rounding_takes_no_box_out_of_view_and_brings_none_in(form):

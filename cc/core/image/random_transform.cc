@@ -73,10 +73,18 @@ Crop DrawCrop(const WarpRanges& ranges, ImageSize input, Uniforms uniforms) {
   return {side * stretch, side / stretch, 0.5, 0.5};
 }
 
+// How far a picture in the middle of a frame must move to start at a whole pixel, or else it
+// would be blurred. Half a pixel, as rounding gives it, goes back.
+double ToWholePixel(double frame, double picture) {
+  const double margin = (frame - picture) / 2;
+  return std::floor(margin + 0.49) - margin;
+}
+
 }  // namespace
 
-void ComposeRandomTransform(const WarpRanges& ranges, ImageSize input, ImageSize output,
-                            const float* values, int64_t stride, float* transform) {
+void ComposeRandomTransform(const WarpRanges& ranges, bool letterbox, ImageSize input,
+                            ImageSize output, const float* values, int64_t stride,
+                            float* transform) {
   const Uniforms uniforms = {values, stride};
   // An empty image still gets a finite transform.
   for (double* side : {&input.height, &input.width, &output.height, &output.width}) {
@@ -85,8 +93,14 @@ void ComposeRandomTransform(const WarpRanges& ranges, ImageSize input, ImageSize
   const Crop crop = DrawCrop(ranges, input, uniforms);
   const double middle_x = input.width * ((1 - crop.width) * crop.left + crop.width / 2) - 0.5;
   const double middle_y = input.height * ((1 - crop.height) * crop.top + crop.height / 2) - 0.5;
-  const Matrix resize = Affine(crop.width * input.width / output.width, 0, middle_x, 0,
-                               crop.height * input.height / output.height, middle_y);
+  const double width = crop.width * input.width, height = crop.height * input.height;
+  double across = width / output.width, down = height / output.height, right = 0, lower = 0;
+  if (letterbox) {
+    across = down = std::max(across, down);
+    right = ToWholePixel(output.width, width / across);
+    lower = ToWholePixel(output.height, height / down);
+  }
+  const Matrix resize = Affine(across, 0, middle_x, 0, down, middle_y);
 
   // Relative to the half sides, so that no part of the image meets the horizon.
   Matrix tilt = Affine(1, 0, 0, 0, 1, 0);
@@ -102,8 +116,8 @@ void ComposeRandomTransform(const WarpRanges& ranges, ImageSize input, ImageSize
   const auto offset = [&](double side, Use use) {
     return -side * Between(ranges.shift, 1 - uniforms[use]) - (side - 1) / 2;
   };
-  const Matrix shift =
-      Affine(1, 0, offset(output.width, kShiftX), 0, 1, offset(output.height, kShiftY));
+  const Matrix shift = Affine(1, 0, offset(output.width, kShiftX) - right, 0, 1,
+                              offset(output.height, kShiftY) - lower);
 
   // In the order that the image undergoes them, about the middle of the crop.
   const Matrix whole = resize * tilt * flip * shear * Affine(cos, -sin, 0, sin, cos, 0) * shift;

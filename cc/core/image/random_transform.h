@@ -23,9 +23,11 @@ struct WarpRanges {
 inline constexpr int kCropAttempts = 10;
 inline constexpr int kUniformsPerTransform = 12 + 2 * kCropAttempts;
 
-// Reads kUniformsPerTransform numbers in [0, 1), `stride` apart, and writes eight.
-void ComposeRandomTransform(const WarpRanges& ranges, ImageSize input, ImageSize output,
-                            const float* uniforms, int64_t stride, float* transform);
+// Reads kUniformsPerTransform numbers in [0, 1), `stride` apart, and writes eight. With
+// `letterbox`, the crop keeps its ratio and fits within the output.
+void ComposeRandomTransform(const WarpRanges& ranges, bool letterbox, ImageSize input,
+                            ImageSize output, const float* uniforms, int64_t stride,
+                            float* transform);
 
 }  // namespace tf_plugin
 

@@ -27,7 +27,9 @@ Philox StatelessGenerator(uint64_t first, uint64_t second) {
 
 class RandomTransformsKernel : public NativeKernel {
  public:
-  using NativeKernel::NativeKernel;
+  explicit RandomTransformsKernel(tf::OpKernelConstruction* context) : NativeKernel(context) {
+    OP_REQUIRES_OK(context, context->GetAttr("letterbox", &letterbox_));
+  }
 
  private:
   absl::Status Run(tf::OpKernelContext* context) const override {
@@ -54,12 +56,15 @@ class RandomTransformsKernel : public NativeKernel {
       for (int j = 0; j < 4; ++j) uniforms[i + j] = (bits[j] & 0x7FFFFF) * 0x1p-23f;
     }
     for (int64_t i = 0; i < batch; ++i) {
-      ComposeRandomTransform(ranges, ImageSize::At(sizes.flat<int32_t>().data() + 2 * i),
+      ComposeRandomTransform(ranges, letterbox_,
+                             ImageSize::At(sizes.flat<int32_t>().data() + 2 * i),
                              ImageSize::At(output_size.flat<int32_t>().data()), &uniforms[i], batch,
                              transforms->flat<float>().data() + 8 * i);
     }
     return absl::OkStatus();
   }
+
+  bool letterbox_ = false;
 };
 
 REGISTER_KERNEL_BUILDER(Name("RandomTransforms").Device(tf::DEVICE_CPU), RandomTransformsKernel);

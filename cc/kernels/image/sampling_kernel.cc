@@ -122,6 +122,16 @@ absl::Status SamplingKernel::ReadProjected(tf::OpKernelContext* context, const t
   return absl::OkStatus();
 }
 
+absl::Status SamplingKernel::ReadProjectedToSize(tf::OpKernelContext* context,
+                                                 const tf::Tensor& fill, Problem* problem) const {
+  const tf::Tensor& size = context->input(2);
+  if (size.dims() != 1 || size.dim_size(0) != 2) {
+    return InvalidArgument("output_shape must hold a height and a width; got shape ",
+                           size.shape().DebugString());
+  }
+  return ReadProjected(context, fill, size.vec<int32_t>()(0), size.vec<int32_t>()(1), problem);
+}
+
 absl::Status SamplingKernel::ReadListed(tf::OpKernelContext* context, const tf::Tensor& fill,
                                         Problem* problem) const {
   TF_PLUGIN_RETURN_IF_ERROR(ReadSource(context, fill, problem));
@@ -157,14 +167,8 @@ absl::Status SamplingKernel::Sample(tf::OpKernelContext* context, const Problem&
 
 absl::Status SamplingKernel::WarpProjectively(tf::OpKernelContext* context,
                                               const tf::Tensor& fill) const {
-  const tf::Tensor& size = context->input(2);
-  if (size.dims() != 1 || size.dim_size(0) != 2) {
-    return InvalidArgument("output_shape must hold a height and a width; got shape ",
-                           size.shape().DebugString());
-  }
   Problem problem;
-  TF_PLUGIN_RETURN_IF_ERROR(
-      ReadProjected(context, fill, size.vec<int32_t>()(0), size.vec<int32_t>()(1), &problem));
+  TF_PLUGIN_RETURN_IF_ERROR(ReadProjectedToSize(context, fill, &problem));
   return Sample(context, problem);
 }
 

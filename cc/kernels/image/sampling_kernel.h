@@ -33,6 +33,9 @@ class SamplingKernel : public NativeKernel {
 
   absl::Status ReadProjected(tf::OpKernelContext* context, const tf::Tensor& fill, int64_t height,
                              int64_t width, Problem* problem) const;
+  // Input 2 holds the height and the width.
+  absl::Status ReadProjectedToSize(tf::OpKernelContext* context, const tf::Tensor& fill,
+                                   Problem* problem) const;
   absl::Status ReadListed(tf::OpKernelContext* context, const tf::Tensor& fill,
                           Problem* problem) const;
 

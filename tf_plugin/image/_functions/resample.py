@@ -1,4 +1,4 @@
-"""Bilinear sampling at listed points."""
+"""Sampling at listed points."""
 
 from typing import Any
 
@@ -29,9 +29,11 @@ def _as_positions(value: Any, name: str, images: tf.Tensor) -> tf.Tensor:
     return tf.cast(tf.convert_to_tensor(value, dtype_hint=dtype, name=name), dtype)
 
 
-def _sample(images: tf.Tensor, xy: tf.Tensor, fill_mode: str) -> tf.Tensor:
+def _sample(
+    images: tf.Tensor, xy: tf.Tensor, fill_mode: str, interpolation: str = "bilinear"
+) -> tf.Tensor:
     fill = tf.zeros([], images.dtype)
-    return RESAMPLE(images, xy, fill, interpolation="bilinear", fill_mode=fill_mode)
+    return RESAMPLE(images, xy, fill, interpolation=interpolation, fill_mode=fill_mode)
 
 
 @with_get_concrete_function
@@ -120,24 +122,27 @@ def interpolate_bilinear(
 
 @with_get_concrete_function
 @takes_keras_tensors
-def dense_image_warp(image: Any, flow: Any, name: str | None = None) -> tf.Tensor:
+def dense_image_warp(
+    image: Any, flow: Any, name: str | None = None, *, interpolation: str = "bilinear"
+) -> tf.Tensor:
     """Warps images by a flow, which gives each pixel an offset of its own.
 
     The result is `output[b, y, x] = image[b, y - dy, x - dx]`, where `(dy, dx) = flow[b, y, x]`.
-    Sampling is bilinear, and the edge pixels continue outwards.
+    The edge pixels continue outwards.
 
     Args:
         image: `[batch, height, width, channels]` integers or floats.
         flow: `[batch, height, width, 2]` offsets in pixels, as (dy, dx). Positive offsets move the
             picture down and right. The first three axes broadcast.
         name: The name scope of the ops.
+        interpolation: "nearest", "bilinear" or "bicubic". Use "nearest" for masks of class numbers.
 
     Returns:
         The warped images, with the shape and dtype of `image`.
 
     Raises:
         TypeError: If the dtype of `image` is bool, or is not supported.
-        ValueError: If the shape of `flow` does not fit the images.
+        ValueError: If the shape of `flow` does not fit the images, or `interpolation` is unknown.
         tf.errors.InvalidArgumentError: If `image` does not have rank 4.
 
     Examples:
@@ -146,6 +151,7 @@ def dense_image_warp(image: Any, flow: Any, name: str | None = None) -> tf.Tenso
         >>> tf_plugin.image.dense_image_warp(row, flow).numpy().ravel().tolist()
         [10.0, 15.0, 10.0]
     """
+    interpolation = _arguments.choice("interpolation", interpolation, _arguments.INTERPOLATIONS)
     with tf.name_scope(name or "dense_image_warp"):
         images = _as_images(image, "image")
         batch, height, width, channels = dimensions(images)
@@ -163,7 +169,9 @@ def dense_image_warp(image: Any, flow: Any, name: str | None = None) -> tf.Tenso
             raise ValueError(f"`flow` must have shape {full}; got {offsets.shape}")
         offsets = tf.broadcast_to(offsets, [batch, height, width, 2], name="flow_for_each_pixel")
         xy = tf.reverse(pixel_grid(height, width, offsets.dtype) - offsets, [3])
-        samples = _sample(images, tf.reshape(xy, [batch, height * width, 2]), "nearest")
+        samples = _sample(
+            images, tf.reshape(xy, [batch, height * width, 2]), "nearest", interpolation
+        )
         return tf.reshape(samples, [batch, height, width, channels])
 
 

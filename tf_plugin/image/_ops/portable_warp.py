@@ -34,9 +34,13 @@ def warp(
     output_shape: tf.Tensor,
     fill: tf.Tensor,
     shift: Any = FROM_CONSTANTS,
+    flow: tf.Tensor | None = None,
     **attributes: Any,
 ) -> tf.Tensor:
-    """`ProjectiveWarp`, and the stock op, whose fill is always float32."""
+    """`ProjectiveWarp`, and the stock op, whose fill is always float32.
+
+    `flow` is as for `AugmentImages`, and needs `shift=None`.
+    """
     fill, sampling = cast_fill(fill, images.dtype), as_sampling(**attributes)
     shift = shift_of(shift, images, transforms)
     known = tf.get_static_value(output_shape, partial=True)
@@ -45,13 +49,16 @@ def warp(
         for axis in range(2)
     )
     if shift is not None and translation.applies(images, shift, (height, width), sampling):
-        return translation.translate(images, shift, (height, width), _broadcastable(fill), sampling)
+        return translation.translate(images, shift, (height, width), broadcastable(fill), sampling)
 
     x = tf.cast(tf.range(width), tf.float32)[None, None, :]
     y = tf.cast(tf.range(height), tf.float32)[None, :, None]
     rows = tf.broadcast_to(transforms, [dimensions(images)[0], 8], name="transforms_for_each_image")
     t = [entry[:, None, None] for entry in tf.unstack(rows, 8, axis=1)]
-    k = (t[6] * x + t[7] * y) + 1
+    k = unbent_k = (t[6] * x + t[7] * y) + 1
+    if flow is not None:
+        x, y = x + flow[..., 0], y + flow[..., 1]
+        k = (t[6] * x + t[7] * y) + 1
     numerators = (t[0] * x + t[1] * y) + t[2], (t[3] * x + t[4] * y) + t[5]
     defined = one_axis.is_finite(numerators[0] / k) & one_axis.is_finite(numerators[1] / k)
     # Divided again without the undefined pixels, which would make the gradient NaN.
@@ -59,6 +66,8 @@ def warp(
     u, v = (tf.where(defined, n, 0.0) / k for n in numerators)
     stretches = None
     if sampling.antialias:
+        if flow is not None:  # The filter's width leaves the flow out.
+            k = tf.where(defined, unbent_k, 1.0)
         stretches = antialias.stretch(v, t[3:5], t[6:], k), antialias.stretch(u, t[:2], t[6:], k)
     return _sample(images, u, v, defined, fill, sampling, stretches)
 
@@ -73,7 +82,7 @@ def resample(
     return tf.squeeze(_sample(images, u, v, defined, fill, as_sampling(**attributes)), 1)
 
 
-def _broadcastable(fill: tf.Tensor) -> tf.Tensor:
+def broadcastable(fill: tf.Tensor) -> tf.Tensor:
     return fill[:, None, None] if fill.shape.rank == 2 else fill
 
 
@@ -106,7 +115,7 @@ def _sample(
         spare = tf.zeros([batch, tf.maximum(1 - height * width, 0), channels], flat.dtype)
         flat = tf.concat([flat, spare], axis=1)  # A GPU cannot pad int64.
         height, width = tf.maximum(height, 1), tf.maximum(width, 1)
-    fill = tf.cast(_broadcastable(fill), flat.dtype)
+    fill = tf.cast(broadcastable(fill), flat.dtype)
     index_dtype = _native.index_dtype()
     height, width = (x if isinstance(x, int) else tf.cast(x, index_dtype) for x in (height, width))
 

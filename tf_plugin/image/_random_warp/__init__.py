@@ -1,4 +1,4 @@
-"""`RandomWarp`, and the two ops that only it uses."""
+"""`RandomWarp`, and the three ops that only it uses."""
 
 # A pickled layer may name its class by this module.
 from tf_plugin.image._random_warp.random_warp import RandomWarp

@@ -1,6 +1,6 @@
 """The entries of a batch as `RandomWarp` meets them: dense, ragged or in lists."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,7 @@ class Pictures:
         self._value, self._name = value, name
         self._flat = rank_of(value, name) == 3
         self._channels_first = channels_first and not self._flat
+        self.dtype = (value[0] if isinstance(value, list | tuple) else value).dtype
         self.uniform = isinstance(value, tf.Tensor)
         self._checks: list[tf.Operation] = []
         first = int(self._channels_first)
@@ -81,20 +82,28 @@ class Pictures:
         self._checks += require_equal(own, theirs, message)
 
     def warped(
-        self, warp: Callable[[tf.Tensor, tf.Tensor], tf.Tensor], transforms: tf.Tensor, size: Any
+        self,
+        warp: Callable[..., tf.Tensor],
+        draws: Mapping[str, tf.Tensor | None],
+        size: Any,
+        dtype: tf.DType | None = None,
     ) -> tf.Tensor:
-        """One dense batch. `warp` takes a batch with its channels last, and its transforms."""
+        """One dense batch of that `size`, and of that `dtype` if `warp` changes it.
 
-        def run(batch: tf.Tensor, transforms: tf.Tensor) -> tf.Tensor:
+        `warp` takes a batch with its channels last, and that batch's rows of `draws` by name.
+        """
+
+        def run(batch: tf.Tensor, draws: Mapping[str, tf.Tensor | None]) -> tf.Tensor:
             if self._flat:
-                return tf.squeeze(warp(tf.expand_dims(batch, 3), transforms), 3)
+                return tf.squeeze(warp(tf.expand_dims(batch, 3), **draws), 3)
             if self._channels_first:
-                warped = warp(tf.transpose(batch, [0, 2, 3, 1]), transforms)
+                warped = warp(tf.transpose(batch, [0, 2, 3, 1]), **draws)
                 return tf.transpose(warped, [0, 3, 1, 2])
-            return warp(batch, transforms)
+            return warp(batch, **draws)
 
         def run_one(picture: tf.Tensor, i: Any) -> tf.Tensor:
-            return tf.squeeze(run(tf.expand_dims(picture, 0), tf.gather(transforms, [i])), 0)
+            own = {name: None if x is None else tf.gather(x, [i]) for name, x in draws.items()}
+            return tf.squeeze(run(tf.expand_dims(picture, 0), own), 0)
 
         def run_ragged(i: tf.Tensor) -> tf.Tensor:
             values = self._value.flat_values[self._bounds[i] : self._bounds[i + 1]]
@@ -103,13 +112,13 @@ class Pictures:
 
         with tf.control_dependencies(self._checks):
             if self.uniform:
-                return run(self._value, transforms)
+                return run(self._value, draws)
             if not isinstance(self._value, tf.RaggedTensor):
                 return tf.stack([run_one(picture, i) for i, picture in enumerate(self._value)])
             shape = self._value.shape.as_list()[1:]
             first = int(self._channels_first)
             shape[first : first + 2] = size
-            spec = tf.TensorSpec(shape, self._value.dtype)
+            spec = tf.TensorSpec(shape, dtype or self.dtype)
             return tf.map_fn(run_ragged, tf.range(self.count), fn_output_signature=spec)
 
 
@@ -121,7 +130,7 @@ class Items:
     """
 
     def __init__(self, value: Any, name: str, entries: int | None, images: Pictures) -> None:
-        self.name = name
+        self.name, self._entry = name, value
         self._ragged = isinstance(value, tf.RaggedTensor)
         last = value.shape[-1]
         if last is not None and (last < 2 if entries is None else last != entries):
@@ -154,6 +163,26 @@ class Items:
         rows = graphs.after(self._checks, for_each_image)
         return tf.gather(rows, self._value.value_rowids()) if self._ragged else rows
 
+    def by_image(self, move: Callable[[tf.Tensor], tf.Tensor], points: tf.Tensor) -> tf.Tensor:
+        """Has `[groups, count, 2]` points moved by a function that wants a row for each image."""
+        if not self._ragged:
+            return move(points)
+        rows = self._value.with_values(points)
+        padded = rows.to_tensor()
+        images, most, count, _ = shape = dimensions(padded)
+        moved = tf.reshape(move(tf.reshape(padded, [images, most * count, 2])), shape)
+        return tf.boolean_mask(moved, tf.sequence_mask(rows.row_lengths(), most))
+
+    def points_of_an_instance(self) -> tuple[Any, list[tf.Operation]]:
+        """How many keypoints each instance has, unless it has none, and the checks of that."""
+        if not self._ragged:
+            return dimensions(self._entry)[-2], []
+        lengths = self._entry.row_lengths(self._entry.shape.rank - 2)
+        lengths = tf.cast(getattr(lengths, "flat_values", lengths), tf.int32)
+        most = tf.maximum(tf.reduce_max(lengths), 0)
+        message = f"`{self.name}` must have equally many points for each instance"
+        return most, require_equal(lengths, tf.sign(lengths) * most, message)
+
     def one_for_each(self, labels: Any, name: str) -> tf.Tensor:
         """`labels` as `[groups, count]`."""
         if not (labels.dtype.is_floating or labels.dtype.is_integer) or labels.dtype.is_unsigned:
@@ -175,3 +204,7 @@ def laid_out_as(entry: Any, values: tf.Tensor) -> Any:
         return entry.with_flat_values(tf.reshape(values, dimensions(entry.flat_values)))
     same = values.shape.rank == entry.shape.rank
     return values if same else tf.reshape(values, dimensions(entry))
+
+
+def without_batch_axis(value: Any) -> Any:
+    return value.values if isinstance(value, tf.RaggedTensor) else tf.squeeze(value, 0)

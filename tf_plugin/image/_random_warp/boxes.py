@@ -1,4 +1,4 @@
-"""The check of boxes, and the op `WarpBoxes`, which moves them."""
+"""The check of boxes, the op `WarpBoxes`, which moves them, and their way through a flow."""
 
 from typing import Any
 
@@ -6,7 +6,11 @@ import tensorflow as tf
 
 from tf_plugin import _native
 from tf_plugin._tf import graphs
+from tf_plugin.image._arguments import dimensions
 from tf_plugin.image._functions import geometry
+from tf_plugin.image._random_warp import keypoints
+from tf_plugin.image._random_warp.batches import Items
+from tf_plugin.image._random_warp.views import View
 
 FORMATS = (
     *("xyxy", "yxyx", "xywh", "center_xywh", "center_yxhw"),
@@ -63,6 +67,31 @@ def _area(corners: tf.Tensor) -> tf.Tensor:
     return tf.reduce_prod(tf.maximum(end - start, 0), axis=-1, keepdims=True)
 
 
+def _extent(size: tf.Tensor, boxes: tf.Tensor) -> tf.Tensor:
+    return tf.gather(tf.cast(size, boxes.dtype), [1, 0, 1, 0], axis=-1)
+
+
+def around_outlines(items: Items, sizes: tf.Tensor, view: View, box_format: str) -> tf.Tensor:
+    """The boxes in a view with a flow, which bends their sides. They are not clipped."""
+    assert view.flow is not None
+    boxes = items.values
+    corners = _to_corners(boxes, box_format, _extent(items.for_each_group(sizes)[:, None], boxes))
+    # Enough points to catch each bend of a side as long as the frame.
+    steps = tf.reduce_max(view.size) // int(view.flow.smoothness) + 2
+    along = tf.cast(tf.range(steps)[:, None, None] / steps, boxes.dtype)
+    starts = tf.gather(corners - 0.5, [[0, 1], [2, 1], [2, 3], [0, 3]], axis=-1)[:, :, None]
+    outlines = starts + along * (tf.roll(starts, -1, axis=3) - starts)
+    groups, count, _ = dimensions(boxes)
+    points = keypoints.landed(items, tf.reshape(outlines, [groups, count * steps * 4, 2]), view)
+    points = tf.reshape(points, [groups, count, steps * 4, 2]) + 0.5
+    bounds = tf.concat([tf.reduce_min(points, 2), tf.reduce_max(points, 2)], axis=-1)
+    moved = _from_corners(bounds, box_format, _extent(view.size, boxes))
+    # A box that crosses the horizon has no bounds.
+    unbent = geometry.transform_boxes(corners, items.for_each_group(view.transforms))
+    moved = tf.where(tf.math.is_nan(unbent), tf.zeros([], boxes.dtype), moved)
+    return tf.ensure_shape(tf.where(_area(corners) > 0, moved, boxes), boxes.shape)
+
+
 def _portable(
     boxes: tf.Tensor,
     transforms: tf.Tensor,
@@ -72,10 +101,7 @@ def _portable(
     box_format: str,
     erase: bool,
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    before, after = (
-        tf.gather(tf.cast(size, boxes.dtype), [1, 0, 1, 0], axis=-1)
-        for size in (tf.expand_dims(sizes, 1), output_size)
-    )
+    before, after = _extent(tf.expand_dims(sizes, 1), boxes), _extent(output_size, boxes)
     corners = _to_corners(boxes, box_format, before)
     moved = geometry.transform_boxes(corners, transforms)
     clipped = tf.clip_by_value(moved, 0, after)

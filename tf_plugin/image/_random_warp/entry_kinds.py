@@ -68,7 +68,44 @@ def with_entries(inputs: Mapping[Any, Any], entries: Mapping[Path, Any]) -> dict
     return result
 
 
-def kinds_of(entries: Mapping[Path, Any], targets: Mapping[str, str | None]) -> Kinds:
+def with_results(inputs: Any, results: Mapping[Path, Any]) -> Any:
+    """`inputs` are a dict, or the images alone."""
+    if isinstance(inputs, Mapping):
+        return with_entries(inputs, results)
+    return results.get(IMAGES, inputs)
+
+
+def sorted_out(
+    inputs: Any, targets: Mapping[str, str | None], takes_lists: bool
+) -> tuple[dict[Path, Any], Kinds]:
+    """The entries of the inputs, and what they are."""
+    if isinstance(inputs, tuple) or (isinstance(inputs, list) and not takes_lists):
+        raise TypeError(f"RandomWarp takes images or a dict; got a {type(inputs).__name__}")
+    entries = flattened(inputs) if isinstance(inputs, Mapping) else {IMAGES: inputs}
+    if entries.get(IMAGES) is None:
+        raise ValueError(f"A dict of inputs must have 'images'; got {list(map(name, entries))}")
+    return entries, _kinds_of(entries, targets)
+
+
+def tensors_and_the_rest(
+    inputs: Mapping[str, Any], entries: Mapping[Path, Any], kinds: Kinds
+) -> tuple[Mapping[str, Any], dict[Path, Any]]:
+    """The inputs as Keras can take them, and the Python values that have to go around it."""
+    if isinstance(entries[IMAGES], keras.KerasTensor):
+        return inputs, {}  # A model cannot hold Python values, which Keras will say.
+    tensors, rest = dict(entries), {}
+    for path, value in entries.items():
+        if kind := kinds.get(path):
+            require_known_rank(value, name(path))
+            tensors[path] = _as_tensor(value, kind)
+        elif _is_plain(value):
+            rest[path] = tensors.pop(path)
+    if rest:
+        refuse_unknown({IMAGES: tensors[IMAGES], **rest}, kinds)
+    return with_entries({}, tensors), rest
+
+
+def _kinds_of(entries: Mapping[Path, Any], targets: Mapping[str, str | None]) -> Kinds:
     """Leaves out the entries that are neither known nor named in `targets`."""
     kinds: dict[Path, str | None] = {}
     for path, value in entries.items():
@@ -91,7 +128,7 @@ def kinds_of(entries: Mapping[Path, Any], targets: Mapping[str, str | None]) -> 
     return kinds
 
 
-def is_plain(value: Any) -> bool:
+def _is_plain(value: Any) -> bool:
     """Whether it holds Python values, such as a file's name, which Keras refuses among tensors."""
     leaves = keras.tree.flatten(value)
     return not leaves or not all(hasattr(x, "shape") for x in leaves)
@@ -128,7 +165,7 @@ def require_known_rank(value: Any, name: str) -> None:
         )
 
 
-def as_tensor(value: Any, kind: str) -> Any:
+def _as_tensor(value: Any, kind: str) -> Any:
     """Makes a tensor of a list. Pictures of several sizes stay in a list."""
     if kind not in PICTURES:
         return _stacked(value, _ITEM_SHAPES[kind])
