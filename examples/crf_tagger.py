@@ -62,8 +62,9 @@ def build_model(feature_count: int, tag_count: int) -> keras.Model:
     inputs = tuple(keras.Input([None], dtype="int32") for _ in FEATURES)
     embedding = layers.Embedding(feature_count, 64, mask_zero=True)
     x = layers.Dropout(0.3)(layers.Add()([embedding(each) for each in inputs]))
-    x = layers.Bidirectional(layers.LSTM(64, return_sequences=True))(x)
-    model = tfa.text.CRFModelWrapper(keras.Model(inputs, x), tag_count)
+    recurrent = layers.Bidirectional(layers.LSTM(64, return_sequences=True))
+    recurrent.supports_masking = True  # Keras 3.16 would warn here, before the wrapper mends it.
+    model = tfa.text.CRFModelWrapper(keras.Model(inputs, recurrent(x)), tag_count)
     model.compile(keras.optimizers.Adam(0.01), metrics=["accuracy"])
     return tf_plugin.accelerate(model)
 

@@ -104,6 +104,7 @@ def test_bad_arguments_are_refused():
         (ValueError, "mask of a CRF", lambda: CRF(2)(x, mask=x > 0)),
         (tf.errors.InvalidArgumentError, "mask", lambda: CRF(2)(x, mask=[[True] * 3])),
         (TypeError, "`base_model`", lambda: text.CRFModelWrapper(abs, 2)),
+        (ValueError, "no one class", lambda: tagger().fit(WORDS, TAGS, class_weight={0: 2})),
         (ValueError, "no `y`", lambda: tagger().test_step(WORDS)),
         (ValueError, "each sequence", lambda: tagger().test_step((WORDS, TAGS, MASK))),
     ]:

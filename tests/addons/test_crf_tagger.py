@@ -11,7 +11,6 @@ SENTENCES = "the/DET fish/NOUN swim/VERB", "we/PRON fish/VERB", "the/DET swim/NO
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:.*does not support masking")
 def test_it_beats_the_most_frequent_tag(tmp_path, monkeypatch, capsys):
     lines = []
     for sentence in SENTENCES * 10:

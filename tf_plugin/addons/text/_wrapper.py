@@ -120,6 +120,12 @@ class CRFModelWrapper(keras.Model):
         if self.built and self.optimizer is not None:
             self.optimizer.build(self.trainable_variables)
 
+    def fit(self, *arguments: Any, **keywords: Any) -> Any:
+        """As in Keras, but without `class_weight`, for which Keras would take steps as classes."""
+        if keywords.get("class_weight") is not None:
+            raise ValueError("A sequence of tags has no one class, so use `sample_weight` instead")
+        return super().fit(*arguments, **keywords)
+
     def unpack_training_data(self, data: Any) -> tuple[Any, Any, Any]:
         """Takes a batch apart.
 
