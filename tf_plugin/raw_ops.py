@@ -7,6 +7,7 @@ __all__ = [
     "ApplyPSGLD",
     "ApplySGHMC",
     "ApplySGLD",
+    "AugmentImages",
     "CFunction",
     "CrfDecode",
     "CrfLogNorm",
@@ -51,6 +52,7 @@ ApplyFusedUpdate = _ops.ApplyFusedUpdate
 ApplyPSGLD = _ops.ApplyPSGLD
 ApplySGHMC = _ops.ApplySGHMC
 ApplySGLD = _ops.ApplySGLD
+AugmentImages = _ops.AugmentImages
 CFunction = _ops.CFunction
 CrfDecode = _ops.CrfDecode
 CrfLogNorm = _ops.CrfLogNorm

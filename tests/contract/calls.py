@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tests.addons import crf_contract
 from tests.extend import ops as c_ops
-from tests.image import filter_contract
+from tests.image import augmenting, filter_contract
 from tests.nn import calls as layer_calls
 from tf_plugin import raw_ops
 
@@ -70,6 +70,7 @@ def valid_calls():
         "ApplyFusedUpdate": _update(2),
         "ProjectiveWarp": {**warp, "output_shape": np.int32([3, 4])},
         "ProjectiveWarpGrad": {**warp, "upstream": ramp(2, 3, 4, 3), "with_respect_to": "images"},
+        "AugmentImages": {**warp, "output_shape": np.int32([3, 4]), **augmenting.FURTHER_ARGUMENTS},
         "RandomTransforms": {**sizes, "seed": np.int64([1, 2]), "ranges": ramp(8, 2) ** 2},
         "WarpBoxes": {**sizes, **boxes, "transforms": warp["transforms"]},
         **filter_contract.valid_calls(ramp),

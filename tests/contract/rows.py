@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tests.addons import crf_contract
 from tests.extend import ops as c_ops
-from tests.image import filter_contract
+from tests.image import augmenting, filter_contract
 from tests.image import reference as image_reference
 from tests.nn import cases as layer_cases
 from tests.nn import reference as layer_reference
@@ -347,6 +347,7 @@ ROWS = {
     "transform_bicubic_float64": warp_row("bicubic", "mirror", np.float64, 2, 0.01),
     "transform_antialiased": antialias_row(),
     "random_transforms": random_transforms_row(),
+    "augment_images": Row(*augmenting.contract_row()),
     "warp_boxes": warp_boxes_row(),
     "resampler": resampler_row(),
     **filter_contract.rows(Row),

@@ -1,5 +1,6 @@
 """Exactly differentiable image warps, filters, and the rest of `tensorflow_addons.image`."""
 
+from tf_plugin.image._decode import decode
 from tf_plugin.image._functions.cutout import cutout, random_cutout
 from tf_plugin.image._functions.enhance import blend, equalize, sharpness
 from tf_plugin.image._functions.filters import gaussian_filter2d, mean_filter2d, median_filter2d
@@ -41,6 +42,7 @@ __all__ = [
     "compose_transforms",
     "connected_components",
     "cutout",
+    "decode",
     "dense_image_warp",
     "equalize",
     "euclidean_dist_transform",
