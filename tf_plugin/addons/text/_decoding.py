@@ -156,7 +156,6 @@ def crf_decode_backward(inputs: Any, state: Any) -> tf.Tensor:
     if not state.shape.is_compatible_with([None, 1]):
         refuse(f"`state` must have shape [batch, 1]; got {state.shape}")
     pointers, start = checked(tf.int32, inputs=inputs, first_tags=tf.squeeze(state, 1))
-    pointers = tf.cast(pointers, tf.int64)
     tags = crf.follow(pointers, start, tf.ones(tf.shape(pointers)[:2], tf.bool))
     followed = tf.concat([start[:, None], tags], 1)[:, :-1]
     valid = (followed >= 0) & (followed < tf.shape(pointers, tf.int64)[2])

@@ -69,9 +69,10 @@ def follow(pointers: tf.Tensor, tag: tf.Tensor, counted: tf.Tensor) -> tf.Tensor
     """The tags that `[batch, steps, tags]` pointers lead to, one step after another."""
 
     def step(tag: tf.Tensor, row: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_sum(_where(_is_tag(tag, row), row, 0), -1)
+        return tf.cast(tf.reduce_sum(_where(_is_tag(tag, row), row, 0), -1), tf.int64)
 
-    return scan(step, tag, pointers, counted)[0]
+    # A GPU would take integers apart on the host.
+    return scan(step, tag, tf.cast(pointers, tf.float32), counted)[0]
 
 
 def _is_tag(tags: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
