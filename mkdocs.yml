@@ -59,6 +59,7 @@ nav:
   - Trees:
       - trees.md
       - tree-files.md
+  - Tagging with a CRF: crf.md
   - Fusion:
       - elementwise.md
       - wrappers.md

@@ -12,6 +12,7 @@ import torch
 
 from benchmarks import (
     chart,
+    crf,
     elementwise,
     extend,
     filters,
@@ -49,7 +50,7 @@ def main() -> int:
     print(f"OpenCV {cv2.__version__}, Kornia {kornia.__version__}, PyTorch {torch.__version__}")
     print("A ratio is the peer's time over ours.\n")
 
-    areas = nn, fused_optimizers, optimizers, image, filters, gradients, elementwise, extend
+    areas = nn, crf, fused_optimizers, optimizers, image, filters, gradients, elementwise, extend
     builders = {k: v for area in areas for k, v in area.builders(arguments.scale).items()}
     if arguments.sst:
         builders |= trees.builders(arguments.scale, arguments.sst)
