@@ -9,24 +9,22 @@ from typing import Any
 
 import keras
 
-NAMES = {
-    "activations": "gelu hardshrink lisht mish rrelu snake softshrink sparsemax tanhshrink",
-    "layers": "AdaptiveAveragePooling1D AdaptiveAveragePooling2D AdaptiveAveragePooling3D "
-    "AdaptiveMaxPooling1D AdaptiveMaxPooling2D AdaptiveMaxPooling3D CRF GELU GroupNormalization "
-    "InstanceNormalization SpectralNormalization StochasticDepth WeightNormalization",
-    "losses": "ContrastiveLoss GIoULoss PinballLoss SigmoidFocalCrossEntropy TripletHardLoss "
-    "TripletSemiHardLoss contrastive_loss giou_loss pinball_loss sigmoid_focal_crossentropy "
-    "triplet_hard_loss triplet_semihard_loss",
-    "metrics": "CohenKappa F1Score FBetaScore HammingLoss MatthewsCorrelationCoefficient RSquare",
-    "optimizers": "AdamW COCOB ConditionalGradient LAMB MovingAverage MultiOptimizer "
-    "ProximalAdagrad SGDW",
-    "text": "CRFModelWrapper",
-}
+NAMES = """
+gelu hardshrink lisht mish rrelu snake softshrink sparsemax tanhshrink AdaptiveAveragePooling1D
+AdaptiveAveragePooling2D AdaptiveAveragePooling3D AdaptiveMaxPooling1D AdaptiveMaxPooling2D
+AdaptiveMaxPooling3D CRF GELU GroupNormalization InstanceNormalization SpectralNormalization
+StochasticDepth WeightNormalization ContrastiveLoss GIoULoss PinballLoss SigmoidFocalCrossEntropy
+TripletHardLoss TripletSemiHardLoss contrastive_loss giou_loss pinball_loss
+sigmoid_focal_crossentropy triplet_hard_loss triplet_semihard_loss CohenKappa F1Score FBetaScore
+HammingLoss MatthewsCorrelationCoefficient RSquare AdamW COCOB ConditionalGradient LAMB
+MovingAverage MultiOptimizer OptimizerWithDecoupledWeightDecay ProximalAdagrad SGDW CRFModelWrapper
+"""
 
 
-def _stand_in(module: str, name: str) -> Any:
+def _stand_in(name: str) -> Any:
     def real() -> Any:
-        return getattr(importlib.import_module(f"tf_plugin.addons.{module}"), name)
+        importlib.import_module("tf_plugin.addons")
+        return keras.saving.get_custom_objects()[f"Addons>{name}"]
 
     def function(*arguments: Any, **keywords: Any) -> Any:
         return real()(*arguments, **keywords)
@@ -42,6 +40,5 @@ def _stand_in(module: str, name: str) -> Any:
 
 
 def register_stand_ins() -> None:
-    for module, names in NAMES.items():
-        for name in names.split():
-            keras.saving.register_keras_serializable("Addons")(_stand_in(module, name))
+    for name in NAMES.split():
+        keras.saving.register_keras_serializable("Addons")(_stand_in(name))

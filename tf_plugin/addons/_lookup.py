@@ -11,10 +11,8 @@ _AREA = "tf_plugin.addons"
 
 
 def _advice(names: str, replacement: str | None) -> str:
-    listed = ", ".join(names.split())
-    return f"For {listed}, " + (
-        f"use {replacement}." if replacement else "there is no replacement."
-    )
+    answer = f"use {replacement}" if replacement else "there is no replacement"
+    return f"For {', '.join(names.split())}, {answer}."
 
 
 def _refusal(path: str) -> str | None:

@@ -4,6 +4,7 @@ import inspect
 from typing import Any
 
 import keras
+import tensorflow as tf
 from keras import ops
 
 from tf_plugin import _checks
@@ -12,24 +13,49 @@ from tf_plugin.optimizers._fusion._optimizer import FusedOptimizer
 schedules = keras.optimizers.schedules
 
 
+@keras.saving.register_keras_serializable(package="tf_plugin")
+class RateInVariable(schedules.LearningRateSchedule):
+    """Follows a user's variable, of which Keras would take only today's value."""
+
+    def __init__(self, rate: Any) -> None:
+        self.rate = rate
+
+    def __call__(self, step: Any) -> Any:
+        return ops.convert_to_tensor(self.rate)
+
+    def get_config(self) -> dict[str, Any]:
+        return {"rate": float(ops.convert_to_numpy(self.rate))}
+
+
 def rate_or_schedule(name: str, value: Any) -> Any:
     if isinstance(value, dict):
         return schedules.deserialize(value)
+    if isinstance(value, keras.Variable | tf.Variable):
+        return RateInVariable(value)
     return value if callable(value) else _checks.not_negative(name, value)
+
+
+def for_keras_3(keywords: dict[str, Any]) -> dict[str, Any]:
+    """The keywords of a Keras 2 optimizer, as Keras 3 takes them."""
+    keywords = dict(keywords)
+    if keywords.pop("decay", 0):
+        raise ValueError(
+            "Keras 3 has no `decay`. For the same steps, make the learning rate "
+            "`keras.optimizers.schedules.InverseTimeDecay(rate, 1, decay)`."
+        )
+    for name in ("learning_rate", "lr"):
+        if name in keywords:
+            keywords["learning_rate"] = rate_or_schedule(name, keywords.pop(name))
+    return keywords
 
 
 class AddonsOptimizer(FusedOptimizer):
     """Its constructor's arguments are its attributes, which `get_config` saves."""
 
     def __init__(self, learning_rate: Any, name: str, keywords: dict[str, Any]) -> None:
-        learning_rate = rate_or_schedule("learning_rate", learning_rate)
-        if keywords.pop("decay", 0):
-            raise ValueError(
-                "Keras 3 has no `decay`. For the same steps, make the learning rate "
-                "`keras.optimizers.schedules.InverseTimeDecay(rate, 1, decay)`."
-            )
+        keywords = for_keras_3({"learning_rate": learning_rate, **keywords})
         lazy_sparse = keywords.pop("lazy_sparse", type(self).lazy_sparse)
-        super().__init__(learning_rate=learning_rate, name=name, **keywords)
+        super().__init__(name=name, **keywords)
         self.lazy_sparse = _checks.flag("lazy_sparse", lazy_sparse)
 
     def get_config(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Optimizers that wrap another, and now and then blend its weights with a second set."""
 
+import abc
 import inspect
 from collections.abc import Sequence
 from typing import Any
@@ -80,6 +81,8 @@ class _Blending(FusedOptimizer):
     def learning_rate(self, value: Any) -> None:
         self.inner_optimizer.learning_rate = value
 
+    lr = learning_rate  # Addons' wrappers have both names.
+
     @property
     def lazy_sparse(self) -> bool:
         return self.inner_optimizer.lazy_sparse
@@ -137,6 +140,10 @@ class _Blending(FusedOptimizer):
     def _make_lazy(self) -> None:
         self.inner_optimizer._make_lazy()
 
+    def _start_from_the_weights(self) -> None:
+        # Not in `build`, since weights may be loaded after that.
+        self._blend_if(ops.equal(self._iterations, 0), _averaging, 1.0)
+
     def _blend_if(self, due: Any, stage: Stage, share: Any) -> None:
         self._run_if(due, stage, {"share": tf.convert_to_tensor(share, dtype_hint=tf.float64)})
 
@@ -149,11 +156,15 @@ class _Blending(FusedOptimizer):
         return cls(**config | {"optimizer": inner})
 
 
+def _moved(other: Any, value: Any, share: Any) -> Any:
+    share, value = (ops.cast(x, other.dtype) for x in (share, value))
+    return ops.where(share == 1, value, other + share * (value - other))
+
+
 def _averaging(optimizer: Any, work: Work) -> None:
     """Moves the second copy by a share of the way to the weights."""
     if (other := optimizer._others[optimizer._get_variable_index(work.value)]) is not None:
-        share, value = (ops.cast(x, other.dtype) for x in (work.scalars["share"], work.value))
-        moved = ops.where(share == 1, value, other + share * (value - other))
+        moved = _moved(other, work.value, work.scalars["share"])
         optimizer.assign(other, ops.where(work.scalars["due"], moved, other))
 
 
@@ -207,8 +218,7 @@ class Lookahead(_Blending):
         return self.add_variable_from_reference(variable, "slow")
 
     def _before_step(self) -> None:
-        # Not in `build`, since weights may be loaded after that.
-        self._blend_if(ops.equal(self._iterations, 0), _averaging, 1.0)
+        self._start_from_the_weights()
 
     def _after_step(self, has_updated: Any) -> None:
         due = has_updated & ops.equal(self.iterations % self.sync_period, 0)
@@ -224,8 +234,104 @@ class Lookahead(_Blending):
         return super().get_config() | own
 
 
+def _running_average_op(optimizer: Any, work: Work) -> None:
+    if (average := optimizer._others[optimizer._get_variable_index(work.value)]) is not None:
+        before = tf.convert_to_tensor(average)
+        optimizer.average_op(work.value, average, work.scalars)
+        optimizer.assign(average, ops.where(work.scalars["due"], average, before))
+
+
+class AveragedOptimizerWrapper(_Blending, metaclass=abc.ABCMeta):
+    """The base of optimizers that keep an average of another's weights.
+
+    A subclass defines `average_op`. Each average starts at zero.
+
+    Args:
+        optimizer: A Keras optimizer or its name. A fused copy of it takes the steps, and is the
+            attribute `inner_optimizer`.
+        name: The optimizer's name.
+        **kwargs: `clipnorm`, `clipvalue` or `global_clipnorm`, for the inner optimizer.
+
+    Examples:
+        >>> class Latest(tf_plugin.addons.optimizers.AveragedOptimizerWrapper):
+        ...     def average_op(self, var, average_var, local_apply_state):
+        ...         average_var.assign(var)
+        >>> optimizer = Latest("sgd")
+    """
+
+    _is_in_average_op = False
+
+    def __init__(self, optimizer: Any, name: str = "AverageOptimizer", **kwargs: Any) -> None:
+        super().__init__(optimizer, name, kwargs)
+
+    @abc.abstractmethod
+    def average_op(self, var: Any, average_var: Any, local_apply_state: Any) -> None:
+        """Updates one average after a step, which `iterations` does not count yet.
+
+        Args:
+            var: A variable that the optimizer trains.
+            average_var: Its average, to assign to.
+            local_apply_state: A dict of the step's scalars.
+        """
+
+    @property
+    def iterations(self) -> Any:
+        steps = self.inner_optimizer.iterations
+        return steps - 1 if self._is_in_average_op else steps
+
+    def _add_slot(self, variable: Any) -> keras.Variable:
+        return self._add_wide_slot(variable, "average", variable.shape)
+
+    def _after_step(self, has_updated: Any) -> None:
+        self._average_if(has_updated, lr_t=self.learning_rate)
+
+    def _average_if(self, due: Any, **scalars: Any) -> None:
+        tensors = {
+            key: tf.convert_to_tensor(x, dtype_hint=tf.float64) for key, x in scalars.items()
+        }
+        self._is_in_average_op = True
+        try:
+            self._run_if(due, _running_average_op, tensors)
+        finally:
+            self._is_in_average_op = False
+
+    def _has_averages(self) -> tf.Tensor:
+        return tf.convert_to_tensor(self._iterations) > 0
+
+    def _with_averages(self, var_list: Sequence[Any]) -> list[tuple[Any, keras.Variable]]:
+        indices = (self._trainable_variables_indices.get(self._var_key(x)) for x in var_list)
+        pairs = [
+            (x, self._others[i]) for x, i in zip(var_list, indices, strict=True) if i is not None
+        ]
+        return [(variable, average) for variable, average in pairs if average is not None]
+
+    def assign_average_vars(self, var_list: Sequence[Any]) -> None:
+        """Sets variables to their averages.
+
+        Args:
+            var_list: The variables, such as `model.variables`. Those that this optimizer does not
+                train are left alone.
+
+        Raises:
+            ValueError: If `SWA` has not started to average. In a graph it is an
+                `InvalidArgumentError`.
+        """
+        has_averages = self._has_averages()
+        for variable, average in self._with_averages(list(var_list)):
+            mean = ops.cast(average, variable.dtype)
+            mean = variable.constraint(mean) if variable.constraint else mean
+            variable.assign(tf.where(has_averages, mean, variable))  # XLA cannot raise.
+
+
+class AveragingByShares(AveragedOptimizerWrapper):
+    """Its `_after_step` says what share of the way the averages move towards the weights."""
+
+    def average_op(self, var: Any, average_var: Any, local_apply_state: Any) -> None:
+        self.assign(average_var, _moved(average_var, var, local_apply_state["share"]))
+
+
 @keras.saving.register_keras_serializable(package="tf_plugin")
-class SWA(_Blending):
+class SWA(AveragingByShares):
     """Stochastic weight averaging: keeps the mean of an optimizer's weights (Izmailov et al. 2018).
 
     After training, call `assign_average_vars`. Then refit the statistics of any batch
@@ -261,19 +367,16 @@ class SWA(_Blending):
         name: str = "SWA",
         **kwargs: Any,
     ) -> None:
-        super().__init__(optimizer, name, kwargs)
+        super().__init__(optimizer, name, **kwargs)
         self.__dict__.update(  # The inner optimizer may have settings of the same names.
             start_averaging=_checks.integer("start_averaging", start_averaging, least=0),
             average_period=_checks.integer("average_period", average_period, least=1),
         )
 
-    def _add_slot(self, variable: Any) -> keras.Variable:
-        return self._add_wide_slot(variable, "average", variable.shape)
-
     def _after_step(self, has_updated: Any) -> None:
         since = self.iterations - 1 - self.start_averaging
         due = has_updated & (since >= 0) & ops.equal(since % self.average_period, 0)
-        self._blend_if(due, _averaging, 1 / ops.cast(ops.maximum(self._members(), 1), "float64"))
+        self._average_if(due, share=1 / ops.cast(ops.maximum(self._members(), 1), "float64"))
 
     def _members(self) -> tf.Tensor:
         """How many sets of weights are in the mean. Steps before the wrapping have added none."""
@@ -285,16 +388,7 @@ class SWA(_Blending):
         batches = tf.convert_to_tensor(self.inner_optimizer._iterations)
         return due_in(batches) - due_in(batches - self._iterations)
 
-    def assign_average_vars(self, var_list: Sequence[Any]) -> None:
-        """Sets variables to their means, within their constraints.
-
-        Args:
-            var_list: The variables, such as `model.variables`. Those that this optimizer does not
-                train are left alone.
-
-        Raises:
-            ValueError: If averaging has not started. In a graph it is an `InvalidArgumentError`.
-        """
+    def _has_averages(self) -> tf.Tensor:
         message = (
             "There is no mean yet: it takes the weights after step "
             f"{self.start_averaging}, counted from 0, and then every {self.average_period} steps"
@@ -302,13 +396,7 @@ class SWA(_Blending):
         has_mean = self._members() > 0
         if tf.executing_eagerly() and not has_mean:
             raise ValueError(message)
-        has_mean = graphs.after(graphs.require(has_mean, message), has_mean)
-        for variable in var_list:
-            index = self._trainable_variables_indices.get(self._var_key(variable))
-            if index is not None and self._others[index] is not None:
-                mean = ops.cast(self._others[index], variable.dtype)
-                mean = variable.constraint(mean) if variable.constraint else mean
-                variable.assign(tf.where(has_mean, mean, variable))  # XLA cannot raise.
+        return graphs.after(graphs.require(has_mean, message), has_mean)
 
     def get_config(self) -> dict[str, Any]:
         own = {"start_averaging": self.start_averaging, "average_period": self.average_period}
