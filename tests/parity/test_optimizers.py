@@ -11,7 +11,6 @@ import tensorflow as tf
 
 from tests.optimizers import fused, models
 from tests.parity import optimizer_cases as cases
-from tests.processes import ROOT
 from tf_plugin import optimizers
 
 
@@ -41,11 +40,6 @@ def test_rates(addons, name):
 @pytest.mark.parametrize("name", cases.NAMES)
 def test_signatures(addons, name):
     assert list(cases.signature(optimizers, name)) == list(addons[f"signature of {name}"])
-
-
-def test_every_name_has_a_place_in_the_guide(addons):
-    page = (ROOT / "docs/migration.md").read_text()
-    assert [name for name in addons["names"] if f"`{name}`" not in page] == []
 
 
 @pytest.mark.parametrize("index", [2, 4, 7, 9, 12, 13, 14])

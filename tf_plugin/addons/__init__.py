@@ -6,9 +6,9 @@ that gives its replacement; docs/migration.md lists them all.
 
 import sys as _sys
 
-from tf_plugin.addons import _lookup, activations, layers, losses, metrics, optimizers
+from tf_plugin.addons import _lookup, activations, image, layers, losses, metrics, optimizers, text
 
-__all__ = ["activations", "layers", "losses", "metrics", "optimizers"]
+__all__ = ["activations", "image", "layers", "losses", "metrics", "optimizers", "text"]
 __version__ = "0.23.0"  # The release of tensorflow-addons that this follows.
 
 _lookup.install(_sys.modules[__name__], *map(globals().__getitem__, __all__))

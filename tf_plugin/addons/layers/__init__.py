@@ -11,8 +11,10 @@ from tf_plugin.addons.layers._pooling import (
     AdaptiveMaxPooling3D,
 )
 from tf_plugin.addons.layers._wrappers import SpectralNormalization, WeightNormalization
+from tf_plugin.addons.text._layer import CRF
 
 __all__ = [
+    "CRF",
     "GELU",
     "AdaptiveAveragePooling1D",
     "AdaptiveAveragePooling2D",
