@@ -82,6 +82,11 @@ class DecaySettings(_Optimizer):
         return patterns
 
     def build(self, variables: Sequence[Any]) -> None:
+        """As in Keras.
+
+        Args:
+            variables: Those that the optimizer will train.
+        """
         if not self.built:
             spared = (x for x in variables if is_matched(x, self._decay_patterns))
             self._spared = frozenset(map(self._var_key, spared))

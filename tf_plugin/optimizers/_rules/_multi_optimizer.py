@@ -90,6 +90,8 @@ class MultiOptimizer(ExplainsEach, FusedOptimizer):
     """
 
     built: bool
+    _groups: list[_Group]
+    _members: list[Sequence[bool]]  # For each group, as `_Group.members`.
 
     def __init__(
         self,
@@ -145,6 +147,14 @@ class MultiOptimizer(ExplainsEach, FusedOptimizer):
     @property
     def variables(self) -> list[Any]:
         return [*self._variables, *(x for each in self.optimizers for x in each.variables)]
+
+    def explain(self) -> str:
+        """Says how each optimizer's step runs.
+
+        Returns:
+            A text, as for the result of `fuse`.
+        """
+        return super().explain()
 
     def set_weights(self, weights: Sequence[Any]) -> None:
         for variable, weight in zip(self.variables, weights, strict=True):
