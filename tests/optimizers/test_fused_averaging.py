@@ -125,6 +125,5 @@ def test_slots_have_paths_of_their_own():
     assert len(set(paths)) == len(paths)
 
 
-def test_the_old_name_of_the_learning_rate_is_refused():
-    with pytest.raises(ValueError, match="lr"):
-        Yogi(lr=0.1)
+def test_the_old_name_of_the_learning_rate_serves():
+    assert Yogi(lr=0.5).learning_rate == 0.5

@@ -7,6 +7,7 @@ from tests.processes import ROOT
 
 PACKAGE = ROOT / "tf_plugin"
 AREAS = {"bayes", "elementwise", "extend", "gradients", "image", "nn", "optimizers", "trees"}
+AREAS |= {"addons"}
 HELPERS = {"_checks", "_files", "_text"}
 # Each shared package may use the helpers and the packages before it.
 SHARED = ["_tf", "_native", "_posterior", "_regions"]
@@ -19,6 +20,8 @@ BRIDGES = {
     ("nn", "optimizers", "_fusion", "_in_place"),
     ("bayes", "nn", "_accelerate", "accelerate"),
 }
+# `addons` publishes ops and rules that live beside their kin.
+LENT = {("addons", "nn", "_ops"), ("addons", "optimizers", "_rules")}
 CORE_MAY_USE = {
     "runtime": [],
     "optimizers": ["elementwise", "random", "simd"],
@@ -43,7 +46,8 @@ def test_python_imports_point_one_way():
         assert paths
         for path in paths:
             for top, *below in (name.split(".") for name in imported_names(path)):
-                if top == "tf_plugin" and below[:1] != [part] and (part, *below) not in BRIDGES:
+                is_allowed = (part, *below) in BRIDGES or (part, *below[:2]) in LENT
+                if top == "tf_plugin" and below[:1] != [part] and not is_allowed:
                     assert below, f"{path} imports the whole package"
                     assert below[0] in allowed, f"{path} imports {below[0]}"
                     assert not any(name.startswith("_") for name in below[1:]), f"{path}: {below}"

@@ -13,9 +13,10 @@ AREAS = [
     for name, value in vars(tf_plugin).items()
     if inspect.ismodule(value) and name in tf_plugin.__all__ and name != "raw_ops"
 ]
+ADDONS = [getattr(tf_plugin.addons, name) for name in tf_plugin.addons.__all__]
 PUBLIC = {
     f"{module.__name__}.{name}": getattr(module, name)
-    for module in (tf_plugin, *AREAS, tf_plugin.optimizers.v1)
+    for module in (tf_plugin, *AREAS, tf_plugin.optimizers.v1, *ADDONS)
     for name in module.__all__
     if not inspect.ismodule(getattr(module, name))
 }

@@ -77,8 +77,6 @@ def test_signatures_are_as_listed():
 
 
 def test_nothing_is_exported_by_accident():
-    areas = [
-        value for value in map(vars(tf_plugin).get, tf_plugin.__all__) if inspect.ismodule(value)
-    ]
+    areas = list(filter(inspect.ismodule, (getattr(tf_plugin, x) for x in tf_plugin.__all__)))
     for module in (tf_plugin, *areas, tf_plugin.optimizers.v1):
         assert {name for name in vars(module) if not name.startswith("_")} == set(module.__all__)
