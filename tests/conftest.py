@@ -14,6 +14,23 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 gc.set_threshold(100_000, 20, 100)
 
 
+def pytest_collection_modifyitems(items):
+    """A long test that starts late would leave the other cores idle at the end."""
+    items.sort(key=lambda item: not any(x.kwargs.get("first") for x in item.iter_markers("slow")))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def less_bookkeeping():
+    """No collection walks what was imported, and no op walks pytest's stack to note its origin."""
+    from tensorflow.python.util import tf_stack
+
+    gc.freeze()
+    origin = tf_stack.extract_stack()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tf_stack, "extract_stack", lambda stacklevel=1: origin)
+        yield
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     """Keras draws the seeds of its initialisers and random layers from here."""
