@@ -6,6 +6,7 @@ from keras import layers
 
 import tf_plugin
 from tests.nn.models import LABELS, ROWS, TOKENS, chain, classifier
+from tf_plugin.optimizers import SGLD, Lookahead
 
 
 def counts(report):
@@ -36,6 +37,35 @@ def test_a_profile_shares_out_the_step_and_changes_nothing():
     assert min(shares[kind] for kind in ("Dense", "BatchNormalization", "loss", "optimizer")) > 0
     np.testing.assert_equal([x.numpy() for x in model.variables], before)
     assert not model.optimizer.built
+
+
+class Constant(keras.optimizers.schedules.LearningRateSchedule):
+    def __call__(self, step):
+        return 0.1
+
+    def get_config(self):
+        return {}
+
+
+class Cumulative(keras.optimizers.SGD):
+    def update_step(self, gradient, variable, learning_rate):
+        self.assign_sub(variable, learning_rate * tf.cumsum(gradient))
+
+
+@pytest.mark.parametrize(
+    ("make", "is_fused"),
+    [
+        (Cumulative, False),
+        (lambda: keras.optimizers.LossScaleOptimizer(Lookahead(Cumulative())), False),
+        (lambda: SGLD(Constant(), data_size=6), True),
+    ],
+)
+def test_it_says_why_a_rule_is_not_fused_even_if_no_class_is_registered(make, is_fused):
+    model = chain(ROWS, layers.Dense(1))
+    model.compile(make(), "mse")
+    accelerated, _, *reasons = counts(tf_plugin.explain(model, ROWS, LABELS))["optimizer"]
+    assert accelerated == is_fused
+    assert ["Cumsum" in reason for reason in reasons] == [True] * (not is_fused)
 
 
 def test_an_empty_dataset_is_refused():

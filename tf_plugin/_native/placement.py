@@ -38,10 +38,8 @@ def caller_device_type() -> str | None:
 
 def _enclosing_scopes() -> Iterator[str]:
     """Lists the enclosing scopes from the innermost out, across calls of functions."""
-    graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
-    while graph is not None:
+    for graph in graphs.enclosing_graphs():
         yield from (scope.raw_string or "" for scope in graph._device_function_stack.peek_objs())
-        graph = getattr(graph, "outer_graph", None)
     yield private.eager_context.context().device_name
 
 

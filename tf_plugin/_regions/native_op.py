@@ -114,7 +114,7 @@ def _map_over_rows(
     if _has_no_backend(**options):
         lower = functools.partial(row, lambda values: _lower(*values, **options))
         return tf.vectorized_map(lower, tf.range(iterations))
-    call = functools.partial(declared.native, **{k: options[k] for k in ("T", "Tout", "region")})
+    call = functools.partial(declared.native, **options)
     dtypes = [output.dtype for output in op.outputs]
     return tf.map_fn(functools.partial(row, call), tf.range(iterations), fn_output_signature=dtypes)
 
@@ -136,7 +136,7 @@ def _vectorize(
         if b"sum_to" in region and not varies:
             value = tf.repeat(value, iterations, 0)
         aligned.append(value[(slice(None), *[None] * (rank - original.shape.rank))])
-    options = {name: op.get_attr(name) for name in ("T", "Tout", "region")}
+    options = _native.attributes_of(op)
     outputs = []
     for original, output in zip(op.outputs, declared.native(aligned, **options), strict=True):
         shape = tf.shape(output)[output.shape.rank - original.shape.rank :]

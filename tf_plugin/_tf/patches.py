@@ -204,6 +204,12 @@ class Patch:
             delattr(self._owner, self._name)
 
 
+def unconverted(function: Any) -> Callable[..., Any]:
+    """Has AutoGraph call it as it calls Keras: as it is, and with conversion still on inside."""
+    function.autograph_info__ = None
+    return function
+
+
 def wrap_for_good(site: str, wrapper: Callable[..., Any]) -> None:
     """Replaces a function by `wrapper`, which gets the stock function as its first argument."""
 
@@ -212,8 +218,7 @@ def wrap_for_good(site: str, wrapper: Callable[..., Any]) -> None:
         def wrapped(*arguments: Any, **keywords: Any) -> Any:
             return wrapper(stock, *arguments, **keywords)
 
-        wrapped.autograph_info__ = None  # type: ignore[attr-defined]  # AutoGraph then leaves it alone.
-        return wrapped
+        return unconverted(wrapped)
 
     Patch(site, replace).apply()
 

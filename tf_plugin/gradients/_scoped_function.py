@@ -102,6 +102,4 @@ class ScopedModule(tf.Module):
             self._track(graphs.variables_in_trace())
             return result
 
-        if signature is None:
-            return tf.function(call, autograph=False)
         return tf.function(call, input_signature=signature, autograph=False)

@@ -122,10 +122,8 @@ def _method(stock: Any, model: keras.Model, /, *arguments: Any, **keywords: Any)
 
 
 def _follows_an_accelerated_call() -> bool:
-    graph = tf.compat.v1.get_default_graph() if graphs.is_tracing() else None
-    while graph is not None and not hasattr(graph, _LATEST_CALL):
-        graph = getattr(graph, "outer_graph", None)
-    return graph is not None and not obstacle()
+    follows = any(hasattr(graph, _LATEST_CALL) for graph in graphs.enclosing_graphs())
+    return follows and not obstacle()
 
 
 def _apply(stock: Any, optimizer: Any, grads: Any, trainable_variables: Any = None) -> Any:

@@ -22,10 +22,11 @@ from tf_plugin._tf.graphs.recipes import has_effects, recipe_of
 from tf_plugin._tf.graphs.section import Replacement, Section, whole
 from tf_plugin._tf.graphs.state import (
     autographed,
-    collecting_ops,
+    enclosing_graphs,
     exporting,
     forbid_export,
     forget_kernels,
+    frames,
     is_called_from,
     is_module,
     is_tracing,
@@ -34,7 +35,6 @@ from tf_plugin._tf.graphs.state import (
     run_unrecorded,
     tape_is_recording,
     tracing_for_xla,
-    unconverted,
     variables_in_trace,
 )
 
@@ -48,11 +48,12 @@ __all__ = [
     "attach_gradient",
     "autographed",
     "called_graph",
-    "collecting_ops",
     "current_interceptor",
+    "enclosing_graphs",
     "exporting",
     "forbid_export",
     "forget_kernels",
+    "frames",
     "has_effects",
     "has_own_gradient",
     "in_order",
@@ -78,7 +79,6 @@ __all__ = [
     "sources_of",
     "tape_is_recording",
     "tracing_for_xla",
-    "unconverted",
     "variables_in_trace",
     "whole",
     "with_tensors",

@@ -1,6 +1,5 @@
 """Finds the ops of a traced function that a custom gradient hides from the backward pass."""
 
-from collections.abc import Callable, Iterable
 from typing import Any
 
 import tensorflow as tf
@@ -8,6 +7,7 @@ import tensorflow as tf
 from tf_plugin._tf.graphs import markers
 from tf_plugin._tf.graphs.interceptor import Interceptor
 from tf_plugin._tf.graphs.op_view import has_own_gradient, recomputes
+from tf_plugin._tf.graphs.order import in_order
 
 # A tally's keys are (scope, (event, op type)), and these are the events.
 MATCHED, REACHED, HIDDEN = "matched", "reached", "hidden"
@@ -40,17 +40,7 @@ def hidden_ops(graph: Any) -> set[tf.Operation]:
         arguments[node] = node.inputs[count:]
     if not results:
         return set()
-    live = _ancestors(graph.outputs, lambda node: arguments.get(node, node.inputs))
-    return _ancestors(results, lambda node: node.inputs) - live
-
-
-def _ancestors(
-    tensors: Iterable[tf.Tensor], inputs_of: Callable[[tf.Operation], Iterable[tf.Tensor]]
-) -> set[tf.Operation]:
-    found: set[tf.Operation] = set()
-    pending = [tensor.op for tensor in tensors]
-    while pending:
-        if (node := pending.pop()) not in found:
-            found.add(node)
-            pending += [tensor.op for tensor in inputs_of(node)]
-    return found
+    ends = [x.op for x in graph.outputs]
+    live = in_order(ends, lambda op: [x.op for x in arguments.get(op, op.inputs)])
+    behind = in_order([x.op for x in results], lambda op: [x.op for x in op.inputs])
+    return set(behind) - set(live)

@@ -294,11 +294,8 @@ def called_graph(op: tf.Operation, attribute: str) -> Any:
 
 
 def _find_function(graph: Any, name: str) -> Any:
-    while graph is not None:
-        if function := graph._get_function(name):
-            return function
-        graph = getattr(graph, "outer_graph", None)
-    return None
+    found = (each._get_function(name) for each in state.enclosing_graphs(graph))
+    return next(filter(None, found), None)
 
 
 def _is_backward(node: tf.Operation) -> bool:

@@ -4,13 +4,11 @@ import contextlib
 import sys
 from collections.abc import Callable, Iterator
 from types import FrameType
-from typing import Any, TypeVar
+from typing import Any
 
 import tensorflow as tf
 
 from tf_plugin._tf import private
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 def tracing_for_xla() -> bool:
@@ -66,8 +64,7 @@ def run_unrecorded(function: Callable[[], Any]) -> tuple[Any, list[tf.Variable]]
 
 def variables_in_trace() -> list[tf.Variable]:
     """Returns the variables that the function being traced has used so far."""
-    graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
-    return list(getattr(graph, "_watched_variables", ()))
+    return list(getattr(next(enclosing_graphs(), None), "_watched_variables", ()))
 
 
 def autographed(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -79,27 +76,20 @@ def autographed(function: Callable[..., Any]) -> Callable[..., Any]:
     )
 
 
-def unconverted(function: F) -> F:
-    """Has AutoGraph call it as it calls Keras: as it is, and with conversion still on inside."""
-    function.autograph_info__ = None  # type: ignore[attr-defined]
-    return function
-
-
-@contextlib.contextmanager
-def collecting_ops(graph: Any) -> Iterator[list[tf.Operation]]:
-    """The list is filled, when the block ends, with the ops that it added to the graph."""
-    ops: list[tf.Operation] = []
-    first = graph.num_operations()
-    yield ops
-    ops += graph.get_operations()[first:]
+def enclosing_graphs(graph: Any = None) -> Iterator[Any]:
+    """The graph, by default the one that is being traced, and then those around it."""
+    if graph is None and not tf.executing_eagerly():
+        graph = tf.compat.v1.get_default_graph()
+    while graph is not None:
+        yield graph
+        graph = getattr(graph, "outer_graph", None)
 
 
 def forbid_export(reason: str) -> None:
     """Makes `tf.saved_model.save` refuse the function that is being traced."""
-    graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
-    while graph is not None and graph.building_function:
-        graph.mark_as_unsaveable(reason)
-        graph = graph.outer_graph
+    for graph in enclosing_graphs():
+        if graph.building_function:
+            graph.mark_as_unsaveable(reason)
 
 
 def needs_gradient(op: tf.Operation, index: int) -> bool:
@@ -112,8 +102,13 @@ def forget_kernels() -> None:
     private.eager_context.context().clear_kernel_cache()
 
 
-def is_called_from(function: Callable[..., Any]) -> bool:
-    frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_code is not function.__code__:
+def frames() -> Iterator[FrameType]:
+    """The call stack, from the innermost call out."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        yield frame
         frame = frame.f_back
-    return frame is not None
+
+
+def is_called_from(function: Callable[..., Any]) -> bool:
+    return any(frame.f_code is function.__code__ for frame in frames())

@@ -8,16 +8,6 @@ import tensorflow as tf
 from tf_plugin._tf import private
 
 
-def handle_like(variable: tf.Variable) -> tf.Tensor:
-    """Makes the handle of an empty variable on the same device, far faster than `tf.Variable`."""
-    with tf.device(variable.device):
-        return tf.raw_ops.VarHandleOp(
-            dtype=variable.dtype,
-            shape=variable.shape,
-            shared_name=private.eager_context.anonymous_name(),
-        )
-
-
 def bind(function: Any, argument: Any, substitutes: Mapping[int, tf.Tensor]) -> Callable[[], Any]:
     """Prepares a call of a concrete function, with some of its captured variables replaced.
 

@@ -9,6 +9,7 @@ from tf_plugin._tf.keras_support.calls import (
 from tf_plugin._tf.keras_support.environment import (
     LEGACY_KERAS,
     CheckedLayer,
+    check_backend,
     check_environment,
     is_from_legacy_keras,
 )
@@ -20,6 +21,7 @@ __all__ = [
     "LEGACY_KERAS",
     "CheckedLayer",
     "ProxyModel",
+    "check_backend",
     "check_environment",
     "diverted_losses",
     "in_stateless_call",

@@ -13,6 +13,14 @@ def is_from_legacy_keras(value: Any) -> bool:
     return any(base.__module__.startswith("tf_keras.") for base in type(value).__mro__)
 
 
+def check_backend(user: Any) -> None:
+    if (backend := keras.backend.backend()) != "tensorflow":
+        raise RuntimeError(
+            f"{type(user).__name__} needs Keras's TensorFlow backend; got {backend!r}. "
+            "Set KERAS_BACKEND=tensorflow."
+        )
+
+
 @tf.autograph.experimental.do_not_convert
 def check_environment(layer: keras.Layer, inputs: Any) -> None:
     """Raises an error unless the layer is used with Keras 3 on TensorFlow.
@@ -20,11 +28,7 @@ def check_environment(layer: keras.Layer, inputs: Any) -> None:
     Layers check when they are called, not when they are made, so that methods such as
     `Vocabulary.encode` work anywhere.
     """
-    if (backend := keras.backend.backend()) != "tensorflow":
-        raise RuntimeError(
-            f"{type(layer).__name__} needs Keras's TensorFlow backend; got {backend!r}. "
-            "Set KERAS_BACKEND=tensorflow."
-        )
+    check_backend(layer)
     legacy = sys.modules.get("tf_keras.src.engine.base_layer_utils")
     if legacy is not None and (
         legacy.call_context().in_call or any(map(is_from_legacy_keras, tf.nest.flatten(inputs)))

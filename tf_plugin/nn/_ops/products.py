@@ -122,7 +122,8 @@ def _gradient(backward: _native.NativeOp, op: Any, upstream: Any) -> list[tf.Ten
     entropy = _entropy_behind(upstream, y.shape[-1] if y.shape.rank else None)
     if entropy and backward is DENSE_BACKWARD and is_plain and not wanted[4]:
         # Unless something else reads the gradient of the logits, TensorFlow then prunes its op.
-        found = [*_DENSE_FROM_ENTROPY(x, scaled, *entropy.inputs, **_without_activation(options))]
+        del options["activation"]
+        found = [*_DENSE_FROM_ENTROPY(x, scaled, *entropy.inputs, **options)]
     else:
         found = [*backward(x, scaled, absent() if is_plain else y, upstream, **options)]
     of_x, of_weights, of_bias, of_residual = [*found, None][:4]
@@ -131,10 +132,6 @@ def _gradient(backward: _native.NativeOp, op: Any, upstream: Any) -> list[tf.Ten
         of_weights, of_scale = common.pull_back(fold, [weights, scale], of_weights)
     gradients = zip((of_x, of_weights, of_scale, of_bias, of_residual), wanted, strict=True)
     return [g if is_wanted else None for g, is_wanted in gradients] + [None] * (len(op.inputs) - 5)
-
-
-def _without_activation(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if name != "activation"}
 
 
 DENSE_BACKWARD = common.gradient_op("FastDenseGrad", functools.partial(_backward, _multiply))

@@ -76,8 +76,9 @@ def _noting(reader: Callable[..., Piece], stock: Callable[..., Any]) -> Callable
             return stock(*arguments, **keywords)
         arguments = tuple(map(_in_graph, arguments))
         keywords = {name: _in_graph(value) for name, value in keywords.items()}
-        with graphs.collecting_ops(graph) as ops:
-            result = stock(*arguments, **keywords)
+        first = graph.num_operations()
+        result = stock(*arguments, **keywords)
+        ops = graphs.ops_from(first)
         try:
             signature.bind(*arguments, **keywords)
         except TypeError:  # It has an argument that the reader does not know.
@@ -93,7 +94,7 @@ def _noting(reader: Callable[..., Piece], stock: Callable[..., Any]) -> Callable
             found.note()
         return result
 
-    return graphs.unconverted(hook)
+    return patches.unconverted(hook)
 
 
 def _recurring(stock: Callable[..., Any]) -> Callable[..., Any]:
@@ -110,7 +111,7 @@ def _recurring(stock: Callable[..., Any]) -> Callable[..., Any]:
                 return result
         return stock(layer, *arguments, **keywords)
 
-    return graphs.unconverted(inner_loop)
+    return patches.unconverted(inner_loop)
 
 
 def _naming(stock: Callable[..., Any]) -> Callable[..., Any]:
@@ -119,7 +120,7 @@ def _naming(stock: Callable[..., Any]) -> Callable[..., Any]:
             scope.log.layers.setdefault(tf.get_current_name_scope(), operation)
         return stock(operation, *arguments, **keywords)
 
-    return graphs.unconverted(call)
+    return patches.unconverted(call)
 
 
 def _replacements() -> dict[str, patches.Replace]:

@@ -9,7 +9,7 @@ _NOTE = "_tf_plugin_piece"
 
 
 class UnsupportedError(Exception):
-    """Says why ops stay as they are, in words that follow "left to TensorFlow, because"."""
+    """Says why ops stay as they are, for the last column of `explain`. It may be empty."""
 
 
 @dataclasses.dataclass(eq=False)
@@ -35,13 +35,18 @@ def noted_on(op: tf.Operation) -> Piece | None:
 def piece(kind: str, **values: Any) -> Piece:
     """Tensors become the inputs, and other values the options. `None` is left out."""
     inputs = {name: x for name, x in values.items() if isinstance(x, tf.Tensor)}
-    for x in inputs.values():
-        require(x.dtype == tf.float32 or not x.dtype.is_floating, f"it computes in {x.dtype.name}")
-        require(x.shape.rank is not None, "the rank of a tensor is unknown")
-    first = next(iter(values.values()))
-    require(isinstance(first, tf.Tensor), "its input is not a dense tensor")
+    require_floats(next(iter(values.values())), *inputs.values(), or_indices=True)
     options = {name: x for name, x in values.items() if name not in inputs and x is not None}
     return Piece(kind, inputs, options)
+
+
+def require_floats(*values: Any, or_indices: bool = False) -> None:
+    """Requires tensors of float32 and of a known rank. `or_indices` admits masks too."""
+    for x in values:
+        require(isinstance(x, tf.Tensor), "an input is not a dense tensor")
+        fits = x.dtype == tf.float32 or (or_indices and not x.dtype.is_floating)
+        require(fits, f"it computes in {x.dtype.name}")
+        require(x.shape.rank is not None, "the rank of a tensor is unknown")
 
 
 def require(condition: Any, reason: str) -> None:

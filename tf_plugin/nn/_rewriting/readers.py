@@ -12,16 +12,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_plugin.nn._rewriting.pieces import Piece, piece, require
+from tf_plugin.nn._rewriting.pieces import Piece, piece, require, require_floats
 
 _MANY_PIXELS, _MANY_UNITS = 512, 128
-
-
-def _require_floats(*values: Any) -> None:
-    for x in values:
-        require(isinstance(x, tf.Tensor), "an input is not a dense tensor")
-        require(x.dtype == tf.float32, f"it computes in {x.dtype.name}")
-        require(x.shape.rank is not None, "the rank of a tensor is unknown")
 
 
 def _require_width(x: tf.Tensor, channels: int | None, least: int) -> None:
@@ -45,13 +38,13 @@ def _dense(x: tf.Tensor, weights: tf.Tensor, axes: int, transposed: bool) -> Pie
 
 
 def matmul(x1: Any, x2: Any, transposed: bool = False) -> Piece:
-    _require_floats(x1, x2)
+    require_floats(x1, x2)
     require(x2.shape.rank == 2, "it multiplies batches of matrices")
     return _dense(x1, x2, 1, transposed)
 
 
 def einsum(subscripts: str, first: Any, second: Any) -> Piece:
-    _require_floats(first, second)
+    require_floats(first, second)
     equation = subscripts.replace(" ", "")
     match = re.fullmatch(r"((?:\.\.\.)?\w+),(\w+)->((?:\.\.\.)?\w+)", equation)
     left, right, result = match.groups() if match else ("", "", "")
@@ -68,7 +61,7 @@ def einsum(subscripts: str, first: Any, second: Any) -> Piece:
 def _convolution(
     x: tf.Tensor, weights: tf.Tensor, depthwise: bool = False, **options: Any
 ) -> Piece:
-    _require_floats(x, weights)
+    require_floats(x, weights)
     require(x.shape.rank in (3, 4), "it has three spatial axes")
     require(weights.shape.is_fully_defined() and x.shape[-1], "its channels are unknown")
     groups = x.shape[-1] // weights.shape[-2]
@@ -95,7 +88,7 @@ def conv(
 ) -> Piece:
     layout = data_format or keras.config.image_data_format()
     require(layout.lower() == "channels_last", "its channels come first")
-    _require_floats(inputs)
+    require_floats(inputs)
     count = inputs.shape.rank - 2
     strides, dilations = (
         [1, *([x] * count if isinstance(x, int) else x)][-2:] for x in (strides, dilation_rate)
@@ -106,7 +99,7 @@ def conv(
 
 
 def moments(x: Any, axes: Any, keepdims: bool = False, synchronized: bool = False) -> Piece:
-    _require_floats(x)
+    require_floats(x)
     require(not synchronized, "it is synchronized")
     _require_width(x, x.shape[-1], 2)
     found = sorted(axis % x.shape.rank for axis in tf.nest.flatten(axes) if isinstance(axis, int))
@@ -125,7 +118,7 @@ def batch_normalization(
 ) -> Piece:
     vectors = {"mean": mean, "variance": variance, "gamma": scale, "beta": offset}
     given = [vector for vector in vectors.values() if vector is not None]
-    _require_floats(x, *given)
+    require_floats(x, *given)
     require(axis in (-1, x.shape.rank - 1), "its channels come first")
     channels = x.shape[-1]
     require(channels and all(v.shape == [channels] for v in given), "its channels are unknown")
@@ -134,7 +127,7 @@ def batch_normalization(
 
 
 def dropout(x: Any, rate: Any, seed: Any, noise_shape: Any = None) -> Piece:
-    _require_floats(x)
+    require_floats(x)
     require(isinstance(rate, numbers.Real), "its rate is a tensor")
     require(isinstance(seed, tf.Tensor) and seed.dtype == tf.int32, "its seed is not int32")
     if isinstance(noise_shape, tf.Tensor) and noise_shape.op.type == "Shape":
@@ -157,7 +150,7 @@ def dot_product_attention(
     flash_attention: Any = None,
     attn_logits_soft_cap: Any = None,
 ) -> Piece:
-    _require_floats(query, key, value, *([] if bias is None else [bias]))
+    require_floats(query, key, value, *([] if bias is None else [bias]))
     require(attn_logits_soft_cap is None, "its scores are capped")
     require(mask is None or isinstance(mask, tf.Tensor), "its mask is not a tensor")
     require(query.shape[3], "the size of its heads is unknown")
@@ -178,7 +171,7 @@ def attention(query: tf.Tensor, key: tf.Tensor, value: tf.Tensor, **others: Any)
 
 
 def softmax_layer(layer: Any, inputs: Any, mask: Any = None) -> Piece:
-    _require_floats(inputs)
+    require_floats(inputs)
     require(tf.nest.flatten(layer.axis) in ([-1], [inputs.shape.rank - 1]), "")
     require(mask is None or isinstance(mask, tf.Tensor), "")
     return piece("softmax", x=inputs, mask=mask)
@@ -189,7 +182,7 @@ def causal_mask(_: Any, query: Any, value: Any = None) -> Piece:
 
 
 def cross_entropy(labels: Any, logits: Any) -> Piece:
-    _require_floats(logits)
+    require_floats(logits)
     require(isinstance(labels, tf.Tensor), "its labels are not a tensor")
     return piece("cross-entropy", logits=logits, labels=labels)
 
@@ -216,7 +209,7 @@ def _convolution_op(op: tf.Operation) -> Piece:
 
 def _pooling_op(op: tf.Operation) -> Piece:
     window, options = op.get_attr("ksize"), _movement(op)
-    _require_floats(*op.inputs)
+    require_floats(*op.inputs)
     _require_width(op.inputs[0], op.inputs[0].shape[-1], 8)
     require(window[0] == window[3] == 1, "it pools over channels")
     require(op.get_attr("padding") != b"EXPLICIT", "its padding is explicit")

@@ -8,7 +8,6 @@ import numpy as np
 
 from tf_plugin._posterior import identity
 from tf_plugin.optimizers._collecting._manifest import Manifest, Weight
-from tf_plugin.optimizers._samplers import training_context
 from tf_plugin.optimizers._samplers.sampler import Sampler, Schedule
 
 
@@ -20,7 +19,7 @@ def optimizers_in(optimizer: Any) -> list[Any]:
     """Itself, or those of a built `MultiOptimizer` that have variables."""
     if not hasattr(optimizer, "optimizers"):
         return [optimizer]
-    return list(filter(training_context.variables_to_train, optimizer.optimizers))
+    return [each for each in optimizer.optimizers if each._trainable_variables]
 
 
 def samplers_in(optimizer: Any) -> list[Sampler]:

@@ -17,6 +17,7 @@ from tf_plugin._posterior import classifier, inputs, twins
 from tf_plugin._posterior.directory import local_path
 from tf_plugin._posterior.runner import Runner, join_rows
 from tf_plugin._posterior.statistics import Array, Prediction, RunningMoments, Uncertainty
+from tf_plugin._tf import keras_support
 from tf_plugin.optimizers._collecting import _chain_identity, _resuming, _store
 from tf_plugin.optimizers._collecting._manifest import Manifest
 
@@ -153,7 +154,7 @@ class PosteriorSamples(keras.callbacks.Callback):
         Raises:
             TypeError: If the model is from `tf_keras`, which is Keras 2.
         """
-        if any(base.__module__.startswith("tf_keras.") for base in type(model).__mro__):
+        if keras_support.is_from_legacy_keras(model):
             raise TypeError(
                 "`PosteriorSamples` needs a Keras 3 model, and this one is of `tf_keras`, which is "
                 "Keras 2. Build it with `import keras`, or unset TF_USE_LEGACY_KERAS."

@@ -1,8 +1,7 @@
 """Takes one fused step of a plain optimizer, with exactly Keras's meaning, for `accelerate`."""
 
 import functools
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -95,20 +94,39 @@ def obstacle(optimizer: Any, gradients: Sequence[Any], variables: Any) -> str | 
 
 def reasons(optimizer: Any, gradients: Sequence[Any], variables: Any) -> list[str]:
     """Why any part of a step is not fused. It builds the optimizer."""
-    optimizer = getattr(optimizer, "inner_optimizer", optimizer)
+    while hasattr(optimizer, "inner_optimizer"):
+        optimizer = optimizer.inner_optimizer
     is_fused = isinstance(optimizer, FusedOptimizer)
     if not is_fused and (reason := obstacle(optimizer, gradients, variables)):
         return [reason]
     if not optimizer.built:
         optimizer.build(variables)
+    rules = []
     with tf.init_scope():
-        text = (optimizer if is_fused else _twin(optimizer)).explain()
-    return list(dict.fromkeys(re.findall("not fused, because (.*):", text)))
+        for part in getattr(optimizer, "optimizers", [optimizer]):
+            fused = part if isinstance(part, FusedOptimizer) else _twin(part)
+            if fused._trainable_variables and fused._traces_its_step():
+                rules += fused._dense_step()[1]
+    return list(dict.fromkeys(rule.obstacle for rule in rules if rule.obstacle))
+
+
+def _classes_in(optimizer: Any) -> Iterator[type]:
+    yield getattr(optimizer, "_plain_class", type(optimizer))
+    yield type(optimizer._learning_rate)
+    if hasattr(optimizer, "inner_optimizer"):
+        yield from _classes_in(optimizer.inner_optimizer)
+    for inner in getattr(optimizer, "optimizers", ()):
+        yield from _classes_in(inner)
 
 
 def spare_copy(optimizer: Any) -> Any:
     """An optimizer with the same settings, whose steps leave the original as it is."""
-    return optimizer and type(optimizer).from_config(optimizer.get_config())
+    if optimizer is None:
+        return None
+    # The user need not have registered the class of a schedule, or of an optimizer within.
+    classes = {keras.saving.get_registered_name(cls): cls for cls in _classes_in(optimizer)}
+    with keras.saving.custom_object_scope(classes):
+        return type(optimizer).from_config(optimizer.get_config())
 
 
 def apply(optimizer: keras.optimizers.Optimizer, gradients: Sequence[Any], variables: Any) -> None:

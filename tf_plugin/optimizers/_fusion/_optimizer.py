@@ -9,9 +9,10 @@ import keras
 import tensorflow as tf
 
 from tf_plugin import _native
-from tf_plugin._tf import graphs
+from tf_plugin._tf import graphs, keras_support
 from tf_plugin.optimizers._fusion import _explanation, _gradients, _launch, _stages
 from tf_plugin.optimizers._fusion._gradients import Scaled
+from tf_plugin.optimizers._fusion._rules import Rule
 from tf_plugin.optimizers._fusion._sharing import value_of
 from tf_plugin.optimizers._fusion._stages import Job, Stage, Work
 from tf_plugin.optimizers._fusion._state import Fusion
@@ -48,11 +49,7 @@ class FusedOptimizer(keras.optimizers.Optimizer):
     lazy_sparse = False
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
-        if keras.backend.backend() != "tensorflow":
-            raise RuntimeError(
-                f"{type(self).__name__} needs Keras's TensorFlow backend; got "
-                f"{keras.backend.backend()!r}. Set KERAS_BACKEND=tensorflow."
-            )
+        keras_support.check_backend(self)
         super().__init__(*arguments, **keywords)
         self._fusion = Fusion()
 
@@ -68,18 +65,20 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         """
         if not self.built:
             return f"{type(self).__name__} has no variables yet. Build it, or take a step."
-        steps = list(self._fusion.latest.values())
-        if not steps:
-            variables = self._trainable_variables
-            gradients = [tf.TensorSpec(x.shape, x.dtype) for x in variables]
-            scalars = self._step_scalars(self.learning_rate)
-            scalars |= dict.fromkeys(["loss_scale", "clip_scale"], 1.0)
-            jobs = self._jobs(gradients, variables, [_stages.update_step], [])
-            if self._why_options_run_apart() is None:
-                stages = self._stages_of_update(self.loss_scale_factor is not None)
-                jobs = self._jobs(gradients, variables, *stages)
-            steps = [(jobs, self._fusion.plan(self, jobs, scalars)[0].rules)]
+        steps = list(self._fusion.latest.values()) or [self._dense_step()]
         return _explanation.describe(self, steps, self._why_options_run_apart())
+
+    def _dense_step(self) -> tuple[list[Job], list[Rule]]:
+        """The jobs of a step with dense gradients, and the rule that each would get."""
+        variables = self._trainable_variables
+        gradients = [tf.TensorSpec(x.shape, x.dtype) for x in variables]
+        scalars = self._step_scalars(self.learning_rate)
+        scalars |= dict.fromkeys(["loss_scale", "clip_scale"], 1.0)
+        jobs = self._jobs(gradients, variables, [_stages.update_step], [])
+        if self._why_options_run_apart() is None:
+            stages = self._stages_of_update(self.loss_scale_factor is not None)
+            jobs = self._jobs(gradients, variables, *stages)
+        return jobs, self._fusion.plan(self, jobs, scalars)[0].rules
 
     @tf.autograph.experimental.do_not_convert
     def apply(self, grads: Any, trainable_variables: Any = None) -> None:

@@ -8,7 +8,8 @@ import keras
 import tensorflow as tf
 
 from tf_plugin import _checks
-from tf_plugin.optimizers._samplers import mean_square, steps, training_context
+from tf_plugin.optimizers._fusion._gradients import name_of
+from tf_plugin.optimizers._samplers import mean_square, steps
 from tf_plugin.optimizers._samplers.native_sampler import NativeSampler
 
 
@@ -127,15 +128,14 @@ class PSGLD(NativeSampler):
         return mean_square.next_state(step, self._fusion.work.gradient, *operands)
 
     def _check_state(self) -> None:
-        for variable in training_context.variables_to_train(self):
+        for variable in self._trainable_variables:
             overflowed = tf.reduce_max(self._slot_of(variable)).numpy() == math.inf
             # Weights that are not finite are another fault, with a warning of its own.
             if overflowed and tf.reduce_all(tf.math.is_finite(variable)):
                 raise OverflowError(
-                    f"The square of a gradient of {getattr(variable, 'path', variable.name)!r} "
-                    "overflowed, so PSGLD's preconditioner is 0 there and those weights have "
-                    "stopped. Look for an outlier in the data or an unstable loss, and go on with "
-                    "a new sampler."
+                    f"The square of a gradient of {name_of(variable)!r} overflowed, so PSGLD's "
+                    "preconditioner is 0 there and those weights have stopped. Look for an outlier "
+                    "in the data or an unstable loss, and go on with a new sampler."
                 )
 
 

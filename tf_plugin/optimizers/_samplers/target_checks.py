@@ -39,7 +39,7 @@ def _noisy_layers(layer: keras.Layer) -> Iterator[keras.Layer]:
         amounts = [getattr(layer, name, 0) for name in ("dropout", "recurrent_dropout")]
     if any(isinstance(amount, float | np.floating) and amount > 0 for amount in amounts):
         yield layer
-    for inner in training_context.layers_within(layer):
+    for inner in layer._flatten_layers(include_self=False, recursive=False):
         yield from _noisy_layers(inner)
 
 

@@ -1,12 +1,11 @@
-"""What Keras tells neither optimizers nor callbacks. Most of it is read from the call stack."""
+"""What Keras tells neither optimizers nor callbacks. It is read from the call stack."""
 
-import sys
-from collections.abc import Iterator
-from types import FrameType
 from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
+
+from tf_plugin._tf import graphs
 
 
 class Training(NamedTuple):
@@ -19,7 +18,7 @@ def current_training() -> Training:
     """The `fit`, `train_on_batch` or `train_step` that the caller is a part of."""
     model = class_weight = sample_weight = None
     # Outwards, so that values replace the placeholders of a trace.
-    for frame in _frames():
+    for frame in graphs.frames():
         name = frame.f_code.co_name
         if name == "wrapper" and frame.f_globals is keras.Model.make_train_function.__globals__:
             sample_weight = _sample_weight_in(frame.f_locals.get("data"))
@@ -37,7 +36,7 @@ def current_training() -> Training:
 
 def optimizers_built_together(optimizer: Any) -> list[Any]:
     """Those of the `MultiOptimizer` that is building `optimizer` now, if one is."""
-    for frame in _frames():
+    for frame in graphs.frames():
         if frame.f_code.co_name == "build":
             siblings = list(getattr(frame.f_locals.get("self"), "optimizers", ()))
             if optimizer in siblings:
@@ -45,27 +44,6 @@ def optimizers_built_together(optimizer: Any) -> list[Any]:
     return []
 
 
-def variables_to_train(optimizer: Any) -> list[Any]:
-    return optimizer._trainable_variables
-
-
-def layers_within(layer: keras.Layer) -> list[keras.Layer]:
-    """The direct ones only."""
-    return layer._flatten_layers(include_self=False, recursive=False)
-
-
-def output_layers(model: keras.Model) -> list[Any]:
-    """What makes each output, in flattened order. Empty for a subclassed model."""
-    return [output._keras_history.operation for output in getattr(model, "outputs", None) or ()]
-
-
 def _sample_weight_in(batch: Any) -> Any:
     weight = batch[2] if isinstance(batch, tuple) and len(batch) == 3 else None
     return None if isinstance(weight, tf.experimental.Optional) else weight
-
-
-def _frames() -> Iterator[FrameType]:
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None:
-        yield frame
-        frame = frame.f_back

@@ -17,11 +17,6 @@ def lstm(x: tf.Tensor, parents: tf.Tensor, *weights: Any, **attributes: Any) -> 
     return [tf.cast(state, x.dtype) for state in states]
 
 
-def _attributes(op: Any) -> dict[str, Any]:
-    cell = tf.compat.as_str(op.get_attr("cell"))
-    return {"cell": cell, "leaf_inputs_only": op.get_attr("leaf_inputs_only")}
-
-
 def _or_zeros(gradient: tf.Tensor | None, like: tf.Tensor) -> tf.Tensor:
     return tf.zeros_like(like) if gradient is None else gradient
 
@@ -29,7 +24,7 @@ def _or_zeros(gradient: tf.Tensor | None, like: tf.Tensor) -> tf.Tensor:
 def _gradient(op: Any, of_h: Any, of_c: Any, _: Any) -> list[tf.Tensor | None]:
     with_x, (h, c, _) = graphs.needs_gradient(op, 0), op.outputs
     inputs = *op.inputs, *op.outputs, _or_zeros(of_h, h), _or_zeros(of_c, c)
-    of_x, *of_weights = _LSTM_GRADIENT.native(*inputs, with_x=with_x, **_attributes(op))
+    of_x, *of_weights = _LSTM_GRADIENT.native(*inputs, with_x=with_x, **_native.attributes_of(op))
     return [of_x if with_x else None, None, *of_weights]
 
 
@@ -42,7 +37,7 @@ def _second_gradient(op: Any, *upstream: Any) -> list[tf.Tensor | None]:
     sources = [x, *weights, of_h, of_c]
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(sources)
-        first = _portable_lstm.gradients(*inputs, with_x=True, **_attributes(op))
+        first = _portable_lstm.gradients(*inputs, **_native.attributes_of(op) | {"with_x": True})
     skipped = 0 if op.get_attr("with_x") else 1
     given = list(map(_or_zeros, upstream, first))[skipped:]
     found = tape.gradient(first[skipped:], sources, given, tf.UnconnectedGradients.ZERO)
