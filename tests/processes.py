@@ -1,5 +1,6 @@
 """Runs Python in a new process."""
 
+import gc
 import multiprocessing
 import os
 import runpy
@@ -10,16 +11,17 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 _SECONDS = 900
+_READ_LATER = "TF_PLUGIN_", "TF_NUM_", "TF_XLA_"
 
 # Importing these takes longer than most children's work, so one process does it and is forked.
-_forks = multiprocessing.get_context("forkserver")
-_forks.set_forkserver_preload(["tensorflow", "keras", __name__])
+forks = multiprocessing.get_context("forkserver")
+forks.set_forkserver_preload(["tests.conftest", "tensorflow", "keras", __name__])
 
 
 def run_python(*arguments, cwd=ROOT, succeeds=True, fresh=False, **environment):
     """`fresh` starts a whole new interpreter, as does a variable that an import may read."""
     arguments, variables = list(map(str, arguments)), {**os.environ, **environment}
-    if fresh or not all(name.startswith(("TF_PLUGIN_", "TF_NUM_")) for name in environment):
+    if fresh or not all(name.startswith(_READ_LATER) for name in environment):
         options = {"capture_output": True, "text": True, "timeout": _SECONDS}
         result = subprocess.run([sys.executable, *arguments], cwd=cwd, env=variables, **options)
     else:
@@ -31,7 +33,7 @@ def run_python(*arguments, cwd=ROOT, succeeds=True, fresh=False, **environment):
 def _forked(arguments, cwd, variables):
     with tempfile.TemporaryDirectory() as folder:
         streams = [Path(folder, name) for name in ("stdout", "stderr")]
-        child = _forks.Process(target=_as_python, args=(arguments, cwd, variables, streams))
+        child = forks.Process(target=_as_python, args=(arguments, cwd, variables, streams))
         child.start()
         child.join(_SECONDS)
         child.kill()
@@ -41,6 +43,7 @@ def _forked(arguments, cwd, variables):
 
 
 def _as_python(arguments, cwd, variables, streams):
+    gc.freeze()
     for descriptor, path in enumerate(streams, 1):
         os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), descriptor)
     os.environ.clear()

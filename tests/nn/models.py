@@ -102,14 +102,12 @@ def compare_gradients(model, x, training=True, tolerance=2e-5):
             loss = 10 * loss + sum(model.losses)
         return outputs, tape.gradient(loss, sources + model.trainable_weights)
 
-    def run():
-        signature = [tf.TensorSpec([None, *x.shape[1:]], x.dtype)]
-        functions.append(tf.function(step, input_signature=signature, autograph=False))
-        return functions[-1](x)
-
-    functions = []
-    assert_same(*both_ways(unsettle(model), run), tolerance)
-    return collections.Counter(op_types(functions[-1]))
+    signature = [tf.TensorSpec([None, *x.shape[1:]], x.dtype)]
+    traced = tf.function(step, input_signature=signature, autograph=False)
+    # The plain step is eager, since one run takes less time than a trace.
+    steps = iter([step, traced])
+    assert_same(*both_ways(unsettle(model), lambda: next(steps)(tf.constant(x))), tolerance)
+    return collections.Counter(op_types(traced))
 
 
 def compare_training(make, x, y=LABELS, optimizer="sgd", loss=None, tolerance=2e-5, **options):
@@ -121,6 +119,8 @@ def compare_training(make, x, y=LABELS, optimizer="sgd", loss=None, tolerance=2e
         model = tf_plugin.accelerate(make(), enabled)
         own_loss = loss or keras.losses.SparseCategoricalCrossentropy(from_logits=True)
         model.compile(optimizer() if callable(optimizer) else optimizer, own_loss, **options)
+        # So few steps take less time than a trace.
+        model.run_eagerly = not (enabled or tf.distribute.has_strategy())
         history = model.fit(x, y, 4, 2, 0, callbacks(model), shuffle=False, **weights).history
         state = [x.numpy() for x in (*model.variables, *model.optimizer.variables)]
         results.append([history, state])

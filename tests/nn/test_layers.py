@@ -272,10 +272,13 @@ class Nested(keras.Model):
 
 
 def test_functions_and_branches_inside_a_model_keep_their_own_traces_plain():
-    (model := Nested())(ROWS)
+    (model := Nested())(
+        ROWS[:2]
+    )  # The trace for this size keeps the weights that Keras built with.
     assert compare_gradients(model, ROWS)["FastDense"] >= 2
     tf_plugin.accelerate(model, False)
-    assert not [name for name in op_types(model, ROWS) if name.startswith("Fast")]
+    types = op_types(model, tf.TensorSpec([None, 7]))
+    assert not [name for name in types if name.startswith("Fast")]
 
 
 def test_remat():

@@ -31,7 +31,10 @@ def embedding_model(optimizer, **options):
     return model
 
 
-def fit(model, steps, batch_size=16, x=X, **options):
+def fit(model, steps, batch_size=16, x=X, builds=True, **options):
+    """`builds=False` leaves the first step to build the optimizer, for which it is traced twice."""
+    if builds and not getattr(model.optimizer, "built", True) and not model._distribute_strategy:
+        model.optimizer.build(model.trainable_weights)
     # Keras takes longer to set up its pipeline for arrays than to train these models.
     batches = tf.data.Dataset.from_tensor_slices((x, Y)).batch(batch_size)
     model.fit(batches, epochs=steps, shuffle=False, verbose=0, **options)

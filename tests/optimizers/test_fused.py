@@ -197,7 +197,8 @@ def test_fit_with_a_schedule_and_a_short_last_batch(options):
 
     def run(optimizer, **options):
         layer = {"kernel_constraint": "non_neg"}
-        return models.fit(models.linear_model(optimizer, layer, **options), 3, batch_size=6)
+        model = models.linear_model(optimizer, layer, **options)
+        return models.fit(model, 3, batch_size=6, builds=False)
 
     model = run(fuse(make()), **options)
     models.assert_same_weights(model, run(make(), run_eagerly=True), atol=1e-5)

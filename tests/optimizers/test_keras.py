@@ -22,7 +22,7 @@ every_sampler = pytest.mark.parametrize("sampler", SAMPLERS)
 )
 def test_fit_matches_numpy(sampler, options):
     settings = {"learning_rate": 0.125, "data_size": 16, "prior_stddev": 2.0, "seed": 5}
-    model = fit(linear_model(sampler(**settings), **options), steps=3)
+    model = fit(linear_model(sampler(**settings), **options), steps=3, builds=False)
     assert model.jit_compile == options.get("jit_compile", False)
     kernel, bias, kernel_gradients, bias_gradients = np.zeros((3, 1)), np.zeros(1), [], []
     for _ in range(3):
@@ -81,7 +81,7 @@ def test_resumes_from_a_checkpoint(sampler, built, tmp_path):
     if built:
         second.optimizer.build(second.trainable_variables)
     status = tf.train.Checkpoint(model=second, optimizer=second.optimizer).restore(path)
-    assert_same_weights(fit(second, 2), fit(first, 2))
+    assert_same_weights(fit(second, 2, builds=False), fit(first, 2))
     status.assert_consumed()
 
 
@@ -100,7 +100,7 @@ def test_backup_and_restore(sampler, tmp_path):
     interrupter = keras.callbacks.LambdaCallback(on_epoch_begin=interrupt)
     with pytest.raises(KeyboardInterrupt):
         fit(make(1), 4, callbacks=[backup(), interrupter])
-    resumed = fit(make(None), 4, callbacks=[backup()])
+    resumed = fit(make(None), 4, builds=False, callbacks=[backup()])
     assert_same_weights(resumed, fit(make(1), 4))
 
 

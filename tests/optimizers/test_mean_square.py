@@ -121,6 +121,8 @@ def test_steps_match_numpy_across_a_review(make, xla, sparse, options, form):
         gradient = tf.IndexedSlices(values, rows, tf.constant([5, 3]))
         sampler.apply_gradients([(gradient if sparse else tf.convert_to_tensor(gradient), w)])
 
+    if isinstance(sampler, keras.Optimizer):
+        sampler.build([w])  # Or the step would be traced twice.
     traced = tf.function(step, jit_compile=xla)
     for index, values in enumerate(tf.unstack(slices)):
         (step if xla is None and index > 250 else traced)(values)

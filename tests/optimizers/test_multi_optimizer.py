@@ -32,7 +32,8 @@ def scaled(kernel, bias):
 def test_only_sampling_steps_are_kept(combine):
     cyclical = SGLD(CyclicalSchedule(0.1, 6, exploring_fraction=2 / 3), data_size=16)
     samples = PosteriorSamples(0, 1)
-    fit(linear_model(combine(keras.optimizers.SGD(), cyclical)), 12, callbacks=[samples])
+    model = linear_model(combine(keras.optimizers.SGD(), cyclical))
+    fit(model, 12, builds=False, callbacks=[samples])
     assert samples.steps == [5, 6, 11, 12]
 
 
@@ -57,7 +58,7 @@ def test_samplers_with_one_seed_draw_independent_noise(sampler, form):
 
 @pytest.mark.parametrize("jit_compile", [False, True])
 def test_it_resumes_bit_for_bit_and_another_seed_is_refused(jit_compile, tmp_path):
-    def make(seed):
+    def make(seed, jit_compile=jit_compile):
         samplers = (SGLD(0.1, data_size=16, seed=each) for each in (0, seed))
         return linear_model(split(*samplers), jit_compile=jit_compile)
 
@@ -68,7 +69,7 @@ def test_it_resumes_bit_for_bit_and_another_seed_is_refused(jit_compile, tmp_pat
     resumed = fit(keras.saving.load_model(tmp_path / "model.keras"), 2, callbacks=stored())
     assert_same_weights(resumed, fit(make(0), 4))
     with pytest.raises(ValueError, match="another seed"):
-        fit(make(1), 1, callbacks=stored())
+        fit(make(1, jit_compile=False), 1, builds=False, callbacks=stored())
 
 
 def test_its_samplers_warn_once_between_them():

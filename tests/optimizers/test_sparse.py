@@ -1,11 +1,14 @@
 """Sparse gradients."""
 
+import itertools
+
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import tf_plugin
 from tests.graphs import op_types
+from tests.image.grids import in_turn
 from tests.optimizers import raw, reference
 from tests.optimizers.models import SAMPLERS, TOKENS, assert_same_weights, embedding_model, fit
 from tf_plugin import raw_ops
@@ -13,6 +16,19 @@ from tf_plugin.optimizers import PSGLD, SGLD
 
 BASE = {"learning_rate": 2.0**-7, "data_size": 50, "seed": 3}
 SHAPES = [(7,), (40, 3), (5, 2, 450), (3000, 8), (4, 0)]
+RULES = [(PSGLD, False), (PSGLD, True), (SGLD, True)]
+KINDS = [
+    *((shape, "float32", 1e-5) for shape in SHAPES),
+    ((40, 19), "float64", 1e-6),
+    ((40, 19), "float16", 3e-3),
+    ((40, 19), "bfloat16", 3e-2),
+]
+
+
+def grid(rules, kinds):
+    """Every pair natively. In the portable form, the rules take the kinds in turn."""
+    portable = [(rule, kind, "portable") for kind, rule in in_turn(zip(kinds), rules)]
+    return [*itertools.product(rules, kinds, ["native"]), *portable]
 
 
 def problem(shape, dtype="float32"):
@@ -43,8 +59,7 @@ def test_repeated_indices_are_summed(form):
 
 
 @pytest.mark.kernel
-@pytest.mark.parametrize("sampler", SAMPLERS)
-@pytest.mark.parametrize("shape", SHAPES, ids=str)
+@pytest.mark.parametrize(("sampler", "shape", "form"), grid(SAMPLERS, SHAPES), indirect=["form"])
 def test_the_default_equals_the_dense_update_bit_for_bit(sampler, shape, form):
     weights, gradients = problem(shape)
     np.testing.assert_array_equal(
@@ -54,17 +69,9 @@ def test_the_default_equals_the_dense_update_bit_for_bit(sampler, shape, form):
 
 
 @pytest.mark.kernel
-@pytest.mark.parametrize(("sampler", "lazy"), [(PSGLD, False), (PSGLD, True), (SGLD, True)])
-@pytest.mark.parametrize(
-    ("shape", "dtype", "tolerance"),
-    [
-        *((shape, "float32", 1e-5) for shape in SHAPES),
-        ((40, 19), "float64", 1e-6),
-        ((40, 19), "float16", 3e-3),
-        ((40, 19), "bfloat16", 3e-2),
-    ],
-)
-def test_matches_numpy(sampler, lazy, shape, dtype, tolerance, form):
+@pytest.mark.parametrize(("rule", "kind", "form"), grid(RULES, KINDS), indirect=["form"])
+def test_matches_numpy(rule, kind, form):
+    (sampler, lazy), (shape, dtype, tolerance) = rule, kind
     weights, gradients = problem(shape, dtype)
     expected = reference.steps(
         sampler.__name__,

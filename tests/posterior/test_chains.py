@@ -1,23 +1,25 @@
 """A directory holds one chain, and its manifest tells the truth."""
 
+import functools
 import json
 import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import keras
 import numpy as np
 import pytest
 
-from tests.optimizers.models import X, Y, fit, linear_model
-from tests.processes import ROOT
+from tests.optimizers import models
+from tests.optimizers.models import X, Y, fit
+from tests.processes import forks
 from tests.stored import write
 from tf_plugin import elementwise
 from tf_plugin.optimizers import PSGLD, SGHMC, SGLD, PosteriorSamples
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+# So few steps take less time than a trace.
+linear_model = functools.partial(models.linear_model, run_eagerly=True)
 
 
 def sgld(rate=0.1, **options):
@@ -26,7 +28,7 @@ def sgld(rate=0.1, **options):
 
 def run(model, steps, directory, thin=1, max_samples=None):
     samples = PosteriorSamples(0, thin, max_samples, directory)
-    fit(model, steps, callbacks=[samples])
+    fit(model, steps, builds=False, callbacks=[samples])
     return samples
 
 
@@ -43,35 +45,32 @@ def manifest(directory):
     return json.loads((directory / "posterior.json").read_text())
 
 
+def compete(seed, directory, barrier, answers):
+    model, samples = linear_model(sgld(seed=seed)), PosteriorSamples(1, 1, directory=directory)
+    model.train_on_batch(X, Y)
+    barrier.wait()
+    answer = "accepted"
+    try:
+        samples.observe(model, model.optimizer)
+    except ValueError as error:
+        answer = str(error)
+    barrier.wait()  # The winner holds the directory until both have asked.
+    if answer == "accepted":
+        step(model, samples)
+    answers.put((seed, answer))
+
+
 @pytest.mark.slow
 def test_of_two_processes_on_an_empty_directory_one_is_refused(tmp_path):
-    script = f"""
-import sys
-from tests.posterior.test_chains import *
-model = linear_model(sgld(seed=int(sys.argv[1])))
-samples = PosteriorSamples(1, 1, directory="{tmp_path}")
-model.train_on_batch(X, Y)
-print("ready", flush=True), input()
-try:
-    samples.observe(model, model.optimizer)
-except ValueError as error:
-    sys.exit(print(error))
-print("accepted", flush=True), input()
-step(model, samples)
-"""
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "cwd": ROOT}
-    with (
-        subprocess.Popen([sys.executable, "-c", script, "0"], **pipes) as first,
-        subprocess.Popen([sys.executable, "-c", script, "1"], **pipes) as second,
-    ):
-        both = first, second
-        assert [each.stdout.readline() for each in both] == ["ready\n"] * 2
-        for each in both:
-            print(file=each.stdin, flush=True)
-        answers = [each.stdout.readline() for each in both]
-        winner = answers.index("accepted\n")
-        assert "another seed" in answers[1 - winner]
-        both[winner].communicate("\n")
+    shared = tmp_path, forks.Barrier(2, timeout=300), (queue := forks.Queue())
+    children = [forks.Process(target=compete, args=(seed, *shared)) for seed in (0, 1)]
+    for child in children:
+        child.start()
+    answers = dict(queue.get(timeout=300) for _ in children)
+    for child in children:
+        child.join()
+    (winner,) = (seed for seed, answer in answers.items() if answer == "accepted")
+    assert "another seed" in answers[1 - winner]
     assert manifest(tmp_path)["chain"] == winner
     assert PosteriorSamples(0, 1, directory=tmp_path).steps == [2]
 

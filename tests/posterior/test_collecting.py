@@ -3,6 +3,7 @@ import sys
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from scipy import special, stats
 
 from tf_plugin.optimizers import SGLD, CyclicalSchedule, PosteriorSamples, to_arviz
@@ -12,25 +13,24 @@ X = np.float32([[1], [2]])
 pytestmark = pytest.mark.filterwarnings("ignore:SGD is not a sampler")
 
 
-def counting_model(learning_rate=1.0, **options):
+def counting_model(learning_rate=1.0, run_eagerly=True, **options):
     """Outputs w * x, where w is the number of optimizer steps taken."""
     layer = keras.layers.Dense(1, use_bias=False, kernel_initializer="zeros")
     model = keras.Sequential([keras.Input([1]), layer])
     optimizer = keras.optimizers.SGD(
         learning_rate, gradient_accumulation_steps=options.pop("accumulate", None)
     )
-    model.compile(optimizer, lambda _, output: -output, **options)
+    model.compile(optimizer, lambda _, output: -output, run_eagerly=run_eagerly, **options)
     return model
 
 
 def fit(model, batches, samples):
-    model.fit(
-        np.ones((batches, 1)), np.ones((batches, 1)), batch_size=1, verbose=0, callbacks=samples
-    )
+    ones = tf.data.Dataset.from_tensors(([[1.0]], [[1.0]])).repeat(batches)
+    model.fit(ones, shuffle=False, verbose=0, callbacks=samples)
 
 
 def test_predicts_over_the_due_steps_and_leaves_the_weights():
-    model, samples = counting_model(), PosteriorSamples(burn_in=3, thin=4)
+    model, samples = counting_model(run_eagerly=False), PosteriorSamples(burn_in=3, thin=4)
     fit(model, 9, [samples])
     fit(model, 8, samples)
     assert (samples.steps, len(samples)) == ([7, 11, 15], 3)
@@ -50,7 +50,7 @@ def test_predicts_over_the_due_steps_and_leaves_the_weights():
 )
 def test_counts_optimizer_steps(options, max_samples, steps):
     samples = PosteriorSamples(0, 3, max_samples)
-    fit(counting_model(**options), 12, [samples])
+    fit(counting_model(run_eagerly=False, **options), 12, [samples])
     assert samples.steps == steps
     np.testing.assert_allclose(samples.predict(X).mean, np.mean(steps) * X)
 
@@ -166,7 +166,7 @@ def test_says_how_to_get_arviz(monkeypatch):
 
 
 def test_a_failed_prediction_leaves_the_weights():
-    model, samples = counting_model(), PosteriorSamples(0, 2)
+    model, samples = counting_model(run_eagerly=False), PosteriorSamples(0, 2)
     fit(model, 3, [samples])
     with pytest.raises(ValueError, match="shape"):
         samples.predict(np.ones((2, 5)))

@@ -23,7 +23,11 @@ def sample(model, x=X, y=Y, loss="mse", directory=None, **options):
     """Four samples far apart. The model's own weights are a step beyond the last."""
     model.compile(SGLD(0.02, data_size=0.5, seed=0), loss, **options)
     samples = PosteriorSamples(0, 2, directory=directory)
-    model.fit(x, y, batch_size=16, epochs=9, verbose=0, callbacks=[samples])
+    if model.built:
+        model.optimizer.build(model.trainable_weights)  # Or the step would be traced twice.
+    # One epoch, since Keras sets up its pipeline again for each.
+    batches = tf.data.Dataset.from_tensor_slices((x, keras.tree.lists_to_tuples(y))).batch(16)
+    model.fit(batches.repeat(9), shuffle=False, verbose=0, callbacks=[samples])
     return samples
 
 
@@ -195,11 +199,11 @@ MODELS = {
 def test_every_kind_of_model_predicts_as_a_loop_does(kind, tmp_path):
     make, options = MODELS[kind]
     samples = sample(make(), directory=tmp_path, **options)
-    before = samples.model.predict(X, verbose=0)
+    before = samples.model.predict_on_batch(X)
     prediction = samples.predict(X)
-    np.testing.assert_array_equal(samples.model.predict(X, verbose=0), before)
+    np.testing.assert_array_equal(samples.model.predict_on_batch(X), before)
     assert prediction.stddev.min() > 0
-    assert_moments(prediction, by_hand(samples, lambda model: model.predict(X, verbose=0)))
+    assert_moments(prediction, by_hand(samples, lambda model: model.predict_on_batch(X)))
 
 
 @pytest.mark.parametrize("run_eagerly", [False, True])
@@ -214,7 +218,7 @@ def test_a_stateful_layer_carries_each_samples_state_across_batches(run_eagerly,
 
     def from_the_start(model):
         state.assign(start)
-        return model.predict(x, batch_size=16, verbose=0)
+        return np.concatenate([model.predict_on_batch(batch) for batch in np.split(x, 3)])
 
     assert_moments(prediction, by_hand(samples, from_the_start))
 
