@@ -105,6 +105,21 @@ void Filters(InstructionSet set) {
   }
 }
 
+// The columns have every sum that bytes can have. The last window is too large for 16 bits.
+void MeansOfBytesAreExact(InstructionSet set) {
+  for (const int64_t taps : {2, 3, 5, 9, 25, 49, 121, 127, 128, 129}) {
+    const int64_t sums = 255 * taps + 1;
+    const FencedArray<uint8_t> images(taps * sums), output(taps * sums);
+    for (int64_t i = 0; i < taps * sums; ++i) images[i] = (i % sums + i / sums) / taps;
+    const std::vector<float> down(taps, 1.0 / taps), across = {1};
+    const FilterWindow window = {{taps, taps}, {sums, 1}, 1, Padding::kReflect};
+    const int64_t row = (taps - 1) / 2;
+    SeparableFilter<uint8_t>{window, down.data(), across.data(), 0, images.data(), output.data()}
+        .Run(row, row + 1, set);
+    for (int64_t sum = 0; sum < sums; ++sum) CHECK(output[row * sums + sum] == sum / taps);
+  }
+}
+
 // A network of minima and maxima that is right for zeros and ones is right for all numbers. Each
 // channel is one way to give the five columns from 0 to 5 ones.
 void MedianOfEveryCountOfOnes(InstructionSet set) {
@@ -185,7 +200,7 @@ void Components() {
 
 int main() {
   using namespace tf_plugin;
-  OnEveryInstructionSet(Filters, MedianOfEveryCountOfOnes, NanSortsLast);
+  OnEveryInstructionSet(Filters, MeansOfBytesAreExact, MedianOfEveryCountOfOnes, NanSortsLast);
   Distances();
   Components();
 }

@@ -61,7 +61,7 @@ def rows(row_type):
         ),
         "distance_transform": row(
             "DistanceToZero",
-            image.euclidean_dist_transform,
+            lambda x: image.euclidean_dist_transform(tf.cast(x, tf.uint8)),
             (masks,),
             reference.distances(masks),
             1e-5,

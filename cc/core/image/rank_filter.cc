@@ -24,29 +24,33 @@ using Key = hwy::MakeSigned<T>;
 template <class T>
 using Keys = hn::ScalableTag<Key<T>>;
 
-// From the bits of pixels to their keys, or back.
+// Makes the bits of floats rise with their values, or undoes that.
+template <class D>
+HWY_INLINE hn::Vec<D> FlipNegatives(D d, hn::Vec<D> bits) {
+  return hn::Xor(bits, hn::AndNot(hn::SignBit(d), hn::BroadcastSignBit(bits)));
+}
+
+// What is then subtracted, with wrapping. It makes the least key that of 0 or of minus infinity.
+// The NaNs that have a sign wrap around to the top.
 template <class T>
-HWY_INLINE hn::Vec<Keys<T>> Recode(hn::Vec<Keys<T>> bits) {
-  const Keys<T> d;
-  if constexpr (std::is_floating_point_v<T>) {
-    return hn::Xor(bits, hn::AndNot(hn::SignBit(d), hn::BroadcastSignBit(bits)));
-  }
-  return std::is_signed_v<T> ? bits : hn::Xor(bits, hn::SignBit(d));
+HWY_INLINE hn::Vec<Keys<T>> Origin() {
+  if constexpr (std::is_floating_point_v<T>) return hn::Set(Keys<T>(), hwy::MantissaMask<T>());
+  return std::is_signed_v<T> ? hn::Zero(Keys<T>()) : hn::SignBit(Keys<T>());
 }
 
 template <class T>
 HWY_INLINE hn::Vec<Keys<T>> LoadKeys(const T* from) {
-  auto pixels = hn::LoadU(hn::ScalableTag<T>(), from);
-  if constexpr (std::is_floating_point_v<T>) {
-    pixels = hn::IfThenElse(hn::IsNaN(pixels), hn::Abs(pixels), pixels);
-  }
-  return Recode<T>(hn::BitCast(Keys<T>(), pixels));
+  auto bits = hn::BitCast(Keys<T>(), hn::LoadU(hn::ScalableTag<T>(), from));
+  if constexpr (std::is_floating_point_v<T>) bits = FlipNegatives(Keys<T>(), bits);
+  return hn::Sub(bits, Origin<T>());
 }
 
 template <class T>
 HWY_INLINE void StorePixels(hn::Vec<Keys<T>> keys, T* to) {
   const hn::ScalableTag<T> d;
-  hn::StoreU(hn::BitCast(d, Recode<T>(keys)), d, to);
+  auto bits = hn::Add(keys, Origin<T>());
+  if constexpr (std::is_floating_point_v<T>) bits = FlipNegatives(Keys<T>(), bits);
+  hn::StoreU(hn::BitCast(d, bits), d, to);
 }
 
 template <class V>
@@ -92,19 +96,24 @@ HWY_INLINE V MedianOfSorted(const V (&v)[5][5]) {
 
 // Each column is sorted once, for all of the windows that hold it.
 template <int kSide, class T>
-HWY_NOINLINE void MedianRow(const T* const* HWY_RESTRICT rows, const PaddedLines<Key<T>>& lines,
-                            Key<T> fill, int64_t channels, int64_t length, T* to) {
+HWY_NOINLINE void MedianRow(const T* const* rows, const PaddedLines<Key<T>>& lines, Key<T> fill,
+                            const std::vector<int64_t>& offsets, int64_t length, T* to) {
   const Keys<T> d;
   constexpr int64_t kStep = kLanesOf<T>;
-  Key<T>* const first = lines.first();
-  const int64_t stride = lines.stride();
+  // In local arrays, which no store can change, the addresses stay in registers.
+  const T* sources[kSide];
+  Key<T>* taps[kSide][kSide];
+  for (int i = 0; i < kSide; ++i) {
+    sources[i] = rows[i];
+    for (int j = 0; j < kSide; ++j) taps[i][j] = lines.first() + offsets[i * kSide + j];
+  }
   for (int64_t next = 0; next < length; next += kStep) {
     const int64_t at = std::min(next, length - kStep);
     __builtin_prefetch(to + at);
     hn::Vec<Keys<T>> column[kSide];
-    for (int i = 0; i < kSide; ++i) column[i] = LoadKeys(rows[i] + at);
+    for (int i = 0; i < kSide; ++i) column[i] = LoadKeys(sources[i] + at);
     Sort(column);
-    for (int i = 0; i < kSide; ++i) hn::StoreU(column[i], d, first + i * stride + at);
+    for (int i = 0; i < kSide; ++i) hn::StoreU(column[i], d, taps[i][kSide / 2] + at);
   }
   lines.template Pad<kSide>(fill);
   const T* const needed_next = rows[kSide - 1] + length;
@@ -114,9 +123,7 @@ HWY_NOINLINE void MedianRow(const T* const* HWY_RESTRICT rows, const PaddedLines
     hn::Vec<Keys<T>> square[kSide][kSide];
 #pragma GCC unroll 5
     for (int i = 0; i < kSide; ++i) {
-      const Key<T>* const middle = first + i * stride + at;
-      for (int j = 0; j < kSide; ++j)
-        square[i][j] = hn::LoadU(d, middle + (j - kSide / 2) * channels);
+      for (int j = 0; j < kSide; ++j) square[i][j] = hn::LoadU(d, taps[i][j] + at);
       Sort(square[i]);
     }
     StorePixels(MedianOfSorted(square), to + at);
@@ -193,8 +200,8 @@ void FilterByRank(const RankFilter<T>& filter, int64_t begin, int64_t end) {
   }
   ForEachFilterRow(window, filter.images, filter.output, begin, end, [&](const T** rows, T* to) {
     std::replace<const T**, const T*>(rows, rows + height, nullptr, fills.data());
-    if (median_side == 3) return MedianRow<3>(rows, lines, fill, window.channels, length, to);
-    if (median_side == 5) return MedianRow<5>(rows, lines, fill, window.channels, length, to);
+    if (median_side == 3) return MedianRow<3>(rows, lines, fill, offsets, length, to);
+    if (median_side == 5) return MedianRow<5>(rows, lines, fill, offsets, length, to);
     RankRow(rows, lines, fill, filter, offsets, to);
   });
 }

@@ -19,6 +19,16 @@ HWY_BEFORE_NAMESPACE();
 namespace tf_plugin::HWY_NAMESPACE {
 namespace {
 
+// The line as each tap of the second pass sees it.
+template <class T>
+std::vector<const T*> ColumnsOf(const PaddedLines<T>& line, const FilterWindow& window) {
+  std::vector<const T*> columns(window.across.taps);
+  for (int64_t tap = 0; tap < window.across.taps; ++tap) {
+    columns[tap] = line.first() + (tap - window.across.before()) * window.channels;
+  }
+  return columns;
+}
+
 template <class D, class T>
 HWY_INLINE void StoreFour(const hn::Vec<D> (&sums)[4], D d, T* to) {
   if constexpr (std::is_same_v<T, uint8_t>) {
@@ -68,16 +78,87 @@ HWY_NOINLINE void SumRows(const From* const* HWY_RESTRICT rows, const W* HWY_RES
   SumTaps<0>(rows, weights, taps, start, length, to, needed_next);
 }
 
+// Calls `store(low, high, at)` with the rows' sums for each two vectors. It prefetches as above.
+template <class From, class Store>
+HWY_INLINE void AddRows(const From* const* rows, int64_t taps, int64_t length,
+                        const uint8_t* needed_next, const Store& store) {
+  const hn::ScalableTag<uint16_t> d;
+  constexpr int64_t kLanes = kLanesOf<uint16_t>, kStep = 2 * kLanes;
+  const auto load = [&](const From* from) HWY_ATTR {
+    const auto stored = hn::LoadU(hn::Rebind<From, decltype(d)>(), from);
+    if constexpr (sizeof(From) == 1) {
+      return hn::PromoteTo(d, stored);
+    } else {
+      return stored;
+    }
+  };
+  const auto add = [&](auto count) HWY_ATTR {
+    for (int64_t next = 0; next < length; next += kStep) {
+      const int64_t at = std::min(next, length - kStep);
+      __builtin_prefetch(needed_next + at);
+      auto low = load(rows[0] + at), high = load(rows[0] + at + kLanes);
+      for (int64_t tap = 1; tap < count; ++tap) {
+        low = hn::Add(low, load(rows[tap] + at));
+        high = hn::Add(high, load(rows[tap] + at + kLanes));
+      }
+      store(low, high, at);
+    }
+  };
+  if (taps == 3) return add(std::integral_constant<int, 3>());
+  if (taps == 5) return add(std::integral_constant<int, 5>());
+  add(taps);
+}
+
+// Whether the filter is a mean that 16 bits can sum and divide exactly.
+bool IsSmallMean(const SeparableFilter<uint8_t>& filter) {
+  const int64_t height = filter.window.down.taps, width = filter.window.across.taps;
+  const auto is_flat = [](const float* weights, int64_t taps) {
+    return std::count(weights, weights + taps, static_cast<float>(1.0 / taps)) == taps;
+  };
+  return filter.window.padding != Padding::kConstant && height * width > 1 &&
+         height <= 128 / width && is_flat(filter.down, height) && is_flat(filter.across, width);
+}
+
+// It gives the bytes that floats would, with twice as many lanes.
+void SmallMean(const SeparableFilter<uint8_t>& filter, int64_t begin, int64_t end) {
+  const hn::ScalableTag<uint16_t> d;
+  const hn::ScalableTag<int16_t> shorts;
+  const hn::ScalableTag<uint8_t> bytes;
+  const FilterWindow& window = filter.window;
+  const int64_t length = PassLength(window), area = window.down.taps * window.across.taps;
+  const PaddedLines<uint16_t> line(window, 1);
+  const std::vector<const uint16_t*> columns = ColumnsOf(line, window);
+  const int shift = 63 - __builtin_clzll(area - 1);
+  const uint16_t reciprocal = ((int64_t{1} << (16 + shift)) + area - 1) / area;
+  const auto filter_row = [&](const uint8_t** rows, uint8_t* to) HWY_ATTR {
+    const auto keep = [=, sums = line.first()](auto low, auto high, int64_t at) HWY_ATTR {
+      hn::StoreU(low, d, sums + at);
+      hn::StoreU(high, d, sums + at + kLanesOf<uint16_t>);
+    };
+    const auto mean = [=](auto sum) HWY_ATTR {
+      return hn::BitCast(shorts,
+                         hn::ShiftRightSame(hn::MulHigh(sum, hn::Set(d, reciprocal)), shift));
+    };
+    const auto write = [=](auto low, auto high, int64_t at) HWY_ATTR {
+      hn::StoreU(hn::OrderedDemote2To(bytes, mean(low), mean(high)), bytes, to + at);
+    };
+    AddRows(rows, window.down.taps, length, to, keep);
+    line.Pad<1>(0);
+    AddRows(columns.data(), window.across.taps, length, rows[window.down.taps - 1] + length, write);
+  };
+  ForEachFilterRow(window, filter.images, filter.output, begin, end, filter_row);
+}
+
 template <class T>
 void FilterSeparably(const SeparableFilter<T>& filter, int64_t begin, int64_t end) {
+  if constexpr (std::is_same_v<T, uint8_t>) {
+    if (IsSmallMean(filter)) return SmallMean(filter, begin, end);
+  }
   using W = typename SeparableFilter<T>::Weight;
   const FilterWindow& window = filter.window;
   const int64_t length = PassLength(window);
   const PaddedLines<W> line(window, 1);
-  std::vector<const W*> columns(window.across.taps);
-  for (int64_t tap = 0; tap < window.across.taps; ++tap) {
-    columns[tap] = line.first() + (tap - window.across.before()) * window.channels;
-  }
+  const std::vector<const W*> columns = ColumnsOf(line, window);
   const W column_of_fill =
       filter.fill * std::accumulate(filter.down, filter.down + window.down.taps, 0.0);
   // The most that rounding can take from a mean of bytes. Without it, flat regions would darken.

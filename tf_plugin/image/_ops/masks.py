@@ -1,5 +1,6 @@
 """The declarations of the ops that measure masks, with their portable forms."""
 
+import functools
 import math
 
 import tensorflow as tf
@@ -46,7 +47,7 @@ def _label_components(pixels: tf.Tensor) -> tf.Tensor:
     neighbours = tf.where(tf.equal(tf.gather(values, neighbours), values) & is_set, neighbours, own)
 
     def improve(_: tf.Tensor, firsts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        least = tf.minimum(firsts, tf.reduce_min(tf.gather(firsts, neighbours), 0))
+        least = functools.reduce(tf.minimum, tf.unstack(tf.gather(firsts, neighbours)), firsts)
         # Telling the pixel that is pointed at, and then following it, makes long paths quick.
         better = tf.tensor_scatter_nd_min(least, firsts[:, None], least)
         better = tf.ensure_shape(tf.gather(better, better), own.shape)
