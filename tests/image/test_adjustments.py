@@ -101,15 +101,15 @@ def adjusted(photos, amount):
         image.sharpness(photos, amount),
         image.equalize(photos),
         image.cutout(photos, tf.cast(amount * 8, tf.int32), (3, 4), amount * 8),
-        image.random_cutout(photos, 80, 7),
+        image.random_cutout(photos, (30, 40), 7),
         image.adjust_hsv_in_yiq(photos, amount, amount, amount),
         image.random_hsv_in_yiq(photos, 1e-7, 0.5, 0.5),
     )
 
 
-@pytest.mark.parametrize("way", ["unknown rank", "XLA", "tf.data"])
+@pytest.mark.parametrize("way", ["known shape", "unknown rank", "XLA", "tf.data"])
 def test_they_can_be_traced(way):
-    shape = None if way == "unknown rank" else [None] * 4
+    shape = {"known shape": PHOTOS.shape, "unknown rank": None}.get(way, [None] * 4)
     signature = [tf.TensorSpec(shape, tf.uint8), tf.TensorSpec([])]
     function = tf.function(adjusted, input_signature=signature, jit_compile=way == "XLA")
     if way == "tf.data":

@@ -73,6 +73,20 @@ def test_flat_regions_keep_their_value(function, dtype, form):
         np.testing.assert_array_equal(function(flat, side), flat)
 
 
+@every_filter
+def test_a_graph_with_known_shapes(ours, theirs, form):
+    values, shapes = np.float32(PHOTOS), [(1, 3), (3, 1), (2, 2)]
+    results = tf.function(lambda x: [ours(x, shape) for shape in shapes], autograph=False)(values)
+    for actual, shape in zip(results, shapes, strict=True):
+        np.testing.assert_allclose(actual, theirs(values, shape), atol=1e-3)
+
+
+def test_the_largest_integers_do_not_wrap_around():
+    for dtype in (np.int32, np.int64):
+        flat = np.full((3, 3), np.iinfo(dtype).max, dtype)
+        np.testing.assert_allclose(image.mean_filter2d(flat), flat, rtol=1e-15)
+
+
 def test_the_mean_of_two_middle_integers_does_not_overflow(form):
     for dtype in (np.uint8, np.int64):
         top = np.iinfo(dtype).max

@@ -8,10 +8,12 @@ import tensorflow as tf
 from tf_plugin.image import _arguments
 from tf_plugin.image._fill import check_range
 
+_SUMMED_IN_FLOAT32 = frozenset({tf.uint8, tf.float16, tf.bfloat16, tf.float32})
+
 
 def sum_dtype(dtype: tf.DType) -> tf.DType:
     """The dtype in which pixels are weighed. A sum of wide integers needs more than float32."""
-    return tf.float32 if dtype in (tf.uint8, tf.float16, tf.bfloat16, tf.float32) else tf.float64
+    return tf.float32 if dtype in _SUMMED_IN_FLOAT32 else tf.float64
 
 
 def truncated(values: tf.Tensor, dtype: tf.DType, steps: int) -> tf.Tensor:
@@ -23,6 +25,8 @@ def truncated(values: tf.Tensor, dtype: tf.DType, steps: int) -> tf.Tensor:
     if not dtype.is_integer:
         return tf.cast(values, dtype)
     slack = (steps + 8) * 2.0**-17 if values.dtype == tf.float32 else 2.0**-14
+    if dtype == tf.int64:  # Its largest value becomes 2^63 as a float, which would wrap around.
+        values = tf.minimum(values, np.nextafter(2.0**63, 0))
     return tf.saturate_cast(values + tf.sign(values) * slack, dtype)
 
 

@@ -30,10 +30,11 @@ def _half_sides(mask_size: Any) -> tf.Tensor:
     return tf.broadcast_to(sides // 2, [2])
 
 
-def _covered(images: tf.Tensor, halves: tf.Tensor, centres: tf.Tensor, constant: Any) -> tf.Tensor:
+def _covered(images: tf.Tensor, halves: tf.Tensor, centres: Any, constant: Any) -> tf.Tensor:
+    """`centres` is a vector of rows, and one of columns."""
     within = []
     for axis, size in enumerate(_arguments.dimensions(images)[1:3]):
-        gaps = tf.range(tf.cast(size, tf.int64)) - centres[:, axis, None]
+        gaps = tf.range(tf.cast(size, tf.int64)) - tf.expand_dims(centres[axis], 1)
         within.append((gaps >= -halves[axis]) & (gaps < halves[axis]))
     is_covered = within[0][:, :, None, None] & within[1][:, None, :, None]
     cover = tf.convert_to_tensor(as_constant(constant, images, images.dtype))
@@ -75,7 +76,8 @@ def cutout(
             centres = centres[None]
         centres = _arguments.with_shape(centres, "offset", [None, 2], "[2] or [batch, 2]")
         _arguments.check_one_for_each_image(centres, "offset", batch)
-        return restore_rank(_covered(batch, _half_sides(mask_size), centres, constant_values))
+        halves, centres = _half_sides(mask_size), tf.unstack(centres, axis=1)
+        return restore_rank(_covered(batch, halves, centres, constant_values))
 
 
 @takes_keras_tensors
@@ -111,4 +113,4 @@ def random_cutout(
             room = tf.cast(tf.maximum(tf.cast(size, tf.int64) - 2 * half, 1), tf.int32)
             start = tf.random.uniform([count], 0, room, tf.int32, seed)
             centres.append(tf.cast(start, tf.int64) + half)
-        return restore_rank(_covered(batch, halves, tf.stack(centres, 1), constant_values))
+        return restore_rank(_covered(batch, halves, centres, constant_values))

@@ -17,6 +17,7 @@ from tf_plugin.image._symbolic import takes_keras_tensors, with_get_concrete_fun
 
 _PADDINGS = ("reflect", "constant", "symmetric")
 _MOST_TAPS = 255 * 255  # Along one side, or in the whole window of a median.
+_LEAST_SIGMA = 1e-3  # It already gives all of the weight to the middle.
 # The dtypes of the kernel that hold every value of the others.
 _RANKED_AS = {
     **{dtype: dtype for dtype in (tf.uint8, tf.int64, tf.float64)},
@@ -25,9 +26,11 @@ _RANKED_AS = {
 }
 
 
-def _as_fill(value: Any, images: tf.Tensor, dtype: tf.DType) -> Any:
+def _as_fill(padding: str, value: Any, images: tf.Tensor, dtype: tf.DType) -> Any:
+    if padding != "constant":
+        return np.zeros((), dtype.as_numpy_dtype)
     fill = as_constant(value, images, dtype)
-    if not tf.is_tensor(fill) and fill.ndim == 0:
+    if isinstance(fill, np.ndarray) and fill.ndim == 0:
         return fill
     return _arguments.with_shape(tf.convert_to_tensor(fill), "constant_values", [], "[]")
 
@@ -35,7 +38,7 @@ def _as_fill(value: Any, images: tf.Tensor, dtype: tf.DType) -> Any:
 def _as_window(filter_shape: Any) -> tuple[int, int]:
     message = f"`filter_shape` must be one or two integers from 1 to {_MOST_TAPS}; got"
     sides = [filter_shape] * 2 if isinstance(filter_shape, numbers.Integral) else filter_shape
-    if tf.is_tensor(sides) or not isinstance(sides, Iterable):
+    if isinstance(sides, tf.Tensor) or not isinstance(sides, Iterable):
         raise TypeError(f"{message} {filter_shape!r}")
     sides = list(sides)
     if len(sides) != 2 or not all(
@@ -51,23 +54,25 @@ def _offsets(taps: int) -> Any:
 
 @functools.lru_cache(maxsize=64)
 def _known_bell(taps: int, sigma: float, dtype: tf.DType) -> Any:
-    weights = np.exp(-0.5 * np.square(_offsets(taps) / max(sigma, 1e-3)))
+    sigma = max(_checks.not_negative("sigma", sigma), _LEAST_SIGMA)
+    weights = np.exp(-0.5 * np.square(_offsets(taps) / sigma))
     return (weights / weights.sum()).astype(dtype.as_numpy_dtype)
 
 
 def _bell(taps: int, sigma: Any, dtype: tf.DType) -> Any:
-    """Below a sigma of 0.001, all weights but the middle one are zero anyway."""
+    if isinstance(sigma, int | float):
+        return _known_bell(taps, sigma, dtype)
     if not _arguments.holds_tensors(sigma):
-        return _known_bell(taps, _checks.not_negative("sigma", sigma), dtype)
+        return _known_bell(taps, _checks.finite("sigma", sigma), dtype)
     sigma = tf.cast(_arguments.as_floating(sigma, "sigma"), tf.float64)
     sigma = _arguments.with_shape(tf.stop_gradient(sigma), "sigma", [], "[] or [2]", ValueError)
     sigma = graphs.after(graphs.require(sigma >= 0, "`sigma` must not be negative:", sigma), sigma)
-    distances = tf.constant(_offsets(taps), tf.float64) / tf.maximum(sigma, 1e-3)
+    distances = tf.constant(_offsets(taps), tf.float64) / tf.maximum(sigma, _LEAST_SIGMA)
     return tf.cast(tf.nn.softmax(-0.5 * tf.square(distances)), dtype)
 
 
 def _as_sigmas(sigma: Any) -> list[Any]:
-    if tf.is_tensor(sigma) and sigma.shape.rank == 1:
+    if isinstance(sigma, tf.Tensor | tf.Variable) and sigma.shape.rank == 1:
         return tf.unstack(_arguments.with_shape(sigma, "sigma", [2], "[] or [2]", ValueError))
     if not (isinstance(sigma, list | tuple) or (isinstance(sigma, np.ndarray) and sigma.ndim)):
         return [sigma, sigma]
@@ -78,7 +83,7 @@ def _as_sigmas(sigma: Any) -> list[Any]:
 
 def _weighted(images: tf.Tensor, down: Any, across: Any, padding: Any, constant: Any) -> tf.Tensor:
     padding, dtype = _arguments.choice("padding", padding, _PADDINGS), sum_dtype(images.dtype)
-    fill = _as_fill(constant if padding == "constant" else 0, images, dtype)
+    fill = _as_fill(padding, constant, images, dtype)
     if images.dtype in (tf.uint8, dtype):
         return SEPARABLE_FILTER(images, down, across, fill, padding=padding)
     sums = SEPARABLE_FILTER(tf.cast(images, dtype), down, across, fill, padding=padding)
@@ -217,7 +222,7 @@ def median_filter2d(
         if area > _MOST_TAPS:
             raise ValueError(f"`filter_shape` may cover up to {_MOST_TAPS} pixels; got {area}")
         padding = _arguments.choice("padding", padding, _PADDINGS)
-        fill = _as_fill(constant_values if padding == "constant" else 0, images, dtype)
+        fill = _as_fill(padding, constant_values, images, dtype)
         pixels = images if images.dtype == dtype else tf.cast(images, dtype)
         middle = [
             RANK_FILTER(pixels, fill, height=height, width=width, rank=rank, padding=padding)
