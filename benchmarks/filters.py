@@ -35,7 +35,7 @@ def _filter(kind: str, side: int, dtype: str, batch: int) -> Workload:
     # OpenCV's median repeats the edge. Its blurs of bytes round, and have weights of 8 bits.
     inner = np.s_[2:-2, 2:-2]
     tolerance = 0 if kind == "median" else 2 if dtype == "uint8" else 1e-3
-    actual = np.float32(ours()[-1])
+    actual = ours()[-1].numpy().astype(np.float32)
     np.testing.assert_allclose(actual[inner], theirs(images[-1])[inner], atol=tolerance)
     return Workload(ours, [_peer("OpenCV", theirs, images, 1)])
 

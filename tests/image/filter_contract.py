@@ -68,7 +68,8 @@ def rows(row_type):
         ),
         "connected_components": row(
             "LabelComponents",
-            image.connected_components,
+            # TensorFlow returns the int32 results of a function on the host.
+            lambda x: tf.cast(image.connected_components(x), tf.float32),
             (regions,),
             reference.components(regions),
             0,

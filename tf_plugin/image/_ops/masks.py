@@ -43,11 +43,14 @@ def _label_components(pixels: tf.Tensor) -> tf.Tensor:
         tf.concat([grid[:, :, :1], grid[:, :, :-1]], 2),
         tf.concat([grid[:, :, 1:], grid[:, :, -1:]], 2),
     ]
-    values, neighbours = tf.reshape(values, [-1]), tf.reshape(tf.stack(beside), [4, size])
-    neighbours = tf.where(tf.equal(tf.gather(values, neighbours), values) & is_set, neighbours, own)
+    values = tf.reshape(values, [-1])
+    neighbours = [
+        tf.where(tf.equal(tf.gather(values, other), values) & is_set, other, own)
+        for other in (tf.reshape(each, [-1]) for each in beside)
+    ]
 
     def improve(_: tf.Tensor, firsts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        least = functools.reduce(tf.minimum, tf.unstack(tf.gather(firsts, neighbours)), firsts)
+        least = functools.reduce(tf.minimum, [tf.gather(firsts, x) for x in neighbours], firsts)
         # Telling the pixel that is pointed at, and then following it, makes long paths quick.
         better = tf.tensor_scatter_nd_min(least, firsts[:, None], least)
         better = tf.ensure_shape(tf.gather(better, better), own.shape)
