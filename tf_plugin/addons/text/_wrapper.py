@@ -163,8 +163,8 @@ class CRFModelWrapper(keras.Model):
 
     def _loss_and_logs(self, data: Any, training: bool) -> tuple[tf.Tensor, dict[str, Any]]:
         x, y, sample_weight = self.unpack_training_data(data)
-        internal, tags = self(x, training=training, return_crf_internal=True)
-        crf_loss = self.compute_crf_loss(*internal, y, sample_weight)
+        (potentials, lengths, kernel), tags = self(x, training=training, return_crf_internal=True)
+        crf_loss = self.compute_crf_loss(potentials, lengths, kernel, y, sample_weight)
         loss = crf_loss + sum(tf.reduce_sum(tf.cast(each, crf_loss.dtype)) for each in self.losses)
         total = next(metric for metric in self.metrics if metric.name == "loss")
         for tracker, value in ((total, loss), (self._crf_loss, crf_loss)):
