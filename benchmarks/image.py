@@ -217,7 +217,7 @@ def builders(scale: int) -> Builders:
         ("perspective", "bilinear", rgb, "float32", {"OpenCV": 1.25}),
         ("translation", "bilinear", rgb, "float32", {"a copy": 1 / 1.3}),
         ("rotation", "bilinear", gray, "float32", {}),
-        ("rotation", "bilinear", gray, "uint8", {}),
+        ("rotation", "bilinear", gray, "uint8", {"OpenCV": 1}),
         ("rotation", "bilinear", rgba, "float32", {}),
         ("rotation", "bilinear", rgba, "uint8", {}),
         ("rotation", "nearest", rgb, "float32", {}),
@@ -243,6 +243,12 @@ def builders(scale: int) -> Builders:
         ),
         "RandomWarp image by image in tf.data, 224x224x3 uint8": functools.partial(
             image_pipelines.rotation, 256 * scale
+        ),
+        "segmentation pipeline in tf.data, 375x500 photos to 224": functools.partial(
+            image_pipelines.segmentation, 128 * scale, with_colors=False
+        ),
+        "segmentation pipeline in tf.data, with colour jitter": functools.partial(
+            image_pipelines.segmentation, 128 * scale, with_colors=True
         ),
         "detection pipeline in tf.data, 375x500 photos to 224": functools.partial(
             image_pipelines.detection, 128 * scale

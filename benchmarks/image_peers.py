@@ -63,7 +63,9 @@ def _processor_seconds() -> float:
     return time.process_time() + ticks / os.sysconf("SC_CLK_TCK")
 
 
-def print_processor_times(ours: Run, peers: Mapping[str, Mapping[str, Run]]) -> None:
+def print_processor_times(
+    ours: Run, peers: Mapping[str, Mapping[str, Run]], target: float | None = None
+) -> None:
     """These do not reward filling more cores. Each peer counts with the cheapest of its ways."""
 
     def per_call(run: Run) -> float:
@@ -77,25 +79,41 @@ def print_processor_times(ours: Run, peers: Mapping[str, Mapping[str, Run]]) -> 
     own = per_call(ours)
     others = {name: min(map(per_call, ways.values())) for name, ways in peers.items()}
     ratios = ", ".join(f"{name} {theirs / own:.2f}x" for name, theirs in others.items())
+    if target is not None:
+        ratios += (
+            f", target {target}x: {'met' if min(others.values()) / own >= target else 'MISSED'}"
+        )
     print(f"By processor time, tf_plugin takes {own * 1e3:.1f} ms; {ratios}, for:")
 
 
+def import_albumentations() -> Any:
+    os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # It would ask the internet for its version.
+    import albumentations
+
+    return albumentations
+
+
 class Albumentations(torch.utils.data.Dataset[dict[str, Any]]):
-    """Crops, flips and rotates examples with their masks and boxes."""
+    """Crops, flips and rotates examples with their masks and any boxes, and may jitter colours."""
 
     def __init__(
-        self, examples: Sequence[dict[str, Any]], crop: Sequence[Any], degrees: float
+        self,
+        examples: Sequence[dict[str, Any]],
+        crop: Sequence[Any],
+        degrees: float,
+        jitter: Mapping[str, float],
     ) -> None:
-        os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # It would ask the internet for its version.
-        import albumentations
-
+        albumentations = import_albumentations()
         self._examples = examples
         steps = [
             albumentations.RandomResizedCrop(*crop),
             albumentations.HorizontalFlip(),
             albumentations.Rotate(degrees, p=1),
         ]
-        boxes = albumentations.BboxParams("pascal_voc", ["labels"])
+        if jitter:
+            steps.append(albumentations.ColorJitter(**jitter, p=1))
+        has_boxes = "bboxes" in examples[0]
+        boxes = albumentations.BboxParams("pascal_voc", ["labels"]) if has_boxes else None
         self._augment = albumentations.Compose(steps, boxes, seed=0)
 
     def __len__(self) -> int:
@@ -133,5 +151,5 @@ def _start_worker(_: int) -> None:
 
 
 def _collate(results: list[dict[str, Any]]) -> tuple[Any, ...]:
-    images, masks, boxes = ([x[key] for x in results] for key in ("image", "mask", "bboxes"))
+    images, masks, boxes = ([x.get(key) for x in results] for key in ("image", "mask", "bboxes"))
     return torch.utils.data.default_collate(images), torch.utils.data.default_collate(masks), boxes

@@ -16,6 +16,7 @@ from benchmarks.harness import Peer, Workload
 
 _BATCH, _SIDE, _ANGLE = 32, 224, 0.3
 _AREA, _RATIO = (0.25, 1.0), (3 / 4, 4 / 3)
+_JITTER = {"brightness": 0.4, "contrast": 0.4, "saturation": 0.4, "hue": 0.1}
 
 
 def _held_in_memory(examples: Any) -> tf.data.Dataset:
@@ -60,7 +61,7 @@ def rotation(count: int) -> Workload:
 
 
 def _scenes(count: int) -> dict[str, Any]:
-    """Each has eight boxes. The mask marks the first, which is in the middle."""
+    """Each has eight boxes. The mask marks the first, which is plain grey and in the middle."""
     rng = np.random.default_rng(0)
     corners = rng.uniform(0, [350, 250], (count, 8, 2))
     boxes = np.concatenate([corners, corners + rng.uniform(30, 120, (count, 8, 2))], axis=-1)
@@ -68,7 +69,7 @@ def _scenes(count: int) -> dict[str, Any]:
     masks = np.zeros((count, 375, 500, 1), np.uint8)
     masks[:, 160:210, 220:280] = 1
     return {
-        "images": rng.integers(0, 256, (count, 375, 500, 3), np.uint8),
+        "images": np.where(masks, 128, rng.integers(0, 256, (count, 375, 500, 3), np.uint8)),
         "segmentation_masks": masks,
         "bounding_boxes": {"boxes": np.float32(boxes), "labels": np.tile(np.arange(8), (count, 1))},
     }
@@ -84,6 +85,23 @@ def _check_boxes_follow_masks(name: str, masks: Any, boxes: Any) -> None:
         raise AssertionError(f"{name}'s boxes are {np.median(errors):.1f} pixels from its masks")
 
 
+def _check_masks_follow_images(name: str, images: Any, masks: Any) -> None:
+    pairs = zip(np.asarray(images), np.asarray(masks)[..., 0] > 0, strict=True)
+    spread = np.median([image[mask].std() for image, mask in pairs if mask.any()])
+    if np.shape(images) != (_BATCH, _SIDE, _SIDE, 3) or spread > 10:
+        raise AssertionError(f"{name}'s masks do not mark the plain part of its images")
+
+
+def _check_colors_agree(photo: Any) -> None:
+    """Step by step, since Albumentations shuffles them. Its hue has only 180 levels."""
+    for name, amount in {"brightness": 1.3, "contrast": 1.3, "saturation": 1.3, "hue": 0.1}.items():
+        step: dict[str, Any] = dict.fromkeys(_JITTER, 0) | {name: (amount, amount)}
+        theirs = image_peers.import_albumentations().ColorJitter(**step, p=1)(image=photo)["image"]
+        error = np.abs(tf_plugin.image.RandomWarp(**step)(photo).numpy().astype(int) - theirs)
+        if error.mean() > 1.5:
+            raise AssertionError(f"Albumentations' {name} differs by {error.mean():.1f} levels")
+
+
 def _keras_layers() -> Callable[..., Any]:
     """Keras has no random resized crop, so this takes a crop of the mean area and resizes it."""
     boxes = {"bounding_box_format": "xyxy"}
@@ -97,42 +115,63 @@ def _keras_layers() -> Callable[..., Any]:
     return lambda example: functools.reduce(lambda x, layer: layer(x), layers, example)
 
 
-def _albumentations(scenes: dict[str, Any]) -> dict[str, image_peers.Run]:
-    columns = scenes["images"], scenes["segmentation_masks"], *scenes["bounding_boxes"].values()
-    examples = [
-        dict(zip(("image", "mask", "bboxes", "labels"), row, strict=True))
-        for row in zip(*columns, strict=True)
-    ]
-    peer = image_peers.Albumentations(
-        examples, [(_SIDE, _SIDE), _AREA, _RATIO], float(np.degrees(_ANGLE))
-    )
-    ways = {
+def _albumentations(
+    columns: dict[str, Any], jitter: dict[str, float]
+) -> dict[str, image_peers.Run]:
+    examples = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    crop = [(_SIDE, _SIDE), _AREA, _RATIO]
+    peer = image_peers.Albumentations(examples, crop, float(np.degrees(_ANGLE)), jitter)
+    return {
         "a loop, on one core": peer.in_a_loop(_BATCH, 1),
         "a loop, with its own threads": peer.in_a_loop(_BATCH, torch.get_num_threads()),
         "a pool of processes": peer.in_processes(_BATCH),
     }
-    for run in ways.values():
-        _check_boxes_follow_masks("Albumentations", *run()[0][1:])
-    return ways
 
 
-def detection(count: int) -> Workload:
-    scenes = _scenes(count)
-    dataset = _held_in_memory(scenes)
-    layer = tf_plugin.image.RandomWarp(
+def _layer(**jitter: Any) -> tf_plugin.image.RandomWarp:
+    return tf_plugin.image.RandomWarp(
         output_size=(_SIDE, _SIDE),
         crop_area=_AREA,
         crop_ratio=_RATIO,
         rotation=_ANGLE,
         flip_horizontal=True,
         seed=0,
+        **jitter,
     )
-    ours = _endless(dataset, layer, count)
+
+
+def segmentation(count: int, with_colors: bool) -> Workload:
+    scenes, jitter = _scenes(count), _JITTER if with_colors else {}
+    del scenes["bounding_boxes"]
+    if with_colors:
+        _check_colors_agree(scenes["images"][0])
+    ours = _endless(_held_in_memory(scenes), _layer(**jitter), count)
+    batch = ours()
+    _check_masks_follow_images("tf_plugin", batch["images"], batch["segmentation_masks"])
+    ways = _albumentations(
+        {"image": scenes["images"], "mask": scenes["segmentation_masks"]}, jitter
+    )
+    for run in ways.values():
+        _check_masks_follow_images("Albumentations", *run()[0][:2])
+    image_peers.print_processor_times(ours, {"Albumentations": ways}, target=2.5)
+    return Workload(ours, [Peer("Albumentations", image_peers.fastest("Albumentations", ways))])
+
+
+def detection(count: int) -> Workload:
+    scenes = _scenes(count)
+    dataset = _held_in_memory(scenes)
+    ours = _endless(dataset, _layer(), count)
     batch = ours()
     _check_boxes_follow_masks(
         "tf_plugin", batch["segmentation_masks"], batch["bounding_boxes"]["boxes"]
     )
-    with_keras, ways = _endless(dataset, _keras_layers(), count), _albumentations(scenes)
+    columns = scenes["images"], scenes["segmentation_masks"], *scenes["bounding_boxes"].values()
+    ways = _albumentations(
+        dict(zip(("image", "mask", "bboxes", "labels"), columns, strict=True)), {}
+    )
+    for run in ways.values():
+        _check_boxes_follow_masks("Albumentations", *run()[0][1:])
+    with_keras = _endless(dataset, _keras_layers(), count)
     image_peers.print_processor_times(
         ours, {"Keras's layers": {"tf.data": with_keras}, "Albumentations": ways}
     )
