@@ -87,7 +87,7 @@ def main() -> None:
         grid[row, 0].set_ylabel(task)
         show(grid[row, 0], scene)
         for draw in range(DRAWS):
-            show(grid[row, 1 + draw], augment(scene, seed=(row, draw)))
+            show(grid[row, 1 + draw], augment(scene, seed=(draw, row)))
     for column, axes in enumerate(grid[0]):
         axes.set_title(f"draw {column}" if column else "photo")
     figure.savefig(Path(__file__).with_name("augmentation.jpg"), pil_kwargs={"quality": 88})

@@ -216,7 +216,7 @@ def test_the_transforms_warp_a_prediction_back():
 
 
 @pytest.mark.slow
-def test_a_seed_for_each_call_alone_decides_the_draw(form):
+def test_a_seed_for_each_call_alone_decides_the_draw():
     layer, pixels = image.RandomWarp(**OPTIONS), tf.zeros([9, 9, 1])
 
     def draw(seed, layer=layer):
