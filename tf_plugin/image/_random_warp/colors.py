@@ -82,10 +82,10 @@ class Colors(NamedTuple):
         """Each image's jitter, or None if there is none to draw."""
         factors = self.brightness, self.contrast, self.saturation
         limits = [*(np.maximum(amounts.limits(x, 1), 0) for x in factors), amounts.limits(self.hue)]
-        if not self.grayscale and np.all(np.transpose(limits) == _UNCHANGED[:4]):
+        if not self.grayscale and np.all(np.array(limits).T == _UNCHANGED[:4]):
             return None
         # The last number is positive with the chance of grey.
-        low, high = np.transpose([*limits, (self.grayscale, self.grayscale - 1)])
+        low, high = np.array([*limits, (self.grayscale, self.grayscale - 1)]).T
         uniforms = draws.uniforms(seed, [count, 5], draws.COLORS)
         jitter = tf.cast(uniforms * (high - low) + low, tf.float32)
         return jitter if chosen is None else tf.where(chosen[:, None], jitter, _UNCHANGED)
@@ -106,7 +106,7 @@ class Colors(NamedTuple):
                     f"`normalize` is for {len(mean)} channels, but `images` have {channels}"
                 )
             factor = 1 / ((high - low) * stddev)
-            rescaling = tf.constant(np.float32([factor, -mean / stddev - low * factor]))
+            rescaling = tf.constant(np.array([factor, -mean / stddev - low * factor], np.float32))
         if self.value_range is None and images.dtype.is_floating:
             flaw = _refuse_other_than_fractions(images)
             jitter, rescaling = (None if x is None else x + flaw for x in (jitter, rescaling))
