@@ -56,6 +56,7 @@ nav:
       - optimizers.md
   - Images:
       - image.md
+      - augmentation.md
   - Trees:
       - trees.md
       - tree-files.md
