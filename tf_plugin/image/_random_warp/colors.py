@@ -82,7 +82,7 @@ class Colors(NamedTuple):
         """Each image's jitter, or None if there is none to draw."""
         factors = self.brightness, self.contrast, self.saturation
         limits = [*(np.maximum(amounts.limits(x, 1), 0) for x in factors), amounts.limits(self.hue)]
-        if not self.grayscale and np.all(np.array(limits).T == _UNCHANGED[:4]):
+        if not self.grayscale and np.equal(np.array(limits).T, _UNCHANGED[:4]).all():
             return None
         # The last number is positive with the chance of grey.
         low, high = np.array([*limits, (self.grayscale, self.grayscale - 1)]).T
