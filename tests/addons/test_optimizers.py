@@ -172,8 +172,8 @@ def test_each_group_has_its_own_optimizer_and_others_have_none():
 
 MAKERS = {
     "AdamW": lambda _: optimizers.AdamW(HALVING, tf.Variable(0.1), **BIAS),
-    "extended": lambda _: optimizers.extend_with_decoupled_weight_decay(keras.optimizers.RMSprop)(
-        0.1, 0.01, **BIAS
+    "extended": lambda _: optimizers.extend_with_decoupled_weight_decay(optimizers.Yogi)(
+        0.1, 0.01, 0.5, **BIAS
     ),
     "LAMB": lambda _: optimizers.LAMB(0.1, weight_decay=0.1, **BIAS),
     "COCOB": lambda _: optimizers.COCOB(10),

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 serializable = keras.saving.register_keras_serializable(package="Addons")
@@ -33,7 +32,10 @@ class FunctionLoss(keras.losses.Loss):
 
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
         # Keras would take a list for many outputs.
-        y_true, y_pred = (np.asarray(x) if isinstance(x, list) else x for x in (y_true, y_pred))
+        y_true, y_pred = (
+            tf.convert_to_tensor(x, dtype_hint=self.dtype) if isinstance(x, list | tuple) else x
+            for x in (y_true, y_pred)
+        )
         return super().__call__(y_true, y_pred, sample_weight)
 
     def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:

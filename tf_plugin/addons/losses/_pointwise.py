@@ -79,7 +79,8 @@ class SigmoidFocalCrossEntropy(FunctionLoss):
         from_logits: As for the function.
         alpha: As for the function.
         gamma: As for the function.
-        reduction: A Keras reduction. With the default, `fit` trains on the sum over the batch.
+        reduction: A Keras reduction. With the default, `fit` trains on the sum over the batch,
+            and Keras cannot add a regulariser's loss to it; then pass `"sum"` or `"auto"`.
         name: The loss's name.
         dtype: The dtype to compute in; by default `keras.config.floatx()`.
 

@@ -60,7 +60,10 @@ class AddonsOptimizer(FusedOptimizer):
 
     def get_config(self) -> dict[str, Any]:
         config = super().get_config() | {"lazy_sparse": self.lazy_sparse}
-        ours = next(cls for cls in type(self).__mro__ if cls.__module__.startswith(__package__))
+        rules = (x for x in type(self).__mro__ if issubclass(x, AddonsOptimizer))
+        ours = next(
+            x for x in rules if x.__module__.startswith(__package__) and "__init__" in vars(x)
+        )
         for name in inspect.signature(vars(ours)["__init__"]).parameters.keys() - config.keys():
             if name in vars(self):
                 config[name] = getattr(self, name)
