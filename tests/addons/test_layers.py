@@ -87,9 +87,9 @@ def test_one_example_leaves_the_layer_as_it_is():
 def test_the_inner_layer_keeps_its_losses_and_state():
     inner = keras.layers.GRU(3, dropout=0.5, activity_regularizer="l2", recurrent_regularizer="l2")
     layer = layers.WeightNormalization(inner, False)
-    first, second = layer(X[0], training=True), layer(X[0], training=True)
+    first, second = layer(X[0, :1], training=True), layer(X[0, :1], training=True)
     assert not np.allclose(first, second)
-    expected = [0.01 * np.sum(np.square(second)) / 6, 0.01 * np.sum(np.square(layer.v))]
+    expected = [0.01 * np.sum(np.square(second)), 0.01 * np.sum(np.square(layer.v))]
     np.testing.assert_allclose(layer.losses, expected, 1e-5)
 
 

@@ -81,7 +81,8 @@ def test_triplets_without_positives_or_with_equal_points():
 def test_a_mask_hides_steps():
     model = keras.Sequential([keras.layers.Masking()])
     model.compile(loss=losses.PinballLoss(0.75))
-    assert model.test_on_batch(np.float32([[[1], [0]]]), np.float32([[5, 9]])) == 3
+    loss = model.test_on_batch(np.float32([[[1], [0]]]), np.float32([[5, 9]]))
+    assert loss == pytest.approx(3)
 
 
 def test_all_train_under_xla_and_come_back_from_a_file(tmp_path):

@@ -89,4 +89,5 @@ class InstanceNormalization(GroupNormalization):
     """
 
     def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**kwargs | {"groups": -1})
+        kwargs["groups"] = -1
+        super().__init__(**kwargs)

@@ -66,7 +66,8 @@ class FBetaScore(Metric):
         self.beta, self.threshold = _float("beta", beta), threshold
         if threshold is not None:
             self.threshold = _checks.fraction("threshold", _float("threshold", threshold))
-        self.axis, self.init_shape = (None, []) if average == "micro" else (0, [self.num_classes])
+        self.axis = None if average == "micro" else 0
+        self.init_shape = [] if average == "micro" else [self.num_classes]
         self.true_positives = self._add_total("true_positives", self.init_shape)
         self.false_positives = self._add_total("false_positives", self.init_shape)
         self.false_negatives = self._add_total("false_negatives", self.init_shape)

@@ -14,7 +14,7 @@ schedules = keras.optimizers.schedules
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
-class RateInVariable(schedules.LearningRateSchedule):
+class RateInVariable(keras.optimizers.schedules.LearningRateSchedule):
     """Follows a user's variable, of which Keras would take only today's value."""
 
     def __init__(self, rate: Any) -> None:

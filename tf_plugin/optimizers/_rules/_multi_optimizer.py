@@ -113,7 +113,7 @@ class MultiOptimizer(ExplainsEach, FusedOptimizer):
         self.optimizers = [_fused_in_place(optimizer) for optimizer, _ in pairs]
         if len(set(map(id, self.optimizers))) < len(pairs):
             raise ValueError("An optimizer is in two pairs. Pair it once, with a list of layers.")
-        vars(self).update(_groups=[group for _, group in pairs], _members=[() for _ in pairs])
+        self.__dict__.update(_groups=[group for _, group in pairs], _members=[() for _ in pairs])
         for group in self._groups:
             group.current_paths()  # This checks the layers.
 
@@ -167,7 +167,7 @@ class MultiOptimizer(ExplainsEach, FusedOptimizer):
         if not any(map(any, members)):
             raise ValueError("None of the trainable variables belongs to the layers of a pair")
         super().build(variables)
-        vars(self)["_members"] = members
+        self.__dict__["_members"] = members
         for optimizer, places in self._shares(variables):
             if not optimizer.built:
                 optimizer.build([variables[place] for place in places])
