@@ -7,6 +7,7 @@ if __name__ == "__main__":
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
     strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
 
+    from tests.addons import distributed as addons
     from tests.gradients import distributed as gradients
     from tests.image import distributed as image
     from tests.nn import distributed as accelerated
@@ -14,6 +15,7 @@ if __name__ == "__main__":
     from tests.package import distributed as wrappers
     from tests.trees import distributed as trees
 
+    addons.check_replicas_train_as_one_device(strategy)
     gradients.check_replica_threads_follow_the_scope(strategy)
     accelerated.check_replicas_train_as_plain_ones(strategy)
     image.check_replicas_draw_apart(strategy)
