@@ -162,14 +162,15 @@ def test_many_steps_leak_nothing(jit_compile, make_calls, count):
         return total
 
     steps = tf.constant(count)
-    run(steps)
-    before = mallinfo()
-    assert np.isfinite([run(steps) for _ in range(10)]).all()
-    after = mallinfo()
-    # Once a step, the least that malloc hands out would make 3.2 MB of the small calls. The least
-    # that the cache keeps would make 26 MB of the large ones, whose overlap may grow it a little.
-    grown = ctypes.c_int(after.used + after.mapped - before.used - before.mapped).value
-    assert grown < (2_000_000 if make_calls is valid_calls else 10_000_000)
+    held = []
+    for _ in range(10):
+        assert np.isfinite(run(steps))
+        held.append((info := mallinfo()).used + info.mapped)
+    # A leak shows in every run, but the cache grows only in those where more calls overlap than
+    # ever before. The bounds are half of what the least leak in each step would make: 32 bytes from
+    # malloc, or a block of 128 KB from the cache.
+    grown = np.median(np.diff(held).astype(np.int32))
+    assert grown < count * (16 if make_calls is valid_calls else 2**16)
 
 
 @pytest.mark.skipif("TF_PLUGIN_LARGE_TESTS" not in os.environ, reason="it needs 9 GB")
