@@ -22,7 +22,7 @@ from tf_plugin.bayes._problem._network import Network
 from tf_plugin.bayes._problem._prior import Coordinates, Prior
 
 # Variances, times the number of inputs. Logits must reach further than standardised targets.
-_HIDDEN_GAIN, _LAST_GAIN, _LOGIT_GAIN = 2.0, 10.0, 100.0
+_FIRST_GAIN, _HIDDEN_GAIN, _LAST_GAIN, _LOGIT_GAIN = 8.0, 2.0, 20.0, 100.0
 _LINEAR_STDDEV = 2.5
 _MOST_MIXED = 256  # Columns. With more, mixing them would cost more than a batch does.
 _MIXING_POWER, _MIXING_FLOOR = 0.25, 0.01
@@ -170,7 +170,7 @@ class _Survey:
                 if kernel.bias and kernel.bias.place in self.places:
                     found[self.places.index(kernel.bias.place)] = _LINEAR_STDDEV
             elif kernel or "kernel" in variable.name:
-                gain = _HIDDEN_GAIN
+                gain = _FIRST_GAIN if kernel and kernel.is_first else _HIDDEN_GAIN
                 if kernel and kernel.is_last:
                     gain = _LAST_GAIN if kernel.has_units else _LOGIT_GAIN
                 found[index] = math.sqrt(gain / fan_in)

@@ -153,6 +153,13 @@ class Posterior:
         """
         return not self._diagnostics.problems()
 
+    @property
+    def temperature(self) -> float | None:
+        """That which `sample` was given or chose. Chains that were pooled have none."""
+        if isinstance(self._source, Run):
+            return self._source.engine.density.temperature
+        return self._source and self._source.manifest.get("temperature")
+
     def summary(self) -> str:
         """Reports on convergence.
 
@@ -161,7 +168,8 @@ class Posterior:
         """
         chains, draws = self._draws.shape
         table, verdict = self._diagnostics.table(), self._diagnostics.verdict()
-        return f"{chains} chains of {draws} draws\n{table}\n{verdict}"
+        cold = "" if self.temperature in (1, None) else f" at temperature {self.temperature:g}"
+        return f"{chains} chains of {draws} draws{cold}\n{table}\n{verdict}"
 
     def predict(self, x: Any) -> Prediction:
         """Predicts a new observation, so its deviation includes the noise.

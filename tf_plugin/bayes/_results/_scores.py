@@ -58,28 +58,33 @@ class Classified(NamedTuple):
         }
 
 
+def of_rows(draws: Draws, chunk: Chunk) -> tuple[Array, Array]:
+    """The log likelihood of each example under all draws together, and its weight."""
+    assert chunk.log_likelihoods is not None
+    # A weight counts an example's prediction more often. It does not sharpen it.
+    weight = _weight_of_rows(chunk)
+    own = np.float64(chunk.log_likelihoods) / np.where(weight > 0, weight, 1)
+    return special.logsumexp(own, 0, 1 / draws.count), weight
+
+
 def compare(
     draws: Draws, chunks: Iterable[Chunk]
 ) -> tuple[float, dict[int, Measured | Classified]]:
     """The mean log likelihood of an example, and the comparisons of each output that has any."""
-    terms, weights, parts = [], [], {}  # type: ignore[var-annotated]
+    rows, parts = [], {}  # type: ignore[var-annotated]
     for chunk in chunks:
-        assert chunk.log_likelihoods is not None
-        # A weight counts an example's prediction more often. It does not sharpen it.
-        weights.append(weight := _weight_of_rows(chunk))
-        own = np.float64(chunk.log_likelihoods) / np.where(weight > 0, weight, 1)
-        terms.append(special.logsumexp(own, 0, 1 / draws.count))
+        rows.append(of_rows(draws, chunk))
         for index, likelihood in enumerate(draws.heads.likelihoods):
             if not isinstance(likelihood, Function):
                 parts.setdefault(index, []).append(_of_output(draws, chunk, index))
-    if not any(weight.any() for weight in weights):
+    if not any(weight.any() for _, weight in rows):
         raise ValueError("No observation counts: each one is masked, ignored or has the weight 0")
     joined = {
         index: type(own[0])(*map(np.concatenate, zip(*own, strict=True)))
         for index, own in parts.items()
     }
     counted = {index: own for index, own in joined.items() if len(own.weight)}
-    return _mean(np.concatenate(terms), np.concatenate(weights)), counted
+    return _mean(*np.concatenate(rows, axis=1)), counted
 
 
 def _weight_of_rows(chunk: Chunk) -> Array:

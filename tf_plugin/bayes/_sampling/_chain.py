@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_plugin import optimizers
-from tf_plugin._posterior.runner import traced
+from tf_plugin._posterior.runner import TRACING, traced
 from tf_plugin.bayes._likelihoods import Array
 from tf_plugin.bayes._problem import _data
 from tf_plugin.bayes._problem._density import Density
@@ -81,9 +81,9 @@ class Engine:
 
 
 class Chain:
-    def __init__(self, engine: Engine, number: int, start: Array, rates: Array) -> None:
-        """`rates` is how far the climb may move each number in a step."""
-        self._engine, self._number = engine, number
+    def __init__(self, engine: Engine, number: int, probe: Any, start: Array, rates: Array) -> None:
+        """`probe` is a batch, and `rates` is how far the climb may move each number in a step."""
+        self._engine, self._number, self._probe = engine, number, probe
         plan = engine.plan
         self._sampler = engine.sampler(number)
         self._climber = engine.climber() if plan.climb else None
@@ -112,7 +112,10 @@ class Chain:
             self.step += steps
         factor = self._frame[1].numpy().astype(np.float64)
         if end == plan.climb:
-            self._move_origin(factor * _FIRST_SCALE)
+            weights = self._standard()[: len(engine.density.prior.mean)]
+            with TRACING:
+                start = engine.density.position_of(weights, self._probe)
+            self._set_frame(start, factor * _FIRST_SCALE)
             self._climber = None
         elif end in engine.windows:
             if np.any(self._moments):

@@ -126,10 +126,17 @@ def _work(graph: tf.Graph, density: Density) -> float:
     """Roughly the multiplications for one row."""
     work = 1.0
     lengths = [x.shape[1] for x in keras.tree.flatten(density.data[0]) if x.shape.rank > 1]
+    # What the prior does to the weights is done once for a whole batch.
+    from_row = {
+        tensor.op for tensor in graph.inputs[1 : len(graph.inputs) - len(graph.internal_captures)]
+    }
     for op in graph.get_operations():
+        if not any(tensor.op in from_row for tensor in op.inputs):
+            continue
+        from_row.add(op)
         if op.type.endswith(("While", "PartitionedCall")):  # Such as a recurrent layer's loop.
             work += density.size * (max(lengths, default=1) if "While" in op.type else 1)
-        elif op.inputs and op.outputs and op.type not in ("Cast", "Identity", "Reshape"):
+        elif op.outputs and op.type not in ("Cast", "Identity", "Reshape"):
             work += _elements(op.outputs[0]) * _terms(op)
     return work
 

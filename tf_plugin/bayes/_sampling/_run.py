@@ -6,7 +6,6 @@ import dataclasses
 import operator
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -15,12 +14,14 @@ import threadpoolctl
 
 from tf_plugin.bayes._likelihoods import Array
 from tf_plugin.bayes._problem import _data
+from tf_plugin.bayes._results import _diagnostics
 from tf_plugin.bayes._results._diagnostics import Diagnostics
 from tf_plugin.bayes._results._draws import Draws
-from tf_plugin.bayes._sampling import _stored
+from tf_plugin.bayes._sampling import _start, _stored
 from tf_plugin.bayes._sampling._chain import Chain, Engine
 from tf_plugin.bayes._sampling._directory import Directory, pieces
-from tf_plugin.bayes._sampling._plan import Plan
+from tf_plugin.bayes._sampling._plan import Plan, is_linear
+from tf_plugin.bayes._sampling._setup import Setup
 
 _SAVE_SECONDS = 5
 _FUNCTION_ROWS = 4
@@ -28,29 +29,27 @@ _PARTS = 50  # The warm-up stops this often, to show progress and to be saved.
 
 
 class Run:
-    """Chains that can go on. `statistics` has the measured weights, by place."""
+    """Chains that can go on."""
 
     def __init__(
-        self,
-        engine: Engine,
-        chains: Sequence[Chain],
-        table: _data.Table,
-        statistics: Mapping[int, Any],
-        diagnose: Callable[[Draws], Diagnostics],
-        directory: Directory | None,
-        verbose: bool,
+        self, setup: Setup, engine: Engine, directory: Directory | None, verbose: bool
     ) -> None:
-        self.engine, self.table, self._chains, self._statistics = engine, table, chains, statistics
-        self._diagnose, self._directory, self._verbose = diagnose, directory, verbose
-        density = engine.density
-        self._positions = np.empty([len(chains), 0, density.size], density.network.dtype.name)
+        self.engine, self.table, self._setup = engine, setup.table, setup
+        self._directory, self._verbose = directory, verbose
+        density, plan = engine.density, engine.plan
+        rates, self._chains = _start.rates(density, setup.start, plan.climb), []
+        for number in range(plan.chains):
+            start = _start.position(density, setup.start, setup.probe, engine.random(number, -2))
+            own = (start, rates) if plan.climb else _start.near_the_mode(density, start, rates)
+            self._chains.append(Chain(engine, number, setup.probe, *own))
+        self._positions = np.empty([plan.chains, 0, density.size], density.network.dtype.name)
         self._state: dict[str, Any] = {}
 
     def record(self) -> _stored.Record:
         engine, density = self.engine, self.engine.density
         network, likelihoods = density.network, density.heads.likelihoods
         manifest = {
-            **_stored.of_model(network, likelihoods, self._statistics),
+            **_stored.of_model(network, likelihoods, self._setup.statistics),
             **_stored.manifest(density, engine.plan, engine.seed, self.table.digest),
             "columns": self.table.columns,
         }
@@ -58,7 +57,7 @@ class Run:
         outputs = network.outputs(network.current_values(), features)
         pairs = [(keras.tree.flatten(y)[0], x.value) for y, x in zip(targets, outputs, strict=True)]
         files = {
-            "statistics": {str(place): network.fixed[place] for place in self._statistics},
+            "statistics": {str(place): network.fixed[place] for place in self._setup.statistics},
             "prior": density.prior.arrays() if density.prior.is_auto else {},
             "functions": _stored.function_values(likelihoods, pairs),
         }
@@ -117,6 +116,15 @@ class Run:
                     directory.append(positions[:, :kept], saved, self._state_now())
                     saved, saved_at = kept, time.monotonic()
                 progress.update(end)
+
+    def _diagnose(self, draws: Draws) -> Diagnostics:
+        density, plan = self.engine.density, self.engine.plan
+        traces = _diagnostics.output_traces(draws, list(draws.chunks(self._setup.probe[0], None)))
+        if linear := is_linear(density):  # Its outputs can settle while its weights do not.
+            traces |= _diagnostics.weight_traces(draws)
+        steps = draws.shape[1] * plan.thin
+        settings = _diagnostics.Settings(plan.warmup, steps, linear, density.prior.kind)
+        return Diagnostics(traces, sum(chain.failures for chain in self._chains), settings)
 
     def _state_now(self) -> dict[str, Any]:
         chains = enumerate(self._chains)

@@ -11,11 +11,9 @@ from tf_plugin import _checks
 from tf_plugin.bayes._problem import _data, _targets
 from tf_plugin.bayes._problem._network import check_model
 from tf_plugin.bayes._problem._prior import PriorStddev
-from tf_plugin.bayes._results import _diagnostics
-from tf_plugin.bayes._results._draws import Draws
 from tf_plugin.bayes._results._posterior import Posterior
-from tf_plugin.bayes._sampling import _plan, _run, _setup, _start, _stored
-from tf_plugin.bayes._sampling._chain import Chain, Engine
+from tf_plugin.bayes._sampling import _plan, _run, _setup, _start, _stored, _temperature
+from tf_plugin.bayes._sampling._chain import Engine
 from tf_plugin.bayes._sampling._directory import Directory
 
 _LEAST_WARMUP = 100
@@ -31,7 +29,7 @@ def sample(
     class_weight: Mapping[int, float] | None = None,
     prior_stddev: PriorStddev = "auto",
     prior_mean: float | str = 0.0,
-    temperature: float = 1.0,
+    temperature: float | None = None,
     chains: int = 4,
     batch_size: int | None = None,
     warmup: int | None = None,
@@ -64,7 +62,9 @@ def sample(
             `None` for a flat prior, or a function that gives either for a variable.
         prior_mean: A number, or `"current"` for the model's weights as they are now. With
             `"auto"`, 0 leaves the biases to follow the means of the data.
-        temperature: The log posterior is divided by it, so below 1 the draws vary less.
+        temperature: The log posterior is divided by it, so below 1 the draws vary less. `None`
+            is 1, or 0.1 for an untrained classifier with hidden layers and the default prior, if
+            that predicts held-out training rows better in a short trial.
         chains: The number of independent chains.
         batch_size: The rows in a step. `None` takes all of them while that is cheap.
         warmup: The steps in which each chain tunes itself, at least 100. `None` chooses.
@@ -97,11 +97,11 @@ def sample(
         True 0.8 to 1.2
     """
     check_model(model)
-    temperature = _checks.positive("temperature", temperature)
     chains = _checks.integer("chains", chains, least=1)
     place = None if directory is None else Directory(directory)
-    seed, batch_size, warmup, steps, draws = _stored.settings(
+    temperature, seed, batch_size, warmup, steps, draws = _stored.settings(
         place,
+        temperature=None if temperature is None else _checks.positive("temperature", temperature),
         seed=_checks.seed(seed),
         batch_size=_checks.optional_integer("batch_size", batch_size, least=1),
         warmup=_checks.optional_integer("warmup", warmup, least=_LEAST_WARMUP),
@@ -114,26 +114,14 @@ def sample(
     network, table = _data.read(model, x, y, sample_weight)
     prior = prior_mean, _stored.default_prior(place, prior_stddev)
     stored = _stored.statistics(place, network), _stored.prior(place)
-    setup = _setup.prepare(network, table, likelihood, class_weight, prior, temperature, stored)
+    setup = _setup.prepare(
+        network, table, likelihood, class_weight, prior, temperature or 1.0, stored
+    )
     density = setup.density
     lengths = batch_size, warmup, steps, draws
     plan = _plan.choose(density, _start.checked_graph(density), chains, *lengths, jit_compile)
-    engine = Engine(density, plan, random.getrandbits(63) if seed is None else seed)
-    rates, walking = _start.rates(density, setup.start), []
-    for number in range(chains):
-        start = _start.position(density, setup.start, setup.probe, engine.random(number, -2))
-        own = (start, rates) if plan.climb else _start.near_the_mode(density, start, rates)
-        walking.append(Chain(engine, number, *own))
-
-    def diagnose(found: Draws) -> _diagnostics.Diagnostics:
-        steps, is_linear = found.shape[1] * plan.thin, _plan.is_linear(density)
-        traces = _diagnostics.output_traces(found, list(found.chunks(setup.probe[0], None)))
-        return _diagnostics.Diagnostics(
-            # A linear model's outputs can settle while its weights do not.
-            traces | _diagnostics.weight_traces(found) if is_linear else traces,
-            sum(chain.failures for chain in walking),
-            _diagnostics.Settings(plan.warmup, steps, is_linear, density.prior.kind),
-        )
-
-    run = _run.Run(engine, walking, setup.table, setup.statistics, diagnose, place, verbose)
+    seed = random.getrandbits(63) if seed is None else seed
+    if temperature is None:
+        density.temperature = _temperature.choose(setup, plan, seed)
+    run = _run.Run(setup, Engine(density, plan, seed), place, verbose)
     return Posterior(*run.extend(plan.draws), run)._warn_unless_converged()

@@ -22,6 +22,7 @@ class Setup(NamedTuple):
     density: Density
     table: _data.Table  # With the classes' weights among its own.
     start: Array  # Standard weights.
+    is_fresh: bool  # Whether the prior is the default, and the model did not fit the data yet.
     probe: Any  # A batch that stands for all of the data.
     statistics: dict[int, tf.Tensor]  # Those of batch normalisation, by place in the weights.
 
@@ -76,7 +77,8 @@ def prepare(
         prior = _prior.given(network, prior_mean, prior_stddev)
     density = Density(network, heads, data, prior, temperature)
     start = prior.coordinates.to_standard(_prior.flattened(values))
-    if prior.is_auto and not is_centred and (fresh := _start.untrained(density, probe)) is not None:
+    fresh = _start.untrained(density, probe) if prior.is_auto and not is_centred else None
+    if fresh is not None:
         start, values = fresh, density.weights_of(fresh)
         statistics = _batch_norm.statistics(network, features, values)
         network.fixed |= statistics | stored_statistics
@@ -84,7 +86,7 @@ def prepare(
         _auto_prior.check_reach(density, units, probe[0])
     if not all(np.isfinite(output.value).all() for output in network.outputs(values, probe[0])):
         raise ValueError("The model's output is not finite at its current weights")
-    return Setup(density, table, start, probe, statistics | stored_statistics)
+    return Setup(density, table, start, fresh is not None, probe, statistics | stored_statistics)
 
 
 def _probes(data: Any) -> list[Any]:

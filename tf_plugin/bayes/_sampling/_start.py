@@ -125,12 +125,18 @@ def position(density: Density, standard: Array, batch: Any, random: np.random.Ge
     return next(found for found, own in map(tried, _SHARES) if own <= misfit + _MOST_WORSENING)
 
 
-def rates(density: Density, standard: Array) -> Array:
-    """How far Adam may move each number in a step: a small part of a typical weight."""
+def rates(density: Density, standard: Array, climb: int) -> Array:
+    """How far Adam may move each number in a step: a small part of a typical weight.
+
+    The noise all but waits for the end of a climb. Otherwise the two would shrink each other until
+    the model passed through its data, and a chain takes very long to leave that state.
+    """
     typical = np.median(sizes) if len(sizes := (x := _sizes(density, standard))[x > 0]) else 1
     rate = np.clip(0.05 * typical, 1e-4, 1e-2)
     of_weights = np.minimum(rate, 0.05 * density.prior.stddev)
-    return np.concatenate([of_weights, np.full(density.size - len(of_weights), 1e-2)])
+    return np.concatenate(
+        [of_weights, np.full(density.size - len(of_weights), 1 / max(climb, 100))]
+    )
 
 
 def near_the_mode(density: Density, start: Array, rates: Array) -> tuple[Array, Array]:

@@ -83,7 +83,7 @@ def prior(directory: Directory | None) -> Arrays | None:
     return directory.read("prior") if directory and directory.has("prior") else None
 
 
-def settings(directory: Directory | None, **given: int | None) -> list[Any]:
+def settings(directory: Directory | None, **given: float | None) -> list[Any]:
     """What a call leaves open stays as the stored run has it."""
     found = (directory and directory.manifest()) or {}
     if "thin" in found:
