@@ -94,11 +94,11 @@ def test_a_softplus_mends_steps_that_are_not_finite():
     def exponential(y, rate):
         return keras.ops.log(rate) - rate * y
 
-    x, y = X[:5], np.full((5, 1), 3.0)
+    def model(last):
+        return linear(2, 1, last, kernel_initializer="zeros", bias_initializer="ones")
+
+    data = X[:5], np.full((5, 1), 3.0), exponential
     options = {"prior_stddev": 1.0, "warmup": 300, "steps": 300, "chains": 1, "jit_compile": False}
-    reports = []
-    for last in keras.ops.sqrt, "softplus":
-        model = linear(2, 1, last, kernel_initializer="zeros", bias_initializer="ones")
-        reports.append(briefly(model, x, y, exponential, **options).summary())
-    assert re.search("were not finite.*softplus", reports[0])
-    assert "not finite" not in reports[1]
+    with pytest.raises(FloatingPointError, match="softplus"):
+        briefly(model(keras.ops.sqrt), *data, **options)
+    assert "not finite" not in briefly(model("softplus"), *data, **options).summary()

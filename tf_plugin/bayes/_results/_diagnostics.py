@@ -18,6 +18,10 @@ _LEAST_DRAWS, _SHORT_RUN = 4, 3000
 _NEAR = 1.1  # Chains within this R-hat have warmed up, and only need to go on.
 _STUCK = 2  # The ratio of two chains' noise beyond which they hold different explanations.
 _TINY = 1e-30
+UNDEFINED = (
+    "The model or the likelihood is not defined for some weights. Keep what must be positive so "
+    "with a softplus or an exponential, or use `from_logits=True`."
+)
 _TRUST = (
     "Together the chains still predict as an ensemble does: the log likelihood, error and coverage "
     "that `evaluate` gives on held-out data hold for more data like that. The draws of weights, "
@@ -125,10 +129,7 @@ class Diagnostics:
         if (run := self.settings) is None:
             return f"Train for longer, with a later `burn_in`, or use `bayes.sample`. {_TRUST}"
         if self.failures:
-            return (
-                "The model or the likelihood is not defined for some weights. Keep what must be "
-                "positive so with a softplus or an exponential, or use `from_logits=True`."
-            )
+            return UNDEFINED
         warmup, steps = (max(4 * length, _SHORT_RUN) for length in (run.warmup, run.steps))
         longer = f"`warmup={warmup}, steps={steps}, draws=None`"
         if run.prior == "flat":

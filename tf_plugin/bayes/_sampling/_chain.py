@@ -12,6 +12,7 @@ from tf_plugin._posterior.runner import TRACING, traced
 from tf_plugin.bayes._likelihoods import Array
 from tf_plugin.bayes._problem import _data
 from tf_plugin.bayes._problem._density import Density
+from tf_plugin.bayes._results._diagnostics import UNDEFINED
 from tf_plugin.bayes._sampling._dynamics import KineticLangevin, Loop, Walker
 from tf_plugin.bayes._sampling._plan import Plan
 
@@ -166,8 +167,7 @@ class Chain:
             before[0] = tf.zeros_like(before[0])
         raise FloatingPointError(
             f"Chain {self._number} met a gradient that is not finite after step {self.step}, "
-            "however short its steps. Check that the model and the likelihood are defined for all "
-            "weights, or use a narrower prior."
+            f"however short its steps. {UNDEFINED}"
         )
 
     def _soften(self, kicks: Array) -> Any:
