@@ -57,10 +57,13 @@ nav:
   - Images:
       - image.md
       - augmentation.md
+      - filters.md
   - Trees:
       - trees.md
       - tree-files.md
-  - Tagging with a CRF: crf.md
+  - Addons:
+      - migration.md
+      - crf.md
   - Fusion:
       - elementwise.md
       - wrappers.md
@@ -69,7 +72,6 @@ nav:
       - gradients.md
       - extending.md
   - More:
-      - migration.md
       - benchmarks.md
       - CHANGELOG.md
       - CONTRIBUTING.md
@@ -80,6 +82,7 @@ nav:
       - reference/optimizers.md
       - reference/bayes.md
       - reference/image.md
+      - reference/addons.md
       - reference/gradients.md
       - reference/trees.md
       - reference/elementwise.md
