@@ -18,14 +18,21 @@ WITH_CUDA_KERNEL = {
     *("ProjectiveWarp", "ProjectiveWarpGrad", "Resample", "ResampleGrad"),
     *("ApplySGLD", "ApplyPSGLD", "ApplySGHMC"),
 }
+# The choice of a form is made for an op, whatever its options.
+FOR_EACH_OP = {row.op: row for row in ON_DEVICES.values()}
+
+
+@pytest.fixture
+def opted_in(row, request):
+    given = request.config.getoption("--cuda-kernels")
+    if given and (row.op not in WITH_CUDA_KERNEL or "antialiased" in request.node.name):
+        pytest.skip("opting in changes nothing for this op")
+    return given
 
 
 @pytest.mark.parametrize("way", ["eager", "graph"])
 @every_row
-def test_data_stays_on_the_device(row, way, request):
-    opted_in = request.config.getoption("--cuda-kernels")
-    if opted_in and (row.op not in WITH_CUDA_KERNEL or "antialiased" in request.node.name):
-        pytest.skip("opting in changes nothing for this op")
+def test_data_stays_on_the_device(row, way, opted_in):
     # The rows take turns in a device's scope, since one rule places every op.
     in_a_scope = way == "graph" and [x is row for x in ROWS.values()].index(True) % 2
     with tf.device(stand_in.DEVICE) if in_a_scope else contextlib.nullcontext():
@@ -41,8 +48,8 @@ def test_data_stays_on_the_device(row, way, request):
     assert (emulator().take_launch_count() > 0) == opted_in
 
 
-@every_row
-def test_a_trace_for_xla_has_only_stock_ops(row):
+@pytest.mark.parametrize("row", FOR_EACH_OP.values(), ids=FOR_EACH_OP)
+def test_a_trace_for_xla_has_only_stock_ops(row, opted_in):
     assert not set(op_types(traced(row, jit_compile=True))) & set(tf_plugin.raw_ops.__all__)
 
 
