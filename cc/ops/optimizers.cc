@@ -85,7 +85,13 @@ REGISTER_OP("ApplyFusedUpdate")
     // Not a list: eager ops whose lists differ only inside a long string would share one kernel.
     .Attr("regions: string")
     .Attr("jobs: string")
-    .SetShapeFn(::tensorflow::shape_inference::ScalarShape)
+    .Attr("totals: int >= 0 = 0")
+    .SetShapeFn([](InferenceContext* context) {
+      int64_t totals = 0;
+      const absl::Status found = context->GetAttr("totals", &totals);
+      context->set_output(0, totals > 0 ? context->Vector(totals) : context->Scalar());
+      return found;
+    })
     .Doc(R"doc(
 Runs regions that update variables in place, or changes none if any input is bad.
 
@@ -95,6 +101,7 @@ step: How many steps came before this one, which also selects the noise.
 total: The sum of the outputs that the jobs send to it.
 regions: Their texts, one after another.
 jobs: What each region reads and writes, as text with a version.
+totals: The length of `total`, or 0 for a scalar.
 )doc");
 
 [[maybe_unused]] const bool kRegistered = [] {

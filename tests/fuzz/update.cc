@@ -28,13 +28,13 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
                                    {indices, {3}, ElementType::kInt32},
                                    {&scalar, {}, ElementType::kFloat32}}};
   UpdateJobs jobs;
-  if (!DecodeUpdate(text.substr(0, cut), text.substr(cut), 4, 4, jobs).empty()) return 0;
+  if (!DecodeUpdate(text.substr(0, cut), text.substr(cut), 4, 4, 2, jobs).empty()) return 0;
 
   ExecutableCache cache(8);
-  double total;
-  const bool refused =
-      !ApplyUpdate(jobs, arguments, ActiveInstructionSet().instruction_set, cache, Workers(), total)
-           .empty();
+  double totals[2];
+  const bool refused = !ApplyUpdate(jobs, arguments, ActiveInstructionSet().instruction_set, cache,
+                                    Workers(), totals)
+                            .empty();
   // The last array is given to nobody, so it has the first values.
   CHECK(floats[2] == floats[4] && floats[3] == floats[4]);
   CHECK(!refused || (floats[0] == floats[4] && floats[1] == floats[4]));

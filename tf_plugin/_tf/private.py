@@ -20,6 +20,7 @@ PRIVATE_NAMES = {
     "keras_function": "keras.src.ops.function",
     "keras_nn": "keras.src.ops.nn",
     "keras_numpy": "keras.src.ops.numpy",
+    "get_global_attribute": "keras.src.backend.common.global_state.get_global_attribute",
     "make_default_seed": "keras.src.random.seed_generator.make_default_seed",
     "saving_lib": "keras.src.saving.saving_lib",
     "data_adapters": "keras.src.trainers.data_adapters",
