@@ -19,6 +19,7 @@ from tf_plugin._cli.info import forms, probes
 def test_fit_takes_one_launch_for_all_variables():
     model, x, y = image_model()
     model.compile(optimizers.PSGLD(1e-3, data_size=100), "mse", jit_compile=False)
+    model.optimizer.build(model.trainable_weights)  # Or the step would be traced twice.
     batches = tf.data.Dataset.from_tensors((x, y))
     stand_in.assert_stays_on_device(lambda: model.fit(batches, shuffle=False, verbose=0))
     emulator().take_launch_count()
@@ -79,7 +80,10 @@ def test_op_determinism_keeps_atomic_additions_out():
         config.disable_op_determinism()
 
 
-def test_info_checks_every_form(capsys):
+def test_info_checks_every_form(capsys, monkeypatch):
+    # Opting in changes nothing for the others, which tests/package/test_cli.py checks.
+    with_kernels = [probe for probe in probes.probes() if _native.use_native(probe.op_type)]
+    monkeypatch.setattr(forms, "probes", lambda: with_kernels)
     assert main(["info", "--check"]) == 0
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
     assert "ApplyPSGLD CUDA kernel portable" in lines

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 import tf_plugin
 from tests.devices import stand_in
-from tests.devices.workloads import NODES, PADDED, PARENTS, PHOTOS, WORKLOADS, uniform
+from tests.devices.workloads import NODES, PADDED, PARENTS, PHOTOS, WORKLOADS, uniform, ways_to_run
 from tests.elementwise import libraries
 from tests.graphs import op_types
 from tf_plugin import elementwise, gradients, image, optimizers, trees
@@ -65,13 +65,13 @@ def test_data_stays_on_the_device_and_gives_the_cpus_result(name):
     inputs = list(map(tf.identity, arrays))
     # A translation's mask along one axis is as small as the indices of a tree.
     indices = NODES if name.startswith("translate") or arrays[-1].dtype == np.int32 else 0
-    for wrap in (lambda f: f, lambda f: tf.function(f, list(map(loose_spec, arrays)))):
-        function = wrap(made())
-        for found, wanted in zip(function(*inputs), expected, strict=True):
+    for way in ways_to_run(name):
+        function = made() if way == "eager" else tf.function(made(), list(map(loose_spec, arrays)))
+        results = stand_in.assert_stays_on_device(function, *inputs, indices=indices)
+        for found, wanted in zip(results, expected, strict=True):
             found, wanted = (x.numpy().astype(float) for x in (found, wanted))
             tolerance = 2e-2 if arrays[0].itemsize == 2 else 1e-3
             assert np.linalg.norm(found - wanted) <= tolerance * np.linalg.norm(wanted)
-        stand_in.assert_stays_on_device(function, *inputs, indices=indices)
 
 
 def turn(x):
@@ -132,6 +132,7 @@ def tree_model():
 def test_fit(make):
     model, x, y = make()
     model.compile(optimizers.PSGLD(1e-3, data_size=100, prior_stddev=1.0), "mse", jit_compile=False)
+    model.optimizer.build(model.trainable_weights)  # Or the step would be traced twice.
     before, batches = model.get_weights(), tf.data.Dataset.from_tensors((x, y))
     stand_in.assert_stays_on_device(
         lambda: model.fit(batches, shuffle=False, verbose=0), indices=NODES
@@ -177,7 +178,7 @@ class Sentiment(keras.Model):
 def test_a_subclassed_tree_model_trains_with_keras_defaults(padded):
     forest = trees.parse("(1 (0 a) (1 good)) (0 (0 a) (0 (0 dull) (0 film)))")
     model = Sentiment(trees.Vocabulary.count(forest.tokens))
-    model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    model.compile("sgd", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
     batches = trees.dataset(forest, 2, tree_targets="labels", padded=padded)
     losses = model.fit(batches, epochs=3, shuffle=False, verbose=0).history["loss"]
     assert losses[-1] < losses[0]

@@ -58,7 +58,12 @@ def copies_to_host(function, *inputs):
 
 
 def assert_stays_on_device(function, *inputs, indices=0):
-    """Only scalars and shapes may cross to the host, and vectors of that many `indices`."""
-    copies = copies_to_host(function, *inputs)
+    """Only scalars and shapes may cross to the host, and vectors of that many `indices`.
+
+    Returns the result of the first call.
+    """
+    results = []
+    copies = copies_to_host(lambda *x: results.append(function(*x)), *inputs)
     large = [x for x in copies if x.size > max(32, 4 * indices * x.dtype.startswith("int"))]
     assert not large, large
+    return results[0]

@@ -19,13 +19,13 @@ from tf_plugin import _native, image, trees
 CONTRACT = "tests/contract/on_accelerator.py"
 
 
-@pytest.mark.slow
+@pytest.mark.slow(first=True)
 @needs_stand_in
 def test_placement():
     run_on_stand_in("tests/devices/placement.py", CONTRACT)
 
 
-@pytest.mark.slow
+@pytest.mark.slow(first=True)
 @needs_stand_in
 def test_opted_in():
     run_on_stand_in("tests/devices/opted_in.py", CONTRACT, with_cuda_kernels=True)

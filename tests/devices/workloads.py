@@ -4,6 +4,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tests.image.grids import in_turn
 from tests.trees import reference as tree_reference
 from tf_plugin import elementwise, gradients, image, trees
 
@@ -19,23 +20,56 @@ PHOTOS = uniform(2, 40, 48, 3, scale=100)
 PARENTS = tree_reference.random_forest(RNG, [NODES // 6] * 6, arity=2)
 PADDED = np.stack([tree_reference.random_forest(RNG, [NODES // 6], arity=2) for _ in range(6)])
 CORNERS = np.float32([[[5, 5], [30, 6], [31, 33], [4, 30]]] * 2)
+DTYPES = "bool uint8 int8 uint16 int16 int64 float16 bfloat16 float32 float64".split()  # noqa: SIM905
+ROTATIONS = {"nearest": "reflect", "bilinear": "constant"}
+TRANSLATIONS = "constant", "nearest", "mirror"
+BICUBIC = "nearest", "wrap", "mirror"
+LAYOUTS = {"flat": PARENTS, "padded": PADDED}
+TREE_LAYERS = {
+    "child_sum": lambda: trees.ChildSumTreeLSTM(32),
+    "nary": lambda: trees.NaryTreeLSTM(32, leaf_inputs_only=True),
+    "top_down": lambda: trees.TopDownTreeLSTM(32),
+    "tree_rnn": lambda: trees.TreeRNN(keras.layers.GRUCell(32)),
+    "root_state": trees.RootState,
+    "max_pooling": lambda: trees.TreePooling("max"),
+}
+# A trace takes far longer than a run. So each of these runs eagerly with every option, but they
+# take the options in turn to be traced.
+_ONLY_EAGER = {
+    f"{name}_{option}"
+    for names, options in [
+        ([f"rotate_{dtype}" for dtype in DTYPES], ROTATIONS),
+        ([f"translate_{dtype}" for dtype in DTYPES], TRANSLATIONS),
+        (["bicubic"], BICUBIC),
+        (TREE_LAYERS, LAYOUTS),
+    ]
+    for name, traced in in_turn(zip(names), options)
+    for option in options
+    if option != traced
+}
+
+
+def ways_to_run(name):
+    if name == "vectorized_map":  # It traces even when it is called eagerly.
+        return ["graph"]
+    return ["eager"] if name in _ONLY_EAGER else ["eager", "graph"]
 
 
 def warps():
-    for dtype in "bool uint8 int8 uint16 int16 int64 float16 bfloat16 float32 float64".split():  # noqa: SIM905
-        for interpolation, mode in [("nearest", "reflect"), ("bilinear", "constant")]:
+    for dtype in DTYPES:
+        for interpolation, mode in ROTATIONS.items():
             yield (
                 f"rotate_{dtype}_{interpolation}",
                 lambda x, a, s=(interpolation, mode): image.rotate(x, a, *s),
                 (PHOTOS.astype(tf.as_dtype(dtype).as_numpy_dtype), np.float32([0.31, -0.2])),
             )
-        for mode in ("constant", "nearest", "mirror"):
+        for mode in TRANSLATIONS:
             yield (
                 f"translate_{dtype}_{mode}",
                 lambda x, mode=mode: image.translate(x, [3, -2], fill_mode=mode),
                 (PHOTOS.astype(tf.as_dtype(dtype).as_numpy_dtype),),
             )
-    for mode in ("nearest", "wrap", "mirror"):
+    for mode in BICUBIC:
         yield f"bicubic_{mode}", lambda x, m=mode: image.rotate(x, 0.3, "bicubic", m), (PHOTOS,)
     yield "translate_fraction", lambda x: image.translate(x, [0.5, 2.25], "bilinear"), (PHOTOS,)
     yield "expand", lambda x: image.rotate(x, 0.4, "bilinear", expand=True), (PHOTOS,)
@@ -82,16 +116,8 @@ def workloads():
     found["override"] = lambda: overridden, (PHOTOS,)
     found["ready_made"] = lambda: ready_made, (PHOTOS,)
     found["fuse"] = lambda: elementwise.fuse(lambda x: tf.tanh(x / 90) * x), (PHOTOS,)
-    layers = {
-        "child_sum": lambda: trees.ChildSumTreeLSTM(32),
-        "nary": lambda: trees.NaryTreeLSTM(32, leaf_inputs_only=True),
-        "top_down": lambda: trees.TopDownTreeLSTM(32),
-        "tree_rnn": lambda: trees.TreeRNN(keras.layers.GRUCell(32)),
-        "root_state": trees.RootState,
-        "max_pooling": lambda: trees.TreePooling("max"),
-    }
-    for name, make in layers.items():
-        for layout, parents in [("flat", PARENTS), ("padded", PADDED)]:
+    for name, make in TREE_LAYERS.items():
+        for layout, parents in LAYOUTS.items():
             found[f"{name}_{layout}"] = make, (uniform(*parents.shape, 64), parents)
     return found
 

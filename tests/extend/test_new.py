@@ -24,7 +24,7 @@ sys.exit(pytest.main(["--import-mode=importlib", *(f"{x}/tests" for x in project
 """
 
 
-@pytest.mark.slow
+@pytest.mark.slow(first=True)
 def test_each_project_builds_a_wheel_from_its_sdist_and_passes_its_tests(tmp_path):
     in_c, in_cpp = (tmp_path / "some place" / name for name in ("In-c", "In-cpp2"))
     assert main(["new", str(in_c)]) == main(["new", str(in_cpp), "--cpp"]) == 0

@@ -19,11 +19,17 @@ CASES = [(SGLD, DENSE), (PSGLD, SPARSE), (SGHMC, DENSE), (Langevin, SPARSE)]
 STEPS = 3
 
 
+def eagerly(model, x):
+    """So few steps take less time than a trace."""
+    model.run_eagerly = True
+    return models.fit(model, STEPS, x=x)
+
+
 def check_replicas_are_identical_and_match_one_device(strategy):
     def check(make, x):
         with strategy.scope():
             model = make()
-        expected = models.fit(make(), STEPS, x=x)
+        expected = eagerly(make(), x)
         models.assert_same_weights(models.fit(model, STEPS, x=x), expected, atol=1e-5)
         for variable in [*model.weights, *model.optimizer.variables]:
             np.testing.assert_array_equal(*variable.value.values)
@@ -71,7 +77,7 @@ def check_fused_optimizers_match_plain_ones(strategy):
         assert "over memory: update_step" in fused.optimizer.explain()
     with strategy.scope():
         model = models.embedding_model(Lookahead(Yogi(0.1), 2))
-    alone = models.fit(models.embedding_model(Lookahead(Yogi(0.1), 2)), STEPS, x=models.TOKENS)
+    alone = eagerly(models.embedding_model(Lookahead(Yogi(0.1), 2)), models.TOKENS)
     models.assert_same_weights(models.fit(model, STEPS, x=models.TOKENS), alone, atol=1e-5)
 
 

@@ -1,3 +1,4 @@
+import functools
 import re
 import sys
 from pathlib import Path
@@ -10,7 +11,7 @@ from matplotlib import image as pictures
 import tf_plugin
 from tests.processes import run_python
 from tf_plugin._cli import main
-from tf_plugin._cli.demo import curve, scores
+from tf_plugin._cli.demo import curve, scores, training
 from tf_plugin._native import libraries
 
 PIXELS, LABELS = np.zeros((3, 8, 8), np.uint8), np.arange(3)
@@ -27,7 +28,7 @@ def test_info():
     )
 
 
-@pytest.mark.slow
+@pytest.mark.slow(first=True)
 def test_info_lists_and_checks_the_forms(capsys):
     assert main(["info", "--check"]) == 0
     output = capsys.readouterr().out
@@ -35,7 +36,7 @@ def test_info_lists_and_checks_the_forms(capsys):
     assert re.search(r"Tree-LSTM +portable on CPU:0 under XLA +ok", output)
 
 
-@pytest.mark.slow
+@pytest.mark.slow(first=True)
 def test_the_demo_learns_and_draws_without_tensorflows_messages(tmp_path, monkeypatch):
     monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL")
     command = Path(sys.executable).with_name("tf-plugin")
@@ -52,6 +53,8 @@ def test_the_demo_learns_and_draws_without_tensorflows_messages(tmp_path, monkey
 def test_the_demo_takes_a_data_file_however_small(tmp_path, capsys, monkeypatch):
     # The curve does not depend on the file, and the test above fits it.
     monkeypatch.setattr(curve, "fit", lambda seed: curve.Curve(*[np.arange(3.0)] * 7))
+    one_chain = functools.partial(training.sample_posterior, chains=1)
+    monkeypatch.setattr(training, "sample_posterior", one_chain)
     np.savez(tmp_path / "tiny.npz", **ARRAYS)
     assert main(["demo", f"--data={tmp_path}/tiny.npz", f"--output={tmp_path}/out.png"]) == 0
     assert "tiny.npz: 3 to train on" in capsys.readouterr().out

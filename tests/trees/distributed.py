@@ -30,6 +30,7 @@ def check_fit_matches_one_device(strategy):
     for padded in (False, True):
         options = {"tree_targets": "labels", "padded": padded}
         alone = make(padded)
+        alone.run_eagerly = True  # So few steps take less time than a trace.
         alone.fit(trees.dataset(FOREST, 4, **options), epochs=2, verbose=0)
         with strategy.scope():
             model, batches = make(padded), trees.dataset(FOREST, 4, **options)
