@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tf_plugin.optimizers._fusion import _gradients
 from tf_plugin.optimizers._fusion._optimizer import FusedOptimizer
+from tf_plugin.optimizers._fusion._rules import Rule
 from tf_plugin.optimizers._fusion._stages import Job
 from tf_plugin.optimizers._fusion._state import Fusion
 
@@ -101,7 +102,7 @@ def reasons(optimizer: Any, gradients: Sequence[Any], variables: Any) -> list[st
         return [reason]
     if not optimizer.built:
         optimizer.build(variables)
-    rules = []
+    rules: list[Rule] = []
     with tf.init_scope():
         for part in getattr(optimizer, "optimizers", [optimizer]):
             fused = part if isinstance(part, FusedOptimizer) else _twin(part)
