@@ -57,7 +57,13 @@ def test_every_orientation(file_format, order, kind):
 @pytest.mark.filterwarnings("ignore:Palette images with Transparency")
 @pytest.mark.parametrize(
     ("file_format", "modes"),
-    [("JPEG", "L CMYK"), ("PNG", "1 L LA P RGBA"), ("WEBP", "RGBA"), ("GIF", "P"), ("BMP", "RGB")],
+    [
+        ("JPEG", "L CMYK"),
+        ("PNG", "1 L LA P RGBA"),
+        ("WEBP", "RGBA"),
+        ("GIF", "P"),
+        ("BMP", "L P RGB RGBA"),
+    ],
 )
 def test_every_kind_of_pixel_becomes_rgb(file_format, modes):
     for mode in modes.split():
@@ -76,6 +82,8 @@ def test_only_the_files_own_exif_counts_wherever_it_is():
         segment(0xFE, bytes(65000)),
     )
     np.testing.assert_array_equal(image.decode(jpeg_after(*others, b"\xff\xff", own)), upright)
+    for stray in bytes(3), b"\xff\0ab" * 100, *(b"\xff" * count for count in range(62, 67)):
+        np.testing.assert_array_equal(image.decode(jpeg_after(others[0], stray, own)), upright)
     assert image.decode(jpeg_after() + own).shape == (5, 8, 3)
 
     png = encoded("PNG", exif=exif(6))
@@ -108,5 +116,20 @@ def test_what_is_not_one_whole_image_is_refused():
     for contents in b"", b"photo.jpg", *(encoded(x, exif=exif(6))[:45] for x in FORMATS):
         with pytest.raises(tf.errors.InvalidArgumentError):
             image.decode(contents)
-    with pytest.raises(ValueError, match="the bytes of one file"):
-        image.decode([encoded("PNG")] * 2)
+    for contents in [encoded("PNG")] * 2, "photo.jpg":
+        with pytest.raises(ValueError, match="the bytes of one file"):
+            image.decode(contents)
+
+
+def test_a_bmp_is_read_right_or_refused():
+    def with_masks(*masks):
+        header = struct.pack("<IiiHHI20x4I", 56, 1, 1, 1, 32, 3, *masks, 0)
+        return b"BM" + struct.pack("<I4xI", 74, 70) + header + bytes([1, 2, 3, 4])
+
+    assert image.decode(with_masks(0xFF0000, 0xFF00, 0xFF)).numpy().tolist() == [[[3, 2, 1]]]
+    in_runs = bytearray(encoded("BMP", PHOTO.convert("P")))
+    in_runs[30] = 1
+    other_order = with_masks(0xFF000000, 0xFF0000, 0xFF00)
+    for contents in other_order, bytes(in_runs), encoded("BMP", PHOTO.convert("1")):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="A BMP must be"):
+            image.decode(contents)

@@ -1,14 +1,19 @@
 """Decodes a photo, and turns it upright. All of it is in stock ops, so it exports anywhere."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
-_JPEG, _PNG, _WEBP = b"\xff\xd8\xff", b"\x89PNG", b"RIFF"
+from tf_plugin._tf import graphs
+
+_JPEG, _PNG, _WEBP, _BMP = b"\xff\xd8\xff", b"\x89PNG", b"RIFF", b"BM"
 _EXIF = b"Exif\0\0"
 _ORIENTATION_TAG = 0x112
 _SHORT, _LONG = 3, 4  # The types of an EXIF entry that can hold the orientation.
+_BGR_MASKS = bytes.fromhex("0000ff00 00ff0000 ff000000")
+_MARKER_SEARCH = 64  # So many bytes at a time.
 
 # Takes the file and where one of its chunks starts. Gives whether that chunk holds the EXIF data,
 # where its contents begin and end, and where the next one starts.
@@ -23,7 +28,8 @@ def decode(contents: Any, name: str | None = None) -> tf.Tensor:
 
     Args:
         contents: The bytes of one JPEG, PNG, WebP, GIF or BMP file. Grey and CMYK become RGB, alpha
-            is dropped, and a GIF gives its first frame.
+            is dropped, and an animation gives its first frame. A BMP must be uncompressed, with 8,
+            24 or 32 bits a pixel.
         name: The name scope of the ops.
 
     Returns:
@@ -39,6 +45,8 @@ def decode(contents: Any, name: str | None = None) -> tf.Tensor:
         [[[7, 7, 7], [9, 9, 9]]]
     """
     with tf.name_scope(name or "decode"):
+        if isinstance(contents, str | os.PathLike):
+            raise ValueError("`contents` must be the bytes of one file: `tf.io.read_file(path)`")
         contents = tf.convert_to_tensor(contents, name="contents")
         if contents.dtype != tf.string or not contents.shape.is_compatible_with([]):
             raise ValueError(
@@ -50,14 +58,37 @@ def decode(contents: Any, name: str | None = None) -> tf.Tensor:
 
 @tf.function(input_signature=[tf.TensorSpec([], tf.string)], autograph=False)
 def _decode(contents: tf.Tensor) -> tf.Tensor:
-    pixels = tf.cond(
-        _has(contents, 0, _JPEG),
-        # The default method is rougher than what other libraries show.
-        lambda: tf.io.decode_jpeg(contents, channels=3, dct_method="INTEGER_ACCURATE"),
-        lambda: _as_rgb(tf.io.decode_image(contents, expand_animations=False)),
+    pixels = tf.case(
+        [
+            (_has(contents, 0, _JPEG), lambda: _decode_jpeg(contents)),
+            (_has(contents, 0, _BMP), lambda: _decode_bmp(contents)),
+        ],
+        default=lambda: _as_rgb(tf.io.decode_image(contents, expand_animations=False)),
     )
     upright = _upright(pixels, _orientation(_exif(contents)))
     return tf.ensure_shape(upright, [None, None, 3])
+
+
+def _decode_jpeg(contents: tf.Tensor) -> tf.Tensor:
+    """The default method is rougher than what other libraries show."""
+    return tf.io.decode_jpeg(contents, channels=3, dct_method="INTEGER_ACCURATE")
+
+
+def _decode_bmp(contents: tf.Tensor) -> tf.Tensor:
+    """TensorFlow's decoder ignores the palette, the compression and the order of the channels."""
+    header_size, bits, compression = (
+        _number(contents, *field, little_endian=True) for field in ((14, 4), (28, 2), (30, 4))
+    )
+    is_bgr = tf.equal(compression, 3) & _has(contents, 54, _BGR_MASKS)
+    is_plain = (tf.equal(compression, 0) | is_bgr) & tf.reduce_any(tf.equal(bits, [8, 24, 32]))
+    message = "A BMP must be uncompressed, in BGR order, with 8, 24 or 32 bits a pixel"
+    pixels = tf.io.decode_bmp(graphs.after(graphs.require(is_plain, message), contents))
+
+    def from_palette() -> tf.Tensor:
+        palette = tf.reshape(_digits(contents, 14 + header_size, 256 * 4), [256, 4])
+        return tf.gather(palette[:, 2::-1], tf.cast(pixels[..., 0], tf.int32))
+
+    return tf.cond(tf.equal(bits, 8), from_palette, lambda: pixels[..., :3])
 
 
 def _as_rgb(pixels: tf.Tensor) -> tf.Tensor:
@@ -87,21 +118,30 @@ def _has(text: tf.Tensor, start: Any, expected: bytes) -> tf.Tensor:
     return tf.equal(_bytes(text, start, len(expected)), expected)
 
 
+def _digits(text: tf.Tensor, start: Any, size: int) -> tf.Tensor:
+    """`size` bytes at each start, as uint8. Those past the end are zeros."""
+    return tf.io.decode_raw(_bytes(text, start, size), tf.uint8, fixed_length=size)
+
+
 def _number(text: tf.Tensor, start: Any, size: int, little_endian: Any = False) -> tf.Tensor:
-    """The unsigned integer of `size` bytes at each start. Bytes past the end are zeros."""
-    digits = tf.io.decode_raw(_bytes(text, start, size), tf.uint8, fixed_length=size)
+    """The unsigned integer of `size` bytes at each start."""
     rising = [256**place for place in range(size)]
     weights = tf.where(little_endian, *(tf.constant(x, tf.int64) for x in (rising, rising[::-1])))
-    return tf.reduce_sum(tf.cast(digits, tf.int64) * weights, -1)
+    return tf.reduce_sum(tf.cast(_digits(text, start, size), tf.int64) * weights, -1)
 
 
 def _jpeg_chunk(contents: tf.Tensor, start: tf.Tensor) -> tuple[Any, Any, Any, Any]:
+    # Decoders skip padding and stray bytes before a marker, which is 0xFF and a code.
+    ahead = tf.cast(_digits(contents, start, _MARKER_SEARCH + 1), tf.int32)
+    is_marker = tf.equal(ahead[:-1], 0xFF) & (ahead[1:] % 0xFF > 0)
+    start += tf.reduce_min(
+        tf.where(is_marker, tf.range(_MARKER_SEARCH, dtype=tf.int64), _MARKER_SEARCH)
+    )
     marker, end = _number(contents, start, 2), start + 2 + _number(contents, start + 2, 2)
     is_exif = tf.equal(marker, 0xFFE1) & _has(contents, start + 4, _EXIF)
-    # 0xFF may pad a marker. The pixels follow 0xFFDA, and no EXIF data follows them.
-    following = tf.where(tf.equal(marker, 0xFFFF), start + 1, end)
-    is_last = tf.equal(marker, 0xFFDA) | (marker < 0xFF00)
-    return is_exif, start + 4, end, tf.where(is_last, _length(contents), following)
+    # The pixels follow 0xFFDA, and no EXIF data follows them.
+    following = tf.where(tf.equal(marker, 0xFFDA), _length(contents), end)
+    return is_exif, start + 4, end, tf.where(tf.reduce_any(is_marker), following, start)
 
 
 def _png_chunk(contents: tf.Tensor, start: tf.Tensor) -> tuple[Any, Any, Any, Any]:
