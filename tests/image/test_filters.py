@@ -145,6 +145,8 @@ def test_sigma_may_be_a_tensor_or_zero():
         expected = reference.gaussian(PHOTOS, (5, 5), sigmas)
         np.testing.assert_allclose(blur(tf.constant(sigma)), expected, atol=1e-4)
     np.testing.assert_array_equal(image.gaussian_filter2d(PHOTOS, 5, 0), PHOTOS)
+    blurred = image.gaussian_filter2d(np.float32(PHOTOS), 5, keras.Variable([1.0, 2.0]))
+    np.testing.assert_allclose(blurred, reference.gaussian(PHOTOS, (5, 5), (1, 2)), atol=1e-4)
     with pytest.raises(tf.errors.InvalidArgumentError, match="sigma"):
         blur(tf.constant(-1.0))
 
@@ -159,6 +161,22 @@ def test_unknown_ranks_and_keras_tensors(name):
         np.testing.assert_array_equal(function(PHOTOS[part]), expected[part])
     inputs = keras.Input([None, None, 3], dtype="uint8")
     np.testing.assert_array_equal(keras.Model(inputs, function(inputs))(PHOTOS), expected)
+
+
+@pytest.mark.parametrize("function", [image.mean_filter2d, image.median_filter2d])
+def test_empty_images_and_their_gradients(function, form):
+    def with_gradient(images):
+        with tf.GradientTape() as tape:
+            tape.watch(images)
+            result = function(images, (3, 5))
+        return result, tape.gradient(result, images)
+
+    traced = tf.function(with_gradient, [tf.TensorSpec([None] * 4)], autograph=False)
+    for shape in (0, 4, 6, 3), (2, 0, 6, 3), (2, 4, 6, 0):
+        for call in with_gradient, traced:
+            assert [x.shape for x in call(tf.zeros(shape))] == [shape, shape]
+    photos = tf.cast(PHOTOS, tf.float32)
+    np.testing.assert_allclose(traced(photos), with_gradient(photos), atol=1e-4)
 
 
 @pytest.mark.parametrize("name", FILTERS)

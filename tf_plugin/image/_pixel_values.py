@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tf_plugin.image import _arguments
 from tf_plugin.image._fill import check_range
+from tf_plugin.image._ops.one_axis import to_pixels
 
 _SUMMED_IN_FLOAT32 = frozenset({tf.uint8, tf.float16, tf.bfloat16, tf.float32})
 
@@ -25,9 +26,7 @@ def truncated(values: tf.Tensor, dtype: tf.DType, steps: int) -> tf.Tensor:
     if not dtype.is_integer:
         return tf.cast(values, dtype)
     slack = (steps + 8) * 2.0**-17 if values.dtype == tf.float32 else 2.0**-14
-    if dtype == tf.int64:  # Its largest value becomes 2^63 as a float, which would wrap around.
-        values = tf.minimum(values, np.nextafter(2.0**63, 0))
-    return tf.saturate_cast(values + tf.sign(values) * slack, dtype)
+    return to_pixels(values + tf.sign(values) * slack, dtype, round_integers=False)
 
 
 def as_constant(value: Any, images: tf.Tensor, dtype: tf.DType) -> Any:

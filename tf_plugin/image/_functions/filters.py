@@ -72,8 +72,10 @@ def _bell(taps: int, sigma: Any, dtype: tf.DType) -> Any:
 
 
 def _as_sigmas(sigma: Any) -> list[Any]:
-    if isinstance(sigma, tf.Tensor | tf.Variable) and sigma.shape.rank == 1:
-        return tf.unstack(_arguments.with_shape(sigma, "sigma", [2], "[] or [2]", ValueError))
+    if not isinstance(sigma, list | tuple) and _arguments.holds_tensors(sigma):
+        sigma = tf.convert_to_tensor(sigma, name="sigma")
+        if sigma.shape.rank == 1:
+            return tf.unstack(_arguments.with_shape(sigma, "sigma", [2], "[] or [2]", ValueError))
     if not (isinstance(sigma, list | tuple) or (isinstance(sigma, np.ndarray) and sigma.ndim)):
         return [sigma, sigma]
     if len(sigma) != 2:

@@ -1,5 +1,6 @@
 """The declarations of the filters, with their portable forms and gradients."""
 
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -17,11 +18,30 @@ def _paddings(height: int, width: int) -> list[list[int]]:
     return [[0, 0], _margins(height), _margins(width), [0, 0]]
 
 
+def _even_if_empty(
+    mirror: Callable[[tf.Tensor], tf.Tensor], values: tf.Tensor, height: int, width: int, sign: int
+) -> tf.Tensor:
+    """Calls a function that adds the window's margins, or removes them if `sign` is -1.
+
+    TensorFlow's mirrors refuse empty images, so those get pixels, which are cut off afterwards.
+    Padding other images by nothing, and slicing all of them, copies nothing.
+    """
+    growth = [0, sign * (height - 1), sign * (width - 1), 0]
+    known = [x if x is None else x + more for x, more in zip(values.shape, growth, strict=True)]
+    if all(known) and all(values.shape):
+        return mirror(values)
+    shape = tf.shape(values) + growth
+    is_empty = 1 - tf.minimum(tf.reduce_min(tf.minimum(shape, tf.shape(values))), 1)
+    extra = is_empty * tf.constant([[0, 1], [0, height], [0, width], [0, 1]])
+    return tf.ensure_shape(tf.slice(mirror(tf.pad(values, extra)), [0] * 4, shape), known)
+
+
 def _padded(pixels: tf.Tensor, height: int, width: int, padding: str, fill: Any) -> tf.Tensor:
+    paddings = _paddings(height, width)
     if padding == "constant":
         fill = tf.stop_gradient(tf.cast(fill, pixels.dtype))
-        return tf.pad(pixels, _paddings(height, width), constant_values=fill)
-    return tf.pad(pixels, _paddings(height, width), padding)
+        return tf.pad(pixels, paddings, constant_values=fill)
+    return _even_if_empty(lambda x: tf.pad(x, paddings, padding), pixels, height, width, 1)
 
 
 def _shifts(padded: tf.Tensor, taps: int, axis: int) -> list[tf.Tensor]:
@@ -43,7 +63,8 @@ def _separable_gradient(op: tf.Operation, upstream: tf.Tensor) -> list[tf.Tensor
     """The reversed weights give the gradient of the padded pixels, which is then folded back."""
     _, down, across, _ = op.inputs
     padding = _native.attributes_of(op)["padding"]
-    paddings = _paddings(down.shape[0], across.shape[0])
+    height, width = down.shape[0], across.shape[0]
+    paddings = _paddings(height, width)
     spread = tf.convert_to_tensor(upstream)
     zero = tf.zeros([], spread.dtype)
     spread = tf.pad(spread, [margins[::-1] for margins in paddings])
@@ -51,7 +72,10 @@ def _separable_gradient(op: tf.Operation, upstream: tf.Tensor) -> list[tf.Tensor
     if padding == "constant":
         folded = spread[tuple(slice(before, -after or None) for before, after in paddings)]
     else:
-        folded = tf.raw_ops.MirrorPadGrad(input=spread, paddings=paddings, mode=padding.upper())
+        options = {"paddings": paddings, "mode": padding.upper()}
+        folded = _even_if_empty(
+            lambda x: tf.raw_ops.MirrorPadGrad(input=x, **options), spread, height, width, -1
+        )
     return [folded, None, None, None]
 
 

@@ -9,8 +9,6 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_plugin.image._arguments import Sampling
-
 FILL_INDEX = -1
 # The pixels that an interpolation reads, counted from the one at or before the position.
 STEPS = {"bilinear": (0, 1), "bicubic": (-1, 0, 1, 2)}
@@ -107,10 +105,10 @@ def blend(values: Sequence[tf.Tensor], fraction: tf.Tensor) -> tf.Tensor:
     return tf.where(is_finite(result), result, tf.where(f > 0, extreme, start))
 
 
-def to_pixels(blended: tf.Tensor, dtype: tf.DType, sampling: Sampling) -> tf.Tensor:
+def to_pixels(blended: tf.Tensor, dtype: tf.DType, round_integers: bool) -> tf.Tensor:
     if dtype.is_floating:
         return tf.cast(blended, dtype)
-    if sampling.round_integers:
+    if round_integers:
         blended = tf.where(blended < 0, blended - 0.5, blended + 0.5)
     clipped = tf.minimum(tf.maximum(blended, float(dtype.min)), float(dtype.max))
     if dtype == tf.int64:  # Its limit rounds up to a float64 that it cannot hold.

@@ -142,7 +142,7 @@ def _sample(
         if dtype == tf.int64:  # As below, flat regions keep values that float64 would round.
             widened &= tf.not_equal(blended, tf.cast(plain, wide))
         carrier = one_axis.carrier_dtype(dtype)
-        pixels = tf.cast(one_axis.to_pixels(blended, dtype, sampling), carrier)
+        pixels = tf.cast(one_axis.to_pixels(blended, dtype, sampling.round_integers), carrier)
         return tf.cast(tf.where(widened, pixels, tf.cast(plain, carrier)), dtype)
 
     if sampling.interpolation == "nearest":
@@ -158,7 +158,7 @@ def _sample(
     pixels = [[read(row, column) for column in columns] for row in rows]
     lines = [one_axis.blend([tf.cast(pixel, wide) for pixel in line], across) for line in pixels]
     blended = one_axis.blend(lines, down)
-    result = one_axis.to_pixels(blended, dtype, sampling)
+    result = one_axis.to_pixels(blended, dtype, sampling.round_integers)
     if dtype != tf.int64:
         return antialiased(result)
     # Beyond 2^53 float64 rounds, which must not change whole pixels and flat regions.

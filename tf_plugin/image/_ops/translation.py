@@ -67,7 +67,7 @@ def translate(
             values = tf.where(False, tf.cast(shift[0] + shift[1], carrier), values)
     values = _shift_axis(values, 2, shift[0], size[1], fill, sampling)
     values = _shift_axis(values, 1, shift[1], size[0], fill, sampling)
-    pixels = one_axis.to_pixels(values, images.dtype, sampling) if blends else values
+    pixels = one_axis.to_pixels(values, images.dtype, sampling.round_integers) if blends else values
     values = tf.cast(pixels, images.dtype)
     static_size = [side if isinstance(side, int) else None for side in size]
     values.set_shape([images.shape[0], *static_size, images.shape[3]])

@@ -102,7 +102,7 @@ def _portable(*inputs: tf.Tensor, out_type: Any, **sampling: Any) -> tf.Tensor:
         pixels = jittered(pixels, jitter, value_range)
     if _is_given(rescaling):
         pixels = rescaled(pixels, rescaling)
-    return one_axis.to_pixels(pixels, out_type, Sampling(**sampling)._replace(round_integers=True))
+    return one_axis.to_pixels(pixels, out_type, round_integers=True)
 
 
 def _recolors(*inputs: tf.Tensor, out_type: tf.DType) -> bool:
