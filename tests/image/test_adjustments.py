@@ -34,6 +34,17 @@ def test_sharpness_is_pillows(factor):
     np.testing.assert_allclose(of_fractions.clip(0, 1) * 255, expected, atol=1.5)
 
 
+def test_pixels_beyond_0_to_255_keep_their_own_range():
+    dot = np.pad([[13.0]], 1)[..., None]
+    for images, expected in [(dot * 1000, dot * 1000), (dot - 20, np.where(dot, 1, -20))]:
+        np.testing.assert_allclose(image.sharpness(images, 2), expected)
+    deep = np.uint16([[0, 0, 60000], [0, 26000, 0], [0, 5000, 0]])
+    assert image.sharpness(deep, 2)[1, 1] == 2 * 26000 - (5 * 26000 + 65000) // 13
+    first, second = np.reshape([[[-1, 0], [9, 0]], [[-2, 1], [1, 300]]], (2, 2, 1, 2, 1))
+    assert image.blend(first, second, 2).numpy().ravel().tolist() == [-2, 2, 0, 300]
+    np.testing.assert_array_equal(image.blend([np.nan, 1], [1.0, 2], 2), [np.nan, 3])
+
+
 def test_sharpness_keeps_flat_regions_and_images_that_are_all_edge():
     flat = np.tile(np.arange(256, dtype=np.uint8), (3, 3, 1))
     for images in (flat, PHOTOS[:, :2], PHOTOS[:, :, :1]):
@@ -50,6 +61,10 @@ def test_equalize_is_pillows(dtype):
 def test_equalize_keeps_flat_and_tiny_images():
     for images in (np.ones((40, 40), np.float32), PHOTOS[:, :5, :5], PHOTOS[:0]):
         np.testing.assert_array_equal(image.equalize(images), images)
+
+
+def test_equalize_gives_nan_for_fractions_under_xla():
+    assert np.isnan(tf.function(image.equalize, jit_compile=True)(PHOTOS / 255)).all()
 
 
 def test_cutout():
@@ -93,6 +108,20 @@ def test_random_hsv_in_yiq_draws_each_amount_from_its_range():
     tf.random.set_seed(0)
     actual = image.random_hsv_in_yiq(PHOTOS / 255, 1, 0.5, 2, 3, 4, seed=1)
     np.testing.assert_allclose(actual, in_yiq(PHOTOS / 255, *amounts), atol=1e-5)
+
+
+def test_seeded_draws_in_a_pipeline_are_independent():
+    def draws(_):
+        covered = image.random_cutout(tf.zeros([20, 20]), 2, 1, seed=3)
+        place = tf.cast(tf.where(covered)[0], tf.float32)
+        red = tf.constant([[[0.5, 0.3, 0.3]]])
+        changed = image.random_hsv_in_yiq(red, 1, 0.5, 1.5, 0.5, 1.5, seed=3)
+        y, i, q = tf.unstack(tf.image.rgb_to_yiq(changed)[0, 0])
+        return tf.concat([place, [tf.atan2(q, i), tf.sqrt(i * i + q * q) / y, y]], 0)
+
+    tf.random.set_seed(0)
+    drawn = tf.data.Dataset.range(300).map(draws).batch(300).get_single_element()
+    np.testing.assert_allclose(np.corrcoef(drawn, rowvar=False), np.eye(5), atol=0.25)
 
 
 def adjusted(photos, amount):

@@ -20,6 +20,7 @@ IMAGE_DTYPES = (
 )
 ADDED_AXES = {2: [0, 3], 3: [0], 4: []}  # Those that give images of each rank the rank 4.
 MAX_SIDE = 2**24
+_BETWEEN_DRAWS = 715_827_883  # Sets them far from the seeds that users give.
 
 
 class Sampling(NamedTuple):
@@ -62,6 +63,14 @@ def checked_finite(value: tf.Tensor, name: str) -> tf.Tensor:
 def choice(name: str, value: Any, choices: Sequence[str]) -> str:
     """In any case, as in tensorflow-addons."""
     return _checks.choice(name, value.lower() if isinstance(value, str) else value, choices)
+
+
+def seed_of_draw(seed: int | None, index: int) -> int | None:
+    """The seed for one of a function's several calls of `tf.random.uniform`.
+
+    Eager calls with one seed share a stream. In a graph they would all draw the same numbers.
+    """
+    return seed if seed is None or tf.executing_eagerly() else seed + index * _BETWEEN_DRAWS
 
 
 def as_float32(value: Any, name: str) -> tf.Tensor:

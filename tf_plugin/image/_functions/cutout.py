@@ -109,8 +109,10 @@ def random_cutout(
         batch, restore_rank = _arguments.as_image_batch(images)
         count, *sizes, _ = _arguments.dimensions(batch)
         halves, centres = _half_sides(mask_size), []
-        for half, size in zip(tf.unstack(halves), sizes, strict=True):
+        for axis, (half, size) in enumerate(zip(tf.unstack(halves), sizes, strict=True)):
             room = tf.cast(tf.maximum(tf.cast(size, tf.int64) - 2 * half, 1), tf.int32)
-            start = tf.random.uniform([count], 0, room, tf.int32, seed)
+            start = tf.random.uniform(
+                [count], 0, room, tf.int32, _arguments.seed_of_draw(seed, axis)
+            )
             centres.append(tf.cast(start, tf.int64) + half)
         return restore_rank(_covered(batch, halves, centres, constant_values))

@@ -1,5 +1,6 @@
 """Blending, sharpening and equalizing, for pixels from 0 to 255."""
 
+import math
 from typing import Any
 
 import tensorflow as tf
@@ -29,7 +30,19 @@ def _blended(start: tf.Tensor, end: tf.Tensor, factor: Any, dtype: tf.DType) -> 
         mixed = (1 - factor) * first + factor * second  # This form is exact at both ends.
     else:
         mixed = tf.round(first + factor * (second - first))
-    return tf.where((factor < 0) | (factor > 1), tf.clip_by_value(mixed, 0, 255), mixed)
+    known = tf.get_static_value(factor)
+    if known is not None and 0 <= known <= 1:
+        return mixed
+    return tf.where((factor < 0) | (factor > 1), _clipped(mixed, first, second), mixed)
+
+
+def _clipped(mixed: tf.Tensor, first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
+    """To the range from 0 to 255, widened to hold the pixels that each image was mixed from."""
+    axes = tf.range(tf.rank(mixed))[-3:]
+    least = tf.minimum(tf.reduce_min(tf.minimum(first, second), axes, keepdims=True), 0)
+    most = tf.maximum(tf.reduce_max(tf.maximum(first, second), axes, keepdims=True), 255)
+    # A NaN pixel must not spread through the limits.
+    return tf.where(mixed < least, least, tf.where(mixed > most, most, mixed))
 
 
 @takes_keras_tensors
@@ -39,7 +52,8 @@ def blend(image1: Any, image2: Any, factor: Any) -> tf.Tensor:
     Args:
         image1: What a `factor` of 0 gives.
         image2: What a `factor` of 1 gives. The two shapes must broadcast.
-        factor: A scalar. Below 0 or above 1, the result is clipped to the range from 0 to 255.
+        factor: A scalar. Below 0 or above 1, the result is clipped to the range from 0 to 255, or
+            as far beyond it as the two images reach. An image is the last three axes.
 
     Returns:
         `image1 + factor * (image2 - image1)` in float32, rounded if both images are integers.
@@ -67,7 +81,7 @@ def sharpness(image: Any, factor: Any, name: str | None = None) -> tf.Tensor:
     Args:
         image: `[height, width]`, with optional channels and then batch.
         factor: A scalar. 0 gives the smoothed copy and 1 the image. More than 1 sharpens, and
-            clips the result to the range from 0 to 255.
+            clips the result as `blend` does.
         name: The name scope of the ops.
 
     Returns:
@@ -92,17 +106,19 @@ def sharpness(image: Any, factor: Any, name: str | None = None) -> tf.Tensor:
         return restore_rank(truncated(mixed, images.dtype, steps=0))
 
 
-def _checked_levels(images: tf.Tensor, bins: int) -> tf.Tensor:
-    """The pixels as indices of the histogram."""
+def _checked_levels(images: tf.Tensor, bins: int) -> tuple[tf.Tensor, tf.Tensor]:
+    """The pixels as indices of the histogram, and whether all are valid, as XLA cannot raise."""
     values = tf.cast(images, tf.float32)
     message = f"`image` must hold values from 0 to `bins` - 1, which is {bins - 1}"
-    checks = graphs.require((values > -1) & (values < bins), message)
+    is_valid = tf.reduce_all((values > -1) & (values < bins))
+    checks = graphs.require(is_valid, message)
     if images.dtype.is_floating:
         is_scaled = tf.reduce_any(values > 1) | tf.reduce_all(tf.equal(values, tf.floor(values)))
         message = f"`image` holds fractions from 0 to 1; multiply it by {bins - 1} to equalize it"
         checks += graphs.require(is_scaled, message)
+        is_valid &= is_scaled
     values = tf.clip_by_value(graphs.after(checks, values), 0, bins - 1)
-    return tf.cast(values, _native.index_dtype())
+    return tf.cast(values, _native.index_dtype()), is_valid
 
 
 @with_get_concrete_function
@@ -123,7 +139,7 @@ def equalize(image: Any, bins: int = 256, name: str | None = None) -> tf.Tensor:
     Raises:
         ValueError: If the rank is invalid, or the dtype cannot hold `bins` levels.
         tf.errors.InvalidArgumentError: If a value is out of range, or the images are fractions
-            from 0 to 1.
+            from 0 to 1. XLA cannot raise: there floats become NaN, and integers are clipped.
 
     Examples:
         >>> tf_plugin.image.equalize([[1, 1, 1, 2, 2, 2]], bins=4).numpy().tolist()
@@ -135,7 +151,7 @@ def equalize(image: Any, bins: int = 256, name: str | None = None) -> tf.Tensor:
         most = 2 if images.dtype == tf.bool else min(int(images.dtype.max) + 1, _MOST_BINS)
         if bins > most:
             raise ValueError(f"`bins` must be at most {most} for {images.dtype.name}; got {bins}")
-        levels = _checked_levels(images, bins)
+        levels, is_valid = _checked_levels(images, bins)
         batch, _, _, channels = _arguments.dimensions(images)
         planes = tf.range(tf.cast(batch * channels, levels.dtype))
         entries = levels + bins * tf.reshape(planes, [batch, 1, 1, channels])
@@ -148,4 +164,7 @@ def equalize(image: Any, bins: int = 256, name: str | None = None) -> tf.Tensor:
         share = tf.reduce_max(tf.where(counts > 0, darker, 0), axis=1, keepdims=True) // (bins - 1)
         table = tf.minimum((darker + share // 2) // tf.maximum(share, 1), bins - 1)
         table = tf.where(share > 0, table, tf.range(bins, dtype=table.dtype))
-        return restore_rank(tf.cast(tf.gather(tf.reshape(table, [-1]), entries), images.dtype))
+        table = tf.cast(tf.reshape(table, [-1]), tf.float32)
+        if images.dtype.is_floating:
+            table = tf.where(is_valid, table, math.nan)
+        return restore_rank(tf.cast(tf.gather(table, entries), images.dtype))

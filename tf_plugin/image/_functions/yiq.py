@@ -129,5 +129,8 @@ def random_hsv_in_yiq(
         angle = _checks.not_negative("max_delta_hue", max_delta_hue)
         saturations = _checked_range("saturation", lower_saturation, upper_saturation)
         values = _checked_range("value", lower_value, upper_value)
-        amounts = [_drawn(*bounds, seed) for bounds in ((-angle, angle), saturations, values)]
+        amounts = [
+            _drawn(*bounds, _arguments.seed_of_draw(seed, index))
+            for index, bounds in enumerate(((-angle, angle), saturations, values))
+        ]
         return adjust_hsv_in_yiq(image, *amounts)
