@@ -173,6 +173,8 @@ def test_an_exported_model_only_letterboxes_and_normalises(form, tmp_path):
         ("with 1 or 3 channels; got 4", {"hue": 0.1}, np.zeros((2, 2, 4), np.uint8)),
         ("is for 3 channels", {"normalize": (MEAN, 1)}, np.zeros((2, 2, 1), np.uint8)),
         ("int32 need a `value_range`", {"contrast": 0.1}, np.zeros((2, 2, 3), np.int32)),
+        ("that of the input", {"hue": 0.1, "value_range": (0, 1)}, PHOTOS),
+        ("so is `fill_value`", {"normalize": (0, 1), "fill_value": 114}, PHOTOS / 255),
     ],
 )
 def test_images_that_do_not_suit_are_refused(message, options, photo):

@@ -16,6 +16,7 @@ from tf_plugin.image._random_warp.amounts import Amount
 _UNCHANGED = 1.0, 1.0, 1.0, 0.0, 0.0
 # Floats from 0 to 1 stay within these, even after a filter that overshoots.
 _LEAST_FRACTION, _MOST_FRACTION = -0.5, 2.0
+_ASSUMPTION = "Float `images` are taken to be from 0 to 1 unless `value_range` is set"
 
 
 def as_factor(name: str, value: Any) -> Amount:
@@ -90,7 +91,7 @@ class Colors(NamedTuple):
         jitter = tf.cast(uniforms * (high - low) + low, tf.float32)
         return jitter if chosen is None else tf.where(chosen[:, None], jitter, _UNCHANGED)
 
-    def recoloring(self, images: tf.Tensor, jitter: tf.Tensor | None) -> Recoloring:
+    def recoloring(self, images: tf.Tensor, jitter: tf.Tensor | None, fill: Any = 0) -> Recoloring:
         """For a batch with its channels last."""
         if jitter is None and self.normalize is None:
             return Recoloring()
@@ -98,6 +99,11 @@ class Colors(NamedTuple):
         if jitter is not None and channels not in (None, 1, 3):
             raise ValueError(f"Colour jitter needs `images` with 1 or 3 channels; got {channels}")
         low, high = self.value_range or _range_of(images.dtype)
+        if images.dtype.is_integer and high <= 1:
+            raise ValueError(
+                f"`value_range` is that of the input, but {(low, high)} is for floats, and "
+                f"`images` are {images.dtype.name}. `normalize=(0, 1)` gives floats from 0 to 1."
+            )
         rescaling = None
         if self.normalize is not None:
             mean, stddev = np.broadcast_arrays(*map(np.atleast_1d, self.normalize))
@@ -108,6 +114,8 @@ class Colors(NamedTuple):
             factor = 1 / ((high - low) * stddev)
             rescaling = tf.constant(np.array([factor, -mean / stddev - low * factor], np.float32))
         if self.value_range is None and images.dtype.is_floating:
+            if np.max(fill) > _MOST_FRACTION:
+                raise ValueError(f"{_ASSUMPTION}, and so is `fill_value`; got {fill}")
             flaw = _refuse_other_than_fractions(images)
             jitter, rescaling = (None if x is None else x + flaw for x in (jitter, rescaling))
         return Recoloring(jitter, (low, high), rescaling)
@@ -128,7 +136,7 @@ def _refuse_other_than_fractions(images: tf.Tensor) -> tf.Tensor:
     """
     least, most = tf.reduce_min(images), tf.reduce_max(images)
     wrong = (least < _LEAST_FRACTION) | (most > _MOST_FRACTION)
-    message = "Float `images` are taken to be from 0 to 1 unless `value_range` is set; got"
+    message = f"{_ASSUMPTION}; got"
     if tf.executing_eagerly() and wrong:
         raise ValueError(f"{message} {float(least)} to {float(most)}")
     checks = graphs.require(~wrong, message, least, most)

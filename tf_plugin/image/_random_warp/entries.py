@@ -91,7 +91,8 @@ class Mover:
 
     def _images(self) -> tf.Tensor:
         def warp(batch: tf.Tensor, jitter: tf.Tensor | None, **draws: Any) -> tf.Tensor:
-            return self._warp_images(batch, self.colors.recoloring(batch, jitter), **draws)
+            recoloring = self.colors.recoloring(batch, jitter, self.treatment.fill_value)
+            return self._warp_images(batch, recoloring, **draws)
 
         dtype = colors.normalized_dtype(self.images.dtype) if self.colors.normalize else None
         draws = {**self._draws, "jitter": self.jitter}

@@ -84,7 +84,7 @@ class RandomWarp(ImageLayer):
         hue: The turn of the colour wheel, from -0.5 to 0.5.
         grayscale: The probability that an image becomes grey. It keeps its channels.
         probability: The share of the examples that are augmented at all. The rest come out as with
-            `training=False`.
+            `training=False`, but `min_visibility` applies to them too.
         value_range: The images' `(black, white)`. The default is (0, 255) for uint8, (0, 65535) for
             uint16 and (0, 1) for floats, which are refused if they lie far outside that.
         normalize: A `(mean, stddev)` in fractions of `value_range`, each one number or one for each
