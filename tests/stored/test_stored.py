@@ -51,6 +51,13 @@ def test_a_fused_optimizer_carries_on(folder):
     assert "over memory" in model.optimizer.explain()
 
 
+def test_a_model_of_addons_carries_on(folder):
+    path = since_added(folder / "addons.keras")
+    skip_if_from_a_later_keras(path)
+    model = keras.saving.load_model(path)
+    check(folder, "addons", write.after_a_step(model, write.PHOTOS, write.TARGETS))
+
+
 def test_a_run_of_bayes(folder):
     posterior = bayes.Posterior.load(since_added(folder / "bayes"), write.line())
     check(folder, "bayes", posterior.predict(write.LINE))

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from tests.contract.calls import call, ramp, valid_calls, variables_of
 from tests.extend import ops as c_ops
-from tf_plugin import bayes, elementwise, gradients, image, optimizers, trees
+from tf_plugin import addons, bayes, elementwise, gradients, image, optimizers, trees
 
 INPUTS = [
     tf.constant([["a", "b", "new"], ["b", "", ""]]),
@@ -21,6 +21,7 @@ INPUTS = [
     tf.constant(ramp(2, 4, 4, 1)),
 ]
 IMAGE_INPUTS = [INPUTS[2], tf.constant([[[0.2, 0.2, 0.5, 0.6]]] * 2)]
+PHOTOS = np.linspace(0, 1, 32, dtype=np.float32).reshape(2, 4, 4, 1) ** 2
 TARGETS, LINE = ramp(2, 1), ramp(4, 2)
 TEXTS = ["(sum left: (a) right: (b))", "(c)"]
 
@@ -81,6 +82,18 @@ def model_of_images():
     turned = image.rotate(warped["images"], 0.2, "bicubic")
     flat = [keras.layers.Flatten()(x) for x in (turned, warped["boxes"])]
     return keras.Model([pictures, boxes], keras.layers.Concatenate()(flat))
+
+
+def model_of_addons():
+    pictures = keras.Input((4, 4, 1))
+    h = image.RandomWarp(output_size=(4, 6), letterbox=True, normalize=(0.5, 0.25))(pictures)
+    h = addons.layers.WeightNormalization(keras.layers.Conv2D(2, 1), data_init=False)(h)
+    h = addons.layers.AdaptiveAveragePooling2D(2)(addons.layers.InstanceNormalization()(h))
+    h = keras.layers.Reshape((4, 2))(h)
+    potentials = keras.layers.Flatten()(addons.layers.CRF(2)(h)[1])
+    model = keras.Model(pictures, keras.layers.Dense(1, addons.activations.mish)(potentials))
+    model.compile(addons.optimizers.AdamW(0.01, 0.1), addons.losses.PinballLoss(0.3))
+    return model
 
 
 def save_model_of_text(path):
@@ -171,6 +184,11 @@ def main(folder):
     after_a_step(model, LINE, LINE[:, :1])
     model.save(folder / "fused.keras")
     expected["fused"] = after_a_step(model, LINE, LINE[:, :1])
+
+    model = model_of_addons()
+    after_a_step(model, PHOTOS, TARGETS)
+    model.save(folder / "addons.keras")
+    expected["addons"] = after_a_step(model, PHOTOS, TARGETS)
 
     options = {"warmup": 100, "steps": 20, "draws": 4, "chains": 2, "directory": folder / "bayes"}
     expected["bayes"] = bayes.sample(line(), LINE, LINE[:, :1] ** 2, **options).predict(LINE)
