@@ -158,7 +158,7 @@ class Posterior:
         """That which `sample` was given or chose. Chains that were pooled have none."""
         if isinstance(self._source, Run):
             return self._source.engine.density.temperature
-        return self._source and self._source.manifest.get("temperature")
+        return self._source.manifest.get("temperature") if self._source else None
 
     def summary(self) -> str:
         """Reports on convergence.
