@@ -147,6 +147,70 @@ def test_an_average_of_ones_own():
     assert_close(weights, [np.tensordot(np.arange(4), START - GRADIENTS.cumsum(0), 1)])
 
 
+def test_the_methods_of_keras_2(tmp_path):
+    w, other = tf.Variable([8.0], trainable=False), tf.Variable([1.0])
+    optimizer = optimizers.MovingAverage(optimizers.AdamW(0.25, 5.0), 0.5)
+    optimizer.lr = 1.0
+    optimizer.minimize(lambda: 3 * w + other, [w, other])
+    slots = [optimizer.get_slot(w, name).read_value() for name in ("m", "v", "average")]
+    assert_close([w, *slots], [[5], [0.3], [0.009], [6.5]])
+    state, checkpoint = optimizer.get_weights(), tf.train.Checkpoint(w=w, optimizer=optimizer)
+    checkpoint.read(checkpoint.write(str(tmp_path / "state"))).assert_consumed()
+    with tf.GradientTape() as tape:
+        loss = 3 * w + other
+    optimizer.minimize(loss, lambda: [other], tape=tape)
+    optimizer.set_weights(state)
+    assert_close(optimizer.get_slot(other, "m"), [0.1])
+    for variable, name in (w, "slow"), (tf.Variable(0.0), "m"):
+        with pytest.raises(KeyError, match=name):
+            optimizer.get_slot(variable, name)
+
+
+def test_a_callback_can_set_lr():
+    w, optimizer = keras.Variable([8.0]), optimizers.LazyAdam()
+    step = tf.function(lambda: optimizer.minimize(lambda: 2 * w, [w]))
+    step()
+    optimizer.lr = 1000 * optimizer.lr
+    step()
+    assert_close(w, [6.999])
+
+
+def test_decay_slows_the_rate():
+    expected = START - np.tensordot(2 / (1 + 0.5 * np.arange(4)), GRADIENTS, 1)
+    assert_close(after_steps(optimizers.SGDW(0.0, lr=2.0, decay=0.5)), [expected])
+
+
+@pytest.mark.parametrize(
+    ("make", "name"),
+    [
+        (lambda **x: optimizers.SGDW(0.1, 0.1, **x), "momentum"),
+        (lambda **x: optimizers.AdamW(0.1, 0.1, **x), "beta_1"),
+        (lambda **x: optimizers.LAMB(0.1, **x), "beta_2"),
+        (lambda **x: optimizers.LazyAdam(0.1, **x), "beta_1"),
+        (lambda **x: optimizers.AdaBelief(0.1, **x), "beta_1"),
+        (lambda **x: optimizers.NovoGrad(0.1, **x), "beta_2"),
+        (lambda **x: optimizers.Yogi(0.1, **x), "beta1"),
+        (lambda **x: optimizers.ConditionalGradient(0.5, **x), "lambda_"),
+    ],
+)
+def test_a_setting_follows_a_variable_or_a_function(make, name):
+    expected, value = after_steps(make(**{name: 0.25})), tf.Variable(0.0)
+    assert_close(after_steps(make(**{name: lambda: 0.25})), expected)
+    w, optimizer = keras.Variable(START), make(**{name: value})
+    step = tf.function(lambda x: optimizer.apply([x], [w])).get_concrete_function(GRADIENTS[0])
+    value.assign(0.25)
+    for gradient in GRADIENTS:
+        step(gradient)
+    assert_close([w], expected)
+    fused.assert_fused(optimizer)
+    assert optimizer.get_config()[name] == 0.25
+
+
+def test_a_cyclical_rate_with_a_lambda_comes_back_from_its_config():
+    rate = optimizers.CyclicalLearningRate(1.0, 4.0, 1, lambda cycle: 1 / cycle)
+    assert type(rate).from_config(rate.get_config())(3) == 2.5
+
+
 def network(policy="float32"):
     keras.utils.set_random_seed(0)
     names = "first", "second", "third"
@@ -220,6 +284,9 @@ def test_with_xla_a_scaled_loss_and_accelerate(name):
         (lambda: optimizers.AdamW(-1.0), ValueError, "weight_decay"),
         (lambda: optimizers.AdamW(0.1, exclude_from_weight_decay="bias"), TypeError, "list of"),
         (lambda: optimizers.LAMB(exclude_from_layer_adaptation=["("]), ValueError, "bad regular"),
+        (lambda: optimizers.LAMB(HALVING, decay=0.1), ValueError, "with a number"),
+        (lambda: optimizers.LAMB(beta_1=lambda: 2), ValueError, "beta_1"),
+        (lambda: optimizers.ConditionalGradient(0.5, decay=0.1), ValueError, "no `decay`"),
         (lambda: optimizers.COCOB(learning_rate=0.1), TypeError, "no learning rate"),
         (lambda: optimizers.extend_with_decoupled_weight_decay("adam"), TypeError, "class of"),
         (lambda: optimizers.extend_with_decoupled_weight_decay(optimizers.LAMB), TypeError, "own"),

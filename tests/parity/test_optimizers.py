@@ -67,8 +67,6 @@ def test_lookahead_starts_from_the_weights_of_its_first_step():
     assert (models.fit(model, 1).get_weights()[0] == 1).all()
 
 
-def test_what_keras_3_would_ignore_is_refused():
-    with pytest.raises(ValueError, match="InverseTimeDecay"):
-        optimizers.Yogi(decay=0.1)
+def test_swa_has_no_mean_before_a_step():
     with pytest.raises(ValueError, match="no mean yet"):
         optimizers.SWA("sgd").assign_average_vars([])

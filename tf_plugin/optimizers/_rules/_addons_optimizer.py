@@ -1,6 +1,7 @@
 """What these optimizers share: how they are configured, and how they treat sparse gradients."""
 
 import inspect
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -9,6 +10,7 @@ from keras import ops
 
 from tf_plugin import _checks
 from tf_plugin.optimizers._fusion._optimizer import FusedOptimizer
+from tf_plugin.optimizers._rules._keras_2 import Keras2Methods
 
 schedules = keras.optimizers.schedules
 
@@ -35,21 +37,51 @@ def rate_or_schedule(name: str, value: Any) -> Any:
     return value if callable(value) else _checks.not_negative(name, value)
 
 
+class LiveSetting:
+    """Stands for a number in a rule, and reads a variable or calls a function each time."""
+
+    def __init__(self, source: Any) -> None:
+        self.source = source
+
+    def __tf_tensor__(self, dtype: Any = None, name: str | None = None) -> tf.Tensor:
+        value = self.source() if callable(self.source) else self.source
+        return tf.cast(tf.convert_to_tensor(value, dtype_hint=dtype), dtype or tf.float32)
+
+    def __rsub__(self, other: float) -> tf.Tensor:
+        return other - self.__tf_tensor__()
+
+    def __float__(self) -> float:
+        with tf.init_scope():
+            return float(self.__tf_tensor__(tf.float64))
+
+
+def setting(check: Callable[[str, Any], float], name: str, value: Any) -> Any:
+    """A checked number, or what follows a variable or a function whose value passes today."""
+    is_function = callable(value) and not isinstance(value, schedules.LearningRateSchedule)
+    if not (is_function or isinstance(value, keras.Variable | tf.Variable)):
+        return check(name, value)
+    check(name, float(live := LiveSetting(value)))
+    return live
+
+
+def with_present_values(config: dict[str, Any]) -> dict[str, Any]:
+    return {key: float(x) if isinstance(x, LiveSetting) else x for key, x in config.items()}
+
+
 def for_keras_3(keywords: dict[str, Any]) -> dict[str, Any]:
     """The keywords of a Keras 2 optimizer, as Keras 3 takes them."""
     keywords = dict(keywords)
-    if keywords.pop("decay", 0):
-        raise ValueError(
-            "Keras 3 has no `decay`. For the same steps, make the learning rate "
-            "`keras.optimizers.schedules.InverseTimeDecay(rate, 1, decay)`."
-        )
     for name in ("learning_rate", "lr"):
         if name in keywords:
             keywords["learning_rate"] = rate_or_schedule(name, keywords.pop(name))
+    if decay := _checks.not_negative("decay", keywords.pop("decay", 0)):
+        if not isinstance(rate := keywords.get("learning_rate"), float):
+            raise ValueError("`decay` needs the keyword `learning_rate`, with a number")
+        keywords["learning_rate"] = schedules.InverseTimeDecay(rate, 1, decay)
     return keywords
 
 
-class AddonsOptimizer(FusedOptimizer):
+class AddonsOptimizer(Keras2Methods, FusedOptimizer):
     """Its constructor's arguments are its attributes, which `get_config` saves."""
 
     def __init__(self, learning_rate: Any, name: str, keywords: dict[str, Any]) -> None:
@@ -69,7 +101,7 @@ class AddonsOptimizer(FusedOptimizer):
                 config[name] = getattr(self, name)
         if isinstance(config["weight_decay"], schedules.LearningRateSchedule):
             config["weight_decay"] = schedules.serialize(config["weight_decay"])
-        return config
+        return with_present_values(config)
 
     def _on_touched_rows(self, new: Any, old: Any) -> Any:
         """`new`, except on the rows that a sparse gradient lacks."""

@@ -14,12 +14,13 @@ from tf_plugin._tf import graphs
 from tf_plugin.optimizers._fusion._fuse import fuse
 from tf_plugin.optimizers._fusion._optimizer import FusedOptimizer
 from tf_plugin.optimizers._fusion._stages import Stage, Work
+from tf_plugin.optimizers._rules._keras_2 import Keras2Methods
 
 # Keras's constructor sets these, before there is an inner optimizer to take them.
 _OPTIONS = inspect.signature(keras.optimizers.SGD).parameters.keys() - {"name"}
 
 
-class _Blending(FusedOptimizer):
+class _Blending(Keras2Methods, FusedOptimizer):
     """The inner optimizer takes the step, and holds all settings but the wrapper's own."""
 
     built: bool
@@ -80,8 +81,6 @@ class _Blending(FusedOptimizer):
     @learning_rate.setter
     def learning_rate(self, value: Any) -> None:
         self.inner_optimizer.learning_rate = value
-
-    lr = learning_rate  # Addons' wrappers have both names.
 
     @property
     def lazy_sparse(self) -> bool:

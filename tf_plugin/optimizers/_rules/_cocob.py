@@ -32,7 +32,7 @@ class COCOB(AddonsOptimizer):
     def __init__(
         self, alpha: float = 100, use_locking: bool = False, name: str = "COCOB", **kwargs: Any
     ) -> None:
-        if kwargs.keys() & {"learning_rate", "lr"}:
+        if kwargs.keys() & {"learning_rate", "lr", "decay"}:
             raise TypeError("COCOB has no learning rate")
         super().__init__(1.0, name, kwargs)  # Keras needs one.
         self.alpha = _checks.real("alpha", alpha, "at least 1", lambda x: x >= 1)

@@ -8,7 +8,7 @@ import tensorflow as tf
 from keras import ops
 
 from tf_plugin import _checks
-from tf_plugin.optimizers._rules._addons_optimizer import AddonsOptimizer
+from tf_plugin.optimizers._rules._addons_optimizer import AddonsOptimizer, setting
 
 
 def _top_singular_pair(gradient: tf.Tensor) -> tf.Tensor:
@@ -45,14 +45,16 @@ class ConditionalGradient(AddonsOptimizer):
     def __init__(
         self,
         learning_rate: Any,
-        lambda_: float = 0.01,
+        lambda_: Any = 0.01,
         epsilon: float = 1e-7,
         ord: str = "fro",
         name: str = "ConditionalGradient",
         **kwargs: Any,
     ) -> None:
+        if kwargs.get("decay"):
+            raise ValueError("ConditionalGradient has no `decay`")
         super().__init__(learning_rate, name, kwargs)
-        self.lambda_ = _checks.not_negative("lambda_", lambda_)
+        self.lambda_ = setting(_checks.not_negative, "lambda_", lambda_)
         self.epsilon = _checks.positive("epsilon", epsilon or keras.config.epsilon())
         self.ord = _checks.choice("ord", ord, ("fro", "nuclear"))
 
@@ -62,7 +64,8 @@ class ConditionalGradient(AddonsOptimizer):
             uphill = gradient / (ops.sqrt(ops.sum(ops.square(gradient))) + self.epsilon)
         else:
             uphill = _top_singular_pair(gradient)
-        blend = kept * variable - (1 - kept) * self.lambda_ * uphill
+        radius = ops.convert_to_tensor(self.lambda_, variable.dtype)
+        blend = kept * variable - (1 - kept) * radius * uphill
         self.assign(variable, self._on_touched_rows(blend, variable))
 
 

@@ -65,10 +65,7 @@ class CyclicalLearningRate(keras.optimizers.schedules.LearningRateSchedule):
 
     def get_config(self) -> dict[str, Any]:
         ours = next(cls for cls in type(self).__mro__ if cls.__module__ == __name__)
-        config = {name: getattr(self, name) for name in inspect.signature(ours).parameters}
-        if "scale_fn" in config:
-            config["scale_fn"] = keras.saving.serialize_keras_object(self.scale_fn)
-        return config
+        return {name: getattr(self, name) for name in inspect.signature(ours).parameters}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Any:

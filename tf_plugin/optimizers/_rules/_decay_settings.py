@@ -2,20 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import keras
 import tensorflow as tf
 
 from tf_plugin.optimizers._fusion import _gradients, _stages
-from tf_plugin.optimizers._fusion._optimizer import FusedOptimizer
 from tf_plugin.optimizers._rules._addons_optimizer import rate_or_schedule, schedules
-
-# It is mixed into subclasses of `FusedOptimizer`, and must come before all their other bases.
-if TYPE_CHECKING:
-    _Optimizer = FusedOptimizer
-else:
-    _Optimizer = object
+from tf_plugin.optimizers._rules._keras_2 import Mixin
 
 
 def checked_patterns(name: str, patterns: Any) -> tuple[str, ...]:
@@ -46,7 +40,7 @@ class _Exclusions(list[str]):
         keras.optimizers.Optimizer.exclude_from_weight_decay(self.optimizer, var_list, var_names)
 
 
-class DecaySettings(_Optimizer):
+class DecaySettings(Mixin):
     """Its subclass applies the decay, as `_decay_of` gives it."""
 
     _decay: Any = None

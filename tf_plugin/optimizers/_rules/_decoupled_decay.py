@@ -10,12 +10,18 @@ import tensorflow as tf
 from tf_plugin import _checks
 from tf_plugin.optimizers._fusion._optimizer import FusedOptimizer
 from tf_plugin.optimizers._fusion._stages import Work
-from tf_plugin.optimizers._rules._addons_optimizer import OwnWeightDecay, for_keras_3
+from tf_plugin.optimizers._rules._addons_optimizer import (
+    OwnWeightDecay,
+    for_keras_3,
+    setting,
+    with_present_values,
+)
 from tf_plugin.optimizers._rules._decay_settings import DecaySettings
+from tf_plugin.optimizers._rules._keras_2 import Keras2Methods, gradients_and_variables
 from tf_plugin.optimizers._rules._lamb import LAMB
 
 
-class DecoupledWeightDecayExtension(DecaySettings):
+class DecoupledWeightDecayExtension(DecaySettings, Keras2Methods):
     """A first base class that makes an optimizer shrink its weights before each step.
 
     Each step takes away `weight_decay` times the weights, whatever the learning rate. Keras's own
@@ -100,7 +106,7 @@ class DecoupledWeightDecayExtension(DecaySettings):
         finally:
             self._chosen.clear()
 
-    def minimize(
+    def minimize(  # type: ignore[override]
         self,
         loss: Any,
         var_list: Any,
@@ -122,18 +128,11 @@ class DecoupledWeightDecayExtension(DecaySettings):
         Returns:
             The variable that counts the steps.
         """
-        if tape is None and not callable(loss):
-            raise ValueError("`loss` is a tensor, so pass the `tape` that recorded it")
-        tape = tape or tf.GradientTape()
-        if callable(loss):
-            with tape:
-                loss = loss()
-        variables = tf.nest.flatten(var_list() if callable(var_list) else var_list)
-        gradients = tape.gradient(loss, variables, grad_loss)
-        return self.apply_gradients(zip(gradients, variables, strict=True), name, decay_var_list)
+        pairs = gradients_and_variables(loss, var_list, grad_loss, tape)
+        return self.apply_gradients(pairs, name, decay_var_list)
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"lazy_sparse": self.lazy_sparse}
+        return with_present_values(super().get_config()) | {"lazy_sparse": self.lazy_sparse}
 
 
 class OptimizerWithDecoupledWeightDecay(DecoupledWeightDecayExtension):
@@ -225,8 +224,8 @@ class AdamW(DecoupledWeightDecayExtension, keras.optimizers.Adam):
         self,
         weight_decay: Any,
         learning_rate: Any = 0.001,
-        beta_1: float = 0.9,
-        beta_2: float = 0.999,
+        beta_1: Any = 0.9,
+        beta_2: Any = 0.999,
         epsilon: float = 1e-7,
         amsgrad: bool = False,
         name: str = "AdamW",
@@ -235,13 +234,13 @@ class AdamW(DecoupledWeightDecayExtension, keras.optimizers.Adam):
         super().__init__(
             weight_decay,
             learning_rate=learning_rate,
-            beta_1=_checks.proper_fraction("beta_1", beta_1),
-            beta_2=_checks.proper_fraction("beta_2", beta_2),
             epsilon=_checks.positive("epsilon", epsilon or keras.config.epsilon()),
             amsgrad=_checks.flag("amsgrad", amsgrad),
             name=name,
             **kwargs,
         )
+        self.beta_1 = setting(_checks.proper_fraction, "beta_1", beta_1)
+        self.beta_2 = setting(_checks.proper_fraction, "beta_2", beta_2)
 
 
 @keras.saving.register_keras_serializable(package="Addons")
@@ -269,7 +268,7 @@ class SGDW(DecoupledWeightDecayExtension, keras.optimizers.SGD):
         self,
         weight_decay: Any,
         learning_rate: Any = 0.001,
-        momentum: float = 0.0,
+        momentum: Any = 0.0,
         nesterov: bool = False,
         name: str = "SGDW",
         **kwargs: Any,
@@ -277,8 +276,8 @@ class SGDW(DecoupledWeightDecayExtension, keras.optimizers.SGD):
         super().__init__(
             weight_decay,
             learning_rate=learning_rate,
-            momentum=_checks.fraction("momentum", momentum),
             nesterov=_checks.flag("nesterov", nesterov),
             name=name,
             **kwargs,
         )
+        self.momentum = setting(_checks.fraction, "momentum", momentum)

@@ -7,7 +7,7 @@ import keras
 from keras import ops
 
 from tf_plugin import _checks
-from tf_plugin.optimizers._rules._addons_optimizer import AddonsOptimizer
+from tf_plugin.optimizers._rules._addons_optimizer import AddonsOptimizer, setting
 from tf_plugin.optimizers._rules._decay_settings import DecaySettings, checked_patterns, is_matched
 
 
@@ -41,8 +41,8 @@ class LAMB(DecaySettings, AddonsOptimizer):
     def __init__(
         self,
         learning_rate: Any = 0.001,
-        beta_1: float = 0.9,
-        beta_2: float = 0.999,
+        beta_1: Any = 0.9,
+        beta_2: Any = 0.999,
         epsilon: float = 1e-6,
         weight_decay: Any = 0.0,
         exclude_from_weight_decay: Sequence[str] | None = None,
@@ -52,8 +52,8 @@ class LAMB(DecaySettings, AddonsOptimizer):
     ) -> None:
         weight_decay = kwargs.pop("weight_decay_rate", weight_decay)  # Addons takes both names.
         super().__init__(learning_rate, name, kwargs)
-        self.beta_1 = _checks.proper_fraction("beta_1", beta_1)
-        self.beta_2 = _checks.proper_fraction("beta_2", beta_2)
+        self.beta_1 = setting(_checks.proper_fraction, "beta_1", beta_1)
+        self.beta_2 = setting(_checks.proper_fraction, "beta_2", beta_2)
         self.epsilon = _checks.positive("epsilon", epsilon or keras.config.epsilon())
         self._set_up_decay(weight_decay, exclude_from_weight_decay)
         unscaled = checked_patterns("exclude_from_layer_adaptation", exclude_from_layer_adaptation)

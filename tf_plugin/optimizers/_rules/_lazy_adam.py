@@ -7,7 +7,7 @@ import keras
 from keras import ops
 
 from tf_plugin import _checks
-from tf_plugin.optimizers._rules._addons_optimizer import AddonsOptimizer
+from tf_plugin.optimizers._rules._addons_optimizer import AddonsOptimizer, setting
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
@@ -42,16 +42,16 @@ class LazyAdam(AddonsOptimizer):
     def __init__(
         self,
         learning_rate: Any = 0.001,
-        beta_1: float = 0.9,
-        beta_2: float = 0.999,
+        beta_1: Any = 0.9,
+        beta_2: Any = 0.999,
         epsilon: float = 1e-7,
         amsgrad: bool = False,
         name: str = "LazyAdam",
         **kwargs: Any,
     ) -> None:
         super().__init__(learning_rate, name, kwargs)
-        self.beta_1 = _checks.proper_fraction("beta_1", beta_1)
-        self.beta_2 = _checks.proper_fraction("beta_2", beta_2)
+        self.beta_1 = setting(_checks.proper_fraction, "beta_1", beta_1)
+        self.beta_2 = setting(_checks.proper_fraction, "beta_2", beta_2)
         self.epsilon = _checks.positive("epsilon", epsilon or keras.config.epsilon())
         self.amsgrad = _checks.flag("amsgrad", amsgrad)
 

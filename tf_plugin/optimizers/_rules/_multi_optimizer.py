@@ -12,6 +12,7 @@ from tf_plugin.optimizers._fusion._gradients import name_of
 from tf_plugin.optimizers._fusion._optimizer import FusedOptimizer
 from tf_plugin.optimizers._fusion._state import Fusion
 from tf_plugin.optimizers._fusion._wrappers import ExplainsEach
+from tf_plugin.optimizers._rules._keras_2 import Keras2Methods
 
 
 def _fused_in_place(optimizer: Any) -> Any:
@@ -68,7 +69,7 @@ class _Group:
 
 
 @keras.saving.register_keras_serializable(package="Addons")
-class MultiOptimizer(ExplainsEach, FusedOptimizer):
+class MultiOptimizer(ExplainsEach, Keras2Methods, FusedOptimizer):
     """Trains each group of layers with an optimizer of its own, and leaves other layers alone.
 
     The optimizers stay your own objects, and become fused.

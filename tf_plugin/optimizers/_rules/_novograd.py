@@ -7,7 +7,7 @@ import keras
 from keras import ops
 
 from tf_plugin import _checks
-from tf_plugin.optimizers._rules._addons_optimizer import OwnWeightDecay
+from tf_plugin.optimizers._rules._addons_optimizer import OwnWeightDecay, setting
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
@@ -41,8 +41,8 @@ class NovoGrad(OwnWeightDecay):
     def __init__(
         self,
         learning_rate: Any = 0.001,
-        beta_1: float = 0.9,
-        beta_2: float = 0.999,
+        beta_1: Any = 0.9,
+        beta_2: Any = 0.999,
         epsilon: float = 1e-7,
         weight_decay: float = 0.0,
         grad_averaging: bool = False,
@@ -51,8 +51,8 @@ class NovoGrad(OwnWeightDecay):
         **kwargs: Any,
     ) -> None:
         super().__init__(learning_rate, name, kwargs)
-        self.beta_1 = _checks.fraction("beta_1", beta_1)
-        self.beta_2 = _checks.fraction("beta_2", beta_2)
+        self.beta_1 = setting(_checks.fraction, "beta_1", beta_1)
+        self.beta_2 = setting(_checks.fraction, "beta_2", beta_2)
         self.epsilon = _checks.positive("epsilon", epsilon or keras.config.epsilon())
         self.weight_decay = _checks.not_negative("weight_decay", weight_decay)
         self.grad_averaging = _checks.flag("grad_averaging", grad_averaging)

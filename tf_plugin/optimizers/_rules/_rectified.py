@@ -7,7 +7,7 @@ import keras
 from keras import ops
 
 from tf_plugin import _checks
-from tf_plugin.optimizers._rules._addons_optimizer import OwnWeightDecay, rate_or_schedule
+from tf_plugin.optimizers._rules._addons_optimizer import OwnWeightDecay, rate_or_schedule, setting
 
 
 class _Rectified(OwnWeightDecay):
@@ -15,8 +15,8 @@ class _Rectified(OwnWeightDecay):
 
     def _configure(self, given: dict[str, Any]) -> None:
         self.weight_decay = rate_or_schedule("weight_decay", given["weight_decay"])
-        self.beta_1 = _checks.proper_fraction("beta_1", given["beta_1"])
-        self.beta_2 = _checks.proper_fraction("beta_2", given["beta_2"])
+        self.beta_1 = setting(_checks.proper_fraction, "beta_1", given["beta_1"])
+        self.beta_2 = setting(_checks.proper_fraction, "beta_2", given["beta_2"])
         self.epsilon = _checks.positive("epsilon", given["epsilon"] or keras.config.epsilon())
         self.amsgrad = _checks.flag("amsgrad", given["amsgrad"])
         self.sma_threshold = _checks.finite("sma_threshold", given["sma_threshold"])
@@ -105,8 +105,8 @@ class RectifiedAdam(_Rectified):
     def __init__(
         self,
         learning_rate: Any = 0.001,
-        beta_1: float = 0.9,
-        beta_2: float = 0.999,
+        beta_1: Any = 0.9,
+        beta_2: Any = 0.999,
         epsilon: float = 1e-7,
         weight_decay: Any = 0.0,
         amsgrad: bool = False,
@@ -158,8 +158,8 @@ class AdaBelief(_Rectified):
     def __init__(
         self,
         learning_rate: Any = 0.001,
-        beta_1: float = 0.9,
-        beta_2: float = 0.999,
+        beta_1: Any = 0.9,
+        beta_2: Any = 0.999,
         epsilon: float = 1e-14,
         weight_decay: Any = 0.0,
         amsgrad: bool = False,

@@ -7,7 +7,7 @@ import keras
 from keras import ops
 
 from tf_plugin import _checks
-from tf_plugin.optimizers._rules._addons_optimizer import AddonsOptimizer
+from tf_plugin.optimizers._rules._addons_optimizer import AddonsOptimizer, setting
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
@@ -41,8 +41,8 @@ class Yogi(AddonsOptimizer):
     def __init__(
         self,
         learning_rate: Any = 0.01,
-        beta1: float = 0.9,
-        beta2: float = 0.999,
+        beta1: Any = 0.9,
+        beta2: Any = 0.999,
         epsilon: float = 1e-3,
         l1_regularization_strength: float = 0.0,
         l2_regularization_strength: float = 0.0,
@@ -52,16 +52,16 @@ class Yogi(AddonsOptimizer):
         **kwargs: Any,
     ) -> None:
         super().__init__(learning_rate, name, kwargs)
-        self.beta1 = _checks.proper_fraction("beta1", beta1)
-        self.beta2 = _checks.proper_fraction("beta2", beta2)
+        self.beta1 = setting(_checks.proper_fraction, "beta1", beta1)
+        self.beta2 = setting(_checks.proper_fraction, "beta2", beta2)
         self.activation = _checks.choice("activation", activation, ("sign", "tanh"))
-        for setting, value in {
+        for key, value in {
             "epsilon": epsilon,
             "l1_regularization_strength": l1_regularization_strength,
             "l2_regularization_strength": l2_regularization_strength,
             "initial_accumulator_value": initial_accumulator_value,
         }.items():
-            setattr(self, setting, _checks.not_negative(setting, value))
+            setattr(self, key, _checks.not_negative(key, value))
 
     def build(self, variables: Sequence[Any]) -> None:
         if self.built:
