@@ -48,7 +48,7 @@ def test_a_column_meets_its_own_targets():
 def test_boxes_in_pixels_and_half_precision():
     truth, found = [[0, 0, 400, 400]] * 2, np.float16([[200, 0, 600, 400], [0, 800, 400, 1200]])
     np.testing.assert_allclose(losses.giou_loss(truth, found), [2 / 3, 4 / 3], 1e-3)
-    np.testing.assert_allclose(losses.GIoULoss("iou")(truth, found), 5 / 6, 1e-6)
+    np.testing.assert_allclose(losses.GIoULoss("iou")(truth, found), 5 / 6, 1e-3)
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -107,11 +107,30 @@ def test_all_train_under_xla_and_come_back_from_a_file(tmp_path):
         assert before(y, X) == after(y, X)
 
 
-def test_the_default_focal_loss_trains_on_the_sum_and_reports_the_mean():
-    model = keras.Sequential([keras.Input([4]), keras.layers.Dense(4, kernel_initializer="zeros")])
+@pytest.mark.parametrize("penalty", [None, keras.regularizers.L2(0.5)])
+def test_the_default_focal_loss_trains_on_the_sum_and_reports_the_mean(penalty):
+    dense = keras.layers.Dense(4, None, True, "zeros", "ones", bias_regularizer=penalty)
+    model = keras.Sequential([keras.Input([4]), dense])
     model.compile(keras.optimizers.SGD(1.0), losses.SigmoidFocalCrossEntropy(True, None, None))
-    np.testing.assert_allclose(model.train_on_batch(X, BITS), 4 * np.log(2), 1e-6)
-    np.testing.assert_allclose(model.weights[1], (BITS - 0.5).sum(0), atol=1e-5)
+    p, is_penalised = 1 / (1 + np.exp(-1)), penalty is not None
+    mean = -np.log(np.where(BITS, p, 1 - p)).sum(1).mean()
+    np.testing.assert_allclose(model.train_on_batch(X, BITS), mean + 2 * is_penalised, 1e-6)
+    np.testing.assert_allclose(dense.bias, 1 + (BITS - p).sum(0) - is_penalised, atol=1e-5)
+
+
+def test_a_loss_of_ones_own_gets_the_focal_loss_of_each_example():
+    focal, model = losses.SigmoidFocalCrossEntropy(), keras.Sequential([keras.layers.Identity()])
+    model.compile(loss=lambda y, p: tf.reduce_max(focal(y, p)))
+    loss = model.test_on_batch(np.float32([[0.5], [1]]), np.ones([2, 1]))
+    assert loss == pytest.approx(np.log(2) / 16, 1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64"])
+def test_a_loss_has_the_dtype_of_the_predictions_unless_it_is_given(dtype):
+    distances = np.array([1 + 1e-10], dtype)
+    loss = losses.ContrastiveLoss()([1], distances).numpy()
+    assert (loss, loss.dtype) == (distances**2, dtype)
+    assert losses.ContrastiveLoss(dtype="float32")([1], distances).dtype == tf.float32
 
 
 @pytest.mark.parametrize(

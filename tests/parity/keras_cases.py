@@ -218,6 +218,8 @@ for (function, cls), y_true, y_pred, keywords in [
     for dtype in ("float32", *others):
         add(loss_function, f"losses.{function}", y_true, y_pred.astype(dtype), **keywords)
     add(loss_object, f"losses.{cls}", y_true, y_pred, None, **keywords)
+    if not is_triplet:
+        add(loss_object, f"losses.{cls}", y_true, y_pred.astype("float64"), None, **keywords)
     weights = 2.0 if is_triplet or y_pred.ndim == 3 else uniform(8, seed=5)
     for reduction in ("sum", "none", "sum_over_batch_size"):
         add(loss_object, f"losses.{cls}", y_true, y_pred, weights, reduction=reduction, **keywords)
@@ -349,10 +351,13 @@ for name, arguments, keywords in [
     ("AdamW", (SCHEDULE, SCHEDULE), {"exclude_from_weight_decay": ["bias:0$"]}),
     ("AdamW", (lambda: 0.2, 0.1), {"how": {"only": [1]}, **BIAS}),
     ("AdamW", (0.125, 0.125, 0.75, 0.5), {"how": {"dtype": "float64"}}),
+    ("AdamW", (0.1, 0.1, lambda: 0.5, tf.Variable(0.8)), {"decay": 0.5}),
+    ("SGDW", (0.1, 0.1, lambda: 0.5), {"decay": 0.5}),
     ("SGDW", (0.1, 0.1), {"how": {"sparse": False}}),
     ("SGDW", (SCHEDULE, 0.1, 0.9), BIAS),
     ("SGDW", (0.1, SCHEDULE, 0.9, True), {}),
     ("LAMB", (0.1,), {}),
+    ("LAMB", (0.1,), {"decay": 0.5}),
     ("LAMB", (SCHEDULE,), {"weight_decay": 0.3, **BIAS}),
     ("LAMB", (0.1,), {"weight_decay_rate": 0.3, "exclude_from_layer_adaptation": ["ker"], **BIAS}),
     ("LAMB", (0.125, 0.75, 0.5), {"how": {"dtype": "float64"}}),

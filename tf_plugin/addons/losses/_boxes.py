@@ -60,7 +60,7 @@ class GIoULoss(FunctionLoss):
         mode: As for the function.
         reduction: A Keras reduction; `"auto"` is the mean.
         name: The loss's name.
-        dtype: The dtype to compute in; by default `keras.config.floatx()`.
+        dtype: The dtype of the result; by default that of the predictions.
 
     Examples:
         >>> print(tf_plugin.addons.losses.GIoULoss()([[0, 0, 1, 1]], [[0, 0, 2, 2]]).numpy())

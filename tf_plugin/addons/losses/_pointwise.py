@@ -79,10 +79,10 @@ class SigmoidFocalCrossEntropy(FunctionLoss):
         from_logits: As for the function.
         alpha: As for the function.
         gamma: As for the function.
-        reduction: A Keras reduction. With the default, `fit` trains on the sum over the batch,
-            and Keras cannot add a regulariser's loss to it; then pass `"sum"` or `"auto"`.
+        reduction: A Keras reduction. With the default, `fit` trains on the sum over the batch
+            and reports the mean, each plus any other losses. With `"auto"` both are the mean.
         name: The loss's name.
-        dtype: The dtype to compute in; by default `keras.config.floatx()`.
+        dtype: The dtype of the result; by default that of the predictions.
 
     Examples:
         >>> loss = tf_plugin.addons.losses.SigmoidFocalCrossEntropy()
@@ -136,7 +136,7 @@ class ContrastiveLoss(FunctionLoss):
         margin: As for the function.
         reduction: A Keras reduction.
         name: The loss's name.
-        dtype: The dtype to compute in; by default `keras.config.floatx()`.
+        dtype: The dtype of the result; by default that of the predictions.
 
     Examples:
         >>> print(tf_plugin.addons.losses.ContrastiveLoss()(tf.ones(1), 2 * tf.ones(1)).numpy())
@@ -188,7 +188,7 @@ class PinballLoss(FunctionLoss):
         tau: As for the function.
         reduction: A Keras reduction; `"auto"` is the mean.
         name: The loss's name.
-        dtype: The dtype to compute in; by default `keras.config.floatx()`.
+        dtype: The dtype of the result; by default that of the predictions.
 
     Examples:
         >>> print(tf_plugin.addons.losses.PinballLoss(0.75)(tf.ones(1), tf.zeros(1)).numpy())

@@ -148,10 +148,9 @@ class _TripletLoss(FunctionLoss):
         _metric(settings["distance_metric"])
         super().__init__(terms, "auto", name, keywords.get("dtype"), **settings)
 
-    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
+    def _targets(self, y_true: Any) -> tf.Tensor:
         # Keras casts labels to floats, in which large ones would merge.
-        first_with_label = tf.argmax(tf.cast(_same_label(y_true), tf.int32), 1)
-        return super().__call__(first_with_label, y_pred, sample_weight)
+        return tf.argmax(tf.cast(_same_label(y_true), tf.int32), 1)
 
 
 @serializable
