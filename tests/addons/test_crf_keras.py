@@ -9,6 +9,7 @@ import tf_plugin
 from tests.addons import crf_reference as reference
 from tests.graphs import op_types
 from tf_plugin.addons import text
+from tf_plugin.addons.layers import WeightNormalization
 from tf_plugin.addons.text._layer import CRF
 
 LENGTHS = np.array([4, 2, 1, 0, 3])
@@ -73,12 +74,45 @@ def test_a_mask_reaches_the_layer_through_recurrent_layers(tmp_path):
     words = keras.Input([None], dtype="int64")
     x = keras.layers.Embedding(7, 3, mask_zero=True)(words)
     x = keras.layers.Bidirectional(keras.layers.LSTM(2, return_sequences=True))(x)
-    model = keras.Model(words, CRF(3)(keras.layers.GRU(2, return_sequences=True)(x)))
+    x = keras.layers.GRU(2, return_sequences=True)(x)
+    model = keras.Model(words, CRF(3)(keras.layers.TimeDistributed(keras.layers.Dense(2))(x)))
     model.save(tmp_path / "model.keras")
     for each in (model, keras.saving.load_model(tmp_path / "model.keras")):
         np.testing.assert_array_equal(each(WORDS)[2], LENGTHS)
     x = keras.Input([4, 2])
     assert keras.Model(x, CRF(3)(x))(tf.ones([1, 4, 2]))[2] == 4
+
+
+class Subclassed(keras.Model):
+    def __init__(self, crf=None, **keywords):
+        super().__init__(**keywords)
+        self.words = keras.layers.Embedding(7, 3, mask_zero=True)
+        self.context = keras.layers.SimpleRNN(2, return_sequences=True)
+        self.crf = crf or CRF(3)
+
+    def call(self, x):
+        return self.crf(self.context(self.words(x)))[2]
+
+
+class WithItsOwnBuild(Subclassed):
+    def build(self, _):
+        pass
+
+
+def test_a_mask_reaches_the_layer_in_a_subclassed_model():
+    for model in Subclassed(), Subclassed(CRF(3)), WithItsOwnBuild():
+        np.testing.assert_array_equal(model(WORDS), LENGTHS)
+    np.testing.assert_array_equal(Subclassed(CRF(3)).predict(WORDS, verbose=0), LENGTHS)
+    model = WithItsOwnBuild(CRF(3))
+    model.context.supports_masking = False  # As in Keras 3.16.
+    with pytest.raises(ValueError, match="got no mask"):
+        model(WORDS)
+
+
+def test_a_mask_passes_a_recurrent_layer_in_a_wrapper():
+    recurrent = WeightNormalization(keras.layers.SimpleRNN(2, return_sequences=True), False)
+    features = recurrent(keras.layers.Embedding(7, 3, mask_zero=True)(WORDS))
+    np.testing.assert_array_equal(CRF(3)(features)[2], LENGTHS)
 
 
 @pytest.mark.parametrize("gap", [[False, True, True], [True, False, True]])

@@ -18,7 +18,8 @@ class _KernelWrapper(CheckedLayer, keras.layers.Wrapper):
         if not isinstance(layer, keras.Layer):
             raise ValueError(f"`layer` must be a Keras 3 layer; got {layer!r}")
         super().__init__(layer, **kwargs | {"dtype": layer.variable_dtype, "autocast": False})
-        self.supports_masking = layer.supports_masking
+        # The recurrent layers of Keras 3.16 compute a mask, but say that they have none.
+        self.supports_masking = layer.supports_masking or isinstance(layer, keras.layers.RNN)
 
     @property
     def weights(self) -> list[keras.Variable]:

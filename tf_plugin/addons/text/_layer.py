@@ -9,7 +9,7 @@ import tensorflow as tf
 from tf_plugin import _checks
 from tf_plugin._tf import graphs, keras_support
 from tf_plugin.addons.text._decoding import crf_decode
-from tf_plugin.addons.text._masks import pass_masks_to
+from tf_plugin.addons.text._masks import pass_masks_in_callers, pass_masks_to
 
 _PADDING_RULE = (
     "CRF does not support left padding, or a masked step inside a sequence. Pad at the end, as "
@@ -71,6 +71,7 @@ class CRF(keras_support.CheckedLayer):
         if self.use_kernel:
             self._dense = keras.layers.Dense(self.units, dtype=self.variable_dtype, name="dense")
             self._dense.trainable = self.trainable
+        pass_masks_in_callers()
 
     def build(self, input_shape: Any) -> None:
         if len(input_shape) != 3 or isinstance(input_shape[0], tuple | list):
@@ -85,6 +86,11 @@ class CRF(keras_support.CheckedLayer):
 
     @tf.autograph.experimental.do_not_convert
     def call(self, inputs: tf.Tensor, mask: Any = None) -> list[tf.Tensor]:
+        if mask is None and pass_masks_in_callers():
+            raise ValueError(
+                "The CRF got no mask, and a recurrent or TimeDistributed layer of the model drops "
+                "its own. Set `supports_masking = True` on that layer, or pass `mask=`."
+            )
         potentials = tf.cast(inputs, self.variable_dtype)
         if self.use_kernel:
             potentials = self._dense(potentials)
