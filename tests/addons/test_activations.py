@@ -75,3 +75,8 @@ def test_nan_passes_and_crossed_bounds_are_refused():
         assert np.isnan(function([np.nan]))
         with pytest.raises(ValueError, match="`lower` must not be above"):
             function(X, 1.0, 0.0)
+
+
+def test_rrelu_takes_one_source_of_randomness():
+    with pytest.raises(ValueError, match="not both"):
+        activations.rrelu(X, seed=1, rng=tf.random.Generator.from_seed(1))

@@ -202,6 +202,8 @@ def rrelu(
     """
     x = _floats(x)
     lower, upper = _bounds(lower, upper, x)
+    if seed is not None and rng is not None:
+        raise ValueError("Give `seed` or `rng`, but not both")
     slope = (lower + upper) / 2
     if training is None:
         training = _TrainingProbe(name="rrelu")(None)
