@@ -6,6 +6,7 @@ fifth. The baseline gives each word the tag that it had most often in training.
 
 import argparse
 import collections
+import itertools
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -24,13 +25,18 @@ Sentence = list[tuple[str, str]]  # Words, with their tags.
 
 
 def shape_of(word: str) -> str:
-    return "9" if any(map(str.isdigit, word)) else "A" if word[:1].isupper() else "a"
+    """Such as "Aa" for "Paris", and "9.9" for "3.14"."""
+    kinds = (
+        "9" if x.isdigit() else "A" if x.isupper() else "a" if x.isalpha() else "." for x in word
+    )
+    return "".join(kind for kind, _ in itertools.groupby(kinds))
 
 
-# What the network is told of a word. The last three still say something about a new one.
+# What the network is told of a word. All but the first still say something about a new one.
 FEATURES: list[Callable[[str], str]] = [
     str.lower,
     lambda word: word[-3:].lower(),
+    lambda word: word[-2:].lower(),
     lambda word: word[-1:].lower(),
     shape_of,
 ]
@@ -40,12 +46,8 @@ def features(word: str) -> list[tuple[int, str]]:
     return [(place, feature(word)) for place, feature in enumerate(FEATURES)]
 
 
-def number_features(sentences: list[Sentence]) -> dict[tuple[int, str], int]:
-    """Those seen once count as unknown, which gives that embedding something to learn from."""
-    counts = collections.Counter(
-        x for each in sentences for word, _ in each for x in features(word)
-    )
-    return {x: number for number, x in enumerate((x for x in counts if counts[x] > 1), UNKNOWN + 1)}
+def count_features(sentences: list[Sentence]) -> collections.Counter[tuple[int, str]]:
+    return collections.Counter(x for each in sentences for word, _ in each for x in features(word))
 
 
 def encode(sentences: list[Sentence], numbers: dict[Any, int], tags: list[str]) -> tf.data.Dataset:
@@ -57,14 +59,27 @@ def encode(sentences: list[Sentence], numbers: dict[Any, int], tags: list[str]) 
     )
 
 
+def hide_rare_features(words: tf.data.Dataset, counts: list[int], seed: int) -> tf.data.Dataset:
+    """A feature seen n times is unknown in one step of n + 1, so new words are trained for too."""
+    chances = 1 / (1 + tf.constant([0] * (UNKNOWN + 1) + counts, tf.float32))
+    generator = tf.random.Generator.from_seed(seed)  # A seeded op would repeat in each epoch.
+
+    def hide(x: tf.Tensor) -> tf.Tensor:
+        return tf.where(generator.uniform(tf.shape(x)) < tf.gather(chances, x), UNKNOWN, x)
+
+    return words.map(lambda x, y: (tuple(map(hide, x)), y))
+
+
 def build_model(feature_count: int, tag_count: int) -> keras.Model:
     layers = keras.layers
     inputs = tuple(keras.Input([None], dtype="int32") for _ in FEATURES)
     embedding = layers.Embedding(feature_count, 64, mask_zero=True)
-    x = layers.Dropout(0.3)(layers.Add()([embedding(each) for each in inputs]))
+    x = layers.Dropout(0.5)(layers.Add()([embedding(each) for each in inputs]))
     recurrent = layers.Bidirectional(layers.LSTM(64, return_sequences=True))
     recurrent.supports_masking = True  # Keras 3.16 would warn here, before the wrapper mends it.
-    model = tfa.text.CRFModelWrapper(keras.Model(inputs, recurrent(x)), tag_count)
+    context = layers.Dropout(0.5)(recurrent(x))
+    both = layers.Concatenate()([x, context])  # The CRF also sees the word itself.
+    model = tfa.text.CRFModelWrapper(keras.Model(inputs, both), tag_count)
     model.compile(keras.optimizers.Adam(0.01), metrics=["accuracy"])
     return tf_plugin.accelerate(model)
 
@@ -105,11 +120,13 @@ def main() -> None:
     cut = len(sentences) * 4 // 5
     train, test = sentences[:cut], sentences[cut:]
     train_words, test_words = (sum(map(len, part)) for part in (train, test))
-    numbers, tags = number_features(train), sorted({tag for each in sentences for _, tag in each})
+    counts, tags = count_features(train), sorted({tag for each in sentences for _, tag in each})
+    numbers = {feature: number for number, feature in enumerate(counts, UNKNOWN + 1)}
     print(f"{train_words} words to train on, {test_words} held out, {len(tags)} tags")
 
     model = build_model(len(numbers) + UNKNOWN + 1, len(tags))
-    batches = encode(train, numbers, tags).shuffle(len(train)).padded_batch(arguments.batch)
+    examples = hide_rare_features(encode(train, numbers, tags), [*counts.values()], arguments.seed)
+    batches = examples.shuffle(len(train)).padded_batch(arguments.batch)
     model.fit(batches, shuffle=False, verbose=2)  # The first epoch traces, so it is not timed.
     _, seconds = timed(
         model.fit, batches, initial_epoch=1, epochs=arguments.epochs, shuffle=False, verbose=2
