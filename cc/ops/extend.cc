@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstdint>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
@@ -26,18 +27,21 @@ absl::Status CheckSize(InferenceContext* c, ShapeHandle shape) {
 
 absl::Status CFunctionShapes(InferenceContext* c) {
   int shapes;
+  std::vector<tensorflow::DataType> arrays;
   absl::Status status = c->GetAttr("N", &shapes);
+  status.Update(c->GetAttr("Tin", &arrays));
   if (!status.ok()) return status;
-  if (c->num_outputs() != (shapes == 0 ? 1 : shapes)) {
+  if (shapes != 0 && c->num_outputs() != shapes) {
     return absl::InvalidArgumentError(
         absl::StrCat("there are ", shapes, " shapes for ", c->num_outputs(), " outputs"));
   }
   ShapeHandle shape = c->Scalar();
-  for (int i = 0; status.ok() && i < (shapes == 0 ? c->num_inputs() : shapes); ++i) {
-    status = shapes == 0 ? BroadcastBinaryOpOutputShapeFnHelper(c, shape, c->input(i), true, &shape)
-                         : c->MakeShapeFromShapeTensor(c->num_inputs() - shapes + i, &shape);
+  for (size_t i = 0; status.ok() && shapes == 0 && i < arrays.size(); ++i)
+    status = BroadcastBinaryOpOutputShapeFnHelper(c, shape, c->input(i), true, &shape);
+  for (int i = 0; status.ok() && i < c->num_outputs(); ++i) {
+    if (shapes != 0) status = c->MakeShapeFromShapeTensor(c->num_inputs() - shapes + i, &shape);
     if (status.ok()) status = CheckSize(c, shape);
-    if (status.ok()) c->set_output(shapes == 0 ? 0 : i, shape);
+    if (status.ok()) c->set_output(i, shape);
   }
   return status;
 }
@@ -49,7 +53,7 @@ REGISTER_OP("CFunction")
     .Output("outputs: Tout")
     .Attr("T: {float, double}")
     .Attr("Tin: list(type) >= 0")
-    .Attr("Tscalars: list({float, double, int64}) >= 0")
+    .Attr("Tscalars: list({float, double, int64, int32, uint8}) >= 0")
     .Attr("N: int >= 0")
     .Attr("Tout: list(type)")
     .Attr("op_name: string")
@@ -59,9 +63,10 @@ REGISTER_OP("CFunction")
     .Doc(R"doc(
 Calls one of the C functions that tf_plugin.extend.c_op has registered in this process.
 
-scalars: These are passed by value. Each is of type T or int64.
-shapes: The shape of each output, for a function of DLPack tensors. With none, the function is
-  element-wise: its inputs broadcast, and they and its one output are of type T.
+scalars: What never broadcasts: scalars of type T or int64, which are passed by value, and the lists
+  and strings of attributes, as vectors.
+shapes: The shape of each output, for a function of whole tensors. With none, the function is
+  element-wise: its inputs broadcast, and they and its outputs are of type T.
 op_name: The name that c_op was given.
 function: Which of the op's functions to call, with the kinds of its arguments.
 defined_in: The Python module that defines the op. It is used only in error messages.

@@ -22,12 +22,23 @@ assert "tf_plugin" not in sys.modules
 os.chdir("../../..")
 sys.exit(pytest.main(["--import-mode=importlib", *(f"{x}/tests" for x in projects)]))
 """
+IN_CPP = """
+#include <vector>
+extern "C" void gradient_in_c(const float*, const float*, float*, std::size_t);
+extern "C" void softsign_gradient(const float* x, const float* up, float* out, std::size_t n) {
+  gradient_in_c(std::vector<float>(x, x + n).data(), up, out, n);
+}
+"""
 
 
 @pytest.mark.slow(first=True)
 def test_each_project_builds_a_wheel_from_its_sdist_and_passes_its_tests(tmp_path):
     in_c, in_cpp = (tmp_path / "some place" / name for name in ("In-c", "In-cpp2"))
     assert main(["new", str(in_c)]) == main(["new", str(in_cpp), "--cpp"]) == 0
+    # The C project's gradient moves to a C++ source, which needs the C++ library.
+    source = in_c / "src/in_c/softsign.c"
+    source.write_text(source.read_text().replace("softsign_gradient", "gradient_in_c"))
+    source.with_name("more.cc").write_text(IN_CPP)
     assert "4 passed" in run_python("-c", BUILD_AND_TEST, in_c, in_cpp, cwd=tmp_path).stdout
 
 

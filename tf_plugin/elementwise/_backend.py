@@ -203,7 +203,7 @@ class Backend:
                 if entry.dtype not in _HEADER_DTYPES or not entry.evaluate:
                     raise ValueError("it needs a function, and TFP_FLOAT32 or TFP_FLOAT64")
             symbol = _text(entry.symbol) or pattern.text
-            call = BoundCall(symbol, entry.evaluate, False, True, _HEADER_ARGUMENTS)
+            call = BoundCall(symbol, entry.evaluate, False, registry.STATUS, _HEADER_ARGUMENTS)
             functions.append(BackendFunction(pattern, _HEADER_DTYPES[entry.dtype], call))
         limits = (
             described.length_multiple or 1,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tf_plugin._native.c_calls import parsing, shared_libraries
-from tf_plugin._native.c_calls.parsing import ParsedCall, Variable
+from tf_plugin._native.c_calls.parsing import Member, ParsedCall, Variable
 from tf_plugin._native.c_calls.registry import Argument, BoundCall, Entry, Kind
 from tf_plugin._regions.patterns import Pattern
 
@@ -40,6 +40,9 @@ def bind(
     """Raises `ValueError` if the call does not fit the pattern, or its symbol is not found."""
     if clash := {"out", "n"} & set(pattern.variables):
         raise ValueError(f"a variable cannot be called {clash.pop()!r}")
+    words = [word for word in call.words if not isinstance(word, Member)]
+    if len(words) < len(call.words):
+        raise ValueError("an array is passed by its name alone, and its size as `n`")
     meanings = {Variable("out"): Argument(Kind.OUT)}
     for place, name in enumerate(pattern.variables):
         meanings[Variable(name)] = Argument(Kind.OPERAND, place)
@@ -54,6 +57,6 @@ def bind(
     if missing := [name for name in ("out", "n", *pattern.variables) if name not in passed]:
         raise ValueError(f"{call.text!r} does not pass `{missing[0]}`")
     parsing.check_counts(call.words)
-    arguments = [meanings[x] if isinstance(x, Variable) else x for x in call.words]
-    bound = shared_libraries.look_up(library, call.symbol, call.result == "int", arguments)
+    arguments = [meanings[x] if isinstance(x, Variable) else x for x in words]
+    bound = shared_libraries.look_up(library, call.symbol, call.result, arguments)
     return BackendFunction(pattern, dtype, bound)

@@ -53,7 +53,12 @@ def _gradient(op: Any, *upstream: Any) -> list[tf.Tensor | None]:
             "gradient. For second derivatives, write the op's rule in ops that have gradients, "
             "and set it with `.gradient`."
         )
-    (gradient,) = run([*arrays[:place], upstream[0]], scalars, [], **attributes)
+    parts = [
+        run([*arrays[:place], given], scalars, [], **attributes)[index]
+        for index, given in enumerate(upstream)
+        if given is not None
+    ]
+    gradient = tf.add_n(parts) if parts else None
     return [gradient if i == place else None for i in range(len(op.inputs))]
 
 

@@ -2,7 +2,7 @@
 
 import ctypes
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from tf_plugin import _checks, gradients
@@ -30,7 +30,7 @@ def c_op(
     backward: Calls | Mapping[str, Calls] | None = None,
     shape: Callable[..., Any] | None = None,
     *,
-    attributes: Mapping[str, float] | None = None,
+    attributes: Mapping[str, float | str | Sequence[float]] | None = None,
     dtype: str = "float32",
     thread_safe: bool = False,
     surrogate: bool = False,
@@ -50,15 +50,17 @@ def c_op(
         forward: The C call, such as `"f(x, *scale, out, n)"`, or a dict with a call for
             `"float32"` and one for `"float64"`. `out` is the result, and `n` its length. Other
             names are the op's inputs, in order, and `*` passes a scalar by value. `int` before a
-            call means that a result other than 0 is a failure.
+            call means that a result other than 0 is a failure, and `const char*` that a result
+            other than NULL is the message of one.
         backward: The call that writes an input's gradient to `out`, such as
-            `"df(x, upstream, out, n)"`. It may also pass `output`, the result of `forward`. If
-            the op has several float arrays as inputs, give a dict with a call for each of them.
+            `"df(x, upstream, out, n)"`. It may also pass `output`, the result of `forward`. For
+            several inputs, pass `out_x` for each input `x`, or give a dict with a call for each.
         shape: For an op that is not element-wise, a function from the shapes of the inputs, and
-            the attributes, to the output's shape or `tf.TensorSpec`. The C functions then get
-            each array as a `DLTensor*`, and no `n`.
-        attributes: A dict from names to default values. Each is a keyword argument of the op, and
-            a call passes it by value, as an integer or a real number according to its default.
+            the attributes, to the output's shape or `tf.TensorSpec`. A call then has no `n`. It
+            passes `x` as a `DLTensor*`, or `x.data` and sizes such as `x.shape[0]`.
+        attributes: A dict from names to default values. Each is a keyword argument of the op, of
+            its default's kind. A call passes a number by value, and a string or a list of numbers
+            as a pointer. `size[0]` passes one item of a list.
         dtype: The dtype of the calls that do not name one: `"float32"` or `"float64"`.
         thread_safe: Whether calls may overlap. If so, threads share an element-wise op's work.
         surrogate: Whether `backward` differs from the true derivative on purpose.
@@ -100,8 +102,8 @@ def c_op(
         interface = Interface(forward, backward, dtype, attributes, elementwise=shape is None)
         library, types = _open(source_or_library, include_dirs, flags)
         calls = [_checked(call, library, types, shape is None) for call in interface.calls]
-        entries = [_entry(call, library, shape is None) for call in calls]
-        interface.limit_integers(calls)
+        entries = [_entry(call, library) for call in calls]
+        interface.adopt(calls)
     except ValueError as error:
         raise ValueError(f"The custom op {name!r}: {error}") from None
     module = sys._getframe(1).f_globals.get("__name__", "__main__")
@@ -152,8 +154,7 @@ def _checked(call: OpCall, library: ctypes.CDLL, types: Types | None, elementwis
     return _prototypes.checked(call, types[call.symbol], elementwise)
 
 
-def _entry(call: OpCall, library: ctypes.CDLL, elementwise: bool) -> registry.Entry:
-    arguments = call.arguments(elementwise)
-    bound = shared_libraries.look_up(library, call.symbol, call.result == "int", arguments)
-    arity = len(call.arrays) + len(call.scalars) + (0 if elementwise else len(call.outs))
+def _entry(call: OpCall, library: ctypes.CDLL) -> registry.Entry:
+    bound = shared_libraries.look_up(library, call.symbol, call.result, call.arguments())
+    arity = len(call.arrays) + len(call.scalars) + len(call.outs)
     return registry.Entry(call.key, call.dtype, arity, bound)

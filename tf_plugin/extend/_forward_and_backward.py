@@ -1,14 +1,12 @@
 """The forward pass and the rule of a `c_op`."""
 
 import inspect
-import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
-from tf_plugin._native.c_calls.parsing import Variable, is_real
+from tf_plugin._native.c_calls.parsing import is_real
 from tf_plugin._native.host_function import HostFunction
 from tf_plugin._native.shape_functions import ShapeFunction
 from tf_plugin._tf.graphs.own_rules import sum_to_shape, trusted
@@ -80,6 +78,7 @@ class ForwardAndBackward(HostFunction):
         attributes = self._defaults | attributes
         if len(attributes) > len(self._defaults):  # An input is bound, and also given.
             self.__signature__.bind(*inputs, **attributes)
+        attributes = self._checked(attributes)
         dtype, values = self._prepare(inputs, attributes)
         call = self._interface.forward[dtype]
         own = dtype if self._lead is None else inputs[self._lead].dtype
@@ -97,7 +96,7 @@ class ForwardAndBackward(HostFunction):
 
     @trusted
     def rule(self, op: Any, *upstream: Any) -> list[tf.Tensor | None]:
-        attributes = {name: op.get_attr(name) for name in self._defaults}
+        attributes = self._checked({name: op.get_attr(name) for name in self._defaults})
         dtype, values = self._prepare(op.inputs, attributes)
         outputs = op.outputs
         if self._reads_output and self._lead is not None and op.inputs[self._lead].dtype != dtype:
@@ -111,21 +110,32 @@ class ForwardAndBackward(HostFunction):
             values[f"upstream{index}"] = (
                 tf.zeros_like(output, dtype) if given is None else _as(given, seen)
             )
-        return [self._gradient(each, dtype, values) for each in self._inputs]
+        gradients: dict[str, tf.Tensor] = {}
+        for call in (calls[dtype] for calls in self._interface.backward):
+            gradients.update(zip(call.gradient_of, self._gradients(call, values), strict=True))
+        return [gradients.get(each.name) for each in self._inputs]
 
-    def _gradient(self, of: Variable, dtype: tf.DType, values: dict[str, Any]) -> tf.Tensor | None:
-        if of.name not in self._interface.backward:
-            return None
-        call, value = self._interface.backward[of.name][dtype], values[of.name]
+    def _gradients(self, call: OpCall, values: dict[str, Any]) -> list[tf.Tensor]:
+        inputs = [values[name] for name in call.gradient_of]
         if self._shape is not None:
-            known = value.shape.is_fully_defined()
-            sizes = value.shape.as_list() if known else tf.shape(value, tf.int32)
-            (gradient,) = self._run(call, values, [sizes], [value.dtype])
-            gradient.set_shape(value.shape)
-            return gradient
-        (gradient,) = self._run(call, values, [], [dtype])
-        broadcasts = of.by_value or len(self._interface.forward[dtype].arrays) > 1
-        return sum_to_shape(gradient, value) if broadcasts else gradient
+            shapes = [
+                x.shape.as_list() if x.shape.is_fully_defined() else tf.shape(x, tf.int32)
+                for x in inputs
+            ]
+            gradients = self._run(call, values, shapes, [x.dtype for x in inputs])
+            for gradient, x in zip(gradients, inputs, strict=True):
+                gradient.set_shape(x.shape)
+            return gradients
+        gradients = self._run(call, values, [], [call.dtype] * len(inputs))
+        arrays = [each.name for each in self._interface.forward[call.dtype].arrays]
+        return [
+            gradient if arrays == [name] else sum_to_shape(gradient, values[name])
+            for name, gradient in zip(call.gradient_of, gradients, strict=True)
+        ]
+
+    def _checked(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
+        declared = self._interface.attributes
+        return {name: declared[name].checked(x, self._name) for name, x in attributes.items()}
 
     def _prepare(
         self, inputs: Sequence[tf.Tensor], attributes: Mapping[str, Any]
@@ -134,7 +144,9 @@ class ForwardAndBackward(HostFunction):
         dtype = self._narrowest
         if self._lead is not None and inputs[self._lead].dtype in self._interface.forward:
             dtype = inputs[self._lead].dtype
-        values = {name: self._attribute(name, value, dtype) for name, value in attributes.items()}
+        values: dict[str, Any] = {}
+        for name, value in attributes.items():
+            values |= self._interface.attributes[name].tensors(value, dtype)
         for variable, value in zip(self._inputs, inputs, strict=True):
             wanted = variable.dtype or dtype
             if value.dtype is not wanted and value.dtype != wanted:
@@ -154,29 +166,15 @@ class ForwardAndBackward(HostFunction):
             values[variable.name] = value
         return dtype, values
 
-    def _attribute(self, name: str, value: Any, dtype: tf.DType) -> tf.Tensor:
-        real = is_real(self._interface.attributes[name])
-        kind: Any = numbers.Real if real else numbers.Integral | np.bool_
-        if not isinstance(value, kind):
-            raise TypeError(
-                f"The attribute `{name}` of {self._name!r} must be "
-                f"{'a number' if real else 'an integer, as its default is'}; got {value!r}"
-            )
-        if real:
-            return tf.constant(float(value), dtype)
-        for scalar, held in self._interface.ranges:
-            if scalar == name and int(value) not in held:
-                raise ValueError(
-                    f"The attribute `{name}` of {self._name!r} must be from {held.start} to "
-                    f"{held.stop - 1}, to fit its parameter in C; got {value}"
-                )
-        return tf.constant(int(value), tf.int64)
-
     def _run(
         self, call: OpCall, values: dict[str, Any], shapes: list[Any], dtypes: list[tf.DType]
     ) -> list[tf.Tensor]:
         arrays = [values[each.name] for each in call.arrays]
         scalars = [values[each.name] for each in call.scalars]
+        if call.pointees:
+            given = [x.dtype for x in arrays] + dtypes
+            for each, dtype in zip([*call.arrays, *call.outs], given, strict=True):
+                call.check_pointer(each.name, dtype)
         shapes = [tf.convert_to_tensor(sizes, tf.int32) for sizes in shapes]
         return self._launch(call, arrays, scalars, shapes, dtypes)
 

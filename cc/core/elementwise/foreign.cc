@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "cc/core/elementwise/region.h"
 #include "hwy/base.h"
@@ -15,16 +16,44 @@ namespace {
 
 // The x86-64 and AArch64 calling conventions both hand out integer and floating-point registers
 // separately, each in order. Both keep a float in the low half of a double's register, and let a
-// function ignore further arguments. So one signature can call every function with up to eight
-// arguments of each kind.
+// function ignore further arguments. With at most eight floating-point arguments, only the others
+// reach the stack, a word each. So one signature can call every function within these limits.
 using Word = intptr_t;
-using AnyFunction = int (*)(Word, Word, Word, Word, Word, Word, Word, Word, double, double, double,
-                            double, double, double, double, double);
+constexpr size_t kMostWords = 32, kMostReals = 8;
+
+template <size_t... kWords>
+Word CallAddress(void* address, const Word* words, const double* reals,
+                 std::index_sequence<kWords...>) {
+  using Any = Word (*)(double, double, double, double, double, double, double, double,
+                       decltype(static_cast<Word>(kWords))...);
+  return reinterpret_cast<Any>(address)(reals[0], reals[1], reals[2], reals[3], reals[4], reals[5],
+                                        reals[6], reals[7], words[kWords]...);
+}
+
+// Python cannot raise an error whose text is not UTF-8, so each stray byte becomes '?'.
+std::string AsUtf8(const char* message) {
+  std::string text;
+  for (auto* next = reinterpret_cast<const unsigned char*>(message); *next != 0;) {
+    const int lead = *next;
+    const int length = lead < 0x80                  ? 1
+                       : lead < 0xC2 || lead > 0xF4 ? 0
+                                                    : 2 + (lead >= 0xE0) + (lead >= 0xF0);
+    int low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
+    int high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
+    int valid = 1;
+    for (; valid < length && next[valid] >= low && next[valid] <= high; ++valid)
+      low = 0x80, high = 0xBF;
+    text += valid == length ? std::string(next, next + valid) : "?";
+    next += valid;
+  }
+  return text;
+}
 
 template <class T, class Operand = T>
-int Invoke(const ForeignFunction& function, const Operand* const* operands, T* out, int64_t size) {
-  Word words[kMostForeignArguments] = {}, *word = words;
-  double reals[kMostForeignArguments] = {}, *real = reals;
+std::string Invoke(const ForeignFunction& function, const Operand* const* operands, T* out,
+                   int64_t size) {
+  Word words[kMostWords] = {}, *word = words;
+  double reals[kMostReals] = {}, *real = reals;
   const auto pass_real = [&](T value) { std::memcpy(real++, &value, sizeof(T)); };
   for (const ForeignArgument& argument : function.arguments) {
     switch (argument.kind) {
@@ -43,11 +72,11 @@ int Invoke(const ForeignFunction& function, const Operand* const* operands, T* o
       case ForeignArgument::kLength:
         *word++ = size;
         break;
-      case ForeignArgument::kInteger:
-        *word++ = argument.integer;
-        break;
       case ForeignArgument::kReal:
         pass_real(static_cast<T>(argument.real));
+        break;
+      default:
+        *word++ = argument.integer;
     }
   }
   std::unique_lock<std::mutex> lock;
@@ -55,17 +84,19 @@ int Invoke(const ForeignFunction& function, const Operand* const* operands, T* o
   // The pointer is read on each call, because a library may change it after the first.
   void* const address =
       function.indirect ? *static_cast<void**>(function.address) : function.address;
-  const int status = reinterpret_cast<AnyFunction>(address)(
-      words[0], words[1], words[2], words[3], words[4], words[5], words[6], words[7], reals[0],
-      reals[1], reals[2], reals[3], reals[4], reals[5], reals[6], reals[7]);
-  return function.returns_status ? status : 0;
+  const Word result = CallAddress(address, words, reals, std::make_index_sequence<kMostWords>());
+  // The message is copied under the lock, since the next call may write over it.
+  if (function.returns_message && result != 0)
+    return "failed: " + AsUtf8(reinterpret_cast<const char*>(result));
+  const int status = function.returns_status ? static_cast<int>(result) : 0;
+  return status == 0 ? std::string() : "failed with status " + std::to_string(status);
 }
 
 // Calls the function on aligned, padded copies. The padding repeats the last element, so that it is
 // in the function's domain.
 template <class T>
-int InvokeOnCopies(const ForeignFunction& function, const T* const* operands, T* out,
-                   int64_t size) {
+std::string InvokeOnCopies(const ForeignFunction& function, const T* const* operands, T* out,
+                           int64_t size) {
   const int64_t padded = hwy::RoundUpTo(size, function.limits.length_multiple);
   const int64_t alignment = std::max<int64_t>(function.limits.alignment, sizeof(T));
   const int64_t stride = hwy::RoundUpTo(padded, alignment / sizeof(T));
@@ -76,15 +107,16 @@ int InvokeOnCopies(const ForeignFunction& function, const T* const* operands, T*
     std::fill(std::copy_n(operands[k], size, next), next + padded, operands[k][size - 1]);
     copies[k] = next;
   }
-  const int status = Invoke(function, copies, next, padded);
+  std::string fault = Invoke(function, copies, next, padded);
   std::copy_n(next, size, out);
-  return status;
+  return fault;
 }
 
 }  // namespace
 
 template <class T>
-int CallForeign(const ForeignFunction& function, const T* const* operands, T* out, int64_t size) {
+std::string CallForeign(const ForeignFunction& function, const T* const* operands, T* out,
+                        int64_t size) {
   const auto [multiple, max_length, alignment] = function.limits;
   for (int64_t done = 0; done < size;) {
     const T* pieces[kMostOperands];
@@ -96,22 +128,23 @@ int CallForeign(const ForeignFunction& function, const T* const* operands, T* ou
     const int64_t whole = std::min(size - done, max_length) / multiple * multiple;
     const int64_t count = whole > 0 ? whole : size - done;
     const bool fits = whole > 0 && address_bits % alignment == 0;
-    const int status = fits ? Invoke(function, pieces, out + done, count)
-                            : InvokeOnCopies(function, pieces, out + done, count);
-    if (status != 0) return status;
+    std::string fault = fits ? Invoke(function, pieces, out + done, count)
+                             : InvokeOnCopies(function, pieces, out + done, count);
+    if (!fault.empty()) return fault;
     done += count;
   }
-  return 0;
+  return {};
 }
 
 template <class T>
-int CallForeignOnce(const ForeignFunction& function, const void* const* operands) {
-  return Invoke<T, void>(function, operands, nullptr, 0);
+std::string CallForeignOnce(const ForeignFunction& function, const void* const* operands,
+                            int64_t size) {
+  return Invoke<T, void>(function, operands, nullptr, size);
 }
 
-template int CallForeignOnce<float>(const ForeignFunction&, const void* const*);
-template int CallForeignOnce<double>(const ForeignFunction&, const void* const*);
-template int CallForeign(const ForeignFunction&, const float* const*, float*, int64_t);
-template int CallForeign(const ForeignFunction&, const double* const*, double*, int64_t);
+template std::string CallForeignOnce<float>(const ForeignFunction&, const void* const*, int64_t);
+template std::string CallForeignOnce<double>(const ForeignFunction&, const void* const*, int64_t);
+template std::string CallForeign(const ForeignFunction&, const float* const*, float*, int64_t);
+template std::string CallForeign(const ForeignFunction&, const double* const*, double*, int64_t);
 
 }  // namespace tf_plugin

@@ -10,20 +10,40 @@
 
 namespace tf_plugin {
 
-// Python fills these in through ctypes; see tf_plugin/_regions/c_functions.py.
+// Python fills these in through ctypes; see tf_plugin/_native/c_calls/registry.py.
 struct ForeignArgument {
-  enum Kind : int64_t { kOperand, kScalarOperand, kOperandList, kOut, kLength, kInteger, kReal };
+  enum Kind : int64_t {
+    kOperand,
+    kScalarOperand,
+    kOperandList,
+    kOut,
+    kLength,
+    kInteger,
+    kReal,
+    // These describe an operand of a c_op, whose kernel turns them into integers.
+    kData,
+    kAxisSize,
+    kRank,
+    kSize,
+  };
   Kind kind;
   int64_t integer;  // A literal, or the index of an operand.
   double real;
+  int64_t axis;
+  int64_t largest;  // The largest size that the parameter holds.
 };
 
 struct ForeignLimits {
   int64_t length_multiple, max_length, alignment;
 };
 
-// The limit for integers and pointers together, and separately for floating-point numbers.
-constexpr int kMostForeignArguments = 8;
+// The `tfp_device` of tf_plugin_backend.h.
+struct ForeignDevice {
+  void* (*allocate)(int32_t dtype, size_t size);
+  void (*release)(void* buffer);
+  int (*upload)(void* buffer, const void* host, size_t size);
+  int (*download)(const void* buffer, void* host, size_t size);
+};
 
 struct ForeignFunction {
   std::string backend, symbol;
@@ -34,16 +54,20 @@ struct ForeignFunction {
   std::vector<ForeignArgument> arguments;
   ForeignLimits limits;
   std::shared_ptr<std::mutex> lock;  // Null if the backend is thread-safe.
+  bool returns_message = false;
+  const ForeignDevice* device = nullptr;  // If there is one, the function takes its buffers.
 };
 
-// Calls the function on arrays of any length and alignment. Returns the first status that is not
-// zero, if any.
+// Calls the function on arrays of any length and alignment. Returns how it first failed, such as
+// "failed with status 3", or else "".
 template <class T>
-int CallForeign(const ForeignFunction& function, const T* const* operands, T* out, int64_t size);
+std::string CallForeign(const ForeignFunction& function, const T* const* operands, T* out,
+                        int64_t size);
 
-// Calls a function whose operands are not arrays of T, and which has no `out` or length.
+// Makes one call of a function whose results are among its operands, and returns the same.
 template <class T>
-int CallForeignOnce(const ForeignFunction& function, const void* const* operands);
+std::string CallForeignOnce(const ForeignFunction& function, const void* const* operands,
+                            int64_t size);
 
 }  // namespace tf_plugin
 

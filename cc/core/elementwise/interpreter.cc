@@ -93,9 +93,11 @@ std::string Interpreter<T>::Run(const View* views, int64_t first, int64_t end,
           ahead[k] = reinterpret_cast<T*>(views[prefetched_[--to_prefetch]].At(first + tile));
         }
         operations_[step.index].evaluate(operands, out, count, ahead);
-      } else if (const int status = CallForeign(*functions[step.index], operands, out, count)) {
-        return functions[step.index]->symbol + " of the backend '" +
-               functions[step.index]->backend + "' failed with status " + std::to_string(status);
+      } else {
+        const ForeignFunction& function = *functions[step.index];
+        const std::string fault = CallForeign(function, operands, out, count);
+        if (!fault.empty())
+          return function.symbol + " of the backend '" + function.backend + "' " + fault;
       }
     }
     for (size_t a = 0; a < pass_.accesses.size(); ++a) {

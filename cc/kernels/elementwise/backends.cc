@@ -53,18 +53,18 @@ absl::StatusOr<std::shared_ptr<const ForeignFunction>> FindFunction(const Region
   return *function;
 }
 
-// tf_plugin/_regions/c_functions.py mirrors this structure. Python checks its contents beforehand.
+// tf_plugin/_native/c_calls/registry.py mirrors this structure, and fills it with valid contents.
 struct FunctionRecord {
   const char *pattern, *symbol;
   void* address;
-  int64_t is_double, indirect, returns_status, arity, argument_count;
+  int64_t is_double, indirect, returns_status, returns_message, arity, argument_count;
   const ForeignArgument* arguments;
 };
 
 // Replaces any backend of that name. `library` is null if the backend is thread-safe.
 extern "C" __attribute__((visibility("default"))) void TfPluginRegisterBackend(
     const char* name, const ForeignLimits* limits, const void* library,
-    const FunctionRecord* records, int64_t count) {
+    const FunctionRecord* records, int64_t count, const ForeignDevice* device) {
   Registry& registry = TheRegistry();
   const std::lock_guard<std::mutex> lock(registry.mutex);
   std::shared_ptr<std::mutex>& library_lock = registry.locks[library];
@@ -80,7 +80,9 @@ extern "C" __attribute__((visibility("default"))) void TfPluginRegisterBackend(
                         static_cast<size_t>(r->arity),
                         {r->arguments, r->arguments + r->argument_count},
                         *limits,
-                        library_lock});
+                        library_lock,
+                        r->returns_message != 0,
+                        device});
   }
 }
 

@@ -7,6 +7,7 @@
 #include "cc/core/elementwise/executable_cache.h"
 #include "cc/kernels/common/native_kernel.h"
 #include "cc/kernels/elementwise/backends.h"
+#include "cc/kernels/elementwise/device_run.h"
 
 namespace tf_plugin {
 
@@ -65,6 +66,9 @@ class FusedKernel : public NativeKernel {
       const auto function = FindFunction(call, std::is_same_v<T, double>);
       TF_PLUGIN_RETURN_IF_ERROR(function.status());
       arguments.functions.push_back(*function);
+    }
+    for (const auto& function : arguments.functions) {
+      if (function->device) return RunOnDevice<T>(context, region_, arguments.functions, *function);
     }
     std::vector<Shape> shapes;
     Signature used = signature_;

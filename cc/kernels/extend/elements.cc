@@ -6,8 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "cc/core/elementwise/broadcast.h"
-#include "cc/core/elementwise/region.h"
+#include "cc/core/elementwise/expand.h"
 #include "cc/kernels/extend/status.h"
 
 namespace tf_plugin {
@@ -23,31 +22,17 @@ Shape ShapeOf(const tf::Tensor& tensor) {
 }
 
 template <class T>
-void Expand(const Broadcast& broadcast, const T* input, int64_t first, int64_t count, T* tile) {
-  if (broadcast.HasShortRows()) {
-    broadcast.ForEachElement(first, count,
-                             [=](int64_t index, int64_t done) { tile[done] = input[index]; });
-    return;
-  }
-  broadcast.ForEachRun(first, count, [&](int64_t index, int64_t done, int64_t length) {
-    if (broadcast.moves()) {
-      std::copy_n(input + index, length, tile + done);
-    } else {
-      std::fill_n(tile + done, length, input[index]);
-    }
-  });
-}
-
-template <class T>
-int CallOnTiles(tf::OpKernelContext* context, const ForeignFunction& function, int inputs,
-                const tf::Tensor& output, int64_t first_tile, int64_t end_tile) {
+std::string CallOnTiles(tf::OpKernelContext* context, const ForeignFunction& function, int inputs,
+                        int64_t first_tile, int64_t end_tile) {
   struct Expanded {
     int input;
     Broadcast broadcast;
     std::vector<T> tile;
   };
+  const tf::Tensor& output = *context->mutable_output(0);
   const int64_t size = output.NumElements(), begin = first_tile * kTile;
-  const T* data[kMostOperands];
+  absl::InlinedVector<const T*, 8> data(inputs);
+  absl::InlinedVector<const void*, 8> operands(function.arity);
   std::vector<Expanded> expanded;
   for (int k = 0; k < inputs; ++k) {
     const tf::Tensor& input = context->input(k);
@@ -66,7 +51,10 @@ int CallOnTiles(tf::OpKernelContext* context, const ForeignFunction& function, i
   }
   for (int64_t first = begin; first < std::min(end_tile * kTile, size); first += kTile) {
     const int64_t count = std::min(kTile, size - first);
-    const T* operands[kMostOperands];
+    for (int k = 0, outputs = context->num_outputs(); k < outputs; ++k) {
+      operands[function.arity - outputs + k] =
+          static_cast<T*>(context->mutable_output(k)->data()) + first;
+    }
     for (int k = 0; k < inputs; ++k) {
       if (data[k] == out) std::copy_n(out + first, count, overwritten);
       const bool is_whole = context->input(k).NumElements() == size;
@@ -78,18 +66,18 @@ int CallOnTiles(tf::OpKernelContext* context, const ForeignFunction& function, i
       operands[k] = tile.data();
     }
     for (auto& [k, copy] : copies) {
-      std::copy_n(operands[k], count, copy.data());
+      std::copy_n(static_cast<const T*>(operands[k]), count, copy.data());
       operands[k] = copy.data();
     }
-    if (const int status = CallForeign(function, operands, out + first, count)) return status;
+    std::string fault = CallForeignOnce<T>(function, operands.data(), count);
+    if (!fault.empty()) return fault;
   }
-  return 0;
+  return "";
 }
 
 }  // namespace
 
-absl::Status BroadcastOutput(tf::OpKernelContext* context, std::string_view op_name, int inputs,
-                             tf::Tensor** output) {
+absl::Status BroadcastOutputs(tf::OpKernelContext* context, std::string_view op_name, int inputs) {
   absl::InlinedVector<int64_t, 4> shape;
   for (int k = 0; k < inputs; ++k) {
     const auto own = context->input(k).shape().dim_sizes();
@@ -105,24 +93,26 @@ absl::Status BroadcastOutput(tf::OpKernelContext* context, std::string_view op_n
       if (size == 1) size = other;
     }
   }
-  for (int k = 0; k < inputs; ++k) {
+  tf::Tensor* output;
+  bool is_forwarded = false;
+  for (int k = 0; k < inputs && !is_forwarded; ++k) {
     const tf::TensorShape& own = context->input(k).shape();
-    if (own.dim_sizes() == shape &&
-        context->forward_input_to_output_with_shape(k, 0, own, output)) {
-      return absl::OkStatus();
-    }
+    is_forwarded =
+        own.dim_sizes() == shape && context->forward_input_to_output_with_shape(k, 0, own, &output);
   }
-  return AllocateOutput(context, 0, shape, output);
+  // Under XLA, outputs must be allocated in their order.
+  for (int k = is_forwarded; k < context->num_outputs(); ++k)
+    TF_PLUGIN_RETURN_IF_ERROR(AllocateOutput(context, k, shape, &output));
+  return absl::OkStatus();
 }
 
 template <class T>
 absl::Status CallOnElements(tf::OpKernelContext* context, const ForeignFunction& function,
-                            int inputs, tf::Tensor& output) {
-  const int64_t tiles = (output.NumElements() + kTile - 1) / kTile;
+                            int inputs) {
+  const int64_t tiles = (context->mutable_output(0)->NumElements() + kTile - 1) / kTile;
   if (tiles == 0) return absl::OkStatus();
   const auto call = [&](int64_t begin, int64_t end) {
-    return Checked(function,
-                   [&] { return CallOnTiles<T>(context, function, inputs, output, begin, end); });
+    return Checked(function, [&] { return CallOnTiles<T>(context, function, inputs, begin, end); });
   };
   if (function.lock != nullptr || tiles == 1) return call(0, tiles);
 
@@ -141,9 +131,7 @@ absl::Status CallOnElements(tf::OpKernelContext* context, const ForeignFunction&
   return status;
 }
 
-template absl::Status CallOnElements<float>(tf::OpKernelContext*, const ForeignFunction&, int,
-                                            tf::Tensor&);
-template absl::Status CallOnElements<double>(tf::OpKernelContext*, const ForeignFunction&, int,
-                                             tf::Tensor&);
+template absl::Status CallOnElements<float>(tf::OpKernelContext*, const ForeignFunction&, int);
+template absl::Status CallOnElements<double>(tf::OpKernelContext*, const ForeignFunction&, int);
 
 }  // namespace tf_plugin

@@ -9,13 +9,14 @@
 
 namespace tf_plugin {
 
-// Makes output 0, in the shape that the inputs broadcast to. It may take the memory of one of them.
-absl::Status BroadcastOutput(tf::OpKernelContext* context, std::string_view op_name, int inputs,
-                             tf::Tensor** output);
+// Makes the outputs, in the shape that the inputs broadcast to. The first may take an input's
+// memory.
+absl::Status BroadcastOutputs(tf::OpKernelContext* context, std::string_view op_name, int inputs);
 
+// The outputs are the function's last operands.
 template <class T>
 absl::Status CallOnElements(tf::OpKernelContext* context, const ForeignFunction& function,
-                            int inputs, tf::Tensor& output);
+                            int inputs);
 
 }  // namespace tf_plugin
 

@@ -11,14 +11,13 @@
 
 namespace tf_plugin {
 
-// `call()` returns the function's status.
+// `call()` returns how the function failed, or else "".
 template <class Call>
 absl::Status Checked(const ForeignFunction& function, const Call& call) {
   std::string fault;
   try {
-    const int status = call();
-    if (status == 0) return absl::OkStatus();
-    fault = absl::StrCat("failed with status ", status);
+    fault = call();
+    if (fault.empty()) return absl::OkStatus();
   } catch (const std::exception& error) {
     fault = absl::StrCat("threw an exception: ", error.what());
   }

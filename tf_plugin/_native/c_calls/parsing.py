@@ -1,4 +1,4 @@
-"""Reads a call of a C function, such as `int f(x, int32 index, *scale, 0.5, out, n)`."""
+"""Reads a call of a C function, such as `int f(x, int32 index.data, *scale, 0.5, out)`."""
 
 import ctypes
 import re
@@ -8,16 +8,20 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tf_plugin import _checks
-from tf_plugin._native.c_calls.registry import Argument, Kind
+from tf_plugin._native.c_calls.registry import MESSAGE, Argument, Kind
 
 DTYPES = {"float32": tf.float32, "float64": tf.float64}
 LENGTH = Argument(Kind.LENGTH)
-# The limit for integers and pointers together, and separately for floating-point numbers.
-_MOST_ARGUMENTS = 8
-_CALL = re.compile(r"\s*(?:(int|void)\s+)?([A-Za-z_]\w*)\s*\((.*)\)\s*;?\s*", re.ASCII | re.DOTALL)
+_MOST_REALS, _MOST_OTHERS = 8, 32  # As in cc/core/elementwise/foreign.cc.
+_CALL = re.compile(
+    r"\s*(?:(int|void)\s+|(const\s+char\s*\*)\s*)?([A-Za-z_]\w*)\s*\((.*)\)\s*;?\s*",
+    re.ASCII | re.DOTALL,
+)
 _REAL = re.compile(r"[-+]?(\d+\.\d*|\.\d+|\d+(?=e))(e[-+]?\d+)?", re.IGNORECASE)
 _INTEGER = re.compile(r"[-+]?(0|[1-9]\d{0,18}|0[xX][\da-fA-F]{1,16})")
-_VARIABLE = re.compile(r"(?:(\w+)(?:\s+|(?=\*)))?(\*?)\s*([^\W\d]\w*)")
+_VARIABLE = re.compile(r"(?:(\w+)(?:\s+|(?=\*)))?(\*?)\s*([^\W\d]\w*(?:\[\d+\])?)(\..*)?")
+_AXIS = re.compile(r"\.shape\[(-?\d{1,3})\]")
+_MEMBERS = {".data": Kind.DATA, ".ndim": Kind.RANK, ".size": Kind.SIZE}
 _TENSOR_DTYPES = (
     *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
     *("bool", "float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
@@ -30,12 +34,20 @@ class Variable(NamedTuple):
     dtype: tf.DType | None = None  # None stands for the dtype of the function.
 
 
-Word = Variable | Argument
+class Member(NamedTuple):
+    """An array's plain pointer, or one of its sizes."""
+
+    of: Variable
+    kind: Kind
+    axis: int = 0
+
+
+Word = Variable | Member | Argument
 
 
 class ParsedCall(NamedTuple):
     text: str
-    result: str | None  # "int" or "void", if the call says which.
+    result: str | None  # STATUS, MESSAGE or "void", if the call says which.
     symbol: str
     words: list[Word]
 
@@ -44,6 +56,10 @@ def by_dtype(calls: Any, default: str) -> dict[tf.DType, ParsedCall]:
     """Parses one call, or a dict with a call for each dtype. Raises `ValueError` if it cannot."""
     given = calls if isinstance(calls, Mapping) and calls else {default: calls}
     return {DTYPES[_checks.choice("dtype", key, DTYPES)]: _parse(x) for key, x in given.items()}
+
+
+def variable_of(word: Word) -> Variable | None:
+    return word.of if isinstance(word, Member) else word if isinstance(word, Variable) else None
 
 
 def is_real(word: Word) -> bool:
@@ -55,15 +71,18 @@ def is_real(word: Word) -> bool:
 
 def check_counts(words: Sequence[Word]) -> None:
     reals = sum(map(is_real, words))
-    if max(reals, len(words) - reals) > _MOST_ARGUMENTS:
-        raise ValueError(f"a call has at most {_MOST_ARGUMENTS} real arguments and as many others")
+    if reals > _MOST_REALS or len(words) - reals > _MOST_OTHERS:
+        raise ValueError(
+            f"a call has at most {_MOST_REALS} real arguments and {_MOST_OTHERS} others"
+        )
 
 
 def _parse(text: Any) -> ParsedCall:
     if not isinstance(text, str) or not (parts := _CALL.fullmatch(text)):
         raise ValueError(f'{text!r} is not a call such as "npu_add(out, x, y, n)"')
-    result, symbol, listed = parts.groups()
-    return ParsedCall(text, result, symbol, [_word(each.strip()) for each in listed.split(",")])
+    result, message, symbol, listed = parts.groups()
+    words = [_word(each.strip()) for each in listed.split(",")]
+    return ParsedCall(text, MESSAGE if message else result, symbol, words)
 
 
 def _word(text: str) -> Word:
@@ -75,10 +94,19 @@ def _word(text: str) -> Word:
         return Argument(Kind.INTEGER, ctypes.c_int64(int(text, 0)).value)
     if not (parts := _VARIABLE.fullmatch(text)):
         raise ValueError(f"the argument {text!r} is not a name or a number")
-    declared, star, name = parts.groups()
-    if declared is None:
-        return Variable(name, bool(star))
-    dtype = tf.as_dtype(_checks.choice(f"the dtype of {name}", declared, _TENSOR_DTYPES))
-    if star and not dtype.is_integer:
+    declared, star, name, member = parts.groups()
+    dtype = declared and tf.as_dtype(
+        _checks.choice(f"the dtype of {name}", declared, _TENSOR_DTYPES)
+    )
+    if star and dtype and not dtype.is_integer:
         raise ValueError(f"{text!r} is passed by value, so it can only name an integer dtype")
-    return Variable(name, bool(star), dtype)
+    variable = Variable(name, bool(star), dtype)
+    if member is None:
+        return variable
+    if axis := _AXIS.fullmatch(member):
+        return Member(variable, Kind.AXIS_SIZE, int(axis[1]))
+    if member not in _MEMBERS:
+        raise ValueError(
+            f"{text!r} must end in `.data`, `.shape[0]` or the like, `.ndim` or `.size`"
+        )
+    return Member(variable, _MEMBERS[member])

@@ -12,6 +12,8 @@ import tensorflow as tf
 
 from tf_plugin import _native
 
+STATUS, MESSAGE = "int", "const char*"
+
 
 class Kind(enum.IntEnum):
     OPERAND = 0
@@ -21,19 +23,25 @@ class Kind(enum.IntEnum):
     LENGTH = 4
     INTEGER = 5
     REAL = 6
+    DATA = 7
+    AXIS_SIZE = 8
+    RANK = 9
+    SIZE = 10
 
 
 class Argument(NamedTuple):
     kind: Kind
     integer: int = 0
     real: float = 0  # For an operand of a `c_op`, 1 if the function might write to it.
+    axis: int = 0
+    largest: int = 2**63 - 1  # The largest size that the parameter holds.
 
 
 class BoundCall(NamedTuple):
     symbol: str
     address: int
     indirect: bool  # Whether the address holds a pointer to the function.
-    returns_status: bool
+    result: str | None  # STATUS or MESSAGE, if the function can fail.
     arguments: tuple[Argument, ...]
 
 
@@ -47,7 +55,9 @@ class Entry(NamedTuple):
 
 
 class _Argument(ctypes.Structure):
-    _fields_ = ("kind", ctypes.c_int64), ("integer", ctypes.c_int64), ("real", ctypes.c_double)
+    _fields_ = tuple(
+        (x, ctypes.c_double if x == "real" else ctypes.c_int64) for x in Argument._fields
+    )
 
 
 class _Record(ctypes.Structure):
@@ -55,8 +65,8 @@ class _Record(ctypes.Structure):
         ("pattern", ctypes.c_char_p),
         ("symbol", ctypes.c_char_p),
         ("address", ctypes.c_void_p),
-        *((name, ctypes.c_int64) for name in ("is_double", "indirect", "returns_status", "arity")),
-        ("argument_count", ctypes.c_int64),
+        *((name, ctypes.c_int64) for name in ("is_double", "indirect", "returns_status")),
+        *((name, ctypes.c_int64) for name in ("returns_message", "arity", "argument_count")),
         ("arguments", ctypes.POINTER(_Argument)),
     )
 
@@ -69,7 +79,8 @@ def _record(entry: Entry) -> _Record:
         call.address,
         entry.dtype == tf.float64,
         call.indirect,
-        call.returns_status,
+        call.result == STATUS,
+        call.result == MESSAGE,
         entry.arity,
         count,
         (_Argument * count)(*(_Argument(*argument) for argument in call.arguments)),
@@ -77,7 +88,11 @@ def _record(entry: Entry) -> _Record:
 
 
 def register(
-    name: str, lock: int | None, entries: Sequence[Entry], limits: Sequence[int] = (1, 2**62, 1)
+    name: str,
+    lock: int | None,
+    entries: Sequence[Entry],
+    limits: Sequence[int] = (1, 2**62, 1),
+    device: int | None = None,
 ) -> None:
     """Registers a backend. Calls of functions that have the same `lock` never overlap."""
     function = _native.libraries.kernels.TfPluginRegisterBackend
@@ -88,4 +103,5 @@ def register(
         ctypes.c_void_p(lock),
         (_Record * len(entries))(*map(_record, entries)),
         ctypes.c_int64(len(entries)),
+        ctypes.c_void_p(device),
     )

@@ -51,14 +51,14 @@ def address_of(library: ctypes.CDLL, symbol: str) -> int | None:
 
 
 def look_up(
-    library: ctypes.CDLL, symbol: str, returns_status: bool, arguments: Sequence[Argument]
+    library: ctypes.CDLL, symbol: str, result: str | None, arguments: Sequence[Argument]
 ) -> BoundCall:
     if not (address := address_of(library, symbol)):
         raise ValueError(f"{library._name} has no symbol {symbol!r}")
     indirect = _is_variable(address)
     if indirect and not ctypes.c_void_p.from_address(address).value:
         raise ValueError(f"{symbol!r} is a null pointer. Does the library need setting up first?")
-    return BoundCall(symbol, address, indirect, returns_status, tuple(arguments))
+    return BoundCall(symbol, address, indirect, result, tuple(arguments))
 
 
 def _is_variable(address: int) -> bool:
