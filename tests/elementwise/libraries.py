@@ -23,7 +23,7 @@ def build(source, *flags):
 
 
 def toy():
-    return build("examples/toy_accelerator.c")
+    return build("tests/elementwise/version1.c")
 
 
 def plain(*flags):

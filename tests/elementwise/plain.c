@@ -67,6 +67,6 @@ void rough_exp(float* out, const float* x, size_t n) {
 }
 
 #ifdef DESCRIPTION
-const uint32_t from_the_future[32] = {2};
+const uint32_t from_the_future[32] = {3};
 const void* tf_plugin_backend(void) { return DESCRIPTION; }
 #endif

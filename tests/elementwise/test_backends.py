@@ -172,7 +172,7 @@ def test_a_bad_table_is_named(pattern, call, message):
     [
         (lambda: Backend.load("libnowhere.so"), "libnowhere.so"),
         (lambda: Backend.load(plain()), "no symbol 'tf_plugin_backend'"),
-        (lambda: Backend.load(plain("-DDESCRIPTION=from_the_future")), "version 2"),
+        (lambda: Backend.load(plain("-DDESCRIPTION=from_the_future")), "version 3"),
         (lambda: Backend.load(plain("-DDESCRIPTION=0")), "returned NULL"),
         (lambda: Backend.from_symbols("a b", plain(), ADD4), "its name"),
         (lambda: Backend.from_symbols("a", plain(), {}), "must have a function"),

@@ -9,7 +9,7 @@ import tensorflow as tf
 from tf_plugin._regions import reductions
 from tf_plugin._regions.program import Value
 from tf_plugin._regions.table import NAME_OF_RAW_OP, ROUNDING_OPS, TABLE
-from tf_plugin._tf import graphs
+from tf_plugin._tf import graphs, private
 
 DTYPES = tf.float16, tf.bfloat16, tf.float32, tf.float64
 # These compute next to nothing, so they join a region but do not make one.
@@ -27,6 +27,8 @@ def constant_of(tensor: tf.Tensor) -> float | None:
     if op.type == "Cast":
         op = op.inputs[0].op
     if op.type != "Const" or op.control_inputs or tensor.shape.rank != 0:
+        return None
+    if private.record.should_record_backprop([tensor]):  # Only an input can get a gradient.
         return None
     return float(tf.get_static_value(tensor)) if tensor.dtype in (*DTYPES, tf.bool) else None
 

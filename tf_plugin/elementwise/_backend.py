@@ -16,7 +16,7 @@ from tf_plugin._native.c_calls.shared_libraries import Library
 from tf_plugin._regions import patterns
 from tf_plugin.elementwise._backend_functions import BackendFunction, bind
 
-HEADER_VERSION = 1
+HEADER_VERSION = 2
 _HEADER_DTYPES = {1: tf.float32, 2: tf.float64}
 _HEADER_ARGUMENTS = Argument(Kind.OPERAND_LIST), Argument(Kind.OUT), Argument(Kind.LENGTH)
 
@@ -52,6 +52,7 @@ class _HeaderBackend(ctypes.Structure):
         ("thread_safe", ctypes.c_int32),
         ("function_count", ctypes.c_size_t),
         ("functions", ctypes.POINTER(_HeaderFunction)),
+        ("device", ctypes.c_void_p),  # Version 1 ends before this.
     )
 
 
@@ -98,6 +99,7 @@ class Backend:
         max_length: The most elements in a call, or `None` for no limit.
         alignment: The alignment of every array, in bytes.
         thread_safe: Whether calls into the library may overlap.
+        has_device: Whether its functions work on whole tensors in a device's own memory.
 
     Examples:
         >>> import subprocess
@@ -117,6 +119,7 @@ class Backend:
     max_length: int | None
     alignment: int
     thread_safe: bool
+    has_device: bool
     _functions: tuple[BackendFunction, ...]
 
     def __init__(self) -> None:
@@ -133,6 +136,7 @@ class Backend:
         functions: Sequence[BackendFunction],
         limits: tuple[int, int | None, int],
         thread_safe: bool,
+        device: int | None = None,
     ) -> "Backend":
         multiple, longest, alignment = limits
         keys = [f"{function.key} in {function.dtype.name}" for function in functions]
@@ -145,6 +149,12 @@ class Backend:
             "`length_multiple` must be at most 65536": multiple <= 65536,
             "`max_length` must be at least `length_multiple`": (longest or multiple) >= multiple,
             "`alignment` must be a power of two up to 4096": alignment in (2**k for k in range(13)),
+            "a device must have `allocate`, `release`, `upload` and `download`": (
+                not device or all((ctypes.c_void_p * 4).from_address(device))
+            ),
+            "a device takes whole tensors, so it cannot limit their length or alignment": (
+                not device or limits == (1, None, 1)
+            ),
         }
         for requirement, met in requirements.items():
             if not met:
@@ -156,11 +166,13 @@ class Backend:
             max_length=longest,
             alignment=alignment,
             thread_safe=thread_safe,
+            has_device=bool(device),
             _functions=tuple(functions),
         )
         lock = None if thread_safe else library._handle
         entries = [function.entry for function in functions]
-        registry.register(name, lock, entries, (multiple, min(longest or 2**62, 2**62), alignment))
+        bounded = multiple, min(longest or 2**62, 2**62), alignment
+        registry.register(name, lock, entries, bounded, device)
         _loaded[name] = backend
         return backend
 
@@ -168,7 +180,8 @@ class Backend:
     def load(cls, library: Library) -> "Backend":
         """Loads a library that was written against `tf_plugin_backend.h`.
 
-        The library declares its own name, functions and limits. `include_dir` finds the header.
+        The library declares its own name, functions, and limits or device. `include_dir` finds the
+        header.
 
         Args:
             library: A path, a name for the dynamic linker, or a `ctypes.CDLL`.
@@ -178,7 +191,7 @@ class Backend:
 
         Raises:
             BackendError: If the library cannot be loaded, has changed since this process loaded it,
-                does not export `tf_plugin_backend`, was built with another version of the header,
+                does not export `tf_plugin_backend`, was built with a later version of the header,
                 or declares an invalid pattern or limit.
         """
         opened = _open(library)
@@ -192,10 +205,10 @@ class Backend:
         describe.restype = ctypes.POINTER(_HeaderBackend)
         if not (pointer := describe()):
             raise BackendError(f"tf_plugin_backend() of {opened._name} failed: it returned NULL")
-        if (described := pointer.contents).version != HEADER_VERSION:
+        if not 1 <= (described := pointer.contents).version <= HEADER_VERSION:
             raise BackendError(
                 f"{opened._name} was built with version {described.version} of "
-                f"tf_plugin_backend.h, and this tf_plugin reads version {HEADER_VERSION}"
+                f"tf_plugin_backend.h, and this tf_plugin reads 1 to {HEADER_VERSION}"
             )
         name, functions = _text(described.name), []
         for entry in described.functions[: described.function_count] if described.functions else []:
@@ -210,7 +223,8 @@ class Backend:
             described.max_length or None,
             described.alignment or 1,
         )
-        return cls._register(name, opened, functions, limits, bool(described.thread_safe))
+        device = described.device if described.version >= 2 else None
+        return cls._register(name, opened, functions, limits, bool(described.thread_safe), device)
 
     @classmethod
     def from_symbols(
@@ -237,7 +251,8 @@ class Backend:
                 `{"add(x, y)": "vsAdd(n, x, y, out)"}`. A value may also be a dict with a call for
                 `"float32"` and one for `"float64"`. An argument of a call is `out` (the result),
                 `n` (the length), a variable (its array), `*variable` (a scalar, by value) or a
-                number. `int` before a call means that a result other than 0 is a failure.
+                number. `int` before a call means that a result other than 0 is a failure, and
+                `const char*` that a result other than NULL is the message of one.
             dtype: The dtype of the calls that do not name one: `"float32"` or `"float64"`.
             length_multiple: `n` will be a multiple of this, which is at most 65,536.
             max_length: `n` will be at most this. `None` means no limit.

@@ -36,8 +36,11 @@ class Explanation:
             - `backend`, `symbol`: The backend and the C function that compute it, if any.
             - `reason`: Why it is not fused, or `None`.
             - `inputs`: The nodes and function arguments that it reads.
-        engines: What runs each region, by its number: `"generated code"`, or `"the interpreter"`
-            and the reason.
+        engines: What runs each region, by its number: `"generated code"`, `"the interpreter"` and
+            the reason, a backend's device, or several of those.
+        launches: How many functions a call runs on backends' devices.
+        transfers: How many tensors it uploads to those devices, or downloads. Both counts take
+            each branch and each loop's body once, and unknown sizes to be alike and above 1.
 
     Examples:
         >>> fused = tf_plugin.elementwise.fuse(lambda x: tf.tanh(x @ x))
@@ -51,6 +54,8 @@ class Explanation:
 
     rows: tuple[Row, ...]
     engines: Mapping[int, str] = dataclasses.field(default_factory=dict, hash=False)
+    launches: int = 0
+    transfers: int = 0
 
     def __repr__(self) -> str:
         lines = [
@@ -65,6 +70,8 @@ class Explanation:
             f"\nRegion{'s' * (len(numbers) > 1)} {', '.join(numbers)}: run by {engine}."
             for engine, numbers in regions.items()
         ]
+        if self.launches:
+            notes.append(f"\nLaunches on devices: {self.launches}. Transfers: {self.transfers}.")
         return "".join([table(header, lines), *notes])
 
     def graphviz(self) -> str:

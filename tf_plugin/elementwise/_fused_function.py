@@ -12,15 +12,18 @@ import tensorflow as tf
 from tf_plugin._tf import graphs
 from tf_plugin.elementwise import _keras_notes
 from tf_plugin.elementwise._explanation import Explanation
-from tf_plugin.elementwise._fuser import Backends, Fuser
+from tf_plugin.elementwise._fuser import Backends, Fuser, where_in
+from tf_plugin.elementwise._matching import Predicate
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
 class FusedFunction:
     """A function that joins its caller's trace, and is a `tf.function` where there is none."""
 
-    def __init__(self, function: Callable[..., Any], backends: Backends) -> None:
-        self._function, self._fuser = function, Fuser(backends)
+    def __init__(
+        self, function: Callable[..., Any], backends: Backends, where: Predicate | None
+    ) -> None:
+        self._function, self._fuser = function, Fuser(backends, where)
         self._traced = self._fuser.traced(self._converted)
         # Not `functools.wraps`: TensorFlow follows `__wrapped__`, and would call the original.
         self.__name__, self.__doc__ = getattr(function, "__name__", "fused"), function.__doc__
@@ -58,7 +61,8 @@ class FusedFunction:
         name = f"_fused_{id(self)}"
         kept = vars(instance).get(name)
         if kept is None or kept.instance is not instance:  # A copy has its original's attributes.
-            method = FusedFunction(self._function.__get__(instance, owner), self._fuser.backends)
+            function = self._function.__get__(instance, owner)
+            method = FusedFunction(function, self._fuser.backends, self._fuser.where)
             kept = vars(instance)[name] = _Bound(instance, method)
         return kept.method
 
@@ -67,7 +71,7 @@ class FusedFunction:
         if keras.saving.get_registered_object(name) is self:  # It was fused, and then registered.
             return {"registered": name}
         function = keras.saving.serialize_keras_object(self._function)
-        return {"function": function, "backends": self._fuser.backends}
+        return {"function": function, **self._fuser.get_config()}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Any:
@@ -76,7 +80,9 @@ class FusedFunction:
                 raise ValueError(f"The function {config['registered']!r} is not registered")
             return fused
         function = keras.saving.deserialize_keras_object(config["function"])
-        return function if isinstance(function, cls) else cls(function, config["backends"])
+        if isinstance(function, cls):
+            return function
+        return cls(function, config["backends"], where_in(config))
 
 
 class _Bound:

@@ -8,14 +8,17 @@ import tensorflow as tf
 from tf_plugin._tf import keras_support
 from tf_plugin._tf.keras_support import wrapper_model
 from tf_plugin.elementwise._explanation import Explanation
-from tf_plugin.elementwise._fuser import Backends, Fuser
+from tf_plugin.elementwise._fuser import Backends, Fuser, where_in
+from tf_plugin.elementwise._matching import Predicate
 
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
 class FusedModel(wrapper_model.WrapperModel):
-    def __init__(self, original: keras.Layer, backends: Backends, **arguments: Any) -> None:
+    def __init__(
+        self, original: keras.Layer, backends: Backends, where: Predicate | None, **arguments: Any
+    ) -> None:
         super().__init__(original, **arguments)
-        self._fuser = Fuser(backends)
+        self._fuser = Fuser(backends, where)
 
     def _call_original(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         if not self._fuser.needs_a_trace():
@@ -57,7 +60,11 @@ class FusedModel(wrapper_model.WrapperModel):
             return self._fuser.explain(self.original, (inputs, *others), keywords)
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "backends": self._fuser.backends}
+        return {**super().get_config(), **self._fuser.get_config()}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Any:
+        return super().from_config({**config, "where": where_in(config)})
 
 
 class _Stored:
@@ -85,11 +92,12 @@ class _Stored:
 
     def get_config(self) -> dict[str, Any]:
         original = keras.saving.serialize_keras_object(self.original)
-        return {"original": original, "backends": self._fuser.backends}
+        return {"original": original, **self._fuser.get_config()}
 
     @classmethod
     def from_config(cls: Any, config: dict[str, Any]) -> Any:
-        return cls(keras.saving.deserialize_keras_object(config["original"]), config["backends"])
+        original = keras.saving.deserialize_keras_object(config["original"])
+        return cls(original, config["backends"], where_in(config))
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or "original" not in vars(self):
@@ -106,9 +114,9 @@ class _Stored:
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
 class FusedLoss(_Stored, keras.Loss):
-    def __init__(self, original: keras.Loss, backends: Backends) -> None:
+    def __init__(self, original: keras.Loss, backends: Backends, where: Predicate | None) -> None:
         super().__init__(original.name, original.reduction, original.dtype)
-        self.original, self._fuser = original, Fuser(backends)
+        self.original, self._fuser = original, Fuser(backends, where)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self._call(self.original, arguments, keywords)
@@ -119,9 +127,9 @@ class FusedLoss(_Stored, keras.Loss):
 
 @keras.saving.register_keras_serializable(package="tf_plugin")
 class FusedMetric(_Stored, keras.Metric):
-    def __init__(self, original: keras.Metric, backends: Backends) -> None:
+    def __init__(self, original: keras.Metric, backends: Backends, where: Predicate | None) -> None:
         super().__init__(original.dtype, original.name)
-        self.original, self._fuser = original, Fuser(backends)
+        self.original, self._fuser = original, Fuser(backends, where)
         self._direction = getattr(original, "_direction", None)  # `EarlyStopping` reads this.
 
     def update_state(self, *arguments: Any, **keywords: Any) -> None:

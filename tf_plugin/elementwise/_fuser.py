@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import keras
 import tensorflow as tf
 
 from tf_plugin import _native
@@ -12,6 +13,8 @@ from tf_plugin._tf import graphs, keras_support
 from tf_plugin.elementwise import _keras_notes
 from tf_plugin.elementwise._backend import Backend, resolve
 from tf_plugin.elementwise._explanation import Explanation
+from tf_plugin.elementwise._matching import Predicate
+from tf_plugin.elementwise._pieces import Piece
 from tf_plugin.elementwise._rewrite import Rewriter
 
 Backends = Backend | str | Iterable[Backend | str]
@@ -21,8 +24,15 @@ Keywords = dict[str, Any]
 
 
 class Fuser:
-    def __init__(self, backends: Backends) -> None:
-        self.backends = [each.name for each in resolve(backends)]
+    def __init__(self, backends: Backends, where: Predicate | None) -> None:
+        if not (where is None or callable(where)):
+            raise TypeError(f"`where` must be a function or None; got {where!r}")
+        self.backends, self.where = [each.name for each in resolve(backends)], where
+
+    def get_config(self) -> dict[str, Any]:
+        if self.where is None:
+            return {"backends": self.backends}
+        return {"backends": self.backends, "where": keras.saving.serialize_keras_object(self.where)}
 
     def can_inline(self) -> bool:
         # In a stateless call, a trace of our own would keep the weights of its first call.
@@ -68,8 +78,14 @@ class Fuser:
 
         arguments, keywords = _keras_notes.pack((arguments, keywords))
         tf.function(trace, autograph=False).get_concrete_function(arguments, keywords)
-        engines = map(compiler.engine_of, rewriters[-1].texts)
-        return Explanation(tuple(rewriters[-1].rows), dict(enumerate(engines, 1)))
+        rows, regions = tuple(rewriters[-1].rows), rewriters[-1].regions
+        engines = (" and ".join(dict.fromkeys(map(_engine_of, pieces))) for pieces in regions)
+        return Explanation(
+            rows,
+            dict(enumerate(engines, 1)),
+            launches=sum(piece.launches for pieces in regions for piece in pieces),
+            transfers=sum(piece.transfers for pieces in regions for piece in pieces),
+        )
 
     def _function_of(self, function: Function) -> Any:
         def packed(*arguments: Any, **keywords: Any) -> Any:
@@ -84,7 +100,7 @@ class Fuser:
         return tf.function(fused, autograph=False)
 
     def _rewriter(self) -> Rewriter:
-        return Rewriter(resolve(self.backends), _native.target_device_type())
+        return Rewriter(resolve(self.backends), _native.target_device_type(), self.where)
 
     def _rewrites(self) -> bool:
         if not self.backends:
@@ -95,6 +111,14 @@ class Fuser:
         if not (rewrites or _native.portable_only()):
             native_op.warn_of_unused(self.backends)
         return rewrites
+
+
+def where_in(config: dict[str, Any]) -> Predicate | None:
+    return keras.saving.deserialize_keras_object(config.get("where"))
+
+
+def _engine_of(piece: Piece) -> str:
+    return f"the device of {piece.device!r}" if piece.device else compiler.engine_of(piece.text)
 
 
 def _fused_call(

@@ -2,7 +2,7 @@
 
 import collections
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -16,6 +16,19 @@ from tf_plugin.elementwise._backend_functions import BackendFunction
 
 # Maps the nodes of a pattern to the nodes of a region.
 Binding = dict[int, int]
+
+
+class Candidate(NamedTuple):
+    """Ops that a backend's function could compute, as the `where` of `fuse` sees them."""
+
+    backend: str
+    pattern: str
+    symbol: str
+    nodes: tuple[str, ...]
+    shape: tf.TensorShape
+
+
+Predicate = Callable[[Candidate], bool]
 
 
 class Match(NamedTuple):
@@ -80,7 +93,16 @@ def of_weights_alone(section: graphs.Section) -> set[str]:
     return {x.name for op in fixed for x in op.outputs}
 
 
-def match(region: Region, backends: Sequence[Backend], fixed: set[str]) -> list[Match]:
+def candidate_of(found: Match, region: Region, prefix: str) -> Candidate:
+    ops = [op for op in region.ops if not found.covered.isdisjoint(region.added[op])]
+    function, nodes = found.function, tuple(prefix + op.name for op in ops)
+    shape = ops[-1].outputs[0].shape
+    return Candidate(found.claim.backend, function.pattern.text, function.symbol, nodes, shape)
+
+
+def match(
+    region: Region, backends: Sequence[Backend], fixed: set[str], allows: Callable[[Match], bool]
+) -> list[Match]:
     """Chooses the backend functions that compute parts of a region, without overlaps.
 
     The longest match wins, then the earlier backend, then the function with more scalar operands.
@@ -121,7 +143,7 @@ def match(region: Region, backends: Sequence[Backend], fixed: set[str]) -> list[
     chosen: list[Match] = []
     taken: set[int] = set()
     for _, found in sorted(ranked, key=lambda entry: entry[0]):
-        if taken.isdisjoint(found.covered):
+        if taken.isdisjoint(found.covered) and allows(found):
             chosen.append(found)
             taken |= found.covered
     return chosen

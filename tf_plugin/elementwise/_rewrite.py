@@ -1,5 +1,6 @@
 """Replaces the regions of a traced call, and of the functions in it, by native ops."""
 
+import functools
 from collections.abc import Sequence
 
 import tensorflow as tf
@@ -7,7 +8,7 @@ import tensorflow as tf
 from tf_plugin._regions import finder, native_op, op_reader, payoff, reductions
 from tf_plugin._regions.table import NAME_OF_RAW_OP, SHAPE_OPS, TABLE
 from tf_plugin._tf import graphs
-from tf_plugin.elementwise import _matching
+from tf_plugin.elementwise import _matching, _pieces
 from tf_plugin.elementwise._backend import Backend
 from tf_plugin.elementwise._explanation import Row
 
@@ -39,10 +40,12 @@ def _shown_sources(op: tf.Operation, prefix: str) -> tuple[str, ...]:
 class Rewriter:
     """Finds the replacements for each graph that it is given, and records each op in `rows`."""
 
-    def __init__(self, backends: Sequence[Backend], device_type: str) -> None:
+    def __init__(
+        self, backends: Sequence[Backend], device_type: str, where: _matching.Predicate | None
+    ) -> None:
         self.rows: list[Row] = []
-        self.texts: list[str] = []  # That of each region, in the order of their numbers.
-        self._backends = backends
+        self.regions: list[list[_pieces.Piece]] = []  # In the order of their numbers.
+        self._backends, self._where = backends, where
         self._device_type = device_type  # Where the function runs.
 
     def __call__(self, section: graphs.Section, prefix: str) -> list[graphs.Replacement]:
@@ -51,13 +54,12 @@ class Rewriter:
         replacements = []
         places: dict[tf.Operation, tuple[int, str, str | None]] = {}
         for region in regions:
-            matches = _matching.match(region, self._backends, fixed)
+            allows = functools.partial(self._allows, region, prefix)
+            matches = _matching.match(region, self._backends, fixed, allows)
             if not matches and (reason := self._reason_to_leave(region)):
                 reasons |= dict.fromkeys(region.ops, reason)
                 continue
-            claims = {match.root: match.claim for match in matches}
-            self.texts.append(region.program.encode(region.output_nodes, claims))
-            replacements.append(native_op.replacement(region, claims))
+            replacements.append(self._replacement(region, matches))
             owners: dict[int, tuple[str, str | None]] = {
                 node: (match.claim.backend, match.function.symbol)
                 for match in matches
@@ -70,7 +72,7 @@ class Rewriter:
                 operands = (region.values.get(x.name) for x in op_reader.operands_of(op))
                 if any(operand and operand.index == value for operand in operands):
                     backend, symbol = "none needed", None
-                places[op] = len(self.texts), backend, symbol
+                places[op] = len(self.regions), backend, symbol
         for op in filter(_is_shown, section.ops):
             name, kind = NAME_OF_RAW_OP.get(op.type, op.type), "other"
             if name in TABLE:
@@ -84,6 +86,20 @@ class Rewriter:
                 Row(prefix + op.name, name, kind, number, owner, symbol, reason, inputs)
             )
         return replacements
+
+    def _allows(self, region: finder.Region, prefix: str, match: _matching.Match) -> bool:
+        return self._where is None or self._where(_matching.candidate_of(match, region, prefix))
+
+    def _replacement(
+        self, region: finder.Region, matches: Sequence[_matching.Match]
+    ) -> graphs.Replacement:
+        used = {match.claim.backend for match in matches}
+        if devices := sorted({x.name for x in self._backends if x.has_device} & used):
+            self.regions.append(_pieces.cut(region, matches, devices))
+            return _pieces.replacement(region, self.regions[-1])
+        claims = {match.root: match.claim for match in matches}
+        self.regions.append([_pieces.Piece(None, region.program, claims, region.output_nodes)])
+        return native_op.replacement(region, claims)
 
     def _reason_to_leave(self, region: finder.Region) -> str | None:
         if self._device_type != "CPU":

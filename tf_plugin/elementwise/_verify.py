@@ -1,8 +1,9 @@
 """Checks a backend's functions against TensorFlow."""
 
 import dataclasses
+import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from tf_plugin.elementwise._backend import Backend, functions_of, resolve
 from tf_plugin.elementwise._backend_functions import BackendFunction
 
 Array = npt.NDArray[Any]
+Range = tuple[float, float]
 
 _TOLERANCES = {tf.float32: 1e-5, tf.float64: 1e-12}
 _AWKWARD = [0.0, 1e-30, 1e-6, 0.5, 1, 2, 6, 20, 100, 1000, 1e30, np.inf]
@@ -85,13 +87,18 @@ class Verification:
         return table(headings, rows)
 
 
-def _cases(backend: Backend, function: BackendFunction) -> Iterator[list[Array]]:
+def _cases(
+    backend: Backend, function: BackendFunction, span: Range | None
+) -> Iterator[list[Array]]:
     rng, count = np.random.default_rng(0), len(function.pattern.variables)
     awkward = np.array([*_AWKWARD, *np.negative(_AWKWARD), np.nan])
+    draw = functools.partial(rng.uniform, *span) if span else functools.partial(rng.normal, 0, 3)
+    if span:
+        awkward = np.array([*span, *awkward[(span[0] < awkward) & (awkward < span[1])]])
     step, longest = backend.length_multiple, min(backend.max_length or 4096, 100_000)
     lengths = {0, 1, 2, 3, 7, 17, step - 1, step, step + 1, longest, longest + 1, 2 * longest + 3}
     for length in sorted(lengths | {50_001}):
-        yield [rng.normal(0, 3, () if k in function.scalars else length) for k in range(count)]
+        yield [draw(() if k in function.scalars else length) for k in range(count)]
     grid = np.array(list(itertools.product(awkward, repeat=min(count, 2)))).T
     arrays = [*grid, *rng.choice(awkward, (max(count - 2, 0), grid.shape[1]))]
     if not function.scalars:
@@ -100,16 +107,18 @@ def _cases(backend: Backend, function: BackendFunction) -> Iterator[list[Array]]
         yield [np.array(scalar) if k in function.scalars else x for k, x in enumerate(arrays)]
 
 
-def _check(backend: Backend, function: BackendFunction, tolerance: float) -> Result:
+def _check(
+    backend: Backend, function: BackendFunction, tolerance: float, span: Range | None
+) -> Result:
     result, dtype = function.pattern.expand(function.dtype), function.dtype
     program, outputs = result.program, [result.index]
     claims = {result.index: Claim(backend.name, function.key, tuple(program.inputs))}
     described, runs = (function.pattern.text, function.symbol, dtype.name), []
-    for case in _cases(backend, function):
+    for case in _cases(backend, function, span):
         inputs = [tf.constant(np.asarray(x, dtype.as_numpy_dtype)) for x in case]
         try:
             (actual,) = native_op.run(program, outputs, claims, inputs, dtype)
-        except tf.errors.InternalError as error:
+        except (tf.errors.InternalError, tf.errors.ResourceExhaustedError) as error:
             message = error.message.partition("}} ")[2].partition(" [Op:")[0] or error.message
             return Result(*described, np.nan, 0, 0, message)
         (expected,) = native_op.portable(program, outputs, inputs, dtype)
@@ -132,7 +141,21 @@ def _check(backend: Backend, function: BackendFunction, tolerance: float) -> Res
     return Result(*described, errors.max(), int(specials.sum()), int(zeros.sum()), problem)
 
 
-def verify(backend: Backend | str, *, tolerance: float | None = None) -> Verification:
+def _span(given: Sequence[float]) -> Range:
+    if np.shape(given) != (2,):
+        raise TypeError(f"`input_range` must be a pair of numbers; got {given!r}")
+    low, high = (_checks.finite("input_range", each) for each in given)
+    if not 0 < high - low < np.inf:
+        raise ValueError(f"`input_range` must go from a lower number to a higher; got {given!r}")
+    return low, high
+
+
+def verify(
+    backend: Backend | str,
+    *,
+    tolerance: float | None = None,
+    input_range: Sequence[float] | None = None,
+) -> Verification:
     """Compares each function of a backend with TensorFlow, on awkward values and lengths.
 
     A function has a problem if it reports a failure, treats NaN or infinity differently, or has an
@@ -143,6 +166,8 @@ def verify(backend: Backend | str, *, tolerance: float | None = None) -> Verific
         backend: A `Backend`, or the name of one.
         tolerance: The largest error allowed, relative for results above 1 and absolute below. The
             default is 1e-5 in float32 and 1e-12 in float64.
+        input_range: The lowest and highest input to try, for hardware with a narrow format such as
+            int8 or float16. By default, inputs include huge numbers, infinities and NaN.
 
     Returns:
         A `Verification`, which prints as a table and is true if no function has a problem.
@@ -163,6 +188,9 @@ def verify(backend: Backend | str, *, tolerance: float | None = None) -> Verific
         square(x)  square  float32  0.0e+00  0                 0                ok
     """
     (found,), limit = resolve([backend]), _checks.optional_positive("tolerance", tolerance)
+    span = None if input_range is None else _span(input_range)
     with tf.init_scope(), tf.device("CPU"):
-        checks = (_check(found, f, limit or _TOLERANCES[f.dtype]) for f in functions_of(found))
+        checks = (
+            _check(found, f, limit or _TOLERANCES[f.dtype], span) for f in functions_of(found)
+        )
         return Verification(tuple(checks))
