@@ -13,6 +13,7 @@ from sklearn import datasets
 
 from tests.elementwise.libraries import build, plain, take, toy
 from tests.processes import ROOT
+from tf_plugin._cli import main
 from tf_plugin.elementwise import Backend, BackendError, fuse, verify
 
 A, B = np.random.default_rng(0).normal(size=(2, 5, 8)).astype(np.float32)
@@ -190,8 +191,8 @@ def test_the_toy_takes_a_million_elements_at_once_and_says_when_it_is_full():
 
 
 def test_verify_takes_a_range():
+    assert main(["verify", str(build(INT8)), "--input-range", "-4", "4", "--tolerance=0.07"]) == 0
     int8 = Backend.load(build(INT8))
-    assert verify(int8, input_range=(-4, 4), tolerance=0.07)
     assert not verify(int8, input_range=(-40, 40), tolerance=0.07)
     assert "upload of the backend 'toy' failed" in verify(int8, tolerance=0.07).rows[0].problem
     with pytest.raises(ValueError, match="from a lower number"):

@@ -89,7 +89,9 @@ def _verify(arguments: argparse.Namespace) -> int:
                 options = {"table": options}
             options = {"name": "verified", **options, "library": arguments.library}
             backend = elementwise.Backend.from_symbols(**options)
-        verification = elementwise.verify(backend, tolerance=arguments.tolerance)
+        verification = elementwise.verify(
+            backend, tolerance=arguments.tolerance, input_range=arguments.input_range
+        )
     except (OSError, TypeError, ValueError) as error:
         place = f"{arguments.table}: " if isinstance(error, json.JSONDecodeError) else ""
         _complain("verify", f"{place}{error}")
@@ -143,6 +145,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         "keyword arguments, of Backend.from_symbols",
     )
     verify.add_argument("--tolerance", type=float, help="(default: to suit each dtype)")
+    verify.add_argument(
+        "--input-range",
+        type=float,
+        nargs=2,
+        metavar=("LOW", "HIGH"),
+        help="the inputs to try, for a narrow format such as int8 (default: all, with NaN)",
+    )
     verify.set_defaults(run=_verify)
     about_new = "write a project with one op, its gradient and a test, which pip builds"
     new = commands.add_parser("new", help=about_new, description=about_new)
