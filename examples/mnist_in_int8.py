@@ -60,7 +60,7 @@ def main() -> None:
     fused.compile(jit_compile=False)
     in_int8 = fused.predict(x_test, BATCH, verbose=0).argmax(1)
     launches, uploads, downloads = (
-        ctypes.c_long.in_dll(library, f"toy_{name}").value / math.ceil(len(x_test) / BATCH)
+        ctypes.c_long.in_dll(library, f"toy_{name}").value / math.ceil(len(y_test) / BATCH)
         for name in ("launches", "uploads", "downloads")
     )
     print(fused.explain(), "\n\nformat   accuracy  changed answers  launches  transfers")

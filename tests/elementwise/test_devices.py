@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import ctypes
+import functools
 import re
 import runpy
 
@@ -90,6 +91,26 @@ def test_values_gradients_and_counts(exact, name):
     assert_same(actual, with_gradients(function, inputs), 1e-2 if name == "float16" else 1e-5)
     explanation = fused.explain(*inputs)
     assert [*traffic()] == [explanation.launches, explanation.transfers] == counts
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_random_graphs_of_host_and_device_ops(exact, seed):
+    rng = np.random.default_rng(seed)
+    unary = tf.tanh, tf.sin, lambda x: x * 0.5, lambda x: tf.reduce_mean(x, 0, True)
+    steps = [(rng.integers(7), *rng.integers(1, 4, 2)) for _ in range(14)]
+
+    @tf.autograph.experimental.do_not_convert
+    def function(*inputs):
+        values = list(inputs)
+        for kind, first, second in steps:
+            x, y = values[-first], values[-second]
+            values.append(unary[kind](x) if kind < 4 else x + y if kind < 6 else x * tf.cos(y))
+        return tf.math.atan(functools.reduce(tf.subtract, [*inputs, *values[3:]]))
+
+    fused, inputs = fuse(function, exact), [tf.constant(x) for x in (A, B[:1], B[:, :1])]
+    assert_same(with_gradients(fused, inputs), with_gradients(function, inputs), 1e-4)
+    explanation = fused.explain(*inputs)
+    assert traffic() == (explanation.launches, explanation.transfers) != (0, 0)
 
 
 @pytest.mark.parametrize(

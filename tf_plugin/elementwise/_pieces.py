@@ -60,7 +60,7 @@ def cut(region: Region, matches: Sequence[Match], devices: Sequence[str]) -> lis
 
     kept = {*region.output_nodes}
     kept |= {index for index in turns if any(turns[x] != turns[index] for x in users[index])}
-    members = collections.defaultdict(list)
+    members: dict[int, list[int]] = collections.defaultdict(list)
     for index, turn in turns.items():
         members[turn] += roots[index].covered if index in roots else [index]
     return [

@@ -98,7 +98,7 @@ def _cases(
     step, longest = backend.length_multiple, min(backend.max_length or 4096, 100_000)
     lengths = {0, 1, 2, 3, 7, 17, step - 1, step, step + 1, longest, longest + 1, 2 * longest + 3}
     for length in sorted(lengths | {50_001}):
-        yield [draw(() if k in function.scalars else length) for k in range(count)]
+        yield [np.asarray(draw(() if k in function.scalars else length)) for k in range(count)]
     grid = np.array(list(itertools.product(awkward, repeat=min(count, 2)))).T
     arrays = [*grid, *rng.choice(awkward, (max(count - 2, 0), grid.shape[1]))]
     if not function.scalars:
