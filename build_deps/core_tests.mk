@@ -9,7 +9,7 @@ TESTS := $(patsubst %.cc,%,$(wildcard tests/cc/*_test.cc))
 .SECONDARY:
 
 test: $(TESTS:%=run/%)
-fuzz: fuzz/brackets fuzz/region fuzz/update
+fuzz: fuzz/brackets fuzz/json fuzz/region fuzz/update
 
 $(OUT)/%.o: %.cc
 	@mkdir -p $(@D)
@@ -21,8 +21,15 @@ $(OUT)/tests/cc/%.bin: $(OUT)/tests/cc/%.o $(call objects_of,cc/core/*/*.cc test
 $(OUT)/brackets: $(call objects_of,$(patsubst %,cc/core/trees/%.cc,asides brackets forest one_tree))
 $(OUT)/region $(OUT)/update: $(call objects_of,$(patsubst %,cc/core/%/*.cc,elementwise runtime simd))
 $(OUT)/update: $(call objects_of,cc/core/optimizers/*.cc cc/core/random/*.cc)
-$(OUT)/brackets $(OUT)/region $(OUT)/update: $(OUT)/%: $(OUT)/tests/fuzz/%.o $(OUT)/tests/cc/highway_abort.o
-	$(CXX) $(EXTRA) -fsanitize=fuzzer $^ -o $@
+$(OUT)/brackets $(OUT)/json $(OUT)/region $(OUT)/update: $(OUT)/%: $(OUT)/tests/fuzz/%.o $(OUT)/tests/cc/highway_abort.o
+	$(CXX) $(EXTRA) -fsanitize=fuzzer $^ $(LIBRARIES) -o $@
+
+# This target alone links TensorFlow, for protobuf's JSON lexer.
+TENSORFLOW_ROOT := $(abspath $(HIGHWAY)/../../..)
+$(OUT)/json: $(call objects_of,cc/kernels/trees/json_reader.cc \
+	$(patsubst %,cc/core/trees/%.cc,asides brackets forest json_* one_tree))
+$(OUT)/json: LIBRARIES := $(TENSORFLOW_ROOT)/libtensorflow_framework.so.2 -Wl,-rpath,$(TENSORFLOW_ROOT)
+$(OUT)/cc/kernels/trees/json_reader.o: FLAGS += -DNDEBUG -isystem $(TENSORFLOW_ROOT)/include
 
 run/%: $(OUT)/%.bin
 	$(RUN) $<

@@ -65,14 +65,22 @@ REGISTER_OP("DecodeTrees")
     .Output("labels: string")
     .Output("tokens: string")
     .Output("edges: string")
-    .Attr("format: {'ptb', 'brackets', 'sexp', 'tree-sitter'} = 'ptb'")
+    .Attr("format: {'ptb', 'brackets', 'sexp', 'tree-sitter', 'json', 'py150'} = 'ptb'")
+    .Attr("tree_key: string = ''")
+    .Attr("label_key: string = ''")
+    .Attr("children_key: string = ''")
+    .Attr("token_key: string = ''")
+    .Attr("edge_key: string = ''")
     .SetShapeFn(DecodeShape)
     .Doc(R"doc(
-Parses trees that are written in brackets. The nodes of each tree come in preorder.
+Parses trees that are written in brackets or in JSON. The nodes of each tree come in preorder, unless
+its JSON lists another numbering.
 
 strings: [trees]. Each is UTF-8 text that holds exactly one tree.
 row_splits: [trees + 1]. Where each tree's nodes start in the other outputs, and then their length.
 parents: [nodes]. An index within the node's tree, or -1 for its root.
+tree_key: The key under which a JSON record holds its tree, or '' if the string is the tree itself.
+label_key: This and the three keys below are as in `tf_plugin.trees.read`. '' gives the default.
 )doc");
 
 REGISTER_OP("TreeSchedule")
@@ -107,6 +115,7 @@ REGISTER_OP("TreeLSTM")
     .Attr("T: {float, double}")
     .Attr(kCell)
     .Attr("leaf_inputs_only: bool = false")
+    .Attr("with_initial_state: bool = false")
     .SetShapeFn(LstmShape)
     .Doc(R"doc(
 Runs a Tree-LSTM over a batch of trees. Gates lie in the order input, output, update, forget.
@@ -119,6 +128,8 @@ bias: [4 units].
 h: The shape of `parents`, then units. Zero for padding.
 gates: For TreeLSTMGrad alone. No gradient flows through it.
 leaf_inputs_only: Whether the rows of `x` for nodes with children count as zeros.
+with_initial_state: For 'top_down'. Whether each row of `x` ends with 2 units more, which for a root
+  are the h and c that it gets in place of a parent's.
 )doc");
 
 REGISTER_OP("TreeLSTMGrad")
@@ -140,6 +151,7 @@ REGISTER_OP("TreeLSTMGrad")
     .Attr(kCell)
     .Attr("leaf_inputs_only: bool = false")
     .Attr("with_x: bool = true")
+    .Attr("with_initial_state: bool = false")
     .SetShapeFn(LstmGradientShape)
     .Doc(R"doc(
 The gradients of TreeLSTM, given its inputs and outputs.

@@ -77,6 +77,8 @@ def test_the_standard_library_example_beats_guessing(run):
     output = run("stdlib_functions.py", "--epochs=1")
     assert float(re.search(r"held-out accuracy: ([\d.]+)%", output)[1]) > 50
     assert float(re.search(r"without edge labels: ([\d.]+)%", output)[1]) > 50
+    trained = re.search(r"from labels, tokens, edges: ([\d.]+%)", output)[1]
+    assert f"served on lines of JSON: {trained}" in output
 
 
 def test_the_guided_example_draws(run, tmp_path):

@@ -93,7 +93,7 @@ def test_where_it_cannot_run_it_says_so():
     with pytest.raises(ValueError, match="XLA cannot take strings"):
         tf.function(lambda: trees.decode(TEXTS), jit_compile=True)()
     with pytest.raises(ValueError, match="'ptb', 'brackets', 'sexp', 'tree-sitter'"):
-        trees.decode(TEXTS, "json")
+        trees.decode(TEXTS, "conllu")
     with pytest.raises(tf.errors.InvalidArgumentError, match=r"shape \[trees\]"):
         tf_plugin.raw_ops.DecodeTrees(strings=[TEXTS])
 

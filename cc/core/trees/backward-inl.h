@@ -49,6 +49,7 @@ class BackwardPass {
       const auto scratch = std::make_shared<Buffer<T>>(2 * n_);
       return [this, scratch](Nodes block) { Visit(block, scratch->data()); };
     });
+    if (lstm_.with_initial_state && gradients_.x) FindInitialStateGradients();
     FindWeightGradients(workers);
   }
 
@@ -61,6 +62,7 @@ class BackwardPass {
   T* LinkC(int32_t link) const { return LinkH(link) + n_; }
   T* LinkForget(int32_t link) const { return LinkH(link) + 2 * n_; }
   T* Row(int32_t node) const { return LinkH(node) + kept_per_link(); }
+  T* Input(int32_t node) const { return gradients_.x + node * lstm_.x_width(); }
   T* Sum(int32_t node) const { return Row(node) + wiring_.RowSize(node); }
 
   bool PassesBack(const Term& term) const {
@@ -68,7 +70,7 @@ class BackwardPass {
   }
 
   void ClearInput(int32_t node) const {
-    if (gradients_.x) std::fill_n(gradients_.x + node * lstm_.features, lstm_.features, T{0});
+    if (gradients_.x) std::fill_n(Input(node), lstm_.features, T{0});
   }
 
   template <class Use>
@@ -87,7 +89,7 @@ class BackwardPass {
     if (!wiring_.has_slots()) return;
     for (const int32_t link : wiring_.Incoming(node)) {
       Prefetch(states_.gates + (link * int64_t{4} + 3) * n_, n_);
-      Prefetch(states_.c + wiring_.Sender(link) * n_, n_);
+      Prefetch(wiring_.SentC(link, states_.c), n_);
       Prefetch(LinkC(link), n_);
     }
   }
@@ -106,7 +108,7 @@ class BackwardPass {
       for (const int32_t node : block) {
         ForEachUse(term, node, [&](const T*, int32_t link, T* gates) {
           const bool input = term.source == Term::kInput;
-          queue.Add(gates, input ? gradients_.x + node * lstm_.features : LinkH(link));
+          queue.Add(gates, input ? Input(node) : LinkH(link));
         });
       }
       queue.Flush();
@@ -163,7 +165,7 @@ class BackwardPass {
     for (int64_t slot = 0; slot < links.size; ++slot) {
       const int32_t link = links[slot];
       const T* const forget = states_.gates + (link * int64_t{4} + 3) * n;
-      const T* const sent = states_.c + wiring_.Sender(link) * n;
+      const T* const sent = wiring_.SentC(link, states_.c);
       T* const own = wiring_.has_slots() ? row + wiring_.SlotOffset(slot) : LinkForget(link);
       T *const shared = row + wiring_.shared_forget_offset(), *const link_c = LinkC(link);
       ForEachVector<T>(n, [&](auto v) HWY_ATTR {
@@ -173,6 +175,17 @@ class BackwardPass {
         v.Store(slot == 0 ? of_gate : hn::Add(v.Load(shared), of_gate), shared);
         v.Store(hn::Mul(of_c, gate), link_c);
       });
+    }
+  }
+
+  void FindInitialStateGradients() const {
+    for (int32_t node = 0; node < lstm_.forest->size(); ++node) {
+      T* const of_state = Input(node) + lstm_.features;
+      if (lstm_.forest->parent(node) == kNoParent) {
+        std::copy_n(LinkH(node), 2 * n_, of_state);
+      } else {
+        std::fill_n(of_state, 2 * n_, T{0});
+      }
     }
   }
 

@@ -95,7 +95,7 @@ class ForwardPass {
       T* const forget = Forget(links[slot]);
       const T* const own = wiring_.has_slots() ? row + wiring_.SlotOffset(slot) : forget;
       const T* const shared = row + wiring_.shared_forget_offset();
-      const T* const sent = states_.c + wiring_.Sender(links[slot]) * n;
+      const T* const sent = wiring_.SentC(links[slot], states_.c);
       ForEachVector<T>(n, [&](auto v) HWY_ATTR {
         const auto gate = Sigmoid(d, hn::Add(v.Load(own), v.Load(shared)));
         v.Store(gate, forget);

@@ -21,10 +21,14 @@ struct TreeLstm {
   int64_t features, units;
   int64_t arity;  // 1 unless the cell is kNary.
   bool leaf_inputs_only;
-  const T* x;                 // [nodes, features]
+  const T* x;                 // [nodes, x_width()]
   const T* kernel;            // [features, 4 units]
   const T* recurrent_kernel;  // [arity units, (3 + arity) units]
   const T* bias;              // [4 units]
+  // For kTopDown. Each row of x then ends with an h and a c, which a root gets as from a parent.
+  bool with_initial_state = false;
+
+  int64_t x_width() const { return features + (with_initial_state ? 2 * units : 0); }
 };
 
 // The results of the forward pass, which are zero for padding. The forget gate of the link between

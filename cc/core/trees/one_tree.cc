@@ -51,13 +51,19 @@ ParsedTrees ErrorAt(std::string_view text, size_t offset, const std::string& cau
 
 }  // namespace
 
-ParsedTrees ParseOneTree(std::string_view text, Dialect dialect) {
-  if (text.find('\r') != text.npos) return ParseOneTree(WithLineFeeds(text), dialect);
+ParsedTrees ParseOneTree(std::string_view bytes, Dialect dialect) {
+  return ParseOneTree(bytes,
+                      [=](std::string_view text) { return ParseBrackets(text, dialect, true); });
+}
+
+ParsedTrees ParseOneTree(std::string_view text,
+                         const std::function<ParsedTrees(std::string_view)>& parse) {
+  if (text.find('\r') != text.npos) return ParseOneTree(WithLineFeeds(text), parse);
   if (text.substr(0, 3) == "\xef\xbb\xbf") text.remove_prefix(3);
   if (const size_t valid = std::min(ValidLength(text), text.find('\0')); valid < text.size()) {
     return ErrorAt(text, valid, "this is not UTF-8 text");
   }
-  ParsedTrees parsed = ParseBrackets(text, dialect, true);
+  ParsedTrees parsed = parse(text);
   if (!parsed.error.empty()) return ErrorAt(text, parsed.error_offset, parsed.error);
   if (parsed.sizes.empty()) return ErrorAt(text, 0, "this string holds no tree");
   if (parsed.sizes.size() > 1) {

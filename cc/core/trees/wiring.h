@@ -60,7 +60,10 @@ class Wiring {
   // The result may point to `node`, so `node` must outlive it.
   Nodes Incoming(const int32_t& node) const { return Links(node, up()); }
   Nodes Outgoing(const int32_t& node) const { return Links(node, !up()); }
-  int32_t Sender(int32_t link) const { return up() ? link : lstm_.forest->parent(link); }
+
+  // The states that arrive over a link, given those of all nodes.
+  const T* SentH(int32_t link, const T* h) const { return Sent(link, h, 0); }
+  const T* SentC(int32_t link, const T* c) const { return Sent(link, c, lstm_.units); }
 
   int64_t full_row() const { return (4 + slots_) * lstm_.units; }
   int64_t RowSize(int32_t node) const { return Incoming(node).size ? full_row() : 3 * lstm_.units; }
@@ -84,10 +87,10 @@ class Wiring {
     switch (term.source) {
       case Term::kInput:
         if (!TakesInput(node)) return;
-        return use(lstm_.x + node * lstm_.features, node, row + offset);
+        return use(lstm_.x + node * lstm_.x_width(), node, row + offset);
       case Term::kSlot:
         if (term.slot >= links.size) return;
-        return use(h + Sender(links[term.slot]) * lstm_.units, links[term.slot], row);
+        return use(SentH(links[term.slot], h), links[term.slot], row);
       case Term::kSum:
         if (links.size == 0) return;
         return use(sum, links[0], row);
@@ -98,7 +101,14 @@ class Wiring {
 
  private:
   Nodes Links(const int32_t& node, bool below) const {
-    return below ? lstm_.forest->children(node) : Nodes{&node, lstm_.forest->parent(node) >= 0};
+    if (below) return lstm_.forest->children(node);
+    return {&node, lstm_.forest->parent(node) >= 0 || lstm_.with_initial_state};
+  }
+
+  const T* Sent(int32_t link, const T* states, int64_t offset_in_initial_state) const {
+    const int32_t sender = up() ? link : lstm_.forest->parent(link);
+    if (sender >= 0) return states + sender * lstm_.units;
+    return lstm_.x + link * lstm_.x_width() + lstm_.features + offset_in_initial_state;
   }
 
   const TreeLstm<T>& lstm_;

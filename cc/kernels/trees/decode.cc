@@ -1,10 +1,12 @@
 #include <algorithm>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "cc/core/trees/one_tree.h"
 #include "cc/kernels/common/native_kernel.h"
+#include "cc/kernels/trees/json_reader.h"
 
 namespace tf_plugin {
 namespace {
@@ -14,7 +16,13 @@ class DecodeKernel : public NativeKernel {
   explicit DecodeKernel(tf::OpKernelConstruction* context) : NativeKernel(context) {
     std::string format;
     OP_REQUIRES_OK(context, context->GetAttr("format", &format));
-    dialect_ = DialectNamed(format);
+    OP_REQUIRES_OK(context, context->GetAttr("tree_key", &layout_.tree_key));
+    OP_REQUIRES_OK(context, context->GetAttr("label_key", &layout_.label_key));
+    OP_REQUIRES_OK(context, context->GetAttr("children_key", &layout_.children_key));
+    OP_REQUIRES_OK(context, context->GetAttr("token_key", &layout_.token_key));
+    OP_REQUIRES_OK(context, context->GetAttr("edge_key", &layout_.edge_key));
+    layout_.py150 = format == "py150";
+    if (format != "json" && !layout_.py150) dialect_ = DialectNamed(format);
   }
 
  private:
@@ -32,7 +40,8 @@ class DecodeKernel : public NativeKernel {
     std::vector<ParsedTrees> trees(count);
     ParallelFor(context, count, cycles_per_tree, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
-        trees[i] = ParseOneTree({strings(i).data(), strings(i).size()}, dialect_);
+        const std::string_view bytes(strings(i).data(), strings(i).size());
+        trees[i] = dialect_ ? ParseOneTree(bytes, *dialect_) : ParseOneJsonTree(bytes, layout_);
       }
     });
 
@@ -69,7 +78,8 @@ class DecodeKernel : public NativeKernel {
     return absl::OkStatus();
   }
 
-  Dialect dialect_;
+  std::optional<Dialect> dialect_;  // JSON has none.
+  JsonLayout layout_;
 };
 
 REGISTER_KERNEL_BUILDER(Name("DecodeTrees").Device(tf::DEVICE_CPU), DecodeKernel);

@@ -80,6 +80,9 @@ class LstmKernel : public NativeKernel {
     OP_REQUIRES_OK(context, context->GetAttr("cell", &cell));
     OP_REQUIRES_OK(context, context->GetAttr("leaf_inputs_only", &leaf_inputs_only_));
     cell_ = cell == "child_sum" ? Cell::kChildSum : cell == "nary" ? Cell::kNary : Cell::kTopDown;
+    OP_REQUIRES_OK(context, context->GetAttr("with_initial_state", &with_initial_state_));
+    OP_REQUIRES(context, !with_initial_state_ || cell_ == Cell::kTopDown,
+                InvalidArgument("with_initial_state needs the cell 'top_down'; got '", cell, "'"));
   }
 
  protected:
@@ -109,7 +112,6 @@ class LstmKernel : public NativeKernel {
         CheckShape(recurrent, "recurrent_kernel", {arity * units, (3 + arity) * units}));
     Forest forest;
     TF_PLUGIN_RETURN_IF_ERROR(ReadForest(parents, nary ? arity : 0, forest));
-    TF_PLUGIN_RETURN_IF_ERROR(CheckShape(context->input(0), "x", PerNode(parents, features)));
 
     const TreeLstm<T> lstm{&forest,
                            cell_,
@@ -120,14 +122,16 @@ class LstmKernel : public NativeKernel {
                            Input(context, 0),
                            Input(context, 2),
                            Input(context, 3),
-                           Input(context, 4)};
+                           Input(context, 4),
+                           with_initial_state_};
+    TF_PLUGIN_RETURN_IF_ERROR(CheckShape(context->input(0), "x", PerNode(parents, lstm.x_width())));
     // Waking a thread takes about as long as a million multiplications.
     const bool small = 4.0 * forest.size() * units * (features + units + 64) < 4e6;
     return RunOn(context, lstm, small ? Workers() : IntraOpWorkers(context));
   }
 
   Cell cell_;
-  bool leaf_inputs_only_;
+  bool leaf_inputs_only_, with_initial_state_;
 };
 
 template <class T>

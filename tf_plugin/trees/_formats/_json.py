@@ -1,4 +1,7 @@
-"""Trees in JSON: nested objects, ESTree and py150."""
+"""Trees in JSON: nested objects, ESTree and py150.
+
+cc/core/trees/json_trees.cc has the same rules, for `decode`.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -6,21 +9,20 @@ from typing import Any
 from tf_plugin.trees._data._forest import Tree, grow, renumbered
 from tf_plugin.trees._formats import _json_fields
 from tf_plugin.trees._formats._json_fields import spelling
-from tf_plugin.trees._formats._json_values import List, Object, Values
+from tf_plugin.trees._formats._json_records import Records
+from tf_plugin.trees._formats._json_values import List, Misshapen, Object, Values
 from tf_plugin.trees._formats._keys import Keys
 from tf_plugin.trees._formats._source import Source
 
 # Gives a node's label and token, and each child with its edge.
 _Describe = Callable[[Any], tuple[str, str, list[tuple[Any, str]]]]
 
+_RECORDS = "If records hold the trees, pass `tree_key`"
+_NAME_A_KEY = f"Name it with `label_key`. {_RECORDS}"
 _NOT_SYNTAX = frozenset(
     ["loc", "tokens", "errors", "comments"]
     + [f"{place}Comments" for place in ("leading", "trailing", "inner")]
 )
-
-
-class _Misshapen(Exception):
-    """Holds the object or list at fault, and the cause."""
 
 
 def _is_scalar(value: Any) -> bool:
@@ -29,7 +31,7 @@ def _is_scalar(value: Any) -> bool:
 
 def _text(node: Object, key: str) -> str:
     if not _is_scalar(value := node.get(key)):
-        raise _Misshapen(value, f"{key!r} must be a string or a number")
+        raise Misshapen(value, f"{key!r} must be a string or a number")
     return spelling(value)
 
 
@@ -54,15 +56,13 @@ def _grow(root: Any, describe: _Describe, keys: Keys, used: set[str]) -> Tree:
         try:
             tree.fields, tree._gaps = _json_fields.of_nodes(nodes, keys.fields)
         except ValueError as error:
-            raise _Misshapen(root, str(error)) from None
+            raise Misshapen(root, str(error)) from None
         used.update(tree.fields)
     if (numbers := root.get(_json_fields.NUMBERS)) is None:
         return tree
     are_integers = isinstance(numbers, List) and all(type(x) is int for x in numbers)
     if not (are_integers and sorted(numbers) == [*range(len(tree))]):
-        raise _Misshapen(
-            root, f"{_json_fields.NUMBERS!r} must list 0 to {len(tree) - 1}, once each"
-        )
+        raise Misshapen(root, f"{_json_fields.NUMBERS!r} must list 0 to {len(tree) - 1}, once each")
     return renumbered(tree, numbers)
 
 
@@ -70,7 +70,7 @@ def _by_keys(keys: Keys, lists: set[str]) -> _Describe:
     """Returns a function that reads a node by these keys.
 
     The function adds to `lists` the keys under which a leaf has words, since those may be the
-    children under another name.
+    children under another name, or objects, since the leaf may be a record.
     """
     label, below, token = keys.label or "label", keys.children or "children", keys.token or "token"
     stored = _json_fields.VALUES, _json_fields.TYPES
@@ -79,9 +79,9 @@ def _by_keys(keys: Keys, lists: set[str]) -> _Describe:
         if _is_scalar(node):
             return "", spelling(node), []
         if isinstance(node, List):
-            raise _Misshapen(node, "a child must be an object or a word, not a list")
+            raise Misshapen(node, "a child must be an object or a word, not a list")
         if label not in node and token not in node and not (below in node and len(node) == 1):
-            raise _Misshapen(node, f"no key {label!r} among {[*node]}. Name it with `label_key`")
+            raise Misshapen(node, f"no key {label!r} among {[*node]}. {_NAME_A_KEY}")
         children = node.get(below)
         if children is None:
             for key, value in node.items():
@@ -89,14 +89,16 @@ def _by_keys(keys: Keys, lists: set[str]) -> _Describe:
                     continue
                 items = value if isinstance(value, List) else [value]
                 if any(isinstance(item, Object) and label in item for item in items):
-                    cause = f"{key!r} holds nodes, but `children_key` is {below!r}"
-                    raise _Misshapen(value, cause)
+                    cause = f"{key!r} holds nodes, but `children_key` is {below!r}. {_RECORDS}"
+                    raise Misshapen(value, cause)
                 if isinstance(value, List) and any(isinstance(item, str) for item in value):
                     lists.add(key)
+                if not keys.tree and any(isinstance(item, Object) for item in items):
+                    lists.add(key)
         elif not isinstance(children, List):
-            raise _Misshapen(node, f"{below!r} must be a list")
+            raise Misshapen(node, f"{below!r} must be a list")
         elif any(child is None for child in children):
-            raise _Misshapen(children, "a child cannot be null")
+            raise Misshapen(children, "a child cannot be null")
         return _text(node, label), _text(node, token), [(child, "") for child in children or []]
 
     return describe
@@ -118,14 +120,14 @@ def _describe_estree(node: Object) -> tuple[str, str, list[Any]]:
             children.append((value, key))
         elif isinstance(value, Object):
             pending.extend((item, key) for item in reversed(value.values()))
-    if all(isinstance(_start(child), int) for child, _ in children):
+    if all(type(_start(child)) is int for child, _ in children):
         children.sort(key=lambda held: _start(held[0]))
     value = node.get("value")
     regex = node.get("regex", node)  # Babel has a regular expression's keys in the node itself.
     spellings = [node.get(key) for key in ("name", "raw", "bigint", "value", "operator", "kind")]
     if node["type"] == "TemplateElement" and isinstance(value, Object):
         spellings = [value.get("raw")]
-    elif isinstance(regex, Object) and isinstance(regex.get("pattern"), str) and "flags" in regex:
+    elif isinstance(regex, Object) and all(type(regex.get(k)) is str for k in ("pattern", "flags")):
         spellings = [f"/{regex['pattern']}/{regex['flags']}"]
     elif node["type"] == "Literal" and "value" in node:
         spellings.append("null")
@@ -143,52 +145,63 @@ def _grow_py150(nodes: List, keys: Keys, used: set[str]) -> Tree:
     if nodes[-1:] == [0]:  # The JavaScript corpus ends each list so.
         nodes.pop()
     if not nodes:
-        raise _Misshapen(nodes, "a py150 tree must be a list of one or more nodes")
+        raise Misshapen(nodes, "a py150 tree must be a list of one or more nodes")
     reached, indices = {0}, {id(node): index for index, node in enumerate(nodes)}
 
     def at(index: int) -> Object:
         if not isinstance(node := nodes[index], Object) or "type" not in node:
-            raise _Misshapen(nodes, f"node {index} is not an object with a 'type'")
+            raise Misshapen(nodes, f"node {index} is not an object with a 'type'")
         return node
 
     def describe(node: Object) -> tuple[str, str, list[Any]]:
         index = indices[id(node)]
         if not isinstance(children := node.get("children", []), list):
-            raise _Misshapen(node, "'children' must be a list of indices")
+            raise Misshapen(node, "'children' must be a list of indices")
         for child in children:
             if type(child) is not int or not 0 <= child < len(nodes):
-                raise _Misshapen(children, f"a child of node {index} is not the index of a node")
+                raise Misshapen(children, f"a child of node {index} is not the index of a node")
             if child in reached:
-                raise _Misshapen(children, f"node {child} has two parents, or is in a cycle")
+                raise Misshapen(children, f"node {child} has two parents, or is in a cycle")
             reached.add(child)
         return _text(node, "type"), _text(node, "value"), [(at(child), "") for child in children]
 
     tree = _grow(at(0), describe, keys, used)
     if len(reached) < len(nodes):
         lost = min(set(range(len(nodes))) - reached)
-        raise _Misshapen(nodes, f"node {lost} is not below node 0")
+        raise Misshapen(nodes, f"node {lost} is not below node 0")
     return tree
 
 
 def read(source: Source, format: str, keys: Keys) -> Iterator[Tree]:
     used: set[str] = set()
     lists: set[str] = set()
-    by_keys, values = _by_keys(keys, lists), Values(source, List if format == "py150" else Object)
+    by_keys, records = _by_keys(keys, lists), Records(keys, format)
+    values = Values(source, List if format == "py150" and not keys.tree else Object)
+
+    def tree_of(root: Any, keys: Keys) -> Tree:
+        if format == "py150":
+            return _grow_py150(root, keys, used)
+        estree = not keys.shape_nodes and _is_estree(root)
+        return _grow(root, _describe_estree if estree else by_keys, keys, used)
+
     try:
-        for root in values:
-            if format == "py150":
-                yield _grow_py150(root, keys, used)
-            else:
-                estree = not keys.shape_nodes and _is_estree(root)
-                yield _grow(root, _describe_estree if estree else by_keys, keys, used)
-    except _Misshapen as error:
+        for value in values:
+            yield records.read(value, tree_of) if keys.tree else tree_of(value, keys)
+    except Misshapen as error:
         raise values.error_at(error.args[0].event, error.args[1]) from None
-    below = (keys.children or "children") if lists else None
-    named = {"children_key": below, "label_key": keys.label, "token_key": keys.token}
-    for name, key in [
-        *named.items(),
+    if not used:
+        return
+    named = [
+        ("children_key", (keys.children or "children") if lists else None),
+        ("label_key", keys.label),
+        ("token_key", keys.token),
         ("edge_key", keys.edge),
-        *(("fields", x) for x in keys.fields),
-    ]:
-        if used and key and key not in used:
-            raise source.error(1, 1, f"no node has the `{name}` {key!r}; they have {sorted(used)}")
+        *(("fields", name) for name in keys.fields if not keys.tree),
+    ]
+    for name, key in named:
+        if key and key not in used:
+            hint = f". {_RECORDS}" if name == "children_key" and not keys.tree else ""
+            cause = f"no node has the `{name}` {key!r}; they have {sorted(used)}{hint}"
+            raise source.error(1, 1, cause)
+    if keys.tree and (unseen := records.unseen_fields()):
+        raise source.error(1, 1, f"no record has the `fields` {unseen[0]!r}")

@@ -29,6 +29,10 @@ class List(list[Any]):
     event: int
 
 
+class Misshapen(Exception):
+    """Holds the object or list at fault, and the cause."""
+
+
 _CONTAINERS: dict[str, type[Object | List]] = {"start_map": Object, "start_array": List}
 _SHAPES = {Object: "an object", List: "a list of nodes"}
 

@@ -10,6 +10,7 @@ class Keys(NamedTuple):
     token: str | None = None
     edge: str | None = None
     fields: tuple[str, ...] = ()
+    tree: str | None = None
 
     @property
     def shape_nodes(self) -> bool:

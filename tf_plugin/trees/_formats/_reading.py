@@ -24,12 +24,12 @@ def _checked(format: str | None) -> str | None:
 def _forests(source: Source, format: str | None, keys: Keys) -> Iterator[Forest]:
     if not source.preview(1)[1]:
         return
-    found = format or _detection.detect(source)
+    found = format or ("json" if keys.tree else _detection.detect(source))
     if found == "json" or (found == "py150" and not format and keys.shape_nodes):
         trees = _json.read(source, "json", keys)
     elif found == "py150" and not keys.shape_nodes:
         trees = _json.read(source, "py150", keys)
-    elif found == "conllu" and not keys.children:
+    elif found == "conllu" and not (keys.children or keys.tree):
         trees = _conllu.read(source, keys)
     elif not any(keys):
         yield from _brackets.read(source, found)
@@ -84,6 +84,7 @@ def stream(
     format: str | None = None,
     *,
     encoding: str | None = None,
+    tree_key: str | None = None,
     label_key: str | None = None,
     children_key: str | None = None,
     token_key: str | None = None,
@@ -99,6 +100,7 @@ def stream(
         path: A path, a glob pattern, an open file, or a list of these, as for `read`.
         format: The name of a format, as for `read`. By default it is detected.
         encoding: The text encoding, if it is not UTF-8, UTF-16 or UTF-32.
+        tree_key: The key that holds the tree in each JSON record, as for `read`.
         label_key: The JSON key or CoNLL-U column that holds a node's label.
         children_key: The JSON key that holds a node's children.
         token_key: The JSON key or CoNLL-U column that holds a node's token.
@@ -116,7 +118,7 @@ def stream(
         >>> [tree.tokens for tree in tf_plugin.trees.stream(io.StringIO("(NN rain) (NN snow)"))]
         [['rain'], ['snow']]
     """
-    keys = Keys(label_key, children_key, token_key, edge_key, field_names(fields))
+    keys = Keys(label_key, children_key, token_key, edge_key, field_names(fields), tree_key)
     return Stream(inputs_of(path, encoding), _checked(format), keys)
 
 
@@ -125,6 +127,7 @@ def read(
     format: str | None = None,
     *,
     encoding: str | None = None,
+    tree_key: str | None = None,
     label_key: str | None = None,
     children_key: str | None = None,
     token_key: str | None = None,
@@ -139,6 +142,8 @@ def read(
         format: `"ptb"`, `"brackets"`, `"sexp"`, `"tree-sitter"`, `"json"`, `"py150"` or `"conllu"`.
             By default, each file's format is detected. docs/tree-files.md describes them.
         encoding: The text encoding, if it is not UTF-8, UTF-16 or UTF-32.
+        tree_key: For JSON records such as `{"label": 1, "ast": {...}}`, the key that holds the
+            tree. A record's other keys may be named in `fields`.
         label_key: The JSON key or CoNLL-U column that holds a node's label. The defaults are
             `"label"` and `"deprel"`.
         children_key: The JSON key that holds a node's children. The default is `"children"`.
@@ -162,15 +167,15 @@ def read(
         >>> tf_plugin.trees.read("*.mrg")
         <Forest of 2 trees, 4 nodes>
     """
-    keys = {"label_key": label_key, "children_key": children_key, "token_key": token_key}
-    lazy = stream(path, format, encoding=encoding, edge_key=edge_key, fields=fields, **keys)
-    return concatenate([*parts_of(lazy)])
+    keys = Keys(label_key, children_key, token_key, edge_key, field_names(fields), tree_key)
+    return concatenate([*parts_of(Stream(inputs_of(path, encoding), _checked(format), keys))])
 
 
 def parse(
     text: str,
     format: str | None = None,
     *,
+    tree_key: str | None = None,
     label_key: str | None = None,
     children_key: str | None = None,
     token_key: str | None = None,
@@ -182,6 +187,7 @@ def parse(
     Args:
         text: The text of any number of trees.
         format: The name of a format, as for `read`. By default it is detected.
+        tree_key: The key that holds the tree in each JSON record, as for `read`.
         label_key: The JSON key or CoNLL-U column that holds a node's label.
         children_key: The JSON key that holds a node's children.
         token_key: The JSON key or CoNLL-U column that holds a node's token.
@@ -201,5 +207,5 @@ def parse(
     """
     if not isinstance(text, str):
         raise TypeError(f"`text` must be a string; got {type(text).__name__}. For files, use read")
-    keys = Keys(label_key, children_key, token_key, edge_key, field_names(fields))
+    keys = Keys(label_key, children_key, token_key, edge_key, field_names(fields), tree_key)
     return concatenate(_forests(Source("<text>", io.StringIO(text)), _checked(format), keys))

@@ -6,7 +6,7 @@ import keras
 import tensorflow as tf
 
 from tf_plugin import _checks
-from tf_plugin.trees._layers import _lstm_ops
+from tf_plugin.trees._layers import _initial_state, _lstm_ops
 from tf_plugin.trees._layers._tree_layer import TreeLayer, known_features, masked
 
 
@@ -38,6 +38,7 @@ class _TreeLSTM(TreeLayer):
         self.recurrent_regularizer = keras.regularizers.get(recurrent_regularizer)
         self.bias_regularizer = keras.regularizers.get(bias_regularizer)
         self._slots = 1
+        self._initial_sizes = (self.units, self.units) if self._cell == "top_down" else ()
 
     def build(self, x_shape: tuple[int | None, ...]) -> None:
         n, slots = self.units, self._slots
@@ -57,12 +58,16 @@ class _TreeLSTM(TreeLayer):
             (4 * n,), self.bias_initializer, regularizer=self.bias_regularizer, name="bias"
         )
 
-    def call(self, x: tf.Tensor, parents: tf.Tensor) -> Any:
+    def call(self, x: tf.Tensor, parents: tf.Tensor, initial_state: Any = None) -> Any:
         if x.shape[-1] not in (None, self.kernel.shape[0]):
             raise ValueError(f"`x` must have {self.kernel.shape[0]} features; got shape {x.shape}")
         weights = self.kernel, self.recurrent_kernel, self.bias
         options = {"cell": self._cell, "leaf_inputs_only": self.leaf_inputs_only}
-        h, c = _lstm_ops.lstm(tf.cast(x, self.compute_dtype), parents, *weights, **options)
+        x = tf.cast(x, self.compute_dtype)
+        if initial_state is not None:
+            x = _initial_state.appended(x, parents, initial_state, self._initial_sizes)
+            options["with_initial_state"] = True
+        h, c = _lstm_ops.lstm(x, parents, *weights, **options)
         h = masked(h, parents)
         return (h, masked(c, parents)) if self.return_cell_state else h
 
@@ -185,12 +190,15 @@ class TopDownTreeLSTM(_TreeLSTM):
         x: The nodes' inputs, of shape `[nodes, features]` or `[trees, nodes, features]`.
         parents: Integers of shape `[nodes]` or `[trees, nodes]`: the index of each node's parent,
             -1 for a root, or -2 for padding.
+        initial_state: `[h, c]`, each of shape `[trees, units]`, which each root gets in place of a
+            parent's states. They are zeros by default. Pass it by keyword.
 
     Returns:
         Every node's state `h`, shaped like `x` but with `units` features.
 
     Raises:
-        tf.errors.InvalidArgumentError: In a call, if a parent is out of range or there is a cycle.
+        tf.errors.InvalidArgumentError: In a call, if a parent is out of range, there is a cycle,
+            or `initial_state` does not have a row for each tree.
 
     Examples:
         >>> parents = [[-1, 0, 1], [-1, 0, -2]]  # Two padded trees, of three nodes and of two.

@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_plugin import _native
-from tf_plugin.trees._data._forest import PADDING
+from tf_plugin.trees._data._forest import NO_PARENT, PADDING
 from tf_plugin.trees._layers import _recurrence, _schedule
 
 
@@ -25,11 +25,15 @@ def _used_rows(x: tf.Tensor, parents: tf.Tensor, leaf_inputs_only: bool) -> tf.T
     return _recurrence.flat_rows(x, keep)
 
 
-def _recurrence_of(recurrent: tf.Tensor, n: int, cell: str) -> _recurrence.Recurrence:
+def _recurrence_of(
+    recurrent: tf.Tensor, n: int, cell: str, with_initial_state: bool
+) -> _recurrence.Recurrence:
     """Builds the cell. A node's result is h, c, its three gates and a forget gate for each slot."""
     arity = _size(recurrent, 0) // n
 
     def step(projected: tf.Tensor, received: tf.Tensor) -> tf.Tensor:
+        if with_initial_state:  # A root has received zeros, and other nodes start from zeros.
+            projected, received = projected[:, : 4 * n], received + projected[:, 4 * n :]
         h, c = tf.unstack(tf.reshape(received, [-1, arity, 2, n]), axis=2)
         used = recurrent[:, : 3 * n] if cell == "child_sum" else recurrent
         from_h = tf.matmul(tf.reshape(h, [-1, arity * n]), used)
@@ -60,13 +64,23 @@ def _child_sum_forget(projected: tf.Tensor, h: tf.Tensor, recurrent: tf.Tensor) 
 
 
 def lstm(
-    *inputs: tf.Tensor, cell: str, leaf_inputs_only: bool, with_gates: bool = True
+    *inputs: tf.Tensor,
+    cell: str,
+    leaf_inputs_only: bool,
+    with_initial_state: bool = False,
+    with_gates: bool = True,
 ) -> list[tf.Tensor]:
     """Returns h and c and, if asked, the gates, which are the native op's third output."""
     x, parents, kernel, recurrent, bias = inputs
     n = _size(bias, 0) // 4
+    if with_initial_state:
+        x, initial = x[..., : -2 * n], x[..., -2 * n :]
     projected = tf.matmul(_used_rows(x, parents, leaf_inputs_only), kernel) + bias
-    results = _recurrence.run(_recurrence_of(recurrent, n, cell), projected, parents)
+    if with_initial_state:
+        initial = _recurrence.flat_rows(initial, parents == NO_PARENT)
+        projected = tf.concat([projected, tf.ensure_shape(initial, [None, 2 * n])], 1)
+    recurrence = _recurrence_of(recurrent, n, cell, with_initial_state)
+    results = _recurrence.run(recurrence, projected, parents)
     outputs = [results[:, :n], results[:, n : 2 * n]]
     if with_gates:
         flat = _schedule.flat_parents(parents)
@@ -78,7 +92,7 @@ def lstm(
             forget = tf.gather(
                 tf.reshape(forget, [-1, n]), above * (forget.shape[1] // n) + positions
             )
-        forget = _recurrence.flat_rows(forget, flat >= 0)
+        forget = _recurrence.flat_rows(forget, flat != PADDING if with_initial_state else flat >= 0)
         outputs.append(tf.concat([results[:, 2 * n : 5 * n], forget], 1))
     return [_recurrence.shaped_like(parents, output) for output in outputs]
 

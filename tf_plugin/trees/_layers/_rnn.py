@@ -8,7 +8,7 @@ import tensorflow as tf
 from tf_plugin import _checks
 from tf_plugin._tf import keras_support
 from tf_plugin.trees._data._forest import PADDING
-from tf_plugin.trees._layers import _recurrence
+from tf_plugin.trees._layers import _initial_state, _recurrence
 from tf_plugin.trees._layers._schedule import DIRECTIONS
 from tf_plugin.trees._layers._tree_layer import TreeLayer, known_features, masked
 
@@ -33,13 +33,16 @@ class TreeRNN(TreeLayer):
         parents: Integers of shape `[nodes]` or `[trees, nodes]`: the index of each node's parent,
             -1 for a root, or -2 for padding.
         training: Passed on to the cell.
+        initial_state: For `direction="down"`, the states that each root gets in place of zeros: a
+            tensor of shape `[trees, size]`, or a list with one for each of the cell's states.
 
     Returns:
         The cell's output for every node, shaped like `x` but for the last axis.
 
     Raises:
         TypeError: If `cell` is not a Keras 3 layer with a `state_size`.
-        ValueError: If `arity` is given with `direction="down"`.
+        ValueError: If `arity` is given with `direction="down"`, or in a call `initial_state` with
+            `direction="up"`.
 
     Examples:
         >>> layer = tf_plugin.trees.TreeRNN(keras.layers.GRUCell(8))
@@ -63,6 +66,7 @@ class TreeRNN(TreeLayer):
             raise ValueError('`arity` needs direction="up", since a node has one parent')
         sizes = tf.nest.flatten(cell.state_size)
         self._sizes = tuple(_checks.integer("cell.state_size", size, least=1) for size in sizes)
+        self._initial_sizes = self._sizes if direction == "down" else ()
         output_size = getattr(cell, "output_size", None) or self._sizes[0]
         self._output_size = _checks.integer("cell.output_size", output_size, least=1)
 
@@ -83,10 +87,14 @@ class TreeRNN(TreeLayer):
             raise ValueError(f"{name} must give tensors of the sizes {sizes}; got {shapes}")
         return tf.concat([tf.cast(part, self.compute_dtype) for part in parts], 1)
 
-    def _recurrence(self, training: bool | None) -> _recurrence.Recurrence:
+    def _recurrence(
+        self, training: bool | None, with_initial_state: bool = False
+    ) -> _recurrence.Recurrence:
         sizes, name, up = list(self._sizes), type(self.cell).__name__, self.direction == "up"
 
         def step(inputs: tf.Tensor, received: tf.Tensor) -> tf.Tensor:
+            if with_initial_state:  # A root has received zeros, and other nodes start from zeros.
+                inputs, received = inputs[:, : -sum(sizes)], received + inputs[:, -sum(sizes) :]
             if self.arity:
                 received = tf.reshape(received, [-1, self.arity, sum(sizes)])
             output, states = self.cell(inputs, tf.split(received, sizes, -1), training=training)
@@ -110,9 +118,18 @@ class TreeRNN(TreeLayer):
         for method in ("reset_dropout_mask", "reset_recurrent_dropout_mask"):
             getattr(self.cell, method, lambda: None)()
 
-    def call(self, x: tf.Tensor, parents: tf.Tensor, training: bool | None = None) -> tf.Tensor:
-        inputs = _recurrence.flat_rows(tf.cast(x, self.compute_dtype), parents != PADDING)
-        results = _recurrence.run(self._recurrence(training), inputs, parents)
+    def call(
+        self,
+        x: tf.Tensor,
+        parents: tf.Tensor,
+        training: bool | None = None,
+        initial_state: Any = None,
+    ) -> tf.Tensor:
+        x = tf.cast(x, self.compute_dtype)
+        if initial_state is not None:
+            x = _initial_state.appended(x, parents, initial_state, self._sizes)
+        cell = self._recurrence(training, with_initial_state=initial_state is not None)
+        results = _recurrence.run(cell, _recurrence.flat_rows(x, parents != PADDING), parents)
         return masked(_recurrence.shaped_like(parents, results[:, : self._output_size]), parents)
 
     def compute_output_shape(self, x_shape: tuple[int | None, ...]) -> Any:

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tf_plugin._tf import keras_support
 from tf_plugin.trees._data._forest import PADDING
+from tf_plugin.trees._layers import _initial_state
 from tf_plugin.trees._layers._schedule import as_parents
 
 
@@ -36,6 +37,9 @@ class JitAwareLayer(keras_support.CheckedLayer):
 class TreeLayer(JitAwareLayer):
     """The base of the layers that take `x`, with a row for each node, and `parents`."""
 
+    # The sizes of the tensors in `initial_state`, if the layer takes one.
+    _initial_sizes: tuple[int, ...] = ()
+
     def __init__(self, **layer_arguments: Any) -> None:
         super().__init__(**layer_arguments)
         self.supports_masking = True
@@ -56,6 +60,13 @@ class TreeLayer(JitAwareLayer):
                 "`x` must be [nodes, features] or [batch, nodes, features], and `parents` the "
                 f"same without features; got shapes {x.shape} and {parents.shape}"
             )
+        if (states := keywords.pop("initial_state", None)) is not None:
+            if not self._initial_sizes:
+                raise ValueError(
+                    '`initial_state` is for TopDownTreeLSTM, and TreeRNN with direction="down"'
+                )
+            sizes = self._initial_sizes
+            keywords["initial_state"] = _initial_state.checked(states, sizes, self.compute_dtype)
         # For a flat batch, XLA would compile again for every number of nodes.
         self._learn_from_inputs(suit_xla=nodes.rank == 2)
         return super().__call__(x, parents, **keywords)
