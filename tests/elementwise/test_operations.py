@@ -140,6 +140,16 @@ def test_error_bounds(name, dtype):
 
 @pytest.mark.kernel
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_atan2_keeps_its_bound(dtype):
+    rng = np.random.default_rng(0)
+    y, x = (rng.normal(size=(2, 100_000)) * np.exp(rng.uniform(-9, 9, (2, 100_000)))).astype(dtype)
+    expected = np.arctan2(y.astype(LONG), x.astype(LONG))
+    error = np.abs(fuse(lambda y, x: -tf.atan2(y, x))(y, x).numpy() + expected)
+    assert (error / np.spacing(np.abs(expected).astype(dtype))).max() <= 5
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_pow_keeps_its_bound_up_to_overflow(dtype):
     rng, info = np.random.default_rng(0), np.finfo(dtype)
     logs = rng.uniform(-1, 1, (3, 50_000)) * [[1e-3], [1], [np.log(info.max)]]

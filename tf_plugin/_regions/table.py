@@ -173,6 +173,12 @@ TABLE = {
     "sin": _unary("Sin", tf.sin, lambda g, _, x: _chain(g, x("cos"))),
     "cos": _unary("Cos", tf.cos, lambda g, _, x: _chain(-g, x("sin"))),
     "atan": _unary("Atan", tf.atan, lambda g, _, x: _over(g, x * x + 1)),
+    "atan2": Operation(
+        "Atan2",
+        2,
+        tf.atan2,
+        lambda g, _, y, x: [_chain(g, x / (x * x + y * y)), _chain(g, -y / (x * x + y * y))],
+    ),
     "sinh": _unary("Sinh", tf.sinh, lambda g, _, x: _chain(g, x("cosh"))),
     "cosh": _unary("Cosh", tf.cosh, lambda g, _, x: _chain(g, x("sinh"))),
     "tanh": _unary("Tanh", tf.tanh, lambda g, out, _: _chain(g, 1 - out * out))._replace(

@@ -50,6 +50,7 @@ constexpr bool kQuick = false, kSlow = true;
   X(sin, 1, kSlow, Sine<false>(d, x))                                                  \
   X(cos, 1, kSlow, Sine<true>(d, x))                                                   \
   X(atan, 1, kSlow, Atan(d, x))                                                        \
+  X(atan2, 2, kSlow, Atan2(d, x, y))                                                   \
   X(sinh, 1, kSlow, Sinh(d, x))                                                        \
   X(cosh, 1, kSlow, Cosh(d, x))                                                        \
   X(tanh, 1, kSlow, Tanh(d, x))                                                        \

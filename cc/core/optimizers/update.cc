@@ -15,14 +15,15 @@ constexpr int64_t kLeastSharedWork = 200'000;
 
 struct ReadyJob {
   int64_t work;
-  std::function<double(const Workers&)> run;
+  std::function<void(const Workers&)> run;
+  std::function<void(double*)> add_totals;
 };
 
 }  // namespace
 
 std::string ApplyUpdate(const UpdateJobs& jobs, const UpdateArguments& arguments,
                         InstructionSet instruction_set, ExecutableCache& cache,
-                        const Workers& workers, double& total) {
+                        const Workers& workers, double* totals) {
   std::deque<JobRunner<float>> narrow;
   std::deque<JobRunner<double>> wide;
   std::vector<ReadyJob> ready;
@@ -31,7 +32,8 @@ std::string ApplyUpdate(const UpdateJobs& jobs, const UpdateArguments& arguments
     const auto prepare = [&](auto& runners) {
       auto& runner = runners.emplace_back(job, arguments, instruction_set);
       const std::string fault = runner.Prepare(jobs, cache);
-      ready.push_back({runner.work(), [&runner](const Workers& own) { return runner.Run(own); }});
+      ready.push_back({runner.work(), [&runner](const Workers& own) { runner.Run(own); },
+                       [&runner](double* sums) { runner.AddTotals(sums); }});
       return fault;
     };
     if (std::string fault = job.is_double ? prepare(wide) : prepare(narrow); !fault.empty()) {
@@ -46,16 +48,16 @@ std::string ApplyUpdate(const UpdateJobs& jobs, const UpdateArguments& arguments
   std::iota(order.begin(), order.end(), 0);
   std::stable_sort(order.begin(), order.end(),
                    [&](size_t a, size_t b) { return ready[a].work > ready[b].work; });
-  std::vector<double> terms(ready.size());
   size_t shared = 0;
   for (; shared < order.size() && ready[order[shared]].work > work / (4 * workers.count);
        ++shared) {
-    terms[order[shared]] = ready[order[shared]].run(workers);
+    ready[order[shared]].run(workers);
   }
   (work < kLeastSharedWork ? Workers() : workers).for_each(order.size() - shared, [&](int64_t i) {
-    terms[order[shared + i]] = ready[order[shared + i]].run(Workers());
+    ready[order[shared + i]].run(Workers());
   });
-  total = std::accumulate(terms.begin(), terms.end(), 0.0);
+  std::fill_n(totals, jobs.totals, 0.0);
+  for (const ReadyJob& job : ready) job.add_totals(totals);
   return "";
 }
 

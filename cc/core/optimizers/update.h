@@ -27,10 +27,10 @@ struct UpdateArguments {
 };
 
 // Returns an error message, and changes nothing, if a tensor does not fit. Otherwise it returns ""
-// and sets `total`. No result depends on the number of threads.
+// and sets the `jobs.totals` elements of `totals`. No result depends on the number of threads.
 std::string ApplyUpdate(const UpdateJobs& jobs, const UpdateArguments& arguments,
                         InstructionSet instruction_set, ExecutableCache& cache,
-                        const Workers& workers, double& total);
+                        const Workers& workers, double* totals);
 
 }  // namespace tf_plugin
 

@@ -196,7 +196,7 @@ std::string JobRunner<T>::PrepareRun(const UpdateRun& run, const UpdateJobs& job
       temporaries_.push_back({data, shape});
     } else if (output.kind == UpdateOperand::kTotal) {
       if (SizeOf(shape) != 1) return "only a scalar can be added to the total";
-      totals_.push_back(reinterpret_cast<T*>(data));
+      totals_.emplace_back(output.index, reinterpret_cast<T*>(data));
     } else if (!in_place && bytes > 0) {
       ready.late_writes.push_back({targets[k].data, data, bytes});
     }
@@ -230,16 +230,13 @@ void JobRunner<T>::MoveRows(bool back) const {
 }
 
 template <class T>
-double JobRunner<T>::Run(const Workers& workers) {
+void JobRunner<T>::Run(const Workers& workers) {
   MoveRows(/*back=*/false);
   for (const ReadyRun& run : runs_) {
     Evaluate(*run.executable, run.arguments, workers);  // Only a backend can fail.
     for (const Copy& copy : run.late_writes) std::memcpy(copy.to, copy.from, copy.bytes);
   }
   MoveRows(/*back=*/true);
-  double total = 0;
-  for (const T* const term : totals_) total += *term;
-  return total;
 }
 
 template class JobRunner<float>;

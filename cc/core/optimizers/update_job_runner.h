@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "cc/core/elementwise/evaluate.h"
@@ -24,8 +25,12 @@ class JobRunner {
   // Changes no variable. Returns an error message if a tensor does not fit, or else "".
   std::string Prepare(const UpdateJobs& jobs, ExecutableCache& cache);
 
-  // Returns the job's part of the total.
-  double Run(const Workers& workers);
+  void Run(const Workers& workers);
+
+  // Adds the job's part to each total, after it has run.
+  void AddTotals(double* totals) const {
+    for (const auto& [index, term] : totals_) totals[index] += *term;
+  }
 
   int64_t work() const { return work_; }
 
@@ -65,7 +70,7 @@ class JobRunner {
   std::map<int, SparseRows> rows_;
   std::map<int, Gathered> gathered_;
   std::vector<Array> temporaries_;
-  std::vector<const T*> totals_;
+  std::vector<std::pair<int, const T*>> totals_;
   std::vector<Buffer<char>> buffers_;
   std::vector<ReadyRun> runs_;
   int64_t work_ = 0;

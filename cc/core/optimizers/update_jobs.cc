@@ -86,7 +86,7 @@ class Decoder {
         if (!writes) return ParseBelow(number, job.temporaries, operand.index);
         return Parse(number, operand.index) && operand.index == job.temporaries++;
       case UpdateOperand::kTotal:
-        return writes && number.empty();
+        return writes && (number.empty() || ParseBelow(number, decoded_.totals, operand.index));
     }
     return false;
   }
@@ -99,8 +99,9 @@ class Decoder {
 }  // namespace
 
 std::string DecodeUpdate(std::string_view regions, std::string_view jobs, int variables, int inputs,
-                         UpdateJobs& decoded) {
+                         int totals, UpdateJobs& decoded) {
   decoded = {};
+  decoded.totals = totals;
   while (!regions.empty()) {
     const std::string_view text = regions.substr(0, regions.find("\nregion "));
     regions.remove_prefix(std::min(text.size() + 1, regions.size()));

@@ -22,7 +22,7 @@ struct UpdateOperand {
     kSparse = 's',     // An input with rows of the job's shape. The next input has their indices.
     kNoise = 'n',      // `index` selects the stream.
     kTemporary = 't',  // An output of an earlier run in the job.
-    kTotal = '+',      // A scalar that is added to the op's result.
+    kTotal = '+',      // A scalar that is added to an element of the op's result.
   };
   Kind kind;
   int index = 0;
@@ -46,11 +46,13 @@ struct UpdateJob {
 struct UpdateJobs {
   std::vector<Region> regions;
   std::vector<UpdateJob> jobs;
+  int totals = 0;
 };
 
-// Returns an error message if the texts are invalid for so many variables and inputs, or else "".
+// Returns an error message if the texts are invalid for so many variables, inputs and totals, or
+// else "".
 std::string DecodeUpdate(std::string_view regions, std::string_view jobs, int variables, int inputs,
-                         UpdateJobs& decoded);
+                         int totals, UpdateJobs& decoded);
 
 }  // namespace tf_plugin
 

@@ -84,6 +84,17 @@ HWY_INLINE hn::Vec<D> Atan(D d, hn::Vec<D> x) {
   return hn::CopySign(hn::Add(from, angle), x);
 }
 
+// The angle of the point (x, y). The error is at most 5 units in the last place.
+template <class D>
+HWY_INLINE hn::Vec<D> Atan2(D d, hn::Vec<D> y, hn::Vec<D> x) {
+  const auto rise = hn::Abs(y), run = hn::Abs(x);
+  // Two zeros, or two infinities, have an angle but no quotient.
+  const auto of_equals = hn::IfThenZeroElse(hn::Eq(run, hn::Zero(d)), hn::Set(d, 1));
+  const auto acute = Atan(d, hn::IfThenElse(hn::Eq(rise, run), of_equals, hn::Div(rise, run)));
+  const auto obtuse = hn::Sub(hn::Set(d, 3.1415926535897932), acute);
+  return hn::CopySign(hn::IfNegativeThenElse(x, obtuse, acute), y);
+}
+
 }  // namespace tf_plugin::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

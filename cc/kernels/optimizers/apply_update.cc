@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -29,8 +30,10 @@ class UpdateKernel : public NativeKernel {
     OP_REQUIRES_OK(context, context->GetAttr("N", &variables_));
     OP_REQUIRES_OK(context, context->GetAttr("regions", &regions));
     OP_REQUIRES_OK(context, context->GetAttr("jobs", &jobs));
+    OP_REQUIRES_OK(context, context->GetAttr("totals", &totals_));
     inputs_ = context->num_inputs() - variables_ - 2;
-    const std::string fault = DecodeUpdate(regions, jobs, variables_, inputs_, jobs_);
+    const std::string fault =
+        DecodeUpdate(regions, jobs, variables_, inputs_, std::max(totals_, 1), jobs_);
     OP_REQUIRES(context, fault.empty(), InvalidArgument(fault));
     size_t runs = 0;
     for (const UpdateJob& job : jobs_.jobs) runs += job.runs.size();
@@ -57,13 +60,14 @@ class UpdateKernel : public NativeKernel {
     TF_PLUGIN_RETURN_IF_ERROR(state.PrepareToWrite(on_gpu()));
     for (int i = 0; i < variables_; ++i) arguments.variables[i].data = state[i].data();
     tf::Tensor* total;
-    TF_PLUGIN_RETURN_IF_ERROR(AllocateOutput(context, 0, {}, &total));
+    TF_PLUGIN_RETURN_IF_ERROR(totals_ > 0 ? AllocateOutput(context, 0, {totals_}, &total)
+                                          : AllocateOutput(context, 0, {}, &total));
     const std::string fault = ApplyUpdate(jobs_, arguments, instruction_set(), *cache_,
-                                          IntraOpWorkers(context), total->scalar<double>()());
+                                          IntraOpWorkers(context), total->flat<double>().data());
     return fault.empty() ? absl::OkStatus() : InvalidArgument(fault);
   }
 
-  int variables_ = 0, inputs_ = 0;
+  int variables_ = 0, inputs_ = 0, totals_ = 0;
   UpdateJobs jobs_;
   mutable std::optional<ExecutableCache> cache_;
 };
