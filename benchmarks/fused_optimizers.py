@@ -11,6 +11,7 @@ import torch
 from keras import ops
 
 from benchmarks.harness import Builders, Peer, Workload
+from tests.optimizers.papers import AdEMAMix, Prodigy
 from tf_plugin import _native
 from tf_plugin.optimizers import PSGLD, Sampler, fuse
 
@@ -112,6 +113,12 @@ def _against_xla(name: str, scale: int) -> Workload:
     return Workload(ours, [Peer("Keras under XLA", compiled, 1.5)])
 
 
+def _from_a_paper(make: Callable[[], Any], scale: int) -> Workload:
+    problem = _Problem(_resnet(scale))
+    ours, plain = _agree(problem.stepping(fuse(make())), problem.stepping(make()))
+    return Workload(ours, [Peer("Keras", plain, 2)])
+
+
 def _eager(size: int) -> Workload:
     problem = _Problem([(size,)] * 200)
     ours, plain = _agree(
@@ -192,6 +199,9 @@ def builders(scale: int) -> Builders:
         **{
             f"Fused rule {x}, ResNet-50": partial(_against_xla, x, scale) for x in (*_RULES, "Lamb")
         },
+        "Fused AdEMAMix, ResNet-50": partial(_from_a_paper, AdEMAMix, scale),
+        # With the default estimate, two steps would be too small for the check to see.
+        "Fused Prodigy, ResNet-50": partial(_from_a_paper, partial(Prodigy, first_d=1e-3), scale),
         f"Fused AdamW, eagerly, 200 variables of {5000 * scale:,}": partial(_eager, 5000 * scale),
         "Fused AdamW, first step, ResNet-50": partial(_first_step, scale),
         f"Fused pSGLD as a Sampler, {10 * scale}M": partial(_written_psgld, 10**7 * scale),

@@ -112,6 +112,15 @@ def counts_in_a_variable(self, g, w, rate):
     self.assign_sub(w, rate * g / self.count)
 
 
+@pytest.mark.parametrize("step", [follows_the_first, follows_a_slot, counts_in_a_variable])
+def test_steps_that_depend_on_each_other_keep_their_order(step):
+    assert_fused(compare(lambda: Rule(step, weight_decay=0.1), SAME_SHAPES))
+
+
+def counts_and_sorts(self, g, w, rate):
+    counts_in_a_variable(self, ops.sort(g), w, rate)
+
+
 def needs_values(self, g, w, rate):
     self.assign_sub(w, rate * g / max(float(ops.max(g)), 1))
 
@@ -133,9 +142,7 @@ def divides(self, g, w, rate):
 @pytest.mark.parametrize(
     ("step", "reason"),
     [
-        (follows_the_first, "depend on each other"),
-        (follows_a_slot, "depend on each other"),
-        (counts_in_a_variable, "depend on each other"),
+        (counts_and_sorts, "depend on each other, and it uses TopKV2"),
         (needs_values, "cannot be traced"),
         (sorts, "it uses TopKV2"),
         (looks_up, "in a branch"),
@@ -167,8 +174,7 @@ def test_hooks_of_a_subclass_see_what_they_would():
     optimizer = compare(
         lambda: Centring(0.1, 0.5, clipnorm=1.0, loss_scale_factor=2.0), sparse=True
     )
-    assert "1 pass over memory: update_step" in optimizer.explain()
-    assert "it overrides `_backend_update_step`" in optimizer.explain()
+    assert_fused(optimizer)
 
 
 def test_a_rule_may_assign_to_the_learning_rate():
@@ -205,7 +211,7 @@ def test_a_hook_may_be_set_on_the_instance():
         optimizer._clip_gradients = lambda grads: [g - grads[0] for g in grads]
         return optimizer
 
-    assert "it overrides `_clip_gradients`" in compare(make, SAME_SHAPES).explain()
+    assert_fused(compare(make, SAME_SHAPES))
 
 
 @pytest.mark.skipif(

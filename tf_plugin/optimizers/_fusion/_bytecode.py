@@ -3,6 +3,7 @@
 import dataclasses
 import dis
 import functools
+import inspect
 import itertools
 import re
 import types
@@ -30,20 +31,51 @@ def _steps(code: types.CodeType) -> Iterator[dis.Instruction]:
     for step in dis.get_instructions(code):
         if isinstance(step.argval, types.CodeType):
             yield from _steps(step.argval)
-        elif step.opname not in ("EXTENDED_ARG", "PUSH_NULL"):
+        elif step.opname != "PUSH_NULL" and (step.opname != "EXTENDED_ARG" or step.is_jump_target):
             yield step
+
+
+def _arguments(code: types.CodeType) -> Iterator[str | None]:
+    named, *starred = inspect.getargs(code)
+    yield from (*named, *starred)
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _arguments(constant)
+
+
+def _own_lists(code: types.CodeType) -> set[str]:
+    """The locals that are only ever assigned `[]`. Adding to one has no effect outside the call."""
+    own: set[str] = set()
+    others = {*_arguments(code), *code.co_freevars}
+    built = 0  # How many such lists are on top of the stack.
+    for step in _steps(code):
+        op, built = step.opname, 0 if step.is_jump_target else built
+        if op == "BUILD_LIST" and step.arg == 0:
+            built += 1
+        elif op.startswith(("STORE_FAST", "STORE_DEREF")):
+            names = step.argval if isinstance(step.argval, tuple) else (step.argval,)
+            is_own = built >= len(names) and "LOAD" not in op
+            (own if is_own else others).update(names)
+            built = built - len(names) if is_own else 0
+        elif op not in ("SWAP", "ROT_TWO") or (step.arg or 2) > built:
+            built = 0
+    return own - others
 
 
 @functools.lru_cache(maxsize=1024)
 def read(code: types.CodeType) -> Code:
     found, steps = Code([], set(), None), list(_steps(code))
+    own_lists = [(f".{name}",) for name in _own_lists(code)]
     for place, step in enumerate(steps):
         op, name = step.opname, step.argval
         if op in _SIDE_EFFECTS or (op == "STORE_DEREF" and name in code.co_freevars):
             found.side_effect = found.side_effect or _SIDE_EFFECTS.get(op, "it sets `{}`").format(
                 name
             )
-        if op in _ATTRIBUTES:
+        adds = name in ("append", "extend") and not step.is_jump_target
+        if op in _ATTRIBUTES and adds and found.paths[-1] in own_lists:
+            found.paths.append((".",))
+        elif op in _ATTRIBUTES:
             found.paths[-1] += (name,)
         elif name in ("getattr", "hasattr") and _has_constant_name(steps[place + 1 : place + 5]):
             found.paths.append((".", steps[place + 2].argval))

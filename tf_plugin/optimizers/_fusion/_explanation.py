@@ -18,7 +18,9 @@ def _counted(count: int, noun: str, plural: str = "s") -> str:
 
 def _line(job: Job, rule: Rule) -> str:
     names = (stage.__name__.strip("_") for stage in job.stages)
-    work = ", ".join(name if name == "update_step" else name.replace("_", " ") for name in names)
+    work = ", ".join(
+        rule.update if name == "update_step" else name.replace("_", " ") for name in names
+    )
     if rule.obstacle:
         return f"not fused, because {rule.obstacle}: {work}"
     memory = "the gradient's rows" if job.lazy else "memory"

@@ -98,10 +98,11 @@ class FusingMap:
 def fuse(optimizer: Any, *, lazy_sparse: bool = False) -> Any:
     """Makes a Keras optimizer update all variables in one native op, and one pass over memory.
 
-    It traces the optimizer's own `update_step`, so it works for Keras's optimizers and for yours.
-    Weight decay, clipping, loss scaling, moving averages and gradient accumulation join that pass.
-    The step equals the plain one up to rounding. What cannot be fused runs as it is, as does
-    everything off the CPU; the result's `explain()` says which.
+    It traces the optimizer's own `update_step`, or its loop over all variables in
+    `_backend_update_step`, so it works for Keras's optimizers and for yours. Weight decay,
+    clipping, loss scaling, moving averages and gradient accumulation join that pass. The step
+    equals the plain one up to rounding. What cannot be fused runs as it is, as does everything off
+    the CPU; the result's `explain()` says which.
 
     Args:
         optimizer: A Keras optimizer, or its name. It is left as it was, unless it holds an

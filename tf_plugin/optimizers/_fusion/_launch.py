@@ -33,9 +33,17 @@ class Launch:
         self._eager_values: Any = None
 
     def add(
-        self, number: int, job: Job, rule: Rule, variables: Sequence[tf.Variable], stream: int
+        self,
+        number: int,
+        job: Job | None,
+        rule: Rule,
+        variables: Sequence[tf.Variable],
+        stream: int,
     ) -> None:
-        """`number` is the job's place in a step's list, and `stream` selects its noise."""
+        """`number` is the job's place in a step's list, and `stream` selects its noise.
+
+        Without a `job`, the rule reads only variables and shared values.
+        """
 
         def word(source: Source) -> str:
             if source.kind == "state":
@@ -43,7 +51,7 @@ class Launch:
                 place = self._handles.setdefault(id(variable.handle), len(self._handles))
                 self._variables[place] = variable.handle
                 return f"v{place}"
-            if source.kind == "gradient" and _gradients.is_sparse(job.gradient):
+            if source.kind == "gradient" and job and _gradients.is_sparse(job.gradient):
                 self._dtypes[number] = rule.dtype
                 values, _ = self._inputs["values", number], self._inputs["indices", number]
                 return f"s{values}"
@@ -51,11 +59,12 @@ class Launch:
                 return "gx"[source.kind == "touched"] + str(self._inputs[source.kind, number])
             if source.kind == "shared":
                 return f"x{self._inputs['shared', source.number]}"
-            words = {"noise": f"n{stream}.{source.number}", "temporary": f"t{source.number}"}
-            return words.get(source.kind, "+")
+            if source.kind == "total":
+                return f"+{source.number or ''}"
+            return f"n{stream}.{source.number}" if source.kind == "noise" else f"t{source.number}"
 
-        lines = [["job", rule.dtype.name, *map(str, job.value.shape)]]
-        if job.lazy:
+        lines = [["job", rule.dtype.name, *map(str, job.value.shape if job else ())]]
+        if job and job.lazy:
             lines.append(["lazy", word(Source("gradient"))[1:]])
         for each in rule.passes:
             operands = *map(word, each.inputs), ">", *map(word, each.outputs)
@@ -66,7 +75,7 @@ class Launch:
         numbers = [number for kind, number in self._inputs if kind == "shared"]
 
         def emit(given: Mapping[str, tf.Tensor]) -> list[tf.Tensor]:
-            return self._shared.emit(numbers, given)
+            return self._shared.emit(numbers, given, {})
 
         if not tf.executing_eagerly():
             return dict(zip(numbers, emit(scalars), strict=True))
@@ -89,10 +98,19 @@ class Launch:
                 return tf.cast(gradient.values, self._dtypes[number])
             return gradient.indices if kind == "indices" else gradient
 
-        inputs = [tensor(*key) for key in self._inputs]
-        handles = list(self._variables.values())
+        return self._op([tensor(*key) for key in self._inputs], seed, step, 0)
+
+    def of_shared_values(
+        self, scalars: Mapping[str, Any], made: dict[int, Any], totals: int
+    ) -> Any:
+        """Adds the op to a graph, where all its inputs are shared values, such as those `made`."""
+        inputs = self._shared.emit([number for _, number in self._inputs], scalars, made)
+        return self._op(inputs, 0, 0, totals)
+
+    def _op(self, inputs: list[tf.Tensor], seed: Any, step: Any, totals: int) -> Any:
+        handles, regions = list(self._variables.values()), "".join(self._regions)
         return OP.native(
-            handles, inputs, seed, step, regions="".join(self._regions), jobs=self._text
+            handles, inputs, seed, step, regions=regions, jobs=self._text, totals=totals
         )
 
 

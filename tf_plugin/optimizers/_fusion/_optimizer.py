@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tf_plugin import _native
 from tf_plugin._tf import graphs, keras_support
-from tf_plugin.optimizers._fusion import _explanation, _gradients, _launch, _stages
+from tf_plugin.optimizers._fusion import _explanation, _gradients, _hooks, _launch, _stages
 from tf_plugin.optimizers._fusion._gradients import Scaled
 from tf_plugin.optimizers._fusion._rules import Rule
 from tf_plugin.optimizers._fusion._sharing import value_of
@@ -29,16 +29,18 @@ _EARLY_HOOKS = (
     "_overwrite_variables_directly_with_gradients",
     "_backend_apply_gradients",
 )
-# A user's version of one of these may need to see what Keras's options have done so far.
-_HOOKS = (
+# With a user's version of one of these, Keras applies its options itself.
+_OUTER_HOOKS = (
     "_backend_apply_gradients",
+    "_update_model_variables_moving_average",
+    "_backend_increment_gradient_accumulators",
+)
+# A user's version of one of these sees all variables at once, so the update is traced as a whole.
+_UPDATE_HOOKS = (
     "_backend_update_step",
     "_distributed_tf_update_step",
     "_all_reduce_sum_gradients",
     "_clip_gradients",
-    "_apply_weight_decay",
-    "_update_model_variables_moving_average",
-    "_backend_increment_gradient_accumulators",
     "_backend_reset_gradient_accumulators",
 )
 
@@ -73,12 +75,21 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         variables = self._trainable_variables
         gradients = [tf.TensorSpec(x.shape, x.dtype) for x in variables]
         scalars = self._step_scalars(self.learning_rate)
-        scalars |= dict.fromkeys(["loss_scale", "clip_scale"], 1.0)
-        jobs = self._jobs(gradients, variables, [_stages.update_step], [])
-        if self._why_options_run_apart() is None:
-            stages = self._stages_of_update(self.loss_scale_factor is not None)
-            jobs = self._jobs(gradients, variables, *stages)
-        return jobs, self._fusion.plan(self, jobs, scalars)[0].rules
+        scalars |= dict.fromkeys(["loss_scale", "clip_scale"], _stages.as_scalar(1.0))
+        stages = self._stages_of_update(self.loss_scale_factor is not None)
+        if why_apart := self._why_options_run_apart():
+            jobs = self._jobs(gradients, variables, [_stages.update_step], [])
+            has_updated = self._fusion.has_stepped and not self.gradient_accumulation_steps
+            if has_updated or self._overrides("_backend_update_step"):
+                # No step has shown that Keras calls `update_step` at all.
+                return jobs, [Rule([], why_apart, update="the update")] * len(jobs)
+            return jobs, self._fusion.plan(self, jobs, scalars)[0].rules
+        part, first = self._part_of_its_own(gradients, variables, stages)
+        rules = self._fusion.plan_part(self, part, first, scalars).rules if first else []
+        if part is _hooks.update:
+            return first, rules
+        jobs = self._jobs(gradients, variables, *stages)
+        return first + jobs, rules + self._fusion.plan(self, jobs, scalars)[0].rules
 
     @tf.autograph.experimental.do_not_convert
     def apply(self, grads: Any, trainable_variables: Any = None) -> None:
@@ -129,10 +140,13 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         is_users = (not cls.__module__.startswith(("keras.", "tf_plugin.")) for cls in owners)
         return name in vars(self) or any(is_users)
 
+    def _is_distributed(self) -> bool:
+        return tf.distribute.has_strategy() or self._distribution_strategy.num_replicas_in_sync > 1
+
     def _why_options_run_apart(self) -> str | None:
-        if tf.distribute.has_strategy() or self._distribution_strategy.num_replicas_in_sync > 1:
+        if self._is_distributed():
             return "it runs under a distribution strategy"
-        hook = next(filter(self._overrides, _HOOKS), None)
+        hook = next(filter(self._overrides, _OUTER_HOOKS), None)
         return hook and f"it overrides `{hook}`"
 
     def _backend_apply_gradients(self, grads: Sequence[Any], trainable_variables: Any) -> None:
@@ -165,6 +179,11 @@ class FusedOptimizer(keras.optimizers.Optimizer):
 
         def update() -> None:
             stages = self._stages_of_update(divisor is not None)
+            part, first = self._part_of_its_own(gradients, variables, stages)
+            if first:
+                self._fusion.run_part(self, part, first, scalars)
+            if part is _hooks.update:
+                return
             step = functools.partial(self._update, gradients, variables, stages, scalars)
             self._fusion.thread.pending = step
             try:  # Through Keras's hook, in which Nadam updates a scalar of its own.
@@ -189,6 +208,20 @@ class FusedOptimizer(keras.optimizers.Optimizer):
             overwrite = self._overwrite_model_variables_with_average_value
             keras.ops.cond(due, lambda: overwrite(self._trainable_variables), lambda: None)
 
+    def _part_of_its_own(
+        self,
+        gradients: Sequence[Any],
+        variables: Sequence[Any],
+        stages: tuple[list[Stage], list[Stage]],
+    ) -> tuple[_hooks.Part, list[Job]]:
+        """The part of an update that the user's hooks take with all variables, and its jobs."""
+        if any(map(self._overrides, _UPDATE_HOOKS)):
+            return _hooks.update, self._jobs(gradients, variables, [*stages[0], *stages[1]], [])
+        # Decay reads no gradient, so it can come before clipping, which then stays in the pass.
+        decayed = variables if self._overrides("_apply_weight_decay") else []
+        jobs = [Job(x, value_of(x), None, (_stages.weight_decay,)) for x in decayed]
+        return _hooks.weight_decay, jobs
+
     def _averaging(self) -> list[Stage]:
         return [_stages.moving_average] if self.use_ema else []
 
@@ -203,6 +236,8 @@ class FusedOptimizer(keras.optimizers.Optimizer):
             own.append(_stages.global_clipping)
         # Muon has two rates of decay.
         decays = self.weight_decay is not None or hasattr(self, "adam_weight_decay")
+        if self._overrides("_apply_weight_decay"):
+            decays = any(map(self._overrides, _UPDATE_HOOKS))  # Otherwise it is a part of its own.
         own += [_stages.weight_decay] * decays + [_stages.update_step]
         return own, [*[_stages.accumulator_reset] * accumulates, *self._averaging()]
 

@@ -18,6 +18,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tf_plugin._tf import private
 from tf_plugin.optimizers._fusion import _bytecode
 
 # The code in these modules is known: it reads nothing that changes but the attributes of `self`.
@@ -31,7 +32,8 @@ _PURE_MODULES = re.compile(
     r"math$|_operator$|keras\.src\.ops\."
     r"|keras\.src\.backend\.(config|common\.variables|common\.dtypes)"
     r"|tensorflow\.python\.(ops\.(?!.*(script|summary))"
-    r"|framework\.(constant_op|dtypes|indexed_slices|tensor$|tensor_conversion$|tensor_shape))"
+    r"|framework\.(constant_op|dtypes|indexed_slices|sparse_tensor|tensor$|"
+    r"tensor_conversion$|tensor_shape))"
 )
 _BUILTINS = (
     "abs all any bool callable dict enumerate float id int isinstance len list map max min pow "
@@ -75,6 +77,12 @@ def _same(a: Any, b: Any) -> bool:
 
 def _is_library(module: str | None) -> bool:
     return (module or "").partition(".")[0] in _LIBRARIES
+
+
+def global_seed_state() -> tf.Variable | None:
+    """What `keras.random` counts in when it is given no seed. The first such draw makes it."""
+    generator = private.get_global_attribute("global_seed_generator")
+    return None if generator is None else generator.state.value
 
 
 class PythonState:
@@ -139,6 +147,8 @@ class PythonState:
             self._reach(name, tuple(getattr(value, part) for part in _PARTS[type(value)]))
         elif isinstance(value, _FIXED) or self._is_pure(value):
             self.needs_stored_dtype |= value is np.float16
+        elif type(value) is keras.random.SeedGenerator:
+            self._follow(name, lambda: [value.state])
         elif isinstance(value, types.FunctionType):
             self._reach_function(name, value)
         else:
@@ -151,6 +161,8 @@ class PythonState:
                 return True
         elif not isinstance(value, types.FunctionType | types.BuiltinFunctionType | type(np.sum)):
             return False
+        if (value.__module__, value.__name__) == ("keras.src.legacy.backend", "is_sparse"):
+            return True
         return value in _PURE or bool(_PURE_MODULES.match(value.__module__ or ""))
 
     def _reach_object(self, name: str, value: Any) -> None:
@@ -197,6 +209,8 @@ class PythonState:
         code, module = _bytecode.read(function.__code__), function.__globals__.get("__name__", "")
         if module.startswith("tensorflow.python.autograph") and hasattr(function, "__wrapped__"):
             self._reach(name, function.__wrapped__)
+        elif module == "keras.src.random.random":
+            self._watch(name, lambda: [global_seed_state()])
         elif module.startswith(_KNOWN):
             for root, *attributes in code.paths:
                 self.reads_paths |= "path" in attributes

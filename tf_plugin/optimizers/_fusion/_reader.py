@@ -27,6 +27,8 @@ _POWERS = {2.0: "square", 0.5: "sqrt", -0.5: "rsqrt", -1.0: "reciprocal"}
 # Both branches of a `cond` are computed, so only ops that cannot fail on any value may be in them.
 _NEVER_FAIL = "Const", "Cast", "Fill", "Pack", "ReadVariableOp", "BroadcastTo", *_RESHAPES
 _TRUTH_REDUCTIONS = {"Any": "reduce_max", "All": "reduce_min"}
+# The only integers in a program are counts of truth values, which it holds as floats.
+_COUNTS = tf.int32, tf.int64
 
 
 class UnfusableError(Exception):
@@ -36,7 +38,7 @@ class UnfusableError(Exception):
 class Source(NamedTuple):
     """Where an input of the program comes from."""
 
-    kind: str  # "state", "gradient", "noise", "touched", "shared" or "temporary".
+    kind: str  # "state", "gradient", "noise", "touched", "shared", "temporary" or "total".
     number: int = 0
 
 
@@ -56,9 +58,13 @@ class Reading:
     program: Program
     sources: list[Source]  # For each of its inputs.
     results: dict[int, int]  # The node of each variable's next value, by role.
-    total: int | None
+    totals: dict[int, int]  # For each node that is a total, its place in the op's result.
     dtype: tf.DType
     is_by_element: bool  # Whether each element's update involves no other element.
+
+
+def _long_axes(shape: Shape) -> Shape:
+    return tuple(size for size in shape if size != 1)
 
 
 def _may_fail(op: tf.Operation) -> bool:
@@ -71,16 +77,16 @@ class Reader:
     def __init__(self, variables: Sequence[tf.Variable], shared: SharedValues) -> None:
         self._variables, self._shared = variables, shared
         self._shape = tuple(variables[0].shape)
-        self._dtype = tf.float64 if variables[0].dtype == tf.float64 else tf.float32
+        self.dtype = tf.float64 if variables[0].dtype == tf.float64 else tf.float32
         self._program = Program()
         self._inputs: dict[Source, Value] = {}
-        self._assigned: dict[int, Local] = {}
+        self._assigned: dict[int, Any] = {}
         self._is_by_element = True
         self._branches = 0  # How many enclose the op that is being read.
 
     def input(self, source: Source, shape: Any, dtype: tf.DType) -> Local:
         if dtype != tf.bool and (
-            dtype not in op_reader.DTYPES or (dtype == tf.float64) != (self._dtype == tf.float64)
+            dtype not in op_reader.DTYPES or (dtype == tf.float64) != (self.dtype == tf.float64)
         ):
             raise UnfusableError(f"it computes in {dtype.name}")
         if source not in self._inputs:
@@ -94,10 +100,10 @@ class Reader:
     def read(self, graph: Any, known: dict[str, Any], total: tf.Tensor | None) -> Reading:
         """`known` has the value of each of the graph's placeholders, by name."""
         self._run(graph, known)
-        node = None if total is None else self._local(known[total.name], total).value.index
+        totals = {} if total is None else {self._local(known[total.name], total).value.index: 0}
         results = {role: local.value.index for role, local in sorted(self._assigned.items())}
         by_element = self._is_by_element or not results
-        return Reading(self._program, list(self._inputs), results, node, self._dtype, by_element)
+        return Reading(self._program, list(self._inputs), results, totals, self.dtype, by_element)
 
     def _run(self, graph: Any, known: dict[str, Any]) -> list[Any]:
         for op in graph.get_operations():
@@ -163,7 +169,9 @@ class Reader:
         self._branches -= 1
         (firsts, if_true), (seconds, if_false) = outcomes
 
-        def either(first: Local, second: Local) -> Local:
+        def either(first: Any, second: Any) -> Any:
+            if isinstance(first, Shared):
+                return self._shared.apply(tf.where, [operands[0], first, second])
             if first.shape != second.shape:
                 raise UnfusableError("its branches give different shapes")
             if first.value.index == second.value.index:
@@ -178,7 +186,7 @@ class Reader:
         if not all(output.shape.is_fully_defined() for output in op.outputs):
             raise UnfusableError("its branches give different shapes")
         return [
-            self._shared.select(operands[0], *pair)
+            either(*pair)
             if all(isinstance(each, Shared) for each in (operands[0], *pair))
             else either(*(self._local(each, output) for each in pair))
             for *pair, output in zip(firsts, seconds, op.outputs, strict=True)
@@ -220,8 +228,12 @@ class Reader:
             return Local(operands[0].value("broadcast_like", like), shape)
         if op.type in (*_TRUTH_REDUCTIONS, *reductions.NAMES):
             return self._reduce(op, operands[0], shape)
+        if op.type == "MatMul" and shape == (1, 1) and op.outputs[0].dtype.is_floating:
+            return self._inner_product(*map(self._local, operands, op.inputs))
+        if op.type == "Cast" and self._keeps_a_count(op.inputs[0].dtype, op.outputs[0].dtype):
+            return operands[0]
         if reason := op_reader.obstacle(op):
-            raise UnfusableError(f"it uses {op.type}" + f": {reason}" * ("table" not in reason))
+            raise UnfusableError(f"it uses {op.type}" + f" ({reason})" * ("table" not in reason))
         arguments = list(map(self._local, operands, op.inputs))
         # Element-wise ops do not mind a reshape, if all of their operands have had the same one.
         arrays = {
@@ -239,14 +251,24 @@ class Reader:
             return Local(values[0](name), shape)
         return Local(op_reader.translate(op, values), shape)
 
+    def _inner_product(self, *vectors: Local) -> Local:
+        x, y = (self._reshape(each, _long_axes(each.shape)) for each in vectors)
+        if x.shape != y.shape:
+            raise UnfusableError("it reshapes a tensor")
+        self._is_by_element, axes = False, (1 << len(x.shape)) - 1
+        total = (x.value * y.value).along("reduce_sum", axes).along("drop_axes", axes)
+        return self._reshape(Local(total, ()), (1, 1))
+
+    def _keeps_a_count(self, before: tf.DType, after: tf.DType) -> bool:
+        if before in _COUNTS:
+            return after in (*_COUNTS, self.dtype)
+        return before == tf.bool and after in _COUNTS
+
     def _reshape(self, operand: Local, after: Shape) -> Local:
         def ones(shape: Shape) -> int:
             return sum(1 << bit for bit, size in enumerate(reversed(shape)) if size == 1)
 
-        def long_axes(shape: Shape) -> list[int]:
-            return [size for size in shape if size != 1]
-
-        if operand.shape == after or long_axes(operand.shape) != long_axes(after):
+        if operand.shape == after or _long_axes(operand.shape) != _long_axes(after):
             return operand
         self._is_by_element = False
         value = operand.value.along("drop_axes", ones(operand.shape))
@@ -254,8 +276,10 @@ class Reader:
 
     def _reduce(self, op: tf.Operation, operand: Local, shape: Shape) -> Local:
         axes, rank = reductions.axes_of(op), op.inputs[0].shape.rank
-        if axes is None or op.inputs[0].dtype not in (*op_reader.DTYPES, tf.bool):
-            raise UnfusableError(f"it uses {op.type} on integers, or along axes that vary")
+        if axes is None:
+            raise UnfusableError(f"it uses {op.type} along axes that vary")
+        if op.inputs[0].dtype.is_integer and op.type != "Sum":
+            raise UnfusableError(f"it uses {op.type} on integers")
         self._is_by_element = False
         is_reshaped = operand.shape != op.inputs[0].shape
         if is_reshaped and (axes != (1 << rank) - 1 or op.type in reductions.SOFTMAXES):

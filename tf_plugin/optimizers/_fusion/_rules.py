@@ -27,6 +27,7 @@ class Rule:
     # The ids of the handles of other variables that it reads, and that it may write.
     also_read: frozenset[int] = frozenset()
     also_written: frozenset[int] = frozenset()
+    update: str = "update_step"  # The method that does the work of the stage of this name.
 
 
 @dataclasses.dataclass
@@ -115,8 +116,7 @@ class Rules:
                     for stage in job.stages:
                         self._optimizer._run_stage(stage, work)
             except _NEEDS_VALUES as error:
-                reason = str(error).partition("\n")[0][:120]
-                raise UnfusableError(f"it cannot be traced ({reason})") from error
+                raise untraceable(error) from error
         return _Trace(graph, sources, work.total)
 
     def _read(self, trace: _Trace, job: Job, variables: list[tf.Variable]) -> Rule:
@@ -153,6 +153,11 @@ class Rules:
         except UnfusableError as error:
             return dataclasses.replace(rule, obstacle=str(error))
         return dataclasses.replace(rule, passes=passes_of(reading), dtype=reading.dtype)
+
+
+def untraceable(error: Exception) -> UnfusableError:
+    reason = str(error).strip().partition("\n")[0][:120] or type(error).__name__
+    return UnfusableError(f"it cannot be traced ({reason})")
 
 
 def _handles(graph: Any, written: bool = False) -> set[int]:

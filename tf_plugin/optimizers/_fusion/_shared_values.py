@@ -21,6 +21,7 @@ class _Entry(NamedTuple):
     operands: tuple[Shared, ...] = ()
     known: float | None = None  # If it is a constant scalar.
     element: Shared | None = None  # If it is a scalar, repeated.
+    phase: int = 0  # How many calls of the native op must end before it is known.
 
 
 class SharedValues:
@@ -31,11 +32,12 @@ class SharedValues:
     def _add(self, key: Hashable, entry: _Entry) -> Shared:
         if key not in self._numbers:
             self._numbers[key] = Shared(len(self._entries))
-            self._entries.append(entry)
+            phase = max([entry.phase, *map(self.phase_of, entry.operands)])
+            self._entries.append(entry._replace(phase=phase))
         return self._numbers[key]
 
-    def scalar(self, name: str) -> Shared:
-        return self._add(name, _Entry(lambda scalars: scalars[name]))
+    def scalar(self, name: str, phase: int = 0) -> Shared:
+        return self._add(name, _Entry(lambda scalars: scalars[name], phase=phase))
 
     def captured(self, tensor: tf.Tensor) -> Shared:
         return self._add(id(tensor), _Entry(lambda _: tensor))
@@ -50,8 +52,9 @@ class SharedValues:
         entry = _Entry(lambda _: tf.constant(array, dtype), (), known, element)
         return self._add((dtype, array.shape, array.tobytes()), entry)
 
-    def select(self, *operands: Shared) -> Shared:
-        return self._add(("select", *operands), _Entry(lambda _, *x: tf.where(*x), operands))
+    def apply(self, function: Callable[..., Any], operands: Sequence[Shared], *rest: Any) -> Shared:
+        entry = _Entry(lambda _, *x: function(*x, *rest), tuple(operands))
+        return self._add((function, *operands, *rest), entry)
 
     def add(self, op: tf.Operation, operands: Sequence[Shared]) -> list[Shared]:
         dtypes = [output.dtype for output in op.outputs]
@@ -73,18 +76,22 @@ class SharedValues:
     def number_of(self, value: Shared) -> float | None:
         return self._entries[value.number].known
 
+    def phase_of(self, value: Shared) -> int:
+        return self._entries[value.number].phase
+
     def element_of(self, value: Shared) -> Shared:
         """The scalar that the value repeats, or else the value itself."""
         return self._entries[value.number].element or value
 
-    def emit(self, numbers: Sequence[int], scalars: Mapping[str, tf.Tensor]) -> list[tf.Tensor]:
-        """Adds the ops for these values to the graph that is being traced."""
+    def emit(
+        self, numbers: Sequence[int], scalars: Mapping[str, tf.Tensor], made: dict[int, Any]
+    ) -> list[tf.Tensor]:
+        """Adds the ops for these values to the graph that is being traced, and to `made`."""
         needed = set(numbers)
         for number in reversed(range(len(self._entries))):
             if number in needed:
                 needed.update(operand.number for operand in self._entries[number].operands)
-        made: dict[int, Any] = {}
-        for number in sorted(needed):
+        for number in sorted(needed - made.keys()):
             entry = self._entries[number]
             made[number] = entry.make(scalars, *(made[each.number] for each in entry.operands))
         return [made[number] for number in numbers]
