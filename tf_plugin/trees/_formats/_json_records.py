@@ -28,7 +28,7 @@ class Records:
 
     def read(self, record: Object, tree_of: Callable[[Any, Keys], Tree]) -> Tree:
         keys = self._keys
-        if keys.tree not in record:
+        if keys.tree is None or keys.tree not in record:
             raise Misshapen(record, f"no `tree_key` {keys.tree!r} among {[*record]}")
         if not isinstance(root := record[keys.tree], self._tree_type):
             raise Misshapen(record, f"{keys.tree!r} must hold {self._shape}")
