@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from keras import ops
+from keras.src.backend.common import global_state
 
 import tf_plugin
 from tests.graphs import op_types
@@ -342,6 +343,11 @@ class Each(keras.optimizers.Optimizer):
         self.assign_sub(variable, learning_rate * self.direction(self, gradient, variable))
 
 
+def reseed(seed):
+    keras.utils.set_random_seed(seed)
+    global_state.set_global_attribute("global_seed_generator", None)  # Keras 3.12 would keep it.
+
+
 DIRECTIONS = {
     "atan2": lambda self, g, w: ops.arctan2(g, w),
     "count": lambda self, g, w: g * ops.cast(ops.count_nonzero(g * w > 0), g.dtype) / 9,
@@ -359,7 +365,7 @@ def test_angles_counts_and_noise_are_as_in_keras(direction):
     def run(wrap):
         optimizer, weights = wrap(Each(direction)), fused.variables([(9, 5), (7,)])
         for seed, mode in enumerate([lambda f: f, lambda f: f, tf.function]):
-            keras.utils.set_random_seed(seed)
+            reseed(seed)
             state = train(optimizer, weights, 2, mode)
             if wrap is fuse:
                 assert_fused(optimizer)
@@ -374,7 +380,7 @@ def test_a_loop_may_draw_without_a_seed():
 
     def run(wrap):
         optimizer = wrap(Loop(step))
-        keras.utils.set_random_seed(0)
+        reseed(0)
         state = train(optimizer, fused.variables(ONE_ARRAY), 2, tf.function)
         if wrap is fuse:
             assert_fused(optimizer)
