@@ -155,6 +155,14 @@ def test_a_bad_string_is_refused(polynomial):
         polynomial(X, sign=1)
     with pytest.raises(ValueError, match="without NUL"):
         polynomial(X, sign="plus\0")
+    with pytest.raises(ValueError, match="ends in NUL and has no size"):
+        c_op("library>bad", SOURCE, "f(x, sign, sign.size, out, n)", attributes={"sign": "plus"})
+
+
+def test_a_gradient_that_is_named_twice_is_refused():
+    backward = "muladd_backward(a, b, upstream, out_c, out_a, out_a, n)"
+    with pytest.raises(ValueError, match="passes `out_a` twice"):
+        c_op("library>bad", SOURCE, "muladd(a, b, *c, out, n)", backward)
 
 
 def test_an_output_must_have_the_type_that_its_parameter_points_to():
@@ -174,6 +182,9 @@ def test_an_output_must_have_the_type_that_its_parameter_points_to():
         ("x.size", "x.strides", "must end in `.data`"),
         ("scale", "x.size", "argument 3 is passed as an integer"),
         ("scale", "scale.data", "passed by value"),
+        ("scale", "float64 scale", "passed as a real number of the function's dtype"),
+        ("reals[1]", "int32 reals[1]", "passed as a real number"),
+        ("wide[0]", "float32 wide[0]", "passed as an integer, so it takes no dtype"),
         ("wide[0]", "wide[2]", "not an item of a list"),
         ("wide[0]", "x[0]", "not an item of a list"),
         ("echo", "const char* echo", "returns no message"),

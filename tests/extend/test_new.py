@@ -1,5 +1,7 @@
 """`tf-plugin new`."""
 
+import runpy
+
 import pytest
 
 from tests.processes import run_python
@@ -40,6 +42,14 @@ def test_each_project_builds_a_wheel_from_its_sdist_and_passes_its_tests(tmp_pat
     source.write_text(source.read_text().replace("softsign_gradient", "gradient_in_c"))
     source.with_name("more.cc").write_text(IN_CPP)
     assert "4 passed" in run_python("-c", BUILD_AND_TEST, in_c, in_cpp, cwd=tmp_path).stdout
+
+
+def test_sources_that_would_share_an_object_file_are_refused(tmp_path, monkeypatch):
+    assert main(["new", str(tmp_path / "ops")]) == 0
+    (tmp_path / "ops/src/ops/softsign.cc").touch()
+    monkeypatch.chdir(tmp_path / "ops")
+    with pytest.raises(SystemExit, match=r"Rename one of .*softsign\.c'.*softsign\.cc'"):
+        runpy.run_path("setup.py")
 
 
 @pytest.mark.parametrize("name", ["2fast", "my ops", 'a"b', "ops-", "é", "class", "json", "keras"])

@@ -178,6 +178,8 @@ class Interface:
             )
         if variable.by_value:
             raise ValueError(f"`{variable.name}` is passed by value, so it has no pointer or size")
+        if is_attribute and variable.dtype is tf.uint8 and word.kind != Kind.DATA:
+            raise ValueError(f"`{variable.name}` is a string, which ends in NUL and has no size")
         if is_attribute or not self.elementwise:
             return word._replace(of=variable)
         if word.kind != Kind.DATA:
@@ -190,7 +192,12 @@ class Interface:
                 raise ValueError(f"write `{word.name}` alone, with no dtype or `*`")
             return Variable(f"{parts[1]}{parts[2] or 0}")
         if found := self._parameters.get(word.name):
-            return found if found.by_value else found._replace(dtype=word.dtype or found.dtype)
+            if not found.by_value:
+                return found._replace(dtype=word.dtype or found.dtype)
+            if word.dtype and not (word.dtype.is_integer and found.dtype):
+                passed = "an integer" if found.dtype else "a real number of the function's dtype"
+                raise ValueError(f"`{word.name}` is passed as {passed}, so it takes no dtype")
+            return found
         if "[" in word.name:
             raise ValueError(f"`{word.name}` is not an item of a list in `attributes`")
         if self.elementwise and word.dtype is not None and not word.by_value:
@@ -223,6 +230,9 @@ class Interface:
         variables = {x.name for x in map(variable_of, words) if x}
         if not all(x in words or Member(x, Kind.DATA) in words for x in outs.values()):
             raise ValueError(f"{text!r} does not pass `out`")
+        for name in gradients.keys() - {"out0"}:
+            if words.count(outs[name]) + words.count(Member(outs[name], Kind.DATA)) > 1:
+                raise ValueError(f"{text!r} passes `{name}` twice")
         if gradients and variables.isdisjoint(numbered("upstream")):
             raise ValueError(f"{text!r} does not pass `upstream`")
         if self.elementwise and (self.output_count > 1 or LENGTH not in words):
