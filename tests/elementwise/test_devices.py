@@ -147,8 +147,10 @@ def test_two_devices_and_a_backend_on_the_host_share_a_region(exact):
 
 
 def test_an_empty_tensor_never_reaches_the_device(exact):
-    assert fuse(lambda x, y: tf.tanh(y) + x, exact)(A[:0], B[0]).shape == (0, 8)
-    assert traffic() == (0, 0)
+    fused = fuse(lambda x, y: (tf.tanh(y) + x, y + y), exact)
+    assert fused(A[:0], B[0])[0].shape == (0, 8)
+    explanation = fused.explain(A[:0], B[0])
+    assert traffic() == (explanation.launches, explanation.transfers) == (1, 2)
 
 
 def test_a_buffer_is_released_after_its_last_use_and_runs_do_not_overlap(exact):
@@ -220,6 +222,17 @@ def test_verify_takes_a_range():
         verify(int8, input_range=(1, 1))
     with pytest.raises(TypeError, match="a pair"):
         verify(int8, input_range=4)
+    with pytest.raises(ValueError, match="within that of float32"):
+        verify(int8, input_range=(-1e39, 0))
+
+
+def test_a_range_leaves_out_values_that_a_narrow_format_takes_for_zero(tmp_path):
+    source = tmp_path / "sign.c"
+    source.write_text(
+        "void f(float* x, float* out, int n) { while (n--) out[n] = (x[n] > 6e-8) - (x[n] < 0); }"
+    )
+    narrow = Backend.from_symbols("narrow", build(source), {"sign(x)": "f(x, out, n)"})
+    assert verify(narrow, input_range=(-4, 4))
 
 
 @keras.saving.register_keras_serializable("test_devices")

@@ -1,5 +1,6 @@
 """Runs a call with its regions fused: in the caller's trace, or in one that is made for it."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -8,7 +9,7 @@ import keras
 import tensorflow as tf
 
 from tf_plugin import _native
-from tf_plugin._regions import compiler, native_op
+from tf_plugin._regions import claiming, compiler, native_op
 from tf_plugin._tf import graphs, keras_support
 from tf_plugin.elementwise import _keras_notes
 from tf_plugin.elementwise._backend import Backend, resolve
@@ -124,5 +125,6 @@ def _engine_of(piece: Piece) -> str:
 def _fused_call(
     rewriter: Rewriter, function: Function, arguments: Arguments, keywords: Keywords, inlined: bool
 ) -> Any:
-    call = functools.partial(function, *arguments, **keywords)
-    return keras_support.rewritten_call(call, (arguments, keywords), [rewriter], function, inlined)
+    call, given = functools.partial(function, *arguments, **keywords), (arguments, keywords)
+    with claiming.offered() if rewriter.backends else contextlib.nullcontext():
+        return keras_support.rewritten_call(call, given, [rewriter], function, inlined)

@@ -138,11 +138,13 @@ def _count(piece: Piece, inputs: Sequence[tf.Tensor]) -> None:
         operands = (shapes[operand] for operand in node.operands)
         shapes.append(functools.reduce(tf.broadcast_static_shape, operands, own))
     layouts = [tuple(itertools.dropwhile(lambda n: n == 1, x if x.rank else ())) for x in shapes]
+    outputs = [index for index in piece.outputs if shapes[index].num_elements() != 0]
+    launched = piece.program.needed_for(outputs) & piece.claims.keys()
     uploads = {
         (operand, layouts[root])
-        for root, claim in piece.claims.items()
-        for operand in claim.operands
+        for root in launched
+        for operand in piece.claims[root].operands
         if operand not in piece.claims or layouts[operand] != layouts[root]
     }
-    downloads = {*piece.outputs, *(x for x, _ in uploads if x in piece.claims)}
-    piece.launches, piece.transfers = len(piece.claims), len(uploads) + len(downloads)
+    downloads = {*outputs, *(x for x, _ in uploads if x in piece.claims)}
+    piece.launches, piece.transfers = len(launched), len(uploads) + len(downloads)

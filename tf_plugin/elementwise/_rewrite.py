@@ -45,17 +45,17 @@ class Rewriter:
     ) -> None:
         self.rows: list[Row] = []
         self.regions: list[list[_pieces.Piece]] = []  # In the order of their numbers.
-        self._backends, self._where = backends, where
+        self.backends, self._where = backends, where
         self._device_type = device_type  # Where the function runs.
 
     def __call__(self, section: graphs.Section, prefix: str) -> list[graphs.Replacement]:
         regions, reasons = finder.find(section)
-        fixed = _matching.of_weights_alone(section) if self._backends else set()
+        fixed = _matching.of_weights_alone(section) if self.backends else set()
         replacements = []
         places: dict[tf.Operation, tuple[int, str, str | None]] = {}
         for region in regions:
             allows = functools.partial(self._allows, region, prefix)
-            matches = _matching.match(region, self._backends, fixed, allows)
+            matches = _matching.match(region, self.backends, fixed, allows)
             if not matches and (reason := self._reason_to_leave(region)):
                 reasons |= dict.fromkeys(region.ops, reason)
                 continue
@@ -94,7 +94,7 @@ class Rewriter:
         self, region: finder.Region, matches: Sequence[_matching.Match]
     ) -> graphs.Replacement:
         used = {match.claim.backend for match in matches}
-        if devices := sorted({x.name for x in self._backends if x.has_device} & used):
+        if devices := sorted({x.name for x in self.backends if x.has_device} & used):
             self.regions.append(_pieces.cut(region, matches, devices))
             return _pieces.replacement(region, self.regions[-1])
         claims = {match.root: match.claim for match in matches}

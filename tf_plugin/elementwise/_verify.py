@@ -94,7 +94,9 @@ def _cases(
     awkward = np.array([*_AWKWARD, *np.negative(_AWKWARD), np.nan])
     draw = functools.partial(rng.uniform, *span) if span else functools.partial(rng.normal, 0, 3)
     if span:
-        awkward = np.array([*span, *awkward[(span[0] < awkward) & (awkward < span[1])]])
+        # A narrow format cannot tell the tiny values from 0.
+        is_held = (awkward == 0) | (np.abs(awkward) >= 0.5)
+        awkward = np.array([*span, *awkward[is_held & (span[0] < awkward) & (awkward < span[1])]])
     step, longest = backend.length_multiple, min(backend.max_length or 4096, 100_000)
     lengths = {0, 1, 2, 3, 7, 17, step - 1, step, step + 1, longest, longest + 1, 2 * longest + 3}
     for length in sorted(lengths | {50_001}):
@@ -145,8 +147,10 @@ def _span(given: Sequence[float]) -> Range:
     if np.shape(given) != (2,):
         raise TypeError(f"`input_range` must be a pair of numbers; got {given!r}")
     low, high = (_checks.finite("input_range", each) for each in given)
-    if not 0 < high - low < np.inf:
+    if not low < high:
         raise ValueError(f"`input_range` must go from a lower number to a higher; got {given!r}")
+    if max(-low, high) > float(tf.float32.max):
+        raise ValueError(f"`input_range` must lie within that of float32; got {given!r}")
     return low, high
 
 
