@@ -10,6 +10,7 @@ import keras
 import tensorflow as tf
 
 from tf_plugin import _checks, _native
+from tf_plugin._regions import claiming
 from tf_plugin._tf import graphs, keras_support, patches, private
 from tf_plugin._tf.graphs.section import Rewriter
 from tf_plugin.nn._rewriting import hooks, rewriters
@@ -86,6 +87,8 @@ def obstacle() -> str | None:
         return "XLA compiles it"
     if not _native.use_native("FastDense"):
         return "it does not run on the CPU"
+    if claiming.is_offered():
+        return claiming.REASON
     if graphs.current_interceptor():
         return "gradient rules are in force"
     if graphs.is_called_from(private.pfor_loop) or private.in_symbolic_scope():

@@ -5,6 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tf_plugin._regions import claiming
 from tf_plugin.nn._ops.common import absent, or_absent
 from tf_plugin.nn._ops.products import DENSE
 from tf_plugin.nn._ops.recurrence import RECURRENCE
@@ -12,6 +13,7 @@ from tf_plugin.nn._rewriting.pieces import require
 
 
 def _check(cell: Any, sequences: Any, mask: Any, training: Any) -> None:
+    require(not claiming.is_offered(), claiming.REASON)
     is_stock = type(cell) in (keras.layers.LSTMCell, keras.layers.GRUCell)
     require(is_stock and "call" not in vars(cell), "its cell is not Keras's LSTM or GRU")
     require(cell.activity_regularizer is None, "its cell has an activity regularizer")
