@@ -164,3 +164,14 @@ def test_states_that_do_not_suit_the_layer_are_refused():
             tf_plugin.raw_ops.TreeLSTM(
                 x=x, parents=FLAT, cell=cell, with_initial_state=True, **arguments
             )
+
+
+def test_stacked_cells_keep_their_nested_states():
+    keras.utils.set_random_seed(0)
+    cell = keras.layers.StackedRNNCells([keras.layers.LSTMCell(2), keras.layers.LSTMCell(3)])
+    x = tf.random.normal([2, 3, 4])
+    states = [[tf.random.normal([2, size]) for _ in "hc"] for size in (2, 3)]
+    found = trees.TreeRNN(cell, "down")(x, [[-1, 0, 1]] * 2, initial_state=states)
+    for step in range(3):
+        expected, states = cell(x[:, step], states)
+        np.testing.assert_allclose(found[:, step], expected, atol=1e-6)

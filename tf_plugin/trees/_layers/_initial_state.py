@@ -13,6 +13,8 @@ from tf_plugin.trees._data._forest import NO_PARENT
 def checked(initial_state: Any, sizes: Sequence[int], dtype: str) -> list[Any]:
     """Returns a list with a tensor of shape `[trees, size]` for each size."""
     given = initial_state if isinstance(initial_state, list | tuple) else [initial_state]
+    if all(hasattr(x, "shape") for x in tf.nest.flatten(given)):  # Stacked cells nest their states.
+        given = tf.nest.flatten(given)
     states = [
         x if isinstance(x, keras.KerasTensor) else tf.convert_to_tensor(x, dtype_hint=dtype)
         for x in given

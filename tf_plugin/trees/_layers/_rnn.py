@@ -87,6 +87,13 @@ class TreeRNN(TreeLayer):
             raise ValueError(f"{name} must give tensors of the sizes {sizes}; got {shapes}")
         return tf.concat([tf.cast(part, self.compute_dtype) for part in parts], 1)
 
+    def _split(self, states: tf.Tensor) -> list[Any]:
+        """A list that is nested as the cell's `state_size` is, which stacked cells need."""
+        parts, size = tf.split(states, self._sizes, -1), self.cell.state_size
+        if isinstance(size, list | tuple):
+            parts = keras.tree.pack_sequence_as(keras.tree.lists_to_tuples(size), parts)
+        return [list(part) if isinstance(part, tuple) else part for part in parts]
+
     def _recurrence(
         self, training: bool | None, with_initial_state: bool = False
     ) -> _recurrence.Recurrence:
@@ -97,7 +104,7 @@ class TreeRNN(TreeLayer):
                 inputs, received = inputs[:, : -sum(sizes)], received + inputs[:, -sum(sizes) :]
             if self.arity:
                 received = tf.reshape(received, [-1, self.arity, sum(sizes)])
-            output, states = self.cell(inputs, tf.split(received, sizes, -1), training=training)
+            output, states = self.cell(inputs, self._split(received), training=training)
             self._forget_dropout_masks()
             return self._joined(
                 name, [output, *tf.nest.flatten(states)], [self._output_size, *sizes]
@@ -107,7 +114,7 @@ class TreeRNN(TreeLayer):
             states = results[:, self._output_size :]
             if not (up and hasattr(self.cell, "message")):
                 return states
-            message = self.cell.message(inputs, tf.split(states, sizes, 1))
+            message = self.cell.message(inputs, self._split(states))
             return self._joined(f"{name}.message", tf.nest.flatten(message), sizes)
 
         size = sum(sizes)
