@@ -171,3 +171,26 @@ def test_keys_must_suit_the_format():
         trees.decode("[]", "py150", label_key="kind")
     with pytest.raises(TypeError, match="`tree_key` must be a string"):
         trees.decode("{}", "json", tree_key=0)
+
+
+@pytest.mark.parametrize(
+    "escapes",
+    [r"a\ud800b", r"\uDC80", r"\ud800\u0041", r"\ud800\ud800", r"\uD800 \udc00", r"\\ud800\udc00"],
+)
+def test_a_lone_surrogate_never_becomes_another_character(escapes):
+    text = f'{{"{escapes}": NaN, "label": "\\ud83d\\ude00\\\\ud800 ", "token": "{escapes}"}}'
+    (tree,), expected = trees.parse(text), json.loads(text)
+    assert (tree.labels, tree.tokens) == ([expected["label"]], [expected["token"]])
+    with pytest.raises(tf.errors.InvalidArgumentError, match="valid escapes"):
+        trees.decode(text, "json")
+    assert agrees(text.replace(f'"{escapes}"', '"a"'))
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [(r'"\ud800\x"', "not valid JSON"), ("9" * 5000, "digits")],
+    ids=["escape", "integer"],
+)
+def test_parse_points_at_a_value_that_python_refuses(value, message):
+    with pytest.raises(trees.ParseError, match=f"1:30: .*{message}"):
+        trees.parse(f'{{"label": "\\ud800", "token": {value}}}')

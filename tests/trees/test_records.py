@@ -2,8 +2,10 @@
 
 import json
 
+import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from tf_plugin import trees
 
@@ -83,3 +85,52 @@ def test_records_are_never_taken_for_trees(tree, key):
 def test_other_formats_have_no_records(format):
     with pytest.raises(ValueError, match="no such keys"):
         trees.parse("(A a)", format, tree_key="ast")
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [([None, 1, "cat"], "3:1: .* numbers in some trees"), ([[1], [1, 2]], r"2:1: .* shape \(2,\)")],
+)
+def test_the_record_whose_field_differs_is_named(labels, message):
+    text = lines(*({"ast": PASS, "label": label} for label in labels))
+    with pytest.raises(trees.ParseError, match=message):
+        trees.parse(text, tree_key="ast", fields="label")
+
+
+@pytest.mark.parametrize("label", [1, "1"])
+@pytest.mark.parametrize("unlabelled", [{}, {"label": None}, {"label": float("nan")}])
+def test_a_record_without_its_label_needs_the_weight_zero(label, unlabelled):
+    text = lines({"ast": PASS, **unlabelled}, {"ast": NOT, "label": label})
+    forest = trees.parse(text, tree_key="ast", fields="label")
+    with pytest.raises(ValueError, match="label"):
+        trees.dataset(forest, 2, tree_targets="label")
+    ((_, targets, _),) = trees.dataset(forest, 2, tree_targets="label", tree_weights=np.arange(2))
+    np.testing.assert_array_equal(targets, [0, 1])
+
+
+def test_a_record_with_a_type_is_not_taken_for_estree():
+    text = lines({"type": "train", "ast": NOT})
+    with pytest.raises(trees.ParseError, match="pass `tree_key`"):
+        trees.parse(text)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="pass `tree_key`"):
+        trees.decode(text, "json")
+
+
+def test_advice_fits_the_fault():
+    for tree, ending in [(None, "got null"), ("{}", "its text"), ({"kind": "A"}, "`label_key`")]:
+        with pytest.raises(trees.ParseError, match=f"{ending}$"):
+            trees.parse(lines({"ast": tree}), tree_key="ast")
+    with pytest.raises(TypeError, match="`tree_key` must be a string"):
+        trees.parse(lines({"ast": PASS}), tree_key=["data", "ast"])
+
+
+def test_a_token_with_a_lone_surrogate_reaches_the_model(tmp_path):
+    tokens = ["?", "\ud800", "\udc00"]
+    text = lines({"ast": {"label": "A", "children": tokens}})
+    forest = trees.parse(text, tree_key="ast")
+    model = keras.Sequential([keras.Input((), dtype="string"), trees.Vocabulary(tokens)])
+    model.save(tmp_path / "model.keras")
+    (vocabulary,) = keras.saving.load_model(tmp_path / "model.keras").layers
+    (((strings, _),),) = trees.dataset(forest, 1)
+    assert vocabulary(strings).numpy().tolist() == [0, 2, 3, 4]
+    assert vocabulary.encode(forest.tokens).tolist() == [0, 2, 3, 4]

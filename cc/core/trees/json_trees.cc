@@ -10,8 +10,6 @@
 namespace tf_plugin {
 namespace {
 
-constexpr char kRecords[] = ". If records hold the trees, pass `tree_key`";
-
 [[noreturn]] void Fail(const JsonValue& at, std::string cause) {
   throw JsonFault{static_cast<size_t>(at.offset), std::move(cause)};
 }
@@ -61,6 +59,10 @@ class TreeReader {
 
   const std::string& Key(const JsonValue& value) const { return document_.Text(value.key); }
   const std::string& Text(const JsonValue& value) const { return document_.Text(value.text); }
+
+  const char* RecordsHint() const {
+    return layout_.tree_key.empty() ? ". If records hold the trees, pass `tree_key`" : "";
+  }
 
   const JsonValue* Find(const JsonValue& object, std::string_view key) const {
     if (object.kind != JsonKind::kObject) return nullptr;
@@ -161,7 +163,7 @@ class TreeReader {
     if (node.kind == JsonKind::kList) Fail(node, "a child must be an object or a word, not a list");
     const JsonValue* children = Find(node, children_key_);
     if (!Find(node, label_key_) && !Find(node, token_key_) && !(children && HasOneMember(node))) {
-      Fail(node, "no key " + Quoted(label_key_) + ". Name it with `label_key`" + kRecords);
+      Fail(node, "no key " + Quoted(label_key_) + ". Name it with `label_key`" + RecordsHint());
     }
     if (!IsGiven(children)) {
       RefuseChildrenUnderOtherKeys(node, !children && tree_.parents.empty());
@@ -193,8 +195,8 @@ class TreeReader {
         }
       }
       if (!holds_nodes) continue;
-      Fail(value,
-           Quoted(key) + " holds nodes, but `children_key` is " + Quoted(children_key_) + kRecords);
+      Fail(value, Quoted(key) + " holds nodes, but `children_key` is " + Quoted(children_key_) +
+                      RecordsHint());
     }
   }
 
@@ -204,6 +206,10 @@ class TreeReader {
 
   bool IsEstree(const JsonValue& root) const {
     if (!(layout_.label_key + layout_.children_key + layout_.token_key).empty()) return false;
+    // A record may have a `type` too, and ESTree would skip the tree in it.
+    for (const JsonValue& value : root) {
+      if (Find(value, "children") && !Find(value, "type")) return false;
+    }
     const JsonValue* label = Find(root, "label");
     return IsEstreeNode(root) && !(IsGiven(label) && label->is_scalar()) &&
            !Find(root, "children") && !Find(root, "token");

@@ -13,6 +13,17 @@ namespace {
 
 using ::google::protobuf::json_internal::JsonLexer;
 
+// The lexer skips blanks between the halves of a surrogate pair. It has accepted this `string`.
+bool SplitsPair(std::string_view string) {
+  for (size_t at = string.find('\\'); at != string.npos; at = string.find('\\', at + 2)) {
+    const bool is_high = string[at + 1] == 'u' &&
+                         (string[at + 2] == 'd' || string[at + 2] == 'D') &&
+                         std::string_view("89abAB").find(string[at + 3]) != string.npos;
+    if (is_high && string[at + 6] != '\\') return true;
+  }
+  return false;
+}
+
 // Pulls values from the lexer. Protobuf's own walk over them recurses, and so does jsoncpp's, so
 // the open objects and lists are kept in the document instead.
 class Reader {
@@ -49,9 +60,11 @@ class Reader {
   // The text from the next token on. The lexer's own offsets leave out some tokens.
   std::string_view Next() {
     lexer_.SkipToToken().IgnoreError();
-    at_ = start_.UpToUnread().AsView().size();
+    at_ = Consumed();
     return text_.substr(at_);
   }
+
+  size_t Consumed() const { return start_.UpToUnread().AsView().size(); }
 
   bool Take(std::string_view token) {
     return Next().substr(0, token.size()) == token && lexer_.Expect(token).ok();
@@ -60,7 +73,9 @@ class Reader {
   auto TakeString(const char* what) {
     if (Next().substr(0, 1) != "\"") Expected(what);
     auto text = lexer_.ParseUtf8();
-    if (!text.ok()) Expected("a closed string, with valid escapes and no control characters");
+    if (!text.ok() || SplitsPair(text_.substr(at_, Consumed() - at_))) {
+      Expected("a closed string, with valid escapes and no control characters");
+    }
     return std::move(text->value);
   }
 

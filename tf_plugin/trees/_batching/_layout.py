@@ -56,12 +56,15 @@ def _targets_and_weights(unit: str, field: Any, weigh: Any, forest: Forest) -> t
     weights = np.ones(len(values)) if weigh is None else _column(f"{unit}_weights", weigh, forest)
     if weights.dtype.kind not in "biuf" or not np.isfinite(weights).all():
         raise ValueError(f"`{unit}_weights` must be finite numbers; got {weights!r:.80}")
+    counts = (weights != 0).any(tuple(range(1, weights.ndim)))
     if isinstance(field, str) and values.dtype == object:
+        values = values.copy()
+        values[~counts] = np.where(values[~counts] == "", "0", values[~counts])
         values = _whole_numbers(values, name, field, forest)
     elif isinstance(field, str) and field in forest._gaps:
         gaps = forest._gaps[field]
         lacking = _fields.missing(values, gaps[forest.parents < 0] if unit == "tree" else gaps)
-        if count := np.count_nonzero(lacking & (weights != 0).any(tuple(range(1, weights.ndim)))):
+        if count := np.count_nonzero(lacking & counts):
             raise ValueError(
                 f"`{name}={field!r}`: {count} of {len(lacking)} {unit}s have no value for it. "
                 f"Leave those out, give them 0 in `{unit}_weights`, or pass a function as targets"
@@ -81,7 +84,7 @@ class Layout(NamedTuple):
         return -(-sizes // (self.pad_multiple or 1)) * (self.pad_multiple or 1)
 
     def assembler(self, forest: Forest) -> Assemble:
-        inputs = [_column("inputs", field, forest) for field in self.inputs]
+        inputs = [_fields.for_tensors(_column("inputs", field, forest)) for field in self.inputs]
         targets = {x: _targets_and_weights(x, *pair, forest) for x, pair in self.targets.items()}
         has_padding = self.pad_multiple is not None and "node" in targets
         weighted = has_padding or any(pair[1] is not None for pair in self.targets.values())

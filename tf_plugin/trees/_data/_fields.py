@@ -54,6 +54,19 @@ def checked(fields: Mapping[str, Any] | None, count: int) -> Fields:
     return arrays
 
 
+def for_tensors(values: Array) -> Array:
+    """TensorFlow refuses a string that has a lone surrogate, but takes its bytes."""
+    if values.dtype == object:
+        try:
+            "".join(values.flat).encode()
+        except UnicodeEncodeError:
+            encoded = [string.encode(errors="surrogatepass") for string in values.flat]
+            return np.array(encoded, object).reshape(values.shape)
+        except TypeError:  # They are not all strings.
+            pass
+    return values
+
+
 def _is_text(values: Array) -> bool:
     return values.dtype.kind not in "biuf"
 
@@ -61,6 +74,14 @@ def _is_text(values: Array) -> bool:
 def _described(values: Array) -> str:
     kind = "strings" if _is_text(values) else "numbers"
     return f"rows of {kind} with shape {values.shape[1:]}" if values.ndim > 1 else kind
+
+
+def check_alike(name: str, first: Array, other: Array) -> None:
+    if other.shape[1:] != first.shape[1:] or _is_text(other) != _is_text(first):
+        raise ValueError(
+            f"The field {name!r} has {_described(first)} in some trees, and "
+            f"{_described(other)} in others"
+        )
 
 
 def missing(values: Array, gaps: Array | None) -> Array:
@@ -91,11 +112,7 @@ def joined(
             next(part[name] for part in arrays if name in part)
         ]
         for other in others:
-            if other.shape[1:] != first.shape[1:] or _is_text(other) != _is_text(first):
-                raise ValueError(
-                    f"The field {name!r} has {_described(first)} in some trees, and "
-                    f"{_described(other)} in others"
-                )
+            check_alike(name, first, other)
         fields[name] = np.concatenate(
             [x if shown else _like(first, x) for x, shown in zip(columns, shows, strict=True)],
             dtype=object if _is_text(first) else None,

@@ -17,8 +17,7 @@ from tf_plugin.trees._formats._source import Source
 # Gives a node's label and token, and each child with its edge.
 _Describe = Callable[[Any], tuple[str, str, list[tuple[Any, str]]]]
 
-_RECORDS = "If records hold the trees, pass `tree_key`"
-_NAME_A_KEY = f"Name it with `label_key`. {_RECORDS}"
+_RECORDS = ". If records hold the trees, pass `tree_key`"
 _NOT_SYNTAX = frozenset(
     ["loc", "tokens", "errors", "comments"]
     + [f"{place}Comments" for place in ("leading", "trailing", "inner")]
@@ -73,6 +72,7 @@ def _by_keys(keys: Keys, lists: set[str]) -> _Describe:
     children under another name, or objects, since the leaf may be a record.
     """
     label, below, token = keys.label or "label", keys.children or "children", keys.token or "token"
+    hint = "" if keys.tree else _RECORDS
     stored = _json_fields.VALUES, _json_fields.TYPES
 
     def describe(node: Any) -> tuple[str, str, list[Any]]:
@@ -81,7 +81,8 @@ def _by_keys(keys: Keys, lists: set[str]) -> _Describe:
         if isinstance(node, List):
             raise Misshapen(node, "a child must be an object or a word, not a list")
         if label not in node and token not in node and not (below in node and len(node) == 1):
-            raise Misshapen(node, f"no key {label!r} among {[*node]}. {_NAME_A_KEY}")
+            cause = f"no key {label!r} among {[*node]}. Name it with `label_key`{hint}"
+            raise Misshapen(node, cause)
         children = node.get(below)
         if children is None:
             for key, value in node.items():
@@ -89,7 +90,7 @@ def _by_keys(keys: Keys, lists: set[str]) -> _Describe:
                     continue
                 items = value if isinstance(value, List) else [value]
                 if any(isinstance(item, Object) and label in item for item in items):
-                    cause = f"{key!r} holds nodes, but `children_key` is {below!r}. {_RECORDS}"
+                    cause = f"{key!r} holds nodes, but `children_key` is {below!r}{hint}"
                     raise Misshapen(value, cause)
                 if isinstance(value, List) and any(isinstance(item, str) for item in value):
                     lists.add(key)
@@ -138,7 +139,13 @@ def _describe_estree(node: Object) -> tuple[str, str, list[Any]]:
 def _is_estree(root: Object) -> bool:
     # In ESTree, the `label` of a statement is a node or null.
     labelled = root.get("label") is not None and _is_scalar(root["label"])
-    return isinstance(root.get("type"), str) and not (labelled or {"children", "token"} & {*root})
+    if not isinstance(root.get("type"), str) or labelled or {"children", "token"} & {*root}:
+        return False
+    # A record may have a `type` too, and ESTree would skip the tree in it.
+    return not any(
+        isinstance(value, Object) and "children" in value and "type" not in value
+        for value in root.values()
+    )
 
 
 def _grow_py150(nodes: List, keys: Keys, used: set[str]) -> Tree:
@@ -200,7 +207,7 @@ def read(source: Source, format: str, keys: Keys) -> Iterator[Tree]:
     ]
     for name, key in named:
         if key and key not in used:
-            hint = f". {_RECORDS}" if name == "children_key" and not keys.tree else ""
+            hint = _RECORDS if name == "children_key" and not keys.tree else ""
             cause = f"no node has the `{name}` {key!r}; they have {sorted(used)}{hint}"
             raise source.error(1, 1, cause)
     if keys.tree and (unseen := records.unseen_fields()):

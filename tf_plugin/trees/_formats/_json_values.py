@@ -3,6 +3,7 @@
 import collections
 import decimal
 import itertools
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -14,7 +15,9 @@ from tf_plugin.trees._formats._source import MARK, ParseError, Piece, Place, Sou
 # Each of these is one of the parser's events.
 _TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*"|[][{}]|[^][{}\s,:\ufeff]+')
 # Python writes these numbers, and joining files leaves byte order marks. The parser takes neither.
-_EXTENSIONS = "NaN", "Infinity", MARK
+# It also garbles a lone surrogate, so Python reads the strings that have escapes of surrogates.
+_EXTENSIONS = "NaN", "Infinity", MARK, "\\ud", "\\uD"
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _STRING_OR_EXTENSION = re.compile(r'"(?:[^"\\\n]|\\.)*"?|(\ufeff|(?<![^\s:,[])(?:NaN|-?Infinity))')
 _FEED = 1 << 16
 
@@ -58,30 +61,35 @@ class Values:
         events, count = ijson.sendable_list(), 0
         parser = ijson.basic_parse_coro(events, multiple_values=True)
 
-        def feeds() -> Iterator[tuple[bytes, float | None]]:
+        def feeds() -> Iterator[tuple[bytes, float | str | None]]:
             for piece in self._source.pieces:
                 self._held.append((count, piece))
                 needed = self._open_values[0].event if self._open_values else count
                 while len(self._held) > 1 and self._held[1][0] <= needed:
                     self._held.popleft()
-                for text, number in _standard(piece.text):
+                for text, meant in _standard(piece.text):
                     for start in range(0, len(text), _FEED):
-                        yield text[start : start + _FEED].encode(), number
+                        yield text[start : start + _FEED].encode(), meant
             yield b"", None
 
-        for feed, number in feeds():
+        for feed, meant in feeds():
             try:
                 if feed:
                     parser.send(feed)
                 else:
                     parser.close()
+            except SystemError as error:  # The parser has added an event without its value.
+                if not isinstance(error.__cause__, ValueError):
+                    raise
+                cause = "this integer has more digits than Python reads"
+                raise self.error_at(count + len(events) - 1, cause) from None
             except (ijson.JSONError, ValueError, decimal.InvalidOperation) as error:
                 told = error.args[0]
                 message = told.decode(errors="replace") if isinstance(told, bytes) else str(error)
                 cause = f"this is not valid JSON: {message.splitlines()[0]}"
                 raise self.error_at(count + len(events), cause) from None
-            if number is not None:
-                events[-1] = "number", number
+            if meant is not None:
+                events[-1] = events[-1][0], meant
             count += len(events)
             yield from events
             events.clear()
@@ -117,13 +125,21 @@ class Values:
                     open_values.append(value)
 
 
-def _standard(text: str) -> Iterator[tuple[str, float | None]]:
-    """Splits text into standard JSON. A null that stands in for a number comes with that number."""
+def _standard(text: str) -> Iterator[tuple[str, float | str | None]]:
+    """Splits text into JSON that the parser reads well. A stand-in comes with the value meant."""
     done = 0
     if any(extension in text for extension in _EXTENSIONS):
         for found in _STRING_OR_EXTENSION.finditer(text):
             if found[1]:
                 yield text[done : found.start()], None
                 yield (" ", None) if found[1] == MARK else ("null ", float(found[1]))
+                done = found.end()
+            elif _SURROGATE.search(found[0]):
+                try:
+                    string = json.loads(found[0])
+                except ValueError:
+                    continue  # The parser will point at it.
+                yield text[done : found.start()], None
+                yield '"" ', string
                 done = found.end()
     yield text[done:], None

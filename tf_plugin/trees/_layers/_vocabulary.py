@@ -11,10 +11,15 @@ import tensorflow as tf
 
 from tf_plugin import _checks
 from tf_plugin._tf import graphs, keras_support
+from tf_plugin.trees._data._fields import for_tensors
 from tf_plugin.trees._data._forest import Array, Forest, Tree
 from tf_plugin.trees._layers._tree_layer import JitAwareLayer
 
 _EMPTY, _UNKNOWN = 0, 1
+
+
+def _tensor(strings: npt.ArrayLike) -> tf.Tensor:
+    return tf.constant(for_tensors(np.asarray(strings, object)), tf.string)
 
 
 def _fingerprints(strings: Any) -> tf.Tensor:
@@ -62,7 +67,7 @@ class Vocabulary(JitAwareLayer):
         # Tokens are kept in an array, because Keras searches lists and dicts on every save.
         self._tokens = np.array([str(token) for token in listed], object)
         with tf.init_scope():
-            keys = _fingerprints(tf.constant(["", *self._tokens], tf.string)).numpy()
+            keys = _fingerprints(_tensor(["", *self._tokens])).numpy()
         order = np.argsort(keys)
         # Searching constants needs no table, which every export would have to track.
         self._keys, self._indices = keys[order], np.where(order == 0, _EMPTY, order + 1)
@@ -126,7 +131,7 @@ class Vocabulary(JitAwareLayer):
             A NumPy array of int32 indices, of the same shape.
         """
         with tf.init_scope():
-            return self.call(tf.constant(np.asarray(strings, object), tf.string)).numpy()
+            return self.call(_tensor(strings)).numpy()
 
     def decode(self, indices: npt.ArrayLike) -> Array:
         """Turns indices back into strings.
