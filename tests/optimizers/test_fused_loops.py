@@ -17,6 +17,7 @@ from tests.optimizers.fused import agree, assert_close, assert_fused, compare, t
 from tests.optimizers.papers import AdEMAMix, Prodigy
 from tf_plugin import raw_ops
 from tf_plugin.optimizers import fuse
+from tf_plugin.optimizers._fusion import _in_place
 
 SHAPES = [(9, 5), (9, 5), ()]
 ONE_ARRAY = SHAPES[1:]
@@ -128,7 +129,7 @@ def guarded(self, grads, variables, rate):
 
 
 def coupled(self, grads, variables, rate):
-    first, second = variables[:2]
+    first, second = filter(lambda w: len(w.shape) == 2, variables)
     first.assign_sub(rate * second * grads[0])
     second.assign_sub(rate * first * grads[1])
 
@@ -303,17 +304,42 @@ def test_a_loop_that_cannot_be_fused_runs_as_it_is(step, reason):
 def test_where_a_loop_is_not_fused(dtype, scope, reason):
     with scope():
         optimizer = compare(lambda: Prodigy(first_d=0.1), ONE_ARRAY, dtype, 0, steps=2)
-        assert f"not fused, because {reason}" in optimizer.explain()
+        assert f", because {reason}" in optimizer.explain()
+        assert "over memory" not in optimizer.explain()
 
 
-def test_explain_claims_no_pass_for_a_step_that_skips_keras():
-    class Own(keras.optimizers.SGD):
-        def _backend_apply_gradients(self, grads, variables):
+@pytest.mark.parametrize("calls_keras", [False, True])
+@pytest.mark.parametrize("hook", ["apply", "_backend_apply_gradients", "_backend_update_step"])
+def test_explain_claims_a_pass_only_once_a_hook_has_called_keras(hook, calls_keras):
+    def own(self, grads, variables, *rest):
+        if calls_keras:
+            getattr(super(cls, self), hook)(grads, variables, *rest)
+        else:
             variables[0].assign_sub(grads[0])
 
-    text = compare(Own, ONE_ARRAY, steps=1).explain()
-    assert "not fused, because it overrides `_backend_apply_gradients`" in text
-    assert "over memory" not in text
+    cls = type("Own", (keras.optimizers.SGD,), {hook: own, "__module__": __name__})
+    strategy = tf.distribute.get_strategy()
+    if hook == "_backend_update_step":  # Without a strategy, a trace of the loop tells.
+        strategy = tf.distribute.OneDeviceStrategy("CPU:0")
+    with strategy.scope():
+        optimizer, weights = fuse(cls()), fused.variables(ONE_ARRAY)
+        optimizer.build(weights)
+        doubt = f"overrides `{hook}`, and no step has reached Keras's update."
+        assert optimizer.explain().endswith(doubt)
+        (reason,) = _in_place.reasons(cls(), fused.gradients(0, weights), weights)
+        assert f"overrides `{hook}`, so it is fused only if" in reason
+        strategy.run(optimizer.apply, (fused.gradients(0, weights), weights))
+        assert optimizer.explain().endswith(doubt) != calls_keras
+        assert ("1 pass over memory: update_step" in optimizer.explain()) == calls_keras
+
+
+def test_explain_remembers_the_update_while_gradients_accumulate():
+    class Own(keras.optimizers.SGD):
+        def _backend_apply_gradients(self, grads, variables):
+            super()._backend_apply_gradients(grads, variables)
+
+    text = compare(lambda: Own(gradient_accumulation_steps=2), ONE_ARRAY, steps=3).explain()
+    assert "1 pass over memory: update_step" in text
 
 
 @pytest.mark.parametrize("is_fusable", [True, False])

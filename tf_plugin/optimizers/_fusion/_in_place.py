@@ -9,7 +9,6 @@ import tensorflow as tf
 
 from tf_plugin.optimizers._fusion import _gradients
 from tf_plugin.optimizers._fusion._optimizer import FusedOptimizer
-from tf_plugin.optimizers._fusion._rules import Rule
 from tf_plugin.optimizers._fusion._stages import Job
 from tf_plugin.optimizers._fusion._state import Fusion
 
@@ -102,13 +101,17 @@ def reasons(optimizer: Any, gradients: Sequence[Any], variables: Any) -> list[st
         return [reason]
     if not optimizer.built:
         optimizer.build(variables)
-    rules: list[Rule] = []
+    found: list[str | None] = []
     with tf.init_scope():
         for part in getattr(optimizer, "optimizers", [optimizer]):
             fused = part if isinstance(part, FusedOptimizer) else _twin(part)
-            if fused._trainable_variables and fused._traces_its_step():
-                rules += fused._dense_step()[1]
-    return list(dict.fromkeys(rule.obstacle for rule in rules if rule.obstacle))
+            if not (fused._trainable_variables and fused._traces_its_step()):
+                continue
+            if doubt := fused._why_only_a_step_can_tell():
+                found.append(f"{doubt}, so it is fused only if a step reaches Keras's update")
+            else:
+                found += [rule.obstacle for rule in fused._dense_step()[1]]
+    return list(dict.fromkeys(filter(None, found)))
 
 
 def _classes_in(optimizer: Any) -> Iterator[type]:

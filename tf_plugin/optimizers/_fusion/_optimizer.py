@@ -35,6 +35,8 @@ _OUTER_HOOKS = (
     "_update_model_variables_moving_average",
     "_backend_increment_gradient_accumulators",
 )
+# A user's version of one of these may take the whole step without Keras.
+_ENTRY_HOOKS = ("apply_gradients", "apply", "_backend_apply_gradients")
 # A user's version of one of these sees all variables at once, so the update is traced as a whole.
 _UPDATE_HOOKS = (
     "_backend_update_step",
@@ -67,8 +69,20 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         """
         if not self.built:
             return f"{type(self).__name__} has no variables yet. Build it, or take a step."
+        if not self._fusion.latest and (doubt := self._why_only_a_step_can_tell()):
+            return f"Not fused so far, because {doubt}, and no step has reached Keras's update."
         steps = list(self._fusion.latest.values()) or [self._dense_step()]
         return _explanation.describe(self, steps, self._why_options_run_apart())
+
+    def _why_only_a_step_can_tell(self) -> str | None:
+        """Names the user's hooks that may or may not lead to the fused update."""
+        hooks = [f"`{name}`" for name in _ENTRY_HOOKS if self._overrides(name)]
+        if (why_apart := self._why_options_run_apart()) and self._overrides("_backend_update_step"):
+            hooks.append("`_backend_update_step`")
+        if not hooks or self._fusion.has_updated:
+            return None
+        strategy = f"{why_apart} and" if self._is_distributed() else "it"
+        return f"{strategy} overrides {' and '.join(hooks)}"
 
     def _dense_step(self) -> tuple[list[Job], list[Rule]]:
         """The jobs of a step with dense gradients, and the rule that each would get."""
@@ -77,12 +91,8 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         scalars = self._step_scalars(self.learning_rate)
         scalars |= dict.fromkeys(["loss_scale", "clip_scale"], _stages.as_scalar(1.0))
         stages = self._stages_of_update(self.loss_scale_factor is not None)
-        if why_apart := self._why_options_run_apart():
+        if self._why_options_run_apart():
             jobs = self._jobs(gradients, variables, [_stages.update_step], [])
-            has_updated = self._fusion.has_stepped and not self.gradient_accumulation_steps
-            if has_updated or self._overrides("_backend_update_step"):
-                # No step has shown that Keras calls `update_step` at all.
-                return jobs, [Rule([], why_apart, update="the update")] * len(jobs)
             return jobs, self._fusion.plan(self, jobs, scalars)[0].rules
         part, first = self._part_of_its_own(gradients, variables, stages)
         rules = self._fusion.plan_part(self, part, first, scalars).rules if first else []

@@ -36,8 +36,8 @@ _PURE_MODULES = re.compile(
     r"tensor_conversion$|tensor_shape))"
 )
 _BUILTINS = (
-    "abs all any bool callable dict enumerate float id int isinstance len list map max min pow "
-    "range repr reversed round slice sorted str sum super tuple type zip"
+    "abs all any bool callable dict divmod enumerate filter float id int isinstance len list map "
+    "max min pow range repr reversed round slice sorted str sum super tuple type zip"
 )
 _NUMPY = "arange array asarray clip max mean min ones prod sum zeros"
 _PURE = [*map(vars(builtins).get, _BUILTINS.split()), *map(vars(np).get, _NUMPY.split())]

@@ -106,7 +106,9 @@ class Rules:
                 None,
                 lambda draw, dtype: placeholder(Source("noise", draw), shape, dtype),
             )
-            if _gradients.is_sparse(gradient):
+            if job.lazy:  # It visits no other rows.
+                work.touched = lambda: tf.constant(True)
+            elif _gradients.is_sparse(gradient):
                 rows = [shape[0], *[1] * (shape.rank - 1)]
                 work.touched = lambda: placeholder(Source("touched"), rows, tf.bool)
             try:

@@ -111,7 +111,7 @@ class Fusion:
     def __init__(self) -> None:
         self.thread, self._lock, self._turn = _PerThread(), threading.RLock(), threading.RLock()
         self._eager: dict[Hashable, _Planner] = {}
-        self.has_stepped = False
+        self.has_updated = False  # Whether any step has come as far as the update.
         self._forget_step()
 
     @property
@@ -125,7 +125,6 @@ class Fusion:
         takes_turns = tf.executing_eagerly() and not tf.distribute.has_strategy()
         with self._turn if takes_turns else contextlib.nullcontext():
             self._forget_step()
-            self.has_stepped = True
             yield
 
     def _forget_step(self) -> None:
@@ -156,6 +155,7 @@ class Fusion:
         (plan.whole or functools.partial(part, optimizer))(jobs, scalars)
 
     def _note(self, part: _hooks.Part | None, jobs: Sequence[Job], plan: Plan) -> None:
+        self.has_updated |= any(_stages.update_step in job.stages for job in jobs)
         described = [Job(job.variable, job.value, None, job.stages, job.lazy) for job in jobs]
         self.latest[part, tuple(dict.fromkeys(job.stages for job in jobs))] = described, plan.rules
 
