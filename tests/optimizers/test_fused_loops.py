@@ -267,6 +267,12 @@ def appends_to_an_alias(self, grads, variables, rate):
     variables[0].assign_sub(grads[0] / len(self.m))
 
 
+def extends_an_alias(self, grads, variables, rate):
+    log = self.m
+    log += [None]
+    variables[0].assign_sub(ops.sort(grads[0]) / len(log))
+
+
 def sums_in_a_new_variable(self, grads, variables, rate):
     total = tf.Variable(0.0)
     total.assign_add(ops.mean(grads[0]))
@@ -283,6 +289,7 @@ def needs_a_value(self, grads, variables, rate):
         (sorts, "it uses TopKV2"),
         (counts_in_python, "it sets `calls`"),
         (appends_to_an_alias, "it calls `append`"),
+        (extends_an_alias, "it changes `m` in place"),
         (sums_in_a_new_variable, "it makes a variable"),
         (needs_a_value, "it cannot be traced"),
     ],
@@ -376,6 +383,8 @@ def reseed(seed):
 
 DIRECTIONS = {
     "atan2": lambda self, g, w: ops.arctan2(g, w),
+    "==": lambda self, g, w: ops.where(ops.sign(g) == ops.sign(w), g, 0.0),
+    "!=": lambda self, g, w: ops.where(ops.relu(w) != 0, g, 0.0),
     "count": lambda self, g, w: g * ops.cast(ops.count_nonzero(g * w > 0), g.dtype) / 9,
     "counts": lambda self, g, w: g * tf.math.count_nonzero(ops.relu(g), 0, True, g.dtype),
     "integers": lambda self, g, w: g * tf.cast(9 / (tf.math.count_nonzero(g > 0) + 1), g.dtype),
@@ -398,6 +407,13 @@ def test_angles_counts_and_noise_are_as_in_keras(direction):
         return state + values([optimizer.seeds.state])
 
     agree(run)
+
+
+def test_a_comparison_of_shapes_that_do_not_broadcast_is_one_truth_value():
+    def direction(self, g, w):
+        return g * ops.cast(g != tf.ones([2]), g.dtype)
+
+    compare(lambda: Each(direction), [(9, 5)], steps=1)
 
 
 def test_a_loop_may_draw_without_a_seed():

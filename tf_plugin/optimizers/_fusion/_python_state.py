@@ -97,6 +97,8 @@ class PythonState:
         )
         # The attributes that it names. Keras reads the last two through `getattr`.
         self.names = {"_exclude_from_weight_decay", "_exclude_from_weight_decay_pattern"}
+        self._mutable: set[str] = set()  # The names of values that `+=` would change in place.
+        self._augmented: set[str] = set()
         self._optimizer, count = optimizer, 0
         while count < len(self.names):  # A new name may lead further, from any object.
             count = len(self.names)
@@ -106,6 +108,8 @@ class PythonState:
             self._reach("self", (optimizer, *functions))
             if not self.is_known:
                 self._reach_variables()
+        for name in sorted(self._mutable & self._augmented):
+            self._refuse(f"it changes `{name}` in place")
         self._watch("learning_rate", lambda: [optimizer._learning_rate])
         self._watch("keras.config", lambda: [keras.config.floatx(), keras.config.epsilon()])
 
@@ -131,6 +135,8 @@ class PythonState:
             self.obstacle, self.is_known = self.obstacle or reason, False
 
     def _reach(self, name: str, value: Any) -> None:
+        if isinstance(value, list | set | np.ndarray):
+            self._mutable.add(name)
         if value is _MISSING or id(value) in self._seen:
             return
         self._seen[id(value)] = value
@@ -225,6 +231,7 @@ class PythonState:
             self.is_known = False
             self.needs_stored_dtype |= any("float16" in text for text in code.texts)
             self._refuse(code.side_effect)
+            self._augmented |= code.augmented
             self._follow(name, lambda: [function.__defaults__, function.__kwdefaults__])
             self._follow(name, lambda: [vars(function)])
             self._watch(name, lambda: [function.__code__])  # Notebooks reload code in place.

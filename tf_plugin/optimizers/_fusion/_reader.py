@@ -73,6 +73,13 @@ def _may_fail(op: tf.Operation) -> bool:
     return op.outputs[0].dtype.is_integer and any(x in op.type for x in ("Div", "Mod", "Pow"))
 
 
+def _compares_by_element(op: tf.Operation) -> bool:
+    """`==` and `!=` give one truth value for shapes that do not broadcast, and here they do."""
+    if op.type not in ("Equal", "NotEqual") or op.inputs[0].dtype not in op_reader.DTYPES:
+        return False
+    return op.outputs[0].shape.rank == max(x.shape.rank or 0 for x in op.inputs)
+
+
 class Reader:
     def __init__(self, variables: Sequence[tf.Variable], shared: SharedValues) -> None:
         self._variables, self._shared = variables, shared
@@ -232,7 +239,7 @@ class Reader:
             return self._inner_product(*map(self._local, operands, op.inputs))
         if op.type == "Cast" and self._keeps_a_count(op.inputs[0].dtype, op.outputs[0].dtype):
             return operands[0]
-        if reason := op_reader.obstacle(op):
+        if (reason := op_reader.obstacle(op)) and not _compares_by_element(op):
             raise UnfusableError(f"it uses {op.type}" + f" ({reason})" * ("table" not in reason))
         arguments = list(map(self._local, operands, op.inputs))
         # Element-wise ops do not mind a reshape, if all of their operands have had the same one.
