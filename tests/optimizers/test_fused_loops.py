@@ -76,6 +76,7 @@ class Loop(keras.optimizers.Optimizer):
     def __init__(self, step, rate=0.1, **options):
         super().__init__(rate, **options)
         self.step, self.seeds = step, keras.random.SeedGenerator(7)
+        self.seen, self.counts = {"last": 0}, np.zeros(1)
 
     def build(self, variables):
         super().build(variables)
@@ -273,6 +274,24 @@ def extends_an_alias(self, grads, variables, rate):
     variables[0].assign_sub(ops.sort(grads[0]) / len(log))
 
 
+def extends_an_unpacked_alias(self, grads, variables, rate):
+    log, weight = self.m, variables[0]
+    log += [None]
+    weight.assign_sub(grads[0] / len(log))
+
+
+def merges_into_a_dict(self, grads, variables, rate):
+    (seen,) = [self.seen]
+    seen |= {str(len(seen)): 1.0, "last": len(seen)}
+    variables[0].assign_sub(grads[0] / (len(seen) + seen["last"]))
+
+
+def adds_to_an_array(self, grads, variables, rate):
+    for counts in [self.counts]:
+        counts += 1
+    variables[0].assign_sub(grads[0] / float(counts[0]))
+
+
 def sums_in_a_new_variable(self, grads, variables, rate):
     total = tf.Variable(0.0)
     total.assign_add(ops.mean(grads[0]))
@@ -290,6 +309,9 @@ def needs_a_value(self, grads, variables, rate):
         (counts_in_python, "it sets `calls`"),
         (appends_to_an_alias, "it calls `append`"),
         (extends_an_alias, "it changes `m` in place"),
+        (extends_an_unpacked_alias, "it changes `m` in place"),
+        (merges_into_a_dict, "it changes `seen` in place"),
+        (adds_to_an_array, "it changes `counts` in place"),
         (sums_in_a_new_variable, "it makes a variable"),
         (needs_a_value, "it cannot be traced"),
     ],

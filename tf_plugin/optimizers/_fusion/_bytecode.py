@@ -25,8 +25,6 @@ class Code:
     paths: list[tuple[str, ...]]
     texts: set[str]  # Its constant strings.
     side_effect: str | None  # Something that it does, and that a trace would not repeat.
-    # The attributes and globals that it gives a local name, to which it applies `+=` or the like.
-    augmented: set[str]
 
 
 def _steps(code: types.CodeType) -> Iterator[dis.Instruction]:
@@ -64,22 +62,10 @@ def _own_lists(code: types.CodeType) -> set[str]:
     return own - others
 
 
-def _augmented(steps: list[dis.Instruction]) -> set[str]:
-    aliases, targets = [], set()
-    for before, step in itertools.pairwise(steps):
-        if step.opname.startswith(("STORE_FAST", "STORE_DEREF")):
-            local = step.argval[0] if isinstance(step.argval, tuple) else step.argval
-            if before.opname in (*_ATTRIBUTES, "LOAD_GLOBAL", "LOAD_DEREF"):
-                aliases.append((local, before.argval))
-            elif before.opname.startswith("INPLACE_") or before.argrepr.endswith("="):
-                targets.add(local)
-    return {name for local, name in aliases if local in targets}
-
-
 @functools.lru_cache(maxsize=1024)
 def read(code: types.CodeType) -> Code:
     steps = list(_steps(code))
-    found = Code([], set(), None, _augmented(steps))
+    found = Code([], set(), None)
     own_lists = [(f".{name}",) for name in _own_lists(code)]
     for place, step in enumerate(steps):
         op, name = step.opname, step.argval

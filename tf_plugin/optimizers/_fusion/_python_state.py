@@ -5,13 +5,14 @@ Those values are then watched. Anything else is an obstacle, and the code runs a
 """
 
 import builtins
+import contextlib
 import enum
 import functools
 import operator
 import re
 import sys
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import keras
@@ -19,7 +20,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_plugin._tf import private
-from tf_plugin.optimizers._fusion import _bytecode
+from tf_plugin.optimizers._fusion import _bytecode, _snapshots
 
 # The code in these modules is known: it reads nothing that changes but the attributes of `self`.
 _KNOWN = "keras.src.optimizers.", "keras.src.backend.tensorflow.optimizer", "tf_plugin.optimizers."
@@ -97,19 +98,16 @@ class PythonState:
         )
         # The attributes that it names. Keras reads the last two through `getattr`.
         self.names = {"_exclude_from_weight_decay", "_exclude_from_weight_decay_pattern"}
-        self._mutable: set[str] = set()  # The names of values that `+=` would change in place.
-        self._augmented: set[str] = set()
         self._optimizer, count = optimizer, 0
         while count < len(self.names):  # A new name may lead further, from any object.
             count = len(self.names)
             self._watches: list[tuple[str, Callable[[], list[Any]], list[Any]]] = []
+            self._mutable: list[tuple[str, Any]] = []
             self._seen: dict[int, Any] = {}
             self._variables = list(optimizer._trainable_variables)
             self._reach("self", (optimizer, *functions))
             if not self.is_known:
                 self._reach_variables()
-        for name in sorted(self._mutable & self._augmented):
-            self._refuse(f"it changes `{name}` in place")
         self._watch("learning_rate", lambda: [optimizer._learning_rate])
         self._watch("keras.config", lambda: [keras.config.floatx(), keras.config.epsilon()])
 
@@ -121,6 +119,17 @@ class PythonState:
             if not (all(map(operator.is_, now, before)) or all(map(_same, now, before))):
                 return name
         return None
+
+    @contextlib.contextmanager
+    def undoing_changes(self) -> Iterator[None]:
+        """An operator such as `+=` can change a value in place, which only running it shows."""
+        copies = [(name, x, _snapshots.take(x)) for name, x in self._mutable if not self.is_known]
+        try:
+            yield
+        finally:
+            for name, value, before in copies:
+                if _snapshots.put_back(value, before):
+                    self._refuse(f"it changes `{name}` in place")
 
     def _watch(self, name: str, get: Callable[[], list[Any]]) -> list[Any]:
         self._watches.append((name, get, get()))
@@ -135,11 +144,11 @@ class PythonState:
             self.obstacle, self.is_known = self.obstacle or reason, False
 
     def _reach(self, name: str, value: Any) -> None:
-        if isinstance(value, list | set | np.ndarray):
-            self._mutable.add(name)
         if value is _MISSING or id(value) in self._seen:
             return
         self._seen[id(value)] = value
+        if isinstance(value, list | set | dict | np.ndarray):
+            self._mutable.append((name, value))
         if isinstance(value, str | tf.DType | np.dtype | np.ndarray | tf.Tensor | tf.Variable):
             self.needs_stored_dtype |= "float16" in str(getattr(value, "dtype", value))
         if isinstance(value, keras.Variable | tf.Variable):
@@ -231,7 +240,6 @@ class PythonState:
             self.is_known = False
             self.needs_stored_dtype |= any("float16" in text for text in code.texts)
             self._refuse(code.side_effect)
-            self._augmented |= code.augmented
             self._follow(name, lambda: [function.__defaults__, function.__kwdefaults__])
             self._follow(name, lambda: [vars(function)])
             self._watch(name, lambda: [function.__code__])  # Notebooks reload code in place.

@@ -70,7 +70,10 @@ class _Planner:
                 raise UnfusableError(self.state.obstacle)
             if key not in self._plans:
                 self._pay_for(key)
-                self._plans[key] = self._make(jobs, scalars, native)
+                with self.state.undoing_changes():
+                    self._plans[key] = self._make(jobs, scalars, native)
+            if self.state.obstacle:  # The trace has shown one.
+                raise UnfusableError(self.state.obstacle)
         except UnfusableError as error:
             return _unfused(jobs, str(error))
         return self._plans[key]
