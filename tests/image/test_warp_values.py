@@ -283,3 +283,20 @@ def test_one_translation_breaks_ties_as_the_stock_op_does(fill_mode):
         for given in ([dx, dy], tf.constant([dx, dy])):
             actual = image.translate(images, given, "nearest", fill_mode, fill_value=7)
             np.testing.assert_array_equal(actual, expected)
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("size", [(1, 1), (3, 40), (37, 21), (9, 300)])
+def test_a_gray_image_is_warped_as_one_channel_of_two(size):
+    """Bytes of one channel have a path of their own, which only large tasks take."""
+    random = np.random.default_rng(0)
+    pictures = random.integers(0, 256, (64, *size, 2), np.uint8)
+    transforms = np.float32([1, 0, 0, 0, 1, 0, 0, 0]) + random.normal(
+        0, [0.3, 0.3, 2, 0.02, 0.3, 2, 0, 0], (64, 8)
+    )
+    transforms[:4, 2] = np.nan, np.inf, -1e30, -1e-9
+    both, gray = (
+        image.transform(x, np.float32(transforms), "bilinear", fill_value=77)
+        for x in (pictures, pictures[..., :1])
+    )
+    np.testing.assert_array_equal(gray, both[..., :1])

@@ -12,6 +12,7 @@
 #include "hwy/foreach_target.h"
 
 #include "cc/core/image/antialias-inl.h"
+#include "cc/core/image/gray-inl.h"
 #include "cc/core/image/interpolator-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -85,8 +86,26 @@ void SampleRow(const Warp& warp, Interpolator<T>& interpolator, const PositionRo
   }
 }
 
+// Says whether it has written the rows.
+bool WarpGray(const Warp& warp, int64_t index, int64_t first_row, int64_t end_row) {
+  const SourceImage<uint8_t> image = warp.batch.Image<uint8_t>(index);
+  const PositionRow first(warp.positions, index, first_row, warp.flow);
+  if (warp.batch.interpolation != Interpolation::kBilinear || warp.antialias || warp.crisp_edges ||
+      !first.is_affine() || IsWholePixelShift(first.transform(), warp.positions) ||
+      !PaddedGray::Suits(image, (end_row - first_row) * first.length())) {
+    return false;
+  }
+  const PaddedGray padded(image);
+  for (int64_t number = first_row; number < end_row; ++number) {
+    const PositionRow row(warp.positions, index, number);
+    padded.SampleRow(row, static_cast<uint8_t*>(warp.output) + row.first_point());
+  }
+  return true;
+}
+
 template <class T>
 void WarpImage(const Warp& warp, int64_t index, int64_t first_row, int64_t end_row) {
+  if (std::is_same_v<T, uint8_t> && WarpGray(warp, index, first_row, end_row)) return;
   SourceImage<T> image = warp.batch.Image<T>(index);
   if (warp.crisp_edges) image.fill_mode = FillMode::kNearest;
   Interpolator<T> interpolator(image, warp.batch.interpolation);
