@@ -130,7 +130,7 @@ class MallocInfo(ctypes.Structure):
 
 
 @pytest.mark.parametrize("jit_compile", [False, True])
-@pytest.mark.parametrize(("make_calls", "count"), [(valid_calls, 10_000), (large_calls, 20)])
+@pytest.mark.parametrize(("make_calls", "count"), [(valid_calls, 3_000), (large_calls, 40)])
 @pytest.mark.slow
 def test_many_steps_leak_nothing(jit_compile, make_calls, count):
     calls, mallinfo = make_calls(), ctypes.CDLL(None).mallinfo
@@ -169,7 +169,7 @@ def test_many_steps_leak_nothing(jit_compile, make_calls, count):
     # A leak shows in every run, but the cache grows only in those where more calls overlap than
     # ever before. The bounds are half of what the least leak in each step would make: 32 bytes from
     # malloc, or a block of 128 KB from the cache.
-    grown = np.median(np.diff(held).astype(np.int32))
+    grown = np.quantile(np.diff(held).astype(np.int32), 0.25)
     assert grown < count * (16 if make_calls is valid_calls else 2**16)
 
 

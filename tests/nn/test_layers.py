@@ -272,9 +272,8 @@ class Nested(keras.Model):
 
 
 def test_functions_and_branches_inside_a_model_keep_their_own_traces_plain():
-    (model := Nested())(
-        ROWS[:2]
-    )  # The trace for this size keeps the weights that Keras built with.
+    # The trace for this size keeps the weights that Keras built with.
+    (model := Nested())(ROWS[:2])
     assert compare_gradients(model, ROWS)["FastDense"] >= 2
     tf_plugin.accelerate(model, False)
     types = op_types(model, tf.TensorSpec([None, 7]))
