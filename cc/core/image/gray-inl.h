@@ -52,10 +52,9 @@ class PaddedGray {
     const auto width = hn::Set(d, image_.width), height = hn::Set(d, image_.height);
     const auto before = hn::Set(d, -1), stride = hn::Set(d, stride_);
     const auto bias = hn::Set(d, image_.rounding_bias);
-    HWY_ALIGN int32_t words[kAtOnce];  // First the offsets, and then what lies there.
+    HWY_ALIGN int32_t words[kAtOnce];  // The offsets, then what lies there, then the results.
     HWY_ALIGN float across[kAtOnce];
     HWY_ALIGN float down[kAtOnce];
-    HWY_ALIGN uint8_t results[kAtOnce];
     for (int64_t first = 0; first < row.length(); first += kAtOnce) {
       const int64_t count = std::min(kAtOnce, row.length() - first);
       auto columns = ColumnsFrom(first);
@@ -73,16 +72,22 @@ class PaddedGray {
         columns = hn::Add(columns, hn::Set(d, kFloatLanes));
       }
       for (int64_t i = 0; i < count; i += kFloatLanes) {
-        for (int64_t k = i; k < i + kFloatLanes; ++k) std::memcpy(words + k, origin + words[k], 4);
+        HWY_UNROLL(16)
+        for (int k = 0; k < kFloatLanes; ++k) {
+          int32_t word;
+          std::memcpy(&word, origin + words[i + k], 4);
+          asm("" : "+r"(word));  // The compiler's vector form of this loop is far slower.
+          words[i + k] = word;
+        }
       }
       for (int64_t i = 0; i < count; i += kFloatLanes) {
         const auto four = hn::BitCast(Words(), hn::Load(di, words + i));
         const auto blend =
             Bilinear(ByteAsFloat<0>(four), ByteAsFloat<2>(four), ByteAsFloat<1>(four),
                      ByteAsFloat<3>(four), hn::Load(d, across + i), hn::Load(d, down + i));
-        StorePacked<1>(hn::ConvertInRangeTo(di, hn::Add(blend, bias)), results + i);
+        hn::Store(hn::ConvertInRangeTo(di, hn::Add(blend, bias)), di, words + i);
       }
-      std::copy_n(results, count, out_row + first);
+      std::copy_n(words, count, out_row + first);
     }
   }
 
