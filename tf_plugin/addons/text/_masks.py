@@ -4,9 +4,9 @@ In Keras 3.16, the recurrent layers and `TimeDistributed` compute their output's
 they have none. A CRF after them would then take the padding for words.
 """
 
-import inspect
-
 import keras
+
+from tf_plugin._tf import graphs
 
 
 def pass_masks_through(layer: keras.Layer) -> bool:
@@ -32,12 +32,10 @@ def pass_masks_in_callers() -> bool:
     layer, and uses nothing of its result.
     """
     callers: list[keras.Layer] = []  # From the inside out.
-    frame = inspect.currentframe()
-    while frame:
+    for frame in graphs.frames():
         caller = frame.f_locals.get("self") if "self" in frame.f_code.co_varnames else None
         if isinstance(caller, keras.Layer) and hasattr(caller, "_layers") and caller not in callers:
             callers.append(caller)
-        frame = frame.f_back
     mended = [caller for caller in callers if pass_masks_through(caller)]
     return any(x.built for x in mended) and callers[-1].built and _makes_masks(callers[-1])
 
