@@ -1,6 +1,12 @@
-"""Brings targets and predictions to the same rank, for losses and metrics."""
+"""Brings targets and predictions to the same dtype and rank, for losses and metrics."""
+
+from typing import Any
 
 import tensorflow as tf
+
+
+def floats(values: Any, dtype: Any) -> tf.Tensor:
+    return tf.cast(tf.convert_to_tensor(values, dtype_hint=dtype), dtype)
 
 
 def same_rank(y_true: tf.Tensor, y_pred: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -7,6 +7,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tf_plugin.addons._shapes import floats
+
 serializable = keras.saving.register_keras_serializable(package="Addons")
 
 
@@ -18,7 +20,7 @@ def widened(y_pred: Any) -> tuple[tf.Tensor, tf.DType]:
 
 
 def like(values: Any, y_pred: tf.Tensor) -> tf.Tensor:
-    return tf.cast(tf.convert_to_tensor(values, dtype_hint=y_pred.dtype), y_pred.dtype)
+    return floats(values, y_pred.dtype)
 
 
 def _as_one_number(losses: tf.Tensor) -> tf.Tensor:

@@ -7,7 +7,8 @@ import tensorflow as tf
 
 from tf_plugin import _checks
 from tf_plugin._tf import graphs
-from tf_plugin.addons.metrics._base import Metric, floats, serializable, weights_for
+from tf_plugin.addons._shapes import floats
+from tf_plugin.addons.metrics._base import Metric, serializable, weights_for
 
 
 def _without_last_one(values: tf.Tensor) -> tf.Tensor:

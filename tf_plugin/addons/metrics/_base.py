@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_plugin.addons._shapes import same_rank
+from tf_plugin.addons._shapes import floats, same_rank
 
 serializable = keras.saving.register_keras_serializable(package="Addons")
 
@@ -25,10 +25,6 @@ class Metric(keras.metrics.Metric):
 
     def _add_total(self, name: str, shape: Any, dtype: Any = None) -> keras.Variable:
         return self.add_variable(tuple(shape), "zeros", dtype or self.dtype, name=name)
-
-
-def floats(values: Any, dtype: Any) -> tf.Tensor:
-    return tf.cast(tf.convert_to_tensor(values, dtype_hint=dtype), dtype)
 
 
 def of_one_shape(y_true: Any, y_pred: Any, dtype: Any) -> tuple[tf.Tensor, tf.Tensor]:
