@@ -55,6 +55,13 @@ class LiveSetting:
             return float(self.__tf_tensor__(tf.float64))
 
 
+def rate_at(rate: Any, step: Any) -> Any:
+    """The value of a number, a schedule or a function without arguments."""
+    if isinstance(rate, schedules.LearningRateSchedule):
+        return rate(step)
+    return rate() if callable(rate) else rate
+
+
 def setting(check: Callable[[str, Any], float], name: str, value: Any) -> Any:
     """A checked number, or what follows a variable or a function whose value passes today."""
     is_function = callable(value) and not isinstance(value, schedules.LearningRateSchedule)
@@ -123,8 +130,4 @@ class OwnWeightDecay(AddonsOptimizer):
         rate = self.weight_decay
         if not rate or not self._use_weight_decay(variable):
             return None
-        if isinstance(rate, schedules.LearningRateSchedule):
-            rate = rate(self.iterations)
-        elif callable(rate):
-            rate = rate()
-        return ops.cast(rate, variable.dtype) * variable
+        return ops.cast(rate_at(rate, self.iterations), variable.dtype) * variable

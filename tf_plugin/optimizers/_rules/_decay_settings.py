@@ -8,7 +8,7 @@ import keras
 import tensorflow as tf
 
 from tf_plugin.optimizers._fusion import _gradients, _stages
-from tf_plugin.optimizers._rules._addons_optimizer import rate_or_schedule, schedules
+from tf_plugin.optimizers._rules._addons_optimizer import rate_at, rate_or_schedule
 from tf_plugin.optimizers._rules._keras_2 import Mixin
 
 
@@ -98,11 +98,7 @@ class DecaySettings(Mixin):
 
     def _step_scalars(self, learning_rate: Any) -> dict[str, Any]:
         """The rate is an input of the trace, so any function of the user's can give it."""
-        rate = self._decay
-        if isinstance(rate, schedules.LearningRateSchedule):
-            rate = rate(self._iterations)
-        elif callable(rate):
-            rate = rate()
+        rate = rate_at(self._decay, self._iterations)
         return super()._step_scalars(learning_rate) | {
             "decay": _stages.as_scalar(0.0 if rate is None else rate)
         }
