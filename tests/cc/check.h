@@ -8,7 +8,9 @@
 #include <cstdio>
 #include <cstdlib>
 #include <string>
+#include <thread>
 
+#include "cc/core/runtime/workers.h"
 #include "cc/core/simd/instruction_set.h"
 
 #define CHECK(condition)                                                           \
@@ -27,6 +29,18 @@ void OnEveryInstructionSet(Tests... tests) {
     std::fprintf(stderr, "on %s\n", std::string(Name(instruction_set)).c_str());
     (tests(instruction_set), ...);
   }
+}
+
+// Claims 64 threads, so that work is cut as finely as it ever is, and runs the tasks on two.
+Workers Many() {
+  return {64, [](int64_t tasks, const Workers::Task& task) {
+            const auto every_second = [&](int64_t first) {
+              for (int64_t i = first; i < tasks; i += 2) task(i);
+            };
+            std::thread other(every_second, 1);
+            every_second(0);
+            other.join();
+          }};
 }
 
 // Zeros that end where memory does, so any access past the last element crashes. Pages take up

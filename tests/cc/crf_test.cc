@@ -4,7 +4,6 @@
 #include <cmath>
 #include <limits>
 #include <random>
-#include <thread>
 #include <vector>
 
 #include "tests/cc/check.h"
@@ -14,18 +13,6 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr int64_t kBatch = 35;
-
-// Claims 64 threads, so that work is cut as finely as it ever is, and runs the tasks on two.
-Workers Many() {
-  return {64, [](int64_t tasks, const Workers::Task& task) {
-            const auto every_second = [&](int64_t first) {
-              for (int64_t i = first; i < tasks; i += 2) task(i);
-            };
-            std::thread other(every_second, 1);
-            every_second(0);
-            other.join();
-          }};
-}
 
 template <class T>
 struct Results {

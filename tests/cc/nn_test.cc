@@ -6,7 +6,6 @@
 #include <memory>
 #include <numeric>
 #include <random>
-#include <thread>
 #include <vector>
 
 #include "cc/core/nn/attention.h"
@@ -27,18 +26,6 @@ std::mt19937 generator;
 int64_t Pick(std::vector<int64_t> choices) { return choices[generator() % choices.size()]; }
 int64_t AnySize() { return Pick({1, 2, 3, 5, 8, 13, 16, 17, 33, 70}); }
 double Random() { return generator() * 0x1p-31 - 1; }
-
-// Claims 64 threads, so that work is cut as finely as it ever is, and runs the tasks on two.
-Workers Many() {
-  return {64, [](int64_t tasks, const Workers::Task& task) {
-            const auto every_second = [&](int64_t first) {
-              for (int64_t i = first; i < tasks; i += 2) task(i);
-            };
-            std::thread other(every_second, 1);
-            every_second(0);
-            other.join();
-          }};
-}
 
 // `run(inputs, output, upstream, gradients, machine)` makes both passes. Each gradient is compared
 // with the reference's slope along a random direction.
