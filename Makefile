@@ -5,15 +5,18 @@ TENSORFLOW ?= tensorflow>=2.21,<2.23
 # tensorflow-addons needs Python 3.11 or older.
 ADDONS_PYTHON ?= python3.11
 
+SHELL := bash
+.SHELLFLAGS := -o pipefail -c
+PROGRESS := s,CMakeFiles/(core.dir/)?,,; s,.dir/Unity/.*,,; s,^ *(\[[0-9]+/[0-9]+\] (Building|Linking)) CXX (object|shared module|static library),\1,p
 ADDONS_VENV := .venv-addons
-DEVELOPER_EXTRAS := test,lint,docs
+DEVELOPER_EXTRAS := test,lint,docs,wheel
 BIN := $(VENV)/bin
 CC_FILES := $(shell find cc examples tests tf_plugin -name '*.cc' -o -name '*.[ch]')
 # Folders are listed so that adding or removing a file counts as a change.
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard build_deps/*.py build_deps/*.bzl) \
 	$(shell find cc)
 
-.PHONY: install demo test test-slow test-keras lint format docs bench parity third-party-test bazel-test core-test sanitize fuzz arm-test dist-check clean
+.PHONY: install demo test test-slow test-keras lint format docs bench wheel parity third-party-test bazel-test core-test sanitize fuzz arm-test dist-check clean
 
 install: $(VENV)/.installed
 
@@ -26,12 +29,14 @@ $(VENV)/.tools:
 	@touch $@
 
 probed = $(BIN)/python -c 'from build_deps.probe import probe; print(probe()["$(1)"])'
-install_with = PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m pip install --quiet \
+install_with = PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m pip install $(or $(2),--quiet) \
 	--no-build-isolation --config-settings=build-dir="$(abspath $(VENV))/build" --editable '.[$(1)]'
 
+# Of all that pip prints, the user sees the compiler's progress, and the rest after a failure.
 $(VENV)/.built: $(VENV)/.tools $(BUILD_INPUTS)
 	@echo "Compiling the kernels; the first build takes a few minutes."
-	@$(call install_with,demo)
+	@$(call install_with,demo,--verbose) 2>&1 | tee $(VENV)/build.log | \
+		sed -nuE '$(PROGRESS)' || { cat $(VENV)/build.log; false; }
 	@touch $@
 
 $(VENV)/.installed: pyproject.toml | $(VENV)/.built
@@ -133,8 +138,12 @@ fuzz: $(VENV)/.tools
 arm-test: $(VENV)/.tools
 	$(core_tests) test CXX=aarch64-linux-gnu-g++ EXTRA="-O1 -static" RUN=qemu-aarch64
 
-dist-check: install
-	$(BIN)/python build_deps/dist_check.py $(ARGS)
+wheel: install
+	rm -f dist/tf_plugin-*
+	$(BIN)/python -m build_deps.release dist
+
+dist-check: wheel
+	$(BIN)/python -m build_deps.dist_check $(ARGS)
 
 clean:
-	rm -rf $(VENV) $(ADDONS_VENV) build bazel-*
+	rm -rf $(VENV) $(ADDONS_VENV) build dist bazel-*

@@ -1,47 +1,57 @@
-"""Installs the package into new environments outside the checkout, and tries it in each."""
+"""Installs the package into new environments outside the checkout, and tries it in each.
+
+`make wheel` must have filled dist/.
+"""
 
 import argparse
 import json
 import os
+import platform
 import shutil
 import subprocess
 import sys
 import tempfile
 import zipfile
+from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
+from build_deps.probe import SUPPORTED_MINORS
+
 ROOT = Path(__file__).resolve().parents[1]
+DIST = ROOT / "dist"
 PYTHONS = "3.10", "3.11", "3.12", "3.13"
-BUILD_TOOLS = "scikit-build-core>=1.2", "pybind11>=3", "cmake", "ninja"
 SHIPPED = (
-    "_native/libtf_plugin_ops.so",
-    "_native/libtf_plugin_xla.so",
+    *(f"_native/tf{x}/libtf_plugin_{y}.so" for x in SUPPORTED_MINORS for y in ("ops", "xla")),
     "elementwise/include/tf_plugin_backend.h",
     "extend/include/dlpack/dlpack.h",
+    "extend/saved_op.c",
     "py.typed",
 )
 
 
 class Combination(NamedTuple):
     source: str
-    distribution: str
-    minor: str
-    python: int  # An index into the Pythons to hand, oldest first.
+    tensorflow: str | None  # What the environment has beforehand.
+    python: int | None = None  # An index into the Pythons to hand, oldest first; else this one.
 
 
-# Between them they have each source, each distribution with each minor, and both ends of Python.
+# `tensorflow-cpu` is not published for aarch64.
+SMALL = "tensorflow-cpu" if platform.machine() == "x86_64" else "tensorflow"
 COMBINATIONS = [
-    Combination("wheel", "tensorflow-cpu", "2.22", -1),
-    Combination("sdist", "tensorflow-cpu", "2.21", 0),
-    Combination("git", "tensorflow", "2.22", 0),
-    Combination("wheel", "tensorflow", "2.21", -1),
+    Combination("wheel", f"{SMALL}==2.21"),  # The tests themselves run on the newest minor.
+    Combination("wheel", f"{SMALL}==2.22"),
+    Combination("wheel", "tensorflow==2.21"),
+    Combination("wheel", "tensorflow==2.22"),
+    Combination("sdist", f"{SMALL}==2.21", 0),
+    Combination("git", f"{SMALL}==2.22", -1),
+    Combination("clone", None),
 ]
 
 
-def run(*command: object, cwd: Path) -> str:
+def run(*command: object, cwd: Path, compiler: bool = True) -> str:
     words = list(map(str, command))
-    path = f"{Path(words[0]).parent}{os.pathsep}{os.environ['PATH']}"
+    path = os.pathsep.join([str(Path(words[0]).parent), *[os.environ["PATH"]] * compiler])
     environment = {**os.environ, "PATH": path, "TF_PLUGIN_CACHE": str(cwd / "cache")}
     done = subprocess.run(words, cwd=cwd, env=environment, capture_output=True, text=True)
     if done.returncode != 0:
@@ -75,28 +85,6 @@ def check_wheel(wheel: Path, *private_paths: Path | str) -> None:
                     sys.exit(f"{name} in {wheel.name} holds the build path {path}")
 
 
-def build_wheel(python: Path | str, folder: Path, *options: str) -> Path:
-    run(
-        python,
-        "-m",
-        "pip",
-        "wheel",
-        "--no-build-isolation",
-        "--no-deps",
-        *options,
-        ROOT,
-        cwd=folder,
-    )
-    (wheel,) = folder.glob("*.whl")
-    check_wheel(wheel, ROOT, folder, Path(python).parents[1])
-    return wheel
-
-
-def new_environment(base: str, folder: Path) -> Path:
-    run(base, "-m", "venv", folder / "env", cwd=folder)
-    return folder / "env/bin/python"
-
-
 def check_own_ops(python: Path, folder: Path) -> None:
     """`load` and `new` need files that are not modules, and that a wheel could leave out."""
     script = "import sys, tf_plugin; print(tf_plugin.extend.load(sys.argv[1]).zero_out([5, 4]))"
@@ -107,65 +95,51 @@ def check_own_ops(python: Path, folder: Path) -> None:
     run(python, "-m", "pytest", cwd=folder / "my-ops")
 
 
-def check_installed(python: Path, folder: Path, expected: str | None = None) -> None:
+def tensorflows_of(python: Path, folder: Path) -> list[str]:
     listed = json.loads(run(python, "-m", "pip", "list", "--format=json", cwd=folder))
-    names = [(entry["name"].replace("_", "-"), entry["version"]) for entry in listed]
-    found = [
-        f"{name}=={version}" for name, version in names if name in ("tensorflow", "tensorflow-cpu")
-    ]
-    if len(found) != 1 or not found[0].startswith(expected or ""):
-        sys.exit(
-            f"Expected one TensorFlow, {expected or 'of any kind'}; the environment has {found}"
-        )
-    minor = ".".join(found[0].partition("==")[2].split(".")[:2])
-    if not (version := dict(names)["tf-plugin"]).endswith(f"+tf{minor}"):
-        sys.exit(f"The version {version} does not name TensorFlow {minor}")
-    run(python.with_name("tf-plugin"), "demo", "--epochs=3", cwd=folder)
-    if not (folder / "uncertainty.png").stat().st_size:
-        sys.exit("The demo drew nothing")
-    check_own_ops(python, folder)
-    print(f"  ok with {found[0]} on {run(python, '-V', cwd=folder).strip()}", flush=True)
+    found = [(entry["name"].replace("_", "-"), entry["version"]) for entry in listed]
+    return [f"{x}=={version}" for x, version in found if x in ("tensorflow", "tensorflow-cpu")]
 
 
 def check(combination: Combination, folder: Path) -> None:
-    source, distribution, minor, index = combination
-    python = new_environment(pythons_to_hand()[index], folder)
-    install = python, "-m", "pip", "install"
-    run(*install, f"{distribution}=={minor}.*", *BUILD_TOOLS, cwd=folder)
-    if source == "wheel":
-        url = build_wheel(python, folder).as_uri()
-    elif source == "sdist":
-        hook = f"from scikit_build_core.build import build_sdist; build_sdist({str(folder)!r})"
-        run(python, "-c", hook, cwd=ROOT)
-        url = next(folder.glob("*.tar.gz")).as_uri()
-    else:
-        url = f"git+{ROOT.as_uri()}"
-    # The newest `tensorflow` is what an isolated build takes, as in a plain `pip install`.
-    isolated = (distribution, minor) == ("tensorflow", "2.22")
-    # In two steps, since older pips refuse "name[extra] @ git+file:///...".
-    run(*install, *["--no-build-isolation"] * (not isolated), url, cwd=folder)
-    run(*install, "tf_plugin[demo]", cwd=folder)
-    check_installed(python, folder, f"{distribution}=={minor}.")
+    source, tensorflow, index = combination
+    base = sys.executable if index is None else pythons_to_hand()[index]
+    run(base, "-m", "venv", folder / "env", cwd=folder)
+    python = folder / "env/bin/python"
+    install = python, "-m", "pip", "install", "--no-compile"
+    if tensorflow:
+        run(*install, f"{tensorflow}.*", cwd=folder)
+    before = tensorflows_of(python, folder)
 
+    by_name = "--find-links", DIST, f"tf_plugin[demo]=={metadata.version('tf_plugin')}"
+    compiler = source != "wheel"
+    if source in ("git", "clone"):
+        # In two steps, since older pips refuse "name[extra] @ git+file:///...".
+        run(*install, f"git+{ROOT.as_uri()}" if source == "git" else ROOT, cwd=folder)
+    # An earlier build of the same version must not come from pip's cache.
+    kind = ["--no-binary=tf_plugin", "--no-cache-dir"] if source == "sdist" else []
+    run(*install, *kind, *by_name, cwd=folder, compiler=compiler)
 
-def check_this_build(folder: Path) -> None:
-    """Reuses the objects that `make install` compiled. The wheel brings its own TensorFlow."""
-    wheel = build_wheel(sys.executable, folder, f"--config-settings=build-dir={sys.prefix}/build")
-    python = new_environment(sys.executable, folder)
-    run(python, "-m", "pip", "install", "--no-compile", f"{wheel}[demo]", cwd=folder)
-    check_installed(python, folder)
+    after = tensorflows_of(python, folder)
+    if len(after) != 1 or before not in ([], after):
+        sys.exit(f"The environment had {before}, and now has {after}")
+    run(python.with_name("tf-plugin"), "demo", "--epochs=3", cwd=folder, compiler=compiler)
+    if not (folder / "uncertainty.png").stat().st_size:
+        sys.exit("The demo drew nothing")
+    check_own_ops(python, folder)
+    print(f"  ok with {after[0]} on {run(python, '-V', cwd=folder).strip()}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="only a wheel of the current build")
-    for combination in [None] if parser.parse_args().quick else COMBINATIONS:
-        print(combination or "A wheel of the current build", flush=True)
+    parser.add_argument("--quick", action="store_true", help="only the wheel, in one environment")
+    combinations = COMBINATIONS[:1] if parser.parse_args().quick else COMBINATIONS
+    (wheel,) = DIST.glob("tf_plugin-*.whl")
+    check_wheel(wheel, ROOT, sys.prefix)
+    for combination in combinations:
+        print(combination, flush=True)
         with tempfile.TemporaryDirectory() as folder:
-            if combination:
-                check(combination, Path(folder))
-            else:
-                check_this_build(Path(folder))
+            check(combination, Path(folder))
 
 
 if __name__ == "__main__":

@@ -1,41 +1,63 @@
-"""Finds the installed TensorFlow without importing it. Both builds read its JSON output."""
+"""Finds the TensorFlows to build for, without importing one. Both builds read its JSON output."""
 
 import json
+import os
+import site
 import sys
 import sysconfig
-from importlib import metadata, util
+from importlib import metadata
 from pathlib import Path
+from typing import Any, NamedTuple
 
 SUPPORTED_MINORS = ("2.21", "2.22")
+# Folders that hold other minors, as `pip install --target` makes them. `make wheel` sets it.
+OTHERS_VARIABLE = "TF_PLUGIN_OTHER_TENSORFLOWS"
 
 
-def installed_tensorflow() -> tuple[str, str]:
-    """Returns the name of the distribution that provides TensorFlow, and its minor version."""
-    for distribution in ("tensorflow", "tensorflow-cpu"):
-        try:
-            version = metadata.version(distribution)
-        except metadata.PackageNotFoundError:
-            continue
-        minor = ".".join(version.split(".")[:2])
-        if minor not in SUPPORTED_MINORS:
-            supported = " or ".join(SUPPORTED_MINORS)
-            sys.exit(f"tf_plugin builds against TensorFlow {supported}; found {version}")
-        return distribution, minor
-    sys.exit(f"TensorFlow is not installed for {sys.executable}")
+class TensorFlow(NamedTuple):
+    distribution: str
+    minor: str
+    root: Path
 
 
-def probe() -> dict[str, str]:
+def _tensorflow_in(folders: list[str]) -> TensorFlow | None:
+    for folder in folders:
+        for name in ("tensorflow", "tensorflow-cpu"):
+            for found in metadata.distributions(name=name, path=[folder]):
+                minor = ".".join(found.version.split(".")[:2])
+                if minor not in SUPPORTED_MINORS:
+                    supported = " or ".join(SUPPORTED_MINORS)
+                    sys.exit(f"tf_plugin builds for TensorFlow {supported}; found {found.version}")
+                root = Path(folder, "tensorflow").absolute()
+                if not (root / "include").is_dir():
+                    sys.exit(f"TensorFlow's files are missing from {folder}; reinstall it")
+                return TensorFlow(name, minor, root)
+    return None
+
+
+def installed() -> TensorFlow | None:
+    """The environment's TensorFlow, even where pip's isolation has taken it off the path."""
+    users = [site.getusersitepackages()] if sys.prefix == sys.base_prefix else []
+    return _tensorflow_in([*sys.path, *users, *site.getsitepackages()])
+
+
+def tensorflows() -> list[TensorFlow]:
+    """The installed one, and then the others."""
+    found = [installed() or sys.exit(f"TensorFlow is not installed for {sys.executable}")]
+    for folder in filter(None, os.environ.get(OTHERS_VARIABLE, "").split(os.pathsep)):
+        found.append(_tensorflow_in([folder]) or sys.exit(f"There is no TensorFlow in {folder}"))
+    return found
+
+
+def probe() -> dict[str, Any]:
     import pybind11
 
-    _, minor = installed_tensorflow()
-    spec = util.find_spec("tensorflow")
-    if spec is None or spec.origin is None:
-        sys.exit(f"TensorFlow's files are missing for {sys.executable}; reinstall it")
-    root = Path(spec.origin).parent
+    first, *others = tensorflows()
     return {
-        "root": str(root),
-        "minor": minor,
-        "highway": str(next(root.glob("include/external/*highway"))),
+        "root": str(first.root),
+        "minor": first.minor,
+        "roots": {each.minor: str(each.root) for each in (first, *others)},
+        "highway": str(next(first.root.glob("include/external/*highway"))),
         "python_include": sysconfig.get_paths()["include"],
         "pybind11_include": pybind11.get_include(),
     }

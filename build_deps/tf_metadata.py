@@ -1,9 +1,11 @@
-"""A scikit-build-core hook that pins a wheel to its TensorFlow, and names that in its version."""
+"""A scikit-build-core hook that says which TensorFlow a build needs, and which its wheel does."""
 
 import runpy
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+_probe = runpy.run_path(str(Path(__file__).with_name("probe.py")))
 
 
 class Provider:
@@ -12,16 +14,17 @@ class Provider:
     def build_state(self, state: str) -> None:
         self._state = state
 
+    def get_requires_for_dynamic_metadata(self, settings: Mapping[str, Any]) -> list[str]:
+        return [] if _probe["installed"]() else [settings["tensorflow"]]
+
     def dynamic_metadata(
         self, settings: Mapping[str, Any], project: Mapping[str, Any]
-    ) -> dict[str, str | list[str]]:
-        version, tensorflow = settings["release"], settings["sdist-requirement"]
-        if self._state != "sdist":
-            probe = runpy.run_path(str(Path(__file__).with_name("probe.py")))
-            # Naming the distribution that is there keeps pip from installing the other over it.
-            distribution, minor = probe["installed_tensorflow"]()
-            version, tensorflow = f"{version}+tf{minor}", f"{distribution}=={minor}.*"
-        return {"version": version, "dependencies": [tensorflow, *settings["others"]]}
+    ) -> dict[str, list[str]]:
+        targets = [] if self._state == "sdist" else _probe["tensorflows"]()
+        # A build for one minor names the distribution that is there. A wheel for all names none,
+        # since pip would install `tensorflow` over `tensorflow-cpu`.
+        pins = [f"{x.distribution}=={x.minor}.*" for x in targets] if len(targets) == 1 else []
+        return {"dependencies": [*pins, *settings["others"]]}
 
     def dynamic_wheel(self, settings: Mapping[str, Any]) -> dict[str, bool]:
         return {"dependencies": True}

@@ -48,7 +48,6 @@ __all__ = [
     "raw_ops",
     "trees",
 ]
-# A build's full version also names its TensorFlow, as in 0.3.0+tf2.22.
-__version__ = _metadata.version("tf_plugin").partition("+")[0]
+__version__ = _metadata.version("tf_plugin")
 
 _saved_addons.register_stand_ins()

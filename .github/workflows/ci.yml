@@ -61,12 +61,16 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        runner: [ubuntu-24.04, ubuntu-24.04-arm]
+        runner: [ubuntu-22.04, ubuntu-22.04-arm] # The wheel needs a glibc as new as its builder's.
+        python: ["3.10", "3.11", "3.12", "3.13"]
     runs-on: ${{ matrix.runner }}
     steps:
       - uses: actions/checkout@v4
-      - run: pipx run --spec "cibuildwheel==3.*" cibuildwheel --output-dir wheelhouse
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+      - run: make dist-check ARGS=--quick
       - uses: actions/upload-artifact@v4
         with:
-          name: wheels-${{ matrix.runner }}
-          path: wheelhouse/*.whl
+          name: dist-${{ matrix.runner }}-${{ matrix.python }}
+          path: dist/*

@@ -9,7 +9,7 @@ using ::tensorflow::shape_inference::DimensionHandle;
 using ::tensorflow::shape_inference::InferenceContext;
 using ::tensorflow::shape_inference::ShapeHandle;
 
-constexpr char kCell[] = "cell: {'child_sum', 'nary', 'top_down'}";
+constexpr char kTreeCell[] = "cell: {'child_sum', 'nary', 'top_down'}";
 
 absl::Status ScheduleShape(InferenceContext* c) {
   ShapeHandle parents;
@@ -113,7 +113,7 @@ REGISTER_OP("TreeLSTM")
     .Output("c: T")
     .Output("gates: T")
     .Attr("T: {float, double}")
-    .Attr(kCell)
+    .Attr(kTreeCell)
     .Attr("leaf_inputs_only: bool = false")
     .Attr("with_initial_state: bool = false")
     .SetShapeFn(LstmShape)
@@ -148,7 +148,7 @@ REGISTER_OP("TreeLSTMGrad")
     .Output("recurrent_kernel_gradient: T")
     .Output("bias_gradient: T")
     .Attr("T: {float, double}")
-    .Attr(kCell)
+    .Attr(kTreeCell)
     .Attr("leaf_inputs_only: bool = false")
     .Attr("with_x: bool = true")
     .Attr("with_initial_state: bool = false")

@@ -11,13 +11,13 @@ import tensorflow as tf
 from tests.processes import run_python
 from tf_plugin._native import libraries, loader
 
-REBUILD = "pip install --no-build-isolation"
+REBUILD = "pip install --no-deps --force-reinstall"
 
 
 def test_another_tensorflow_minor(monkeypatch):
     monkeypatch.setattr(tf, "__version__", "2.99.0")
     with pytest.raises(
-        ImportError, match=rf"(?s)built for TensorFlow 2\.2\d but 2\.99\.0.*{REBUILD}"
+        ImportError, match=rf"(?s)built for TensorFlow 2\.2\d.* but 2\.99\.0.*{REBUILD}"
     ):
         loader.load()
 
@@ -29,7 +29,9 @@ def test_libraries_never_built(monkeypatch):
 
 
 def test_a_damaged_library(monkeypatch, tmp_path):
-    (tmp_path / "libtf_plugin_ops.so").write_text("not a library")
+    library = tmp_path.joinpath(*Path(libraries.kernels._name).parts[-2:])
+    library.parent.mkdir()
+    library.write_text("not a library")
     monkeypatch.setattr(sys.modules["tf_plugin._native._core"], "__file__", str(tmp_path / "core"))
     with pytest.raises(ImportError, match=f"(?s)Cannot load.*{REBUILD}"):
         loader.load()
@@ -46,7 +48,7 @@ def test_an_unknown_instruction_set():
 @pytest.mark.parametrize("name", ["ops", "xla"])
 def test_no_part_of_libstdcxx_is_taken_from_tensorflow(name):
     """`tensorflow-cpu` would lack it. What comes from libstdc++ itself has a version."""
-    library = Path(libraries.core.__file__).with_name(f"libtf_plugin_{name}.so")
+    library = Path(libraries.kernels._name).with_name(f"libtf_plugin_{name}.so")
     symbols = subprocess.check_output(["nm", "-D", "--undefined-only", library], text=True).split()
     standard = [symbol for symbol in symbols if re.match("_Z(N|NK|TV|TI|TT)?N?S[tsaiod]", symbol)]
     assert standard

@@ -46,7 +46,7 @@ def _print_facts() -> None:
     supported = ", ".join(libraries.supported_instruction_sets)
     facts = {
         "tf_plugin": tf_plugin.__version__,
-        "TensorFlow": f"{tf.__version__} (built for {libraries.tensorflow_minor})",
+        "TensorFlow": f"{tf.__version__} (built for {' and '.join(libraries.tensorflow_minors)})",
         "Keras": keras.__version__,
         "Python": f"{platform.python_version()} on {platform.machine()}",
         "instruction set": f"{libraries.instruction_set} (this CPU has: {supported})",

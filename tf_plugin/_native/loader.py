@@ -10,8 +10,7 @@ import tensorflow as tf
 
 _REBUILD = (
     "To build it for this environment, run in a clone of tf_plugin:\n"
-    '    pip install "scikit-build-core>=1.2" "pybind11>=3"\n'
-    "    pip install --no-build-isolation --no-deps --force-reinstall ."
+    "    pip install --no-deps --force-reinstall ."
 )
 
 
@@ -20,14 +19,13 @@ class Libraries(NamedTuple):
     ops: ModuleType
     kernels: ctypes.CDLL  # The library of `ops` again, for its plain C functions.
     xla: ctypes.CDLL
-    tensorflow_minor: str
+    tensorflow_minors: list[str]
     instruction_set: str
     supported_instruction_sets: list[str]
 
 
 def load() -> Libraries:
     try:
-        built_for = importlib.import_module("tf_plugin._native._build_info").TENSORFLOW_MINOR
         core = importlib.import_module("tf_plugin._native._core")
     except ImportError as error:
         raise ImportError(
@@ -36,10 +34,14 @@ def load() -> Libraries:
             f"clone. {_REBUILD}"
         ) from error
 
-    if tf.__version__.split(".")[:2] != built_for.split("."):
+    # In an editable install the libraries lie beside the compiled module, not beside this file.
+    home = Path(str(core.__file__)).parent
+    built_for = sorted(ops.parent.name[2:] for ops in home.glob("tf*/libtf_plugin_ops.so"))
+    minor = ".".join(tf.__version__.split(".")[:2])
+    if minor not in built_for:
         raise ImportError(
-            f"tf_plugin was built for TensorFlow {built_for} but {tf.__version__} is installed, "
-            f"and its kernels load only under the minor version they were built for. {_REBUILD}"
+            f"tf_plugin was built for TensorFlow {' and '.join(built_for)} but {tf.__version__} is "
+            f"installed, and kernels load only under the minor version of their build. {_REBUILD}"
         )
 
     try:
@@ -47,8 +49,7 @@ def load() -> Libraries:
     except ValueError as error:
         raise ImportError(str(error)) from None
 
-    # In an editable install the libraries lie beside the compiled module, not beside this file.
-    folder = Path(str(core.__file__)).parent
+    folder = home / f"tf{minor}"
     try:
         ops = tf.load_op_library(str(folder / "libtf_plugin_ops.so"))
         kernels, xla = (ctypes.CDLL(f"{folder}/libtf_plugin_{name}.so") for name in ("ops", "xla"))

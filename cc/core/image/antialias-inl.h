@@ -99,11 +99,12 @@ class Antialiaser {
     for (int c = 0; c < kChannels; ++c) first[c] = values[c] = hn::Zero(d);
     // Takes taken columns from `left` on.
     const auto add_columns = [&](int left, auto taken) HWY_ATTR {
+      constexpr int kTaken = decltype(taken)::value * kChannels;
       const T* pixels = image_.pixels + left * kChannels;
       hn::Vec<Floats> top[4 * kChannels], change[4 * kChannels];
       const NeighbourRow<T, kChannels> top_row(pixels, offsets);
       HWY_UNROLL(16)
-      for (int e = 0; e < taken() * kChannels; ++e) {
+      for (int e = 0; e < kTaken; ++e) {
         top[e] = top_row.At(e / kChannels, e % kChannels);
         change[e] = hn::Zero(d);
       }
@@ -111,13 +112,13 @@ class Antialiaser {
         const NeighbourRow<T, kChannels> row(pixels + r * stride, offsets);
         const auto weight = rows.Weights(i, r);
         HWY_UNROLL(16)
-        for (int e = 0; e < taken() * kChannels; ++e) {
+        for (int e = 0; e < kTaken; ++e) {
           const auto value = row.At(e / kChannels, e % kChannels);
           change[e] = hn::Add(change[e], hn::Mul(weight, hn::Sub(value, top[e])));
         }
       }
       HWY_UNROLL(16)
-      for (int e = 0; e < taken() * kChannels; ++e) {
+      for (int e = 0; e < kTaken; ++e) {
         const int j = left + e / kChannels, c = e % kChannels;
         if (j >= width) break;
         const auto column = hn::Add(top[e], change[e]);

@@ -20,7 +20,8 @@ HWY_INLINE hn::Vec<D> RoundToBfloat16(D d, hn::Vec<D> x) {
   const auto bits = hn::BitCast(du, x);
   const auto odd = hn::And(hn::ShiftRight<kDropped>(bits), hn::Set(du, 1));
   const auto raised = hn::Add(hn::Add(bits, hn::Set(du, (1ULL << (kDropped - 1)) - 1)), odd);
-  const auto rounded = hn::BitCast(d, hn::And(raised, hn::Set(du, ~0ULL << kDropped)));
+  const auto rounded =
+      hn::BitCast(d, hn::And(raised, hn::Set(du, ~hn::TFromD<decltype(du)>{0} << kDropped)));
   return hn::IfThenElse(hn::IsNaN(x), hn::NaN(d), rounded);
 }
 

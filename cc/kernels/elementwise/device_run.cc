@@ -16,7 +16,7 @@ namespace tf_plugin {
 namespace {
 
 using Functions = std::vector<std::shared_ptr<const ForeignFunction>>;
-using Evaluate = int (*)(const void* const* operands, void* out, size_t size);
+using DeviceFunction = int (*)(const void* const* operands, void* out, size_t size);
 using DeviceBuffer = std::unique_ptr<void, void (*)(void*)>;
 
 template <class T>
@@ -156,7 +156,7 @@ class DeviceRun {
     }
     TF_PLUGIN_RETURN_IF_ERROR(Allocate(i, shape));
     Value& result = values_[i];
-    const int status = reinterpret_cast<Evaluate>(function.address)(
+    const int status = reinterpret_cast<DeviceFunction>(function.address)(
         operands.data(), result.buffers.at(shape).get(), SizeOf(shape));
     TF_PLUGIN_RETURN_IF_ERROR(Check(function.symbol, status));
     for (const int32_t operand : call.operands) {

@@ -29,7 +29,7 @@ class ResampleKernel : public SamplingKernel {
 REGISTER_KERNEL_BUILDER(Name("ProjectiveWarp").Device(tf::DEVICE_CPU), ProjectiveWarpKernel);
 REGISTER_KERNEL_BUILDER(Name("Resample").Device(tf::DEVICE_CPU), ResampleKernel);
 
-[[maybe_unused]] const bool kOffered[] = {
+[[maybe_unused]] const bool kWarpOffered[] = {
     OfferGpuKernel<ProjectiveWarpKernel>("ProjectiveWarp", {"output_shape"}),
     OfferGpuKernel<ResampleKernel>("Resample"),
 };

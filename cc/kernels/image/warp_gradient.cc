@@ -146,7 +146,7 @@ class GradientKernel : public SamplingKernel {
 REGISTER_KERNEL_BUILDER(Name("ProjectiveWarpGrad").Device(tf::DEVICE_CPU), GradientKernel<true>);
 REGISTER_KERNEL_BUILDER(Name("ResampleGrad").Device(tf::DEVICE_CPU), GradientKernel<false>);
 
-[[maybe_unused]] const bool kOffered[] = {
+[[maybe_unused]] const bool kWarpGradientOffered[] = {
     OfferGpuKernel<GradientKernel<true>>("ProjectiveWarpGrad"),
     OfferGpuKernel<GradientKernel<false>>("ResampleGrad"),
 };

@@ -7,7 +7,7 @@
 
 namespace tf_plugin {
 
-Shape Call::ShapeOf(int input, int least, int most) const {
+Sizes Call::ShapeOf(int input, int least, int most) const {
   const tf::TensorShape& shape = context_->input(input).shape();
   if (shape.dims() < least || shape.dims() > most) {
     Require(false, NameOf(input), " must have rank ", least, least == most ? "" : " or more",
@@ -28,7 +28,7 @@ bool Call::Has(int input) const {
   return tensor.dims() != 1 || tensor.dim_size(0) != 0;
 }
 
-const void* Call::Checked(int input, const Shape& shape) const {
+const void* Call::Checked(int input, const Sizes& shape) const {
   const tf::Tensor& tensor = context_->input(input);
   if (!CheckShape(tensor, "", shape).ok()) throw Refusal{CheckShape(tensor, NameOf(input), shape)};
   return tensor.data();
@@ -42,10 +42,10 @@ std::string Call::NameOf(int input) const {
   return definition->input_arg(input).name();
 }
 
-float* Call::Output(const Shape& shape, bool wanted) {
+float* Call::Output(const Sizes& shape, bool wanted) {
   tf::Tensor* output;
   const absl::Status status =
-      AllocateOutput(context_, next_output_++, wanted ? shape : Shape{0}, &output);
+      AllocateOutput(context_, next_output_++, wanted ? shape : Sizes{0}, &output);
   if (!status.ok()) throw Refusal{status};
   BlockCache::Shared().ExpectRepeats();
   return wanted ? static_cast<float*>(output->data()) : nullptr;
@@ -63,13 +63,13 @@ float* Call::OutputOver(int input) {
 
 void Call::OutputInput(int input) { context_->set_output(next_output_++, context_->input(input)); }
 
-int64_t RowsOf(const Shape& shape) {
+int64_t RowsOf(const Sizes& shape) {
   int64_t rows = 1;
   for (size_t i = 0; i + 1 < shape.size(); ++i) rows *= shape[i];
   return rows;
 }
 
-Shape WithLast(Shape shape, int64_t size) {
+Sizes WithLast(Sizes shape, int64_t size) {
   shape.back() = size;
   return shape;
 }

@@ -11,7 +11,7 @@
 
 namespace tf_plugin {
 
-using Shape = absl::InlinedVector<int64_t, 5>;
+using Sizes = absl::InlinedVector<int64_t, 5>;
 
 // Thrown by `Call`, and turned into the op's status.
 struct Refusal {
@@ -30,20 +30,20 @@ class Call {
       : machine{IntraOpWorkers(context), instruction_set}, context_(context) {}
 
   // Requires a rank from `least` to `most`.
-  Shape ShapeOf(int input, int least, int most = 254) const;
+  Sizes ShapeOf(int input, int least, int most = 254) const;
   bool Has(int input) const;
 
   template <class T = float>
-  const T* Input(int input, const Shape& shape) const {
+  const T* Input(int input, const Sizes& shape) const {
     return static_cast<const T*>(Checked(input, shape));
   }
   template <class T = float>
-  const T* Optional(int input, const Shape& shape) const {
+  const T* Optional(int input, const Sizes& shape) const {
     return Has(input) ? Input<T>(input, shape) : nullptr;
   }
 
   // Outputs are made in their order, which XLA's buffers rely on. One that is not `wanted` is null.
-  float* Output(const Shape& shape, bool wanted = true);
+  float* Output(const Sizes& shape, bool wanted = true);
   // Takes the memory of an input that nothing else reads, which is likely to be in cache.
   float* OutputOver(int input);
   void OutputInput(int input);
@@ -51,7 +51,7 @@ class Call {
   const nn::Machine machine;
 
  private:
-  const void* Checked(int input, const Shape& shape) const;
+  const void* Checked(int input, const Sizes& shape) const;
   std::string NameOf(int input) const;
 
   tf::OpKernelContext* const context_;
@@ -59,8 +59,8 @@ class Call {
 };
 
 // The product of all sizes but the last.
-int64_t RowsOf(const Shape& shape);
-Shape WithLast(Shape shape, int64_t size);
+int64_t RowsOf(const Sizes& shape);
+Sizes WithLast(Sizes shape, int64_t size);
 
 class LayerKernel : public NativeKernel {
  public:

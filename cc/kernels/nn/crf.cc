@@ -31,7 +31,7 @@ class CrfKernel : public LayerKernel {
 
  private:
   nn::Crf WithoutTags(const Call& call) const {
-    const Shape shape = call.ShapeOf(0, 3, 3);
+    const Sizes shape = call.ShapeOf(0, 3, 3);
     const int64_t batch = shape[0], classes = shape[2];
     Require(classes > 0, "potentials must have at least one tag");
     return {call.Input<void>(0, shape),

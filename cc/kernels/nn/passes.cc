@@ -15,7 +15,7 @@ class BatchNormKernel : public LayerKernel {
   using LayerKernel::LayerKernel;
 
   void Forward(Call& call) const {
-    const Shape x = call.ShapeOf(0, 1), channels{x.back()};
+    const Sizes x = call.ShapeOf(0, 1), channels{x.back()};
     nn::BatchNorm norm = NormOf(call, x);
     norm.finish.residual = call.Optional(3, x);
     float *const y = call.Output(x), *const mean = call.Output(channels);
@@ -23,7 +23,7 @@ class BatchNormKernel : public LayerKernel {
   }
 
   void Backward(Call& call) const {
-    const Shape x = call.ShapeOf(0, 1), channels{x.back()};
+    const Sizes x = call.ShapeOf(0, 1), channels{x.back()};
     const nn::BatchNorm norm = NormOf(call, x);
     const bool had_residual = call.Has(3);
     const float *const y = call.Optional(3, x), *const mean = call.Input(4, channels);
@@ -40,7 +40,7 @@ class BatchNormKernel : public LayerKernel {
   }
 
  private:
-  nn::BatchNorm NormOf(const Call& call, const Shape& x) const {
+  nn::BatchNorm NormOf(const Call& call, const Sizes& x) const {
     return {call.Input(0, x),
             RowsOf(x),
             x.back(),
@@ -57,7 +57,7 @@ class DropoutKernel : public LayerKernel {
   using LayerKernel::LayerKernel;
 
   void Forward(Call& call) const {
-    const Shape shape = call.ShapeOf(0, 0);
+    const Sizes shape = call.ShapeOf(0, 0);
     const nn::Dropout dropout = DropoutOf(call, 1);
     const float* const x = call.Input(0, shape);
     nn::Drop(dropout, x, shape.empty() ? 1 : RowsOf(shape) * shape.back(), call.OutputOver(0),
@@ -86,7 +86,7 @@ class AttentionKernel : public DropoutKernel {
 
   void Backward(Call& call) const {
     const nn::Attention a = AttentionOf(call);
-    const Shape shape{a.batch, a.queries, a.heads, a.value_size};
+    const Sizes shape{a.batch, a.queries, a.heads, a.value_size};
     const float* const output = call.Input(6, shape);
     const float* const statistics = call.Input(7, {a.batch, a.heads, a.queries, 2});
     const nn::AttentionGradients gradients{
@@ -98,9 +98,9 @@ class AttentionKernel : public DropoutKernel {
 
  private:
   template <class T>
-  static nn::OverScores<T> Broadcast(const Call& call, int input, const Shape& scores) {
+  static nn::OverScores<T> Broadcast(const Call& call, int input, const Sizes& scores) {
     if (!call.Has(input)) return {};
-    Shape shape = call.ShapeOf(input, 4, 4);
+    Sizes shape = call.ShapeOf(input, 4, 4);
     nn::OverScores<T> array;
     for (int64_t i = 3, stride = 1; i >= 0; stride *= shape[i--]) {
       if (shape[i] != 1) shape[i] = scores[i];
@@ -111,9 +111,9 @@ class AttentionKernel : public DropoutKernel {
   }
 
   nn::Attention AttentionOf(const Call& call) const {
-    const Shape query = call.ShapeOf(0, 4, 4), value = call.ShapeOf(2, 4, 4);
+    const Sizes query = call.ShapeOf(0, 4, 4), value = call.ShapeOf(2, 4, 4);
     const int64_t batch = query[0], keys = value[1], heads = query[2];
-    const Shape scores{batch, heads, query[1], keys};
+    const Sizes scores{batch, heads, query[1], keys};
     Require(query[3] > 0 && value[3] > 0, "the heads' sizes must be positive");
     return {call.Input(0, query),
             call.Input(1, {batch, keys, heads, query[3]}),
@@ -154,7 +154,7 @@ class RecurrenceKernel : public LayerKernel {
 
   void Backward(Call& call) const {
     const nn::Recurrence r = RecurrenceOf(call);
-    const Shape steps{r.batch, r.steps, r.units}, state{r.batch, r.units};
+    const Sizes steps{r.batch, r.steps, r.units}, state{r.batch, r.units};
     const float* const sequence = call.Input(6, steps);
     const float* const kept = call.Input(7, WithLast(steps, r.kept() * r.units));
     call.Input(0, WithLast(steps, r.gates() * r.units));
@@ -171,7 +171,7 @@ class RecurrenceKernel : public LayerKernel {
 
  private:
   nn::Recurrence RecurrenceOf(const Call& call) const {
-    const Shape inputs = call.ShapeOf(0, 3, 3);
+    const Sizes inputs = call.ShapeOf(0, 3, 3);
     const int64_t batch = inputs[0], units = call.ShapeOf(1, 2, 2)[0];
     const int64_t width = (is_lstm_ ? 4 : 3) * units;
     const nn::Cell cell = is_lstm_                     ? nn::Cell::kLstm
@@ -187,7 +187,7 @@ class RecurrenceKernel : public LayerKernel {
             call.Input(1, {units, width}),
             call.Optional<bool>(5, {batch, inputs[1]}),
             call.Input(3, {batch, units}),
-            call.Input(4, is_lstm_ ? Shape{batch, units} : Shape{0})};
+            call.Input(4, is_lstm_ ? Sizes{batch, units} : Sizes{0})};
   }
 
   const std::string cell_ = Attribute<std::string>("cell");

@@ -21,7 +21,7 @@ class ProductKernel : public LayerKernel {
     float *of_x, *of_weights, *of_bias;
   };
 
-  nn::Finish FinishOf(const Call& call, const Shape& y) const {
+  nn::Finish FinishOf(const Call& call, const Sizes& y) const {
     return {call.Optional(2, {y.back()}), call.Optional(3, {y.back()}), call.Optional(4, y),
             activation_};
   }
@@ -32,7 +32,7 @@ class ProductKernel : public LayerKernel {
   }
 
   // Gives the gradient from before the activation, which is the last output.
-  const float* Unfinish(Call& call, const Shape& y, float* of_bias) const {
+  const float* Unfinish(Call& call, const Sizes& y, float* of_bias) const {
     const float* const upstream = call.Input(3, y);
     if (activation_ == nn::Activation::kNone) {
       call.OutputInput(3);
@@ -61,7 +61,7 @@ class DenseKernel : public ProductKernel {
 
   void Forward(Call& call) const {
     const nn::Dense dense = DenseOf(call);
-    const Shape y = WithLast(call.ShapeOf(0, 1), dense.units);
+    const Sizes y = WithLast(call.ShapeOf(0, 1), dense.units);
     const nn::Finish finish = FinishOf(call, y);
     nn::DenseForward(dense, finish, call.Output(y), call.machine);
   }
@@ -103,7 +103,7 @@ class DenseKernel : public ProductKernel {
 
  private:
   nn::Dense DenseOf(const Call& call) const {
-    const Shape x = call.ShapeOf(0, 1), kernel = call.ShapeOf(1, 2, 2);
+    const Sizes x = call.ShapeOf(0, 1), kernel = call.ShapeOf(1, 2, 2);
     Require(x.back() == kernel[transposed_], "x has ", x.back(), " features, and the kernel takes ",
             kernel[transposed_]);
     return {call.Input(0, x), call.Input(1, kernel), RowsOf(x),
@@ -112,7 +112,7 @@ class DenseKernel : public ProductKernel {
 
   // From the logits, the labels and the counted rows, which begin at input `first`.
   static nn::CrossEntropy EntropyOf(const Call& call, int first) {
-    const Shape logits = call.ShapeOf(first, 1), rows(logits.begin(), logits.end() - 1);
+    const Sizes logits = call.ShapeOf(first, 1), rows(logits.begin(), logits.end() - 1);
     const nn::CrossEntropy entropy{call.Input(first, logits), call.Input<int64_t>(first + 1, rows),
                                    call.Optional<bool>(first + 2, rows), RowsOf(logits),
                                    logits.back()};
@@ -127,7 +127,7 @@ class DenseKernel : public ProductKernel {
 // The attributes that say how a window moves. Each has a number for the rows and for the columns.
 struct Movement {
   // `same` pads as TensorFlow's "SAME" does.
-  nn::Window Over(const Shape& x, std::array<int64_t, 2> taps) const {
+  nn::Window Over(const Sizes& x, std::array<int64_t, 2> taps) const {
     Require(strides.size() == 2 && dilations.size() == 2 && padding.size() == 4,
             "there must be two strides, two dilations and four paddings");
     std::array<nn::Axis, 2> axes;
@@ -150,7 +150,7 @@ struct Movement {
   bool same;
 };
 
-Shape OutputShape(const nn::Window& w, int64_t channels) {
+Sizes OutputShape(const nn::Window& w, int64_t channels) {
   return {w.batch, w.down.outputs, w.across.outputs, channels};
 }
 
@@ -160,15 +160,15 @@ class ConvolutionKernel : public ProductKernel {
   using ProductKernel::ProductKernel;
 
   void Forward(Call& call) const {
-    const Shape x = call.ShapeOf(0, 4, 4), filter = call.ShapeOf(1, 4, 4);
-    Shape image = x;
+    const Sizes x = call.ShapeOf(0, 4, 4), filter = call.ShapeOf(1, 4, 4);
+    Sizes image = x;
     if (transposed_) {
       const int32_t* const size = call.Input<int32_t>(5, {2});
       Require(size[0] >= 0 && size[1] >= 0, "size must not be negative");
       image = {x[0], size[0], size[1], filter[2] * groups_};
     }
     const nn::Convolution c = ConvolutionOf(image, filter);
-    const Shape result = OutputShape(c.window, c.outputs), y = transposed_ ? image : result;
+    const Sizes result = OutputShape(c.window, c.outputs), y = transposed_ ? image : result;
     const float* const source = call.Input(0, transposed_ ? result : image);
     const nn::Finish finish = FinishOf(call, y);
     (transposed_ ? nn::ConvolveBackwards : nn::Convolve)(c, source, call.Input(1, filter), finish,
@@ -176,9 +176,9 @@ class ConvolutionKernel : public ProductKernel {
   }
 
   void Backward(Call& call) const {
-    const Shape image = call.ShapeOf(transposed_ ? 3 : 0, 4, 4), filter = call.ShapeOf(1, 4, 4);
+    const Sizes image = call.ShapeOf(transposed_ ? 3 : 0, 4, 4), filter = call.ShapeOf(1, 4, 4);
     const nn::Convolution c = ConvolutionOf(image, filter);
-    const Shape result = OutputShape(c.window, c.outputs), y = transposed_ ? image : result;
+    const Sizes result = OutputShape(c.window, c.outputs), y = transposed_ ? image : result;
     const float* const x = call.Input(0, transposed_ ? result : image);
     const Gradients g = MakeGradients(call, y.back());
     const float* const before = Unfinish(call, y, g.of_bias);
@@ -193,7 +193,7 @@ class ConvolutionKernel : public ProductKernel {
   }
 
  private:
-  nn::Convolution ConvolutionOf(const Shape& image, const Shape& filter) const {
+  nn::Convolution ConvolutionOf(const Sizes& image, const Sizes& filter) const {
     Require(filter[2] > 0 && image[3] == filter[2] * groups_ && filter[3] % groups_ == 0,
             "a filter from ", filter[2], " to ", filter[3], " channels does not fit ", image[3],
             " channels in ", groups_, " groups");
@@ -211,22 +211,22 @@ class PoolKernel : public LayerKernel {
   using LayerKernel::LayerKernel;
 
   void Forward(Call& call) const {
-    const Shape x = call.ShapeOf(0, 4, 4);
+    const Sizes x = call.ShapeOf(0, 4, 4);
     const nn::Pooling pooling = PoolingOf(x);
     nn::Pool(pooling, call.Input(0, x), call.Output(OutputShape(pooling.window, x[3])),
              call.machine);
   }
 
   void Backward(Call& call) const {
-    const Shape x = call.ShapeOf(0, 4, 4);
+    const Sizes x = call.ShapeOf(0, 4, 4);
     const nn::Pooling pooling = PoolingOf(x);
-    const Shape y = OutputShape(pooling.window, x[3]);
+    const Sizes y = OutputShape(pooling.window, x[3]);
     const float *const output = call.Input(1, y), *const upstream = call.Input(2, y);
     nn::PoolBackward(pooling, call.Input(0, x), output, upstream, call.Output(x), call.machine);
   }
 
  private:
-  nn::Pooling PoolingOf(const Shape& x) const {
+  nn::Pooling PoolingOf(const Sizes& x) const {
     Require(window_.size() == 2, "window must have two sizes");
     return {movement_.Over(x, {window_[0], window_[1]}), x[3], largest_};
   }

@@ -144,7 +144,7 @@ bool OfferDenseStep(const char* op, std::vector<std::string> host_inputs) {
   return OfferGpuKernel<KernelOf<kSampler, false>>(op, host_inputs);
 }
 
-[[maybe_unused]] const bool kOffered[] = {
+[[maybe_unused]] const bool kSamplersOffered[] = {
     OfferDenseStep<Sampler::kSgld>("ApplySGLD", {}),
     OfferDenseStep<Sampler::kPsgld>("ApplyPSGLD",
                                     {"mean_square", "rho", "epsilon", "freeze_after"}),
