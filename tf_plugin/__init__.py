@@ -20,6 +20,7 @@ from tf_plugin import (
     trees,
 )
 from tf_plugin._native import portable
+from tf_plugin._native.serving import library_path
 from tf_plugin.nn._accelerate import accelerate
 from tf_plugin.nn._explain import explain
 
@@ -42,6 +43,7 @@ __all__ = [
     "extend",
     "gradients",
     "image",
+    "library_path",
     "nn",
     "optimizers",
     "portable",

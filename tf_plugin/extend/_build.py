@@ -19,6 +19,7 @@ AnyPath = str | os.PathLike[str]
 SOURCE_SUFFIXES = ".c", ".cc", ".cpp", ".cxx"
 _KEEP_TYPES = "-g2", "-gno-split-dwarf"
 _STRIPS = re.compile(r"-s|-Wl,(-[sS]|--strip-\w+)")
+_SHARED_LIBRARY = re.compile(r"[^-].*\.so[.\d]*")
 _MOST_LINES = 60
 _MOST_JOBS = 8  # A source that includes TensorFlow's headers takes about 1 GB to compile.
 
@@ -74,6 +75,12 @@ def stand_in_for(library: str) -> Path:
     return cached(key, ".empty.so", lambda path: _run("link an empty library", *command, path))
 
 
+def compile_in_one_step(source: Path, include_dir: str, library: Path) -> None:
+    """Makes a small library of our own C, with no cache."""
+    options = "-O1", "-fPIC", "-shared", "-s", f"-I{include_dir}", "-ldl", "-lm", "-o", library
+    _run(f"compile {source}", *_compiler(is_c=True), source, *options)
+
+
 def search_at_run_time(folder: AnyPath) -> list[str]:
     """The linker's flags for it. `-Wl,` would split a path at its commas."""
     return ["-Xlinker", f"-rpath={folder}"]
@@ -110,6 +117,7 @@ class Build:
     version: str = ""  # Of what else the code depends on.
     # Whether its functions are called directly. If so, the library records their types.
     is_plain: bool = False
+    is_movable: bool = False  # If so, the library records no types and no paths.
 
     def __post_init__(self) -> None:
         if not self.sources:
@@ -135,7 +143,9 @@ class Build:
         # A shared library that the linker finds must also be found when the result is loaded.
         found_in = [x for folder in self._library_folders() for x in search_at_run_time(folder)]
         flags = self.flags
-        if self.is_plain:
+        if self.is_movable:
+            flags, found_in = [*(x for flag in flags for x in _by_name(flag)), "-s"], []
+        elif self.is_plain:
             flags = [*(x for x in flags if not _STRIPS.fullmatch(x)), *_KEEP_TYPES]
         command = [*self._linker(), "-shared", *objects, *flags, *self.libraries, *found_in]
         # Only the linker knows which files it would read, and it is quick, so it always runs.
@@ -167,7 +177,7 @@ class Build:
 
     def _library_folders(self) -> list[str]:
         named = [flag[2:] for flag in self.flags if flag.startswith("-L")]
-        files = [x for x in self.flags if re.fullmatch(r"[^-].*\.so[.\d]*", x)]
+        files = [x for x in self.flags if _SHARED_LIBRARY.fullmatch(x)]
         return list(map(os.path.abspath, [*named, *map(os.path.dirname, files)]))
 
     def _object(self, source: str) -> Path:
@@ -188,6 +198,12 @@ class Build:
             # The key misses a file that the assembler reads, or that was saved meanwhile.
             lambda: b".incbin" not in text and _preprocessed(task, command, source) == text,
         )
+
+
+def _by_name(flag: str) -> list[str]:
+    """Given the path of a library that has no name of its own, the linker would record that."""
+    folder, name = os.path.split(flag)
+    return [f"-L{folder or '.'}", f"-l:{name}"] if _SHARED_LIBRARY.fullmatch(flag) else [flag]
 
 
 def _preprocessed(task: str, command: list[str], source: str) -> bytes:

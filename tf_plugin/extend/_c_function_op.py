@@ -22,8 +22,9 @@ def run(*inputs: Sequence[Any], **attributes: Any) -> list[tf.Tensor]:
 def _refuse(*_: Any, op_name: str, **__: Any) -> NoReturn:
     raise ValueError(
         f"The custom op {op_name!r} is a C function, which runs only on the host and needs "
-        "tf_plugin. It cannot be made portable, or be compiled by XLA for an accelerator. On a "
-        "machine with one, use `jit_compile=False`."
+        "tf_plugin. It cannot be made portable, or be compiled by XLA for an accelerator. Give "
+        "`c_op` a `portable` function and trace it again, or on a machine with an accelerator, use "
+        "`jit_compile=False`."
     )
 
 

@@ -1,6 +1,7 @@
 """Makes a custom op of plain C functions."""
 
 import ctypes
+import functools
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -8,19 +9,13 @@ from typing import Any
 from tf_plugin import _checks, gradients
 from tf_plugin._native.c_calls import registry, shared_libraries
 from tf_plugin._native.shape_functions import ShapeFunction
-from tf_plugin.extend import _build, _prototypes
+from tf_plugin.extend import _prototypes, _saved_library
 from tf_plugin.extend._build import AnyPath
-from tf_plugin.extend._cache import BuildError
 from tf_plugin.extend._forward_and_backward import ForwardAndBackward
+from tf_plugin.extend._functions import Functions
 from tf_plugin.extend._interface import Interface, OpCall
 
 Calls = str | Mapping[str, str]
-Types = Mapping[str, list[_prototypes.CType]]
-
-# Without `errno`, the compiler may put square roots and the like in vector loops.
-_FLAGS = "-O3", "-march=native", "-fno-math-errno"
-# The user's functions call each other, even if the C library has one of the same name.
-_LIBRARIES = "-lm", "-Wl,-Bsymbolic"
 
 
 def c_op(
@@ -31,6 +26,7 @@ def c_op(
     shape: Callable[..., Any] | None = None,
     *,
     attributes: Mapping[str, float | str | Sequence[float]] | None = None,
+    portable: Callable[..., Any] | None = None,
     dtype: str = "float32",
     thread_safe: bool = False,
     surrogate: bool = False,
@@ -40,8 +36,8 @@ def c_op(
     """Makes an op of a plain C function and its backward pass, with no TensorFlow header.
 
     The op has all that a `custom_op` has, and no Python runs when a graph calls it. It works under
-    XLA and `vectorized_map`, and in a SavedModel. It always runs on the host. docs/extending.md
-    has a tutorial, and says how calls are spelled.
+    XLA and `vectorized_map`, and in a SavedModel. Its C functions run on the host.
+    docs/extending.md has a tutorial, and says how calls are spelled.
 
     Args:
         name: A name of the form `"my_project>snake"`. Saved models find the op by this name.
@@ -61,6 +57,9 @@ def c_op(
         attributes: A dict from names to default values. Each is a keyword argument of the op, of
             its default's kind. A call passes a number by value, and a string or a list of numbers
             as a pointer. `size[0]` passes one item of a list.
+        portable: The same op in TensorFlow's own ops, which takes the inputs, and the attributes by
+            name. It runs on a GPU and inside `tf_plugin.portable()`, and its gradient then stands
+            in for `backward`. `gradients.check` compares the two.
         dtype: The dtype of the calls that do not name one: `"float32"` or `"float64"`.
         thread_safe: Whether calls may overlap. If so, threads share an element-wise op's work.
         surrogate: Whether `backward` differs from the true derivative on purpose.
@@ -98,48 +97,29 @@ def c_op(
     shape_function = None if shape is None else ShapeFunction(name, shape)
     if not isinstance(attributes := attributes or {}, Mapping):
         raise TypeError(f"`attributes` must be a dict from names to defaults; got {attributes!r}")
+    if not (portable is None or callable(portable)):
+        raise TypeError(f"`portable` must be a function of the op's inputs; got {portable!r}")
     try:
         interface = Interface(forward, backward, dtype, attributes, elementwise=shape is None)
-        library, types = _open(source_or_library, include_dirs, flags)
-        calls = [_checked(call, library, types, shape is None) for call in interface.calls]
-        entries = [_entry(call, library) for call in calls]
+        functions = Functions(source_or_library, include_dirs, flags)
+        calls = [_checked(call, functions, shape is None) for call in interface.calls]
+        entries = [_entry(call, functions.library) for call in calls]
         interface.adopt(calls)
     except ValueError as error:
         raise ValueError(f"The custom op {name!r}: {error}") from None
     module = sys._getframe(1).f_globals.get("__name__", "__main__")
-    passes = ForwardAndBackward(name, module, interface, shape_function, attributes)
-    op = define(passes)
-    if interface.backward:
-        op.gradient(passes.rule)
-    registry.register(name, None if thread_safe else library._handle, entries)
+    save = functools.partial(_saved_library.save, name, functions, entries, thread_safe)
+    op = define(
+        ForwardAndBackward(
+            name, module, interface, shape_function, attributes, portable, surrogate, save
+        )
+    )
+    registry.register(name, None if thread_safe else functions.library._handle, entries)
     return op
 
 
-def _open(given: Any, include_dirs: Any, flags: Any) -> tuple[ctypes.CDLL, Types | None]:
-    """Returns the library, and its functions' types if it is built from sources."""
-    options = _build.as_list("include_dirs", include_dirs), _build.as_flags(flags)
-    paths = [] if isinstance(given, ctypes.CDLL) else _build.as_list("source_or_library", given)
-    if len(paths) == 1 and "\n" in paths[0]:
-        raise ValueError("`source_or_library` is a path, so write the code to a file first")
-    is_library = isinstance(given, ctypes.CDLL) or (
-        len(paths) == 1 and not paths[0].endswith(_build.SOURCE_SUFFIXES)
-    )
-    if is_library:
-        if any(options):
-            raise ValueError("`include_dirs` and `flags` are for sources, not for a library")
-        library, types, origin = paths[0] if paths else given, None, repr(str(given))
-    else:
-        own_flags = [*_FLAGS, f"-idirafter{_build.include_dir()}"]
-        build = _build.Build(paths, *options, own_flags, _LIBRARIES, is_plain=True)
-        library, origin = build.library(), f"of {', '.join(paths)}"
-        types = _prototypes.of_library(library, build)
-    try:
-        return shared_libraries.open_library(library), types
-    except OSError as error:
-        raise BuildError(f"Cannot load the library {origin}: {error}") from None
-
-
-def _checked(call: OpCall, library: ctypes.CDLL, types: Types | None, elementwise: bool) -> OpCall:
+def _checked(call: OpCall, functions: Functions, elementwise: bool) -> OpCall:
+    library, types = functions.library, functions.types
     if types is None:
         return call
     # The dynamic linker would also offer a function of that name from the C library.

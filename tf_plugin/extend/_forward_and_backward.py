@@ -1,16 +1,19 @@
-"""The forward pass and the rule of a `c_op`."""
+"""The forward pass and the rule of a `c_op`, in each of its forms."""
 
+import functools
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
 
+from tf_plugin import _native
 from tf_plugin._native.c_calls.parsing import is_real
-from tf_plugin._native.host_function import HostFunction
+from tf_plugin._native.host_function import Form, HostFunction
 from tf_plugin._native.shape_functions import ShapeFunction
 from tf_plugin._tf.graphs.own_rules import sum_to_shape, trusted
-from tf_plugin.extend import _c_function_op
+from tf_plugin.extend import _c_function_op, _portable_form
+from tf_plugin.extend._build import AnyPath
 from tf_plugin.extend._interface import Interface, OpCall, numbered
 
 # The dtypes that each dtype of a C function holds exactly.
@@ -25,6 +28,10 @@ def _as(tensor: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     return tensor if tensor.dtype is dtype else tf.cast(tensor, dtype)
 
 
+def _known(sizes: Sequence[Any]) -> list[int | None]:
+    return [size if isinstance(size, int) else None for size in sizes]
+
+
 class ForwardAndBackward(HostFunction):
     def __init__(
         self,
@@ -33,6 +40,9 @@ class ForwardAndBackward(HostFunction):
         interface: Interface,
         shape: ShapeFunction | None,
         defaults: Mapping[str, Any],
+        portable: Callable[..., Any] | None,
+        surrogate: bool,
+        save_library: Callable[[AnyPath], None],
     ) -> None:
         self._name, self._interface, self._shape = name, interface, shape
         self._defaults = dict(defaults)
@@ -51,6 +61,16 @@ class ForwardAndBackward(HostFunction):
         )
         self.__module__, self.__name__ = module, name.rpartition(">")[2]
         self.__doc__ = f"Calls the C function `{interface.forward[self._narrowest].text}`."
+        self.save_library = save_library
+        self.has_portable_form = portable is not None
+        in_stock_ops, stock_rule = functools.partial(self._forward, portable), None
+        # A surrogate's `backward` is not what differentiating would give.
+        if self.has_portable_form and not surrogate:
+            named = {name for call in interface.calls for name in call.gradient_of}
+            places = [i for i, x in enumerate(self._inputs) if x.name in named or not named]
+            stock_rule = _portable_form.rule_of(in_stock_ops, list(defaults), places)
+        self._in_stock_ops = Form(in_stock_ops, stock_rule)
+        self._in_c = Form(self._call_c, self._rule if interface.backward else stock_rule)
 
     def convert(self, arguments: Mapping[str, Any]) -> dict[str, tf.Tensor]:
         for name, value in arguments.items():
@@ -69,40 +89,64 @@ class ForwardAndBackward(HostFunction):
             if arguments[name] is not None
         }
 
-    def __call__(self, *inputs: tf.Tensor, **attributes: Any) -> Any:
+    def form_for(self, inputs: Sequence[tf.Tensor]) -> Form:
+        if self.has_portable_form and not _native.use_native("CFunction", data=inputs):
+            return self._in_stock_ops
+        return self._in_c
+
+    def _call_c(self, /, *inputs: tf.Tensor, **attributes: Any) -> Any:
         if self._is_plain and not attributes:  # Preparing would take as long as a small op.
             dtype = inputs[0].dtype
             call = self._interface.forward.get(dtype)
             if call and all(each.dtype is dtype for each in inputs):
                 return self._launch(call, inputs, [], [], [dtype])[0]
+        return self._forward(None, *inputs, **attributes)
+
+    def _forward(
+        self, portable: Callable[..., Any] | None, /, *inputs: tf.Tensor, **attributes: Any
+    ) -> Any:
+        """Runs `portable`, or without it the C function."""
         attributes = self._defaults | attributes
         if len(attributes) > len(self._defaults):  # An input is bound, and also given.
             self.__signature__.bind(*inputs, **attributes)
         attributes = self._checked(attributes)
-        dtype, values = self._prepare(inputs, attributes)
+        dtype, values = self._prepare(inputs, attributes if portable is None else {})
         call = self._interface.forward[dtype]
+
+        def run(shapes: list[Any], dtypes: list[tf.DType]) -> list[tf.Tensor]:
+            if portable is None:
+                return self._run(call, values, shapes, dtypes)
+            # Floats are widened as they are for C, and integers keep their own dtype.
+            pairs = zip(self._inputs, inputs, strict=True)
+            given = [x if variable.dtype else values[variable.name] for variable, x in pairs]
+            known = list(map(_known, shapes)) or [
+                functools.reduce(tf.broadcast_static_shape, (x.shape for x in inputs))
+            ]
+            specs = list(map(tf.TensorSpec, known, dtypes))
+            return _portable_form.run(self._name, portable, given, attributes, specs)
+
         own = dtype if self._lead is None else inputs[self._lead].dtype
         if self._shape is None:
-            (output,) = self._run(call, values, [], [dtype])
+            (output,) = run([], [dtype])
             return _as(output, own)
         declared = self._shape.traced(inputs, attributes, len(call.outs))
         plain = inputs[0].dtype if self._lead is None else dtype
         shapes, dtypes = [x.sizes for x in declared], [x.dtype or plain for x in declared]
         results = []
-        for output, each in zip(self._run(call, values, shapes, dtypes), declared, strict=True):
-            output.set_shape([size if isinstance(size, int) else None for size in each.sizes])
+        for output, each in zip(run(shapes, dtypes), declared, strict=True):
+            output.set_shape(_known(each.sizes))
             results.append(output if each.dtype or self._lead is None else _as(output, own))
         return results[0] if len(results) == 1 else tuple(results)
 
     @trusted
-    def rule(self, op: Any, *upstream: Any) -> list[tf.Tensor | None]:
+    def _rule(self, op: Any, *upstream: Any) -> list[tf.Tensor | None]:
         attributes = self._checked({name: op.get_attr(name) for name in self._defaults})
         dtype, values = self._prepare(op.inputs, attributes)
         outputs = op.outputs
         if self._reads_output and self._lead is not None and op.inputs[self._lead].dtype != dtype:
             # The op's outputs were rounded to a narrower dtype, which could ruin the gradient.
             wide = [_as(x, dtype) if i == self._lead else x for i, x in enumerate(op.inputs)]
-            outputs = tf.nest.flatten(self(*wide, **attributes))
+            outputs = tf.nest.flatten(self._call_c(*wide, **attributes))
         for index, (output, given) in enumerate(zip(outputs, upstream, strict=True)):
             # A backward function sees every float in its own dtype.
             seen = dtype if output.dtype.is_floating else output.dtype

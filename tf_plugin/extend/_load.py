@@ -44,7 +44,7 @@ def load(
 
     Returns:
         What `tf.load_op_library` returns: a module with a function for each op. The same sources
-        give the same module again.
+        give the same module again. Its `__file__` is the library, for a server to load.
 
     Raises:
         BuildError: If there is no compiler, a source does not compile, a symbol is undefined, an
@@ -86,6 +86,7 @@ def load(
                     _loaded[library] = tf.load_op_library(str(library))
             except tf.errors.OpError as error:
                 raise BuildError(f"Cannot load the library of {origin}: {error.message}") from None
+            _loaded[library].__file__ = str(library)
         shared_libraries.open_library(library)  # This refuses one that links stale code.
         return _loaded[library]
 

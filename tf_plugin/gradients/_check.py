@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tf_plugin import _checks, _text
+from tf_plugin import _checks, _native, _text
 from tf_plugin.gradients import _custom_op
 
 Tensors = list[tf.Tensor]
 Function = Callable[..., Tensors]
 
 _DIFFERENCES = "finite differences"
+_PORTABLE = "portable"
+_ONE_FORM = "a `tf.function` or `portable()` holds the op to one form"
 _FLOAT32_EPSILON = float(np.finfo(np.float32).eps)
 _PROBES = 64  # How many elements of each input are nudged.
 
@@ -66,7 +68,8 @@ def check(
     """Checks that a function has the same value and gradient however TensorFlow runs it.
 
     It compares eager execution with a graph, XLA, `tf.vectorized_map` and a SavedModel. It also
-    compares the gradient with finite differences. It prints the results as a table.
+    compares the gradient with finite differences, and a `c_op` with its `portable` function. It
+    prints the results as a table.
 
     Args:
         fn: A function that takes tensors and returns any structure of them. It must not be random.
@@ -97,8 +100,9 @@ def check(
     """
     skip = [skip] if isinstance(skip, str) else skip
     tolerance = None if tolerance is None else _checks.not_negative("tolerance", tolerance)
-    if unknown := set(skip) - {*_CONTEXTS, _DIFFERENCES}:
-        raise ValueError(f"`skip` must be among {[*_CONTEXTS, _DIFFERENCES]}; got {unknown}")
+    contexts = [*_CONTEXTS, _PORTABLE, _DIFFERENCES]
+    if unknown := set(skip) - set(contexts):
+        raise ValueError(f"`skip` must be among {contexts}; got {unknown}")
     tensors = [tf.convert_to_tensor(value) for value in inputs]
     if not any(x.dtype.is_floating for x in tensors):
         raise ValueError("`check` needs at least one floating-point input")
@@ -122,6 +126,10 @@ def check(
         skipped |= dict.fromkeys(["XLA", "SavedModel"], f"{op.name} runs in NumPy")
     for op in (op for op in ops if op.host and not op.supports_jit):
         skipped["XLA"] = f"{op.name} runs only on the host"
+    for op in (op for op in ops if not op.can_be_portable):
+        skipped[_PORTABLE] = f"{op.name} has no portable form"
+    if not any(op.host and op.can_be_portable for op in ops):
+        contexts.remove(_PORTABLE)
 
     def compare(context: str) -> ContextRow:
         if context in skipped:
@@ -130,6 +138,10 @@ def check(
         try:
             if context == _DIFFERENCES:
                 gradient_error, limit = _against_differences(flat, weights, tensors, expected[1])
+            elif context == _PORTABLE:
+                if (forms := _in_both_forms(flat, weights, tensors, ops)) is None:
+                    return ContextRow(context, None, None, f"skipped: {_ONE_FORM}")
+                value_error, gradient_error = map(_error, *forms)
             else:
                 actual = _CONTEXTS[context](flat, weights, tensors)
                 value_error, gradient_error = map(_error, actual, expected)
@@ -143,7 +155,7 @@ def check(
         verdict = "ok" if within else f"FAILED: above {limit:.1e}"
         return ContextRow(context, value_error, gradient_error, verdict)
 
-    report = Report(tuple(map(compare, [*_CONTEXTS, _DIFFERENCES])))
+    report = Report(tuple(map(compare, contexts)))
     print(report)
     if any(row.verdict.startswith("FAILED") for row in report.rows):
         raise AssertionError(f"Against eager execution:\n{report}")
@@ -199,6 +211,16 @@ _CONTEXTS: dict[str, Callable[[Function, Any, Tensors], Any]] = {
     "vectorized_map": functools.partial(_tape_outside, _vectorized),
     "SavedModel": functools.partial(_tape_outside, _reloaded),
 }
+
+
+def _in_both_forms(function: Function, weights: Any, inputs: Tensors, ops: Sequence[Any]) -> Any:
+    """Returns the results in stock ops and in C, or None if a `c_op` cannot be run in both."""
+    with tf.device("CPU"), _custom_op.watching() as ran:  # On a GPU, both would be portable.
+        in_c = _differentiate(function, weights, *inputs)
+    if _native.portable_only() or any(op.host and op not in ran for op in ops):
+        return None
+    with _native.portable():
+        return _tape_inside(function, weights, inputs), in_c
 
 
 def _against_differences(

@@ -7,6 +7,7 @@ import functools
 import inspect
 import json
 import math
+import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -14,7 +15,7 @@ import keras
 import tensorflow as tf
 
 from tf_plugin import _native
-from tf_plugin._native.host_function import HostFunction
+from tf_plugin._native.host_function import Form, HostFunction
 from tf_plugin._native.shape_functions import ShapeFunction
 from tf_plugin._tf import graphs, keras_support
 from tf_plugin._tf.graphs.own_rules import trusted
@@ -44,8 +45,12 @@ class _Definition:
             raise TypeError(f"The forward pass of {name!r} must name its attributes, not take **")
 
     @property
+    def can_be_portable(self) -> bool:
+        return self.host.has_portable_form if self.host else self.shape is None
+
+    @property
     def supports_jit(self) -> bool:
-        return self.shape is None and not (self.host and _native.placement.accelerator_type())
+        return self.can_be_portable or bool(self.host and not _native.placement.accelerator_type())
 
 
 _watched: contextvars.ContextVar[list[_Definition] | None] = contextvars.ContextVar(
@@ -165,6 +170,35 @@ class CustomOp:
         """
         return CustomOpLayer(self.bind(**arguments), name=name)
 
+    def save_library(self, path: str | os.PathLike[str]) -> None:
+        """Writes a shared library that defines this `c_op`, for a server without Python.
+
+        The server loads `tf_plugin.library_path()`, then this file, then a SavedModel that has the
+        op. docs/deploying.md says what else it needs.
+
+        Args:
+            path: The file to write, such as `"libsnake.so"`.
+
+        Raises:
+            TypeError: If the op was not made by `extend.c_op`.
+            ValueError: If its sources or its library have changed since it was defined.
+            extend.BuildError: If there is no C compiler, or a source does not compile.
+            OSError: If its library is gone, or `path` cannot be written.
+
+        Examples:
+            >>> _ = open("half.c", "w").write(
+            ...     "void f(const float* x, float* out, long n) { while (n--) out[n] = x[n] / 2; }"
+            ... )
+            >>> half = tf_plugin.extend.c_op("docs>half", "half.c", "f(x, out, n)")
+            >>> half.save_library("libhalf.so")
+        """
+        if self._definition.host is None:
+            raise TypeError(
+                f"The custom op {self.name!r} is written in Python, and only a `c_op` has a "
+                "library. A SavedModel needs none for an op that is written in TensorFlow."
+            )
+        self._definition.host.save_library(path)
+
     def get_config(self) -> dict[str, Any]:
         # The arguments are one JSON string, so that Keras does not search them for objects.
         arguments = json.dumps(self._bound)
@@ -203,8 +237,9 @@ class CustomOp:
         if definition.rule is None and in_tensorflow and not overridden:
             return graphs.autographed(definition.forward)(*call.args, **call.kwargs)
         with graphs.not_intercepting():
-            result = self._forward(call)
-        rule = definition.rule or _missing_rule
+            form = definition.host.form_for(inputs) if definition.host else None
+            result = self._forward(call, form)
+        rule = definition.rule or (form and form.rule) or _missing_rule
         op = composite_op(self.name, inputs, tf.nest.flatten(result), attributes, rule)
         outputs = active.on_op(op) if active and overridden else None
         if outputs is None:
@@ -228,12 +263,12 @@ class CustomOp:
             and _watched.get() is None
         )
 
-    def _forward(self, call: inspect.BoundArguments) -> Any:
+    def _forward(self, call: inspect.BoundArguments, form: Form | None) -> Any:
         definition = self._definition
 
         def run() -> Any:
-            if definition.host:
-                return definition.host(*call.args, **call.kwargs)
+            if form:
+                return form.forward(*call.args, **call.kwargs)
             if definition.shape is not None:
                 result = _numpy_forward.run(definition.forward, definition.shape, call)
             else:
@@ -376,6 +411,9 @@ def _convert_inputs(call: inspect.BoundArguments, attributes: dict[str, Any]) ->
 @trusted
 def _missing_rule(op: Any, *upstream: Any) -> Any:
     message = f"The custom op {op.type!r} has no rule. Give it one with `.gradient`."
+    definition = _registry[op.type]._definition
+    if definition.surrogate and definition.host and definition.host.has_portable_form:
+        message += " It is a surrogate, so its `portable` function cannot stand in for `backward`."
     if not graphs.exporting():
         raise LookupError(message)
     # A SavedModel stores every rule, so this one fails only if the loaded model runs it. XLA drops

@@ -43,7 +43,8 @@ absl::StatusOr<std::shared_ptr<const ForeignFunction>> FindFunction(const Region
   if (!function.has_value()) {
     return absl::FailedPreconditionError(absl::StrCat(
         "This model needs the element-wise backend '", call.backend,
-        "', which is not loaded. First make it with Backend.load or Backend.from_symbols"));
+        "', which is not loaded. First make it with Backend.load or Backend.from_symbols. Only "
+        "Python can do that, so for a server without it, export the model with no backends"));
   }
   if (*function == nullptr || (*function)->arity != call.arity) {
     return absl::FailedPreconditionError(
@@ -54,6 +55,8 @@ absl::StatusOr<std::shared_ptr<const ForeignFunction>> FindFunction(const Region
 }
 
 // tf_plugin/_native/c_calls/registry.py mirrors this structure, and fills it with valid contents.
+// So does tf_plugin/extend/saved_op.c, which ends up in users' files. A new layout of this or of
+// ForeignArgument therefore needs a function with a new name.
 struct FunctionRecord {
   const char *pattern, *symbol;
   void* address;

@@ -63,7 +63,8 @@ class CFunctionKernel : public NativeKernel {
           absl::StrCat("The custom op '", op_name_, "' is not defined: ",
                        defined_in_ == "__main__" ? "run the code that defines it"
                                                  : absl::StrCat("`import ", defined_in_, "`"),
-                       " first."));
+                       " first. Without Python, load the file that its save_library wrote, after "
+                       "tf_plugin's op library."));
     }
     if (*found == nullptr || !Fits(**found)) {
       return absl::FailedPreconditionError(

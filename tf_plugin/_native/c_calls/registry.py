@@ -13,6 +13,8 @@ import tensorflow as tf
 from tf_plugin import _native
 
 STATUS, MESSAGE = "int", "const char*"
+# The integer fields of a record, in their order.
+NUMBERS = "is_double", "indirect", "returns_status", "returns_message", "arity", "argument_count"
 
 
 class Kind(enum.IntEnum):
@@ -65,13 +67,12 @@ class _Record(ctypes.Structure):
         ("pattern", ctypes.c_char_p),
         ("symbol", ctypes.c_char_p),
         ("address", ctypes.c_void_p),
-        *((name, ctypes.c_int64) for name in ("is_double", "indirect", "returns_status")),
-        *((name, ctypes.c_int64) for name in ("returns_message", "arity", "argument_count")),
+        *((name, ctypes.c_int64) for name in NUMBERS),
         ("arguments", ctypes.POINTER(_Argument)),
     )
 
 
-def _record(entry: Entry) -> _Record:
+def record_of(entry: Entry) -> _Record:
     call, count = entry.call, len(entry.call.arguments)
     return _Record(
         entry.key.encode(),
@@ -101,7 +102,7 @@ def register(
         name.encode(),
         (ctypes.c_int64 * 3)(*limits),
         ctypes.c_void_p(lock),
-        (_Record * len(entries))(*map(_record, entries)),
+        (_Record * len(entries))(*map(record_of, entries)),
         ctypes.c_int64(len(entries)),
         ctypes.c_void_p(device),
     )
