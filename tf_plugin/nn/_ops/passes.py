@@ -38,9 +38,8 @@ def _normalise(
     epsilon: float,
     activation: str = "none",
 ) -> list[tf.Tensor]:
-    axes = list(range(x.shape.rank - 1))
-    mean = tf.reduce_mean(x, axes)
-    variance = tf.reduce_mean(tf.square(x - mean), axes)
+    # As in Keras. Under TensorFlow 2.21 its second derivative holds the mean constant.
+    mean, variance = tf.nn.moments(x, list(range(x.shape.rank - 1)))
     y = (x - mean) * (scale * tf.math.rsqrt(variance + epsilon)) + bias
     return [
         common.ACTIVATIONS[activation](y + residual if is_given(residual) else y),
