@@ -84,6 +84,10 @@ def test_a_model_of_text(folder):
     check(folder, "text", loaded.serve(tf.constant(write.TEXTS)))
 
 
+def test_further_attributes(folder):
+    check(folder, "attributes", tf.saved_model.load(since_added(folder / "attributes")).run())
+
+
 def test_own_ops(folder):
     path = since_added(folder / "own_ops.keras")
     skip_if_from_a_later_keras(path)

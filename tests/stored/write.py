@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from tests.contract.calls import call, ramp, valid_calls, variables_of
 from tests.extend import ops as c_ops
-from tf_plugin import addons, bayes, elementwise, gradients, image, optimizers, trees
+from tf_plugin import addons, bayes, elementwise, gradients, image, optimizers, raw_ops, trees
 
 INPUTS = [
     tf.constant([["a", "b", "new"], ["b", "", ""]]),
@@ -114,6 +114,28 @@ def save_model_of_text(path):
     return serve(TEXTS)
 
 
+def save_further_attributes(path):
+    """Saves what `valid_calls` leaves at its default. Returns what its `run` gives."""
+
+    @tf.function(input_signature=[])
+    def run():
+        record = ['{"id": 7, "ast": {"type": "sum", "children": [{"type": "a"}, {"type": "b"}]}}']
+        parents = trees.decode(record, "json", tree_key="ast", label_key="type")["parents"]
+        angles = elementwise.fuse(lambda y, x: -tf.atan2(y, x))(tf.constant(LINE), LINE[::-1])
+        totals = raw_ops.ApplyFusedUpdate(
+            **{"variables": [], "inputs": [LINE[0]], "seed": 0, "step": 0, "totals": 1},
+            regions="region 2\ninput\nreduce_sum 1 0\noutput 1\n",
+            jobs="update 1\njob float32\nrun 0 x0 > +\n",
+        )
+        results = parents.flat_values, angles, totals
+        return tf.concat([tf.cast(tf.reshape(x, [-1]), tf.float32) for x in results], 0)
+
+    root = tf.Module()
+    root.run = run
+    tf.saved_model.save(root, path)
+    return run()
+
+
 def line(sampler=None):
     model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
     model.compile(sampler, "mse")
@@ -196,6 +218,8 @@ def main(folder):
     expected["weighted"] = weighted_run(folder / "weighted")
 
     expected["text"] = save_model_of_text(folder / "text")
+
+    expected["attributes"] = save_further_attributes(folder / "attributes")
 
     root, calls = tf.Module(), valid_calls()
     root.state = [variable for arguments in calls.values() for variable in variables_of(arguments)]
