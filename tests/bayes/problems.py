@@ -1,4 +1,5 @@
 import warnings
+from unittest import mock
 
 import keras
 import numpy as np
@@ -19,11 +20,14 @@ def sample(*arguments, **options):
 
 
 def briefly(*arguments, **options):
-    """A run that is too short to converge, for tests of everything else."""
+    """A run that is too short to converge, for tests of everything else.
+
+    XLA would take longer to compile than these steps take, so the default of `sample` has to be
+    asked for, by `jit_compile=None`. The diagnostics are computed only if a test reads them.
+    """
     short = {"seed": 0, "verbose": False, "warmup": 150, "steps": 60, "draws": 6, "chains": 2}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", bayes.ConvergenceWarning)
-        return bayes.sample(*arguments, **{**short, **options})
+    with mock.patch.object(bayes.Posterior, "_warn_unless_converged", lambda self: self):
+        return bayes.sample(*arguments, **{**short, "jit_compile": False, **options})
 
 
 def pooled(draws):

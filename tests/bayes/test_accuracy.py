@@ -100,7 +100,7 @@ def test_many_weights_in_batches_with_a_scale_for_each():
     groups = random.permutation(np.repeat(np.arange(800), np.tile([1, 9], 400)))
     y = random.normal(size=800)[groups] + random.normal(0, 0.5, len(groups))
     model = keras.Sequential([keras.Input([], dtype="int32"), keras.layers.Embedding(800, 1)])
-    options = {"batch_size": 500, "warmup": 3000, "steps": 6000, "draws": 30}
+    options = {"batch_size": 500, "warmup": 3000, "steps": 6000, "draws": 30, "jit_compile": None}
     posterior = briefly(model, groups, y, bayes.Gaussian(0.5), prior_stddev=1, **options)
     precision = 1 + 4 * np.bincount(groups)
     errors = pooled(posterior.weight_draws()[0])[..., 0] - 4 * np.bincount(groups, y) / precision
@@ -135,7 +135,7 @@ def test_a_network_follows_noise_that_grows_tenfold():
     y = 40 + 300 * (np.sin(4 * x) + 0.05 * 10**x * random.normal(size=x.shape))
     keras.utils.set_random_seed(0)
     model = keras.Sequential([keras.layers.Dense(16, "relu"), keras.layers.Dense(2)])
-    options = {"warmup": 6000, "steps": 6000, "draws": 30}
+    options = {"warmup": 6000, "steps": 6000, "draws": 30, "jit_compile": None}
     low, high = briefly(model, x[:300], y[:300], "heteroscedastic", **options).interval(x[300:])
     is_inside = ((low < y[300:]) & (y[300:] < high))[np.argsort(x[300:, 0])]
     np.testing.assert_allclose(is_inside.reshape(3, -1).mean(axis=1), 0.9, atol=0.06)

@@ -35,26 +35,27 @@ def test_the_thresholds_are_those_of_arviz():
         assert problem in Diagnostics({"output": trace[..., None]}, 0, NETWORK).verdict()
 
 
-@pytest.mark.parametrize(
-    ("x", "y", "last", "likelihood"),
-    [(X, X[:, 0] > 0, "sigmoid", "bernoulli"), (X[:, [0, 0]], Y, None, "gaussian")],
-    ids=["separable classes", "equal columns"],
-)
-def test_an_improper_posterior_fails_and_the_advice_mends_it(x, y, last, likelihood):
-    model = linear(2, 1, last)
-    with pytest.raises(bayes.ConvergenceWarning, match="there may be no posterior") as warning:
-        sample(model, x, y, likelihood, prior_stddev=None)
-    assert sample(model, x, y, likelihood, **advised(str(warning.value))).converged
+def test_improper_posteriors_fail_and_the_advice_mends_them():
+    """The first has separable classes, and the second has equal columns."""
+    x, y = [X, X[:, [0, 0]]], [X[:, 0] > 0, Y]
+    models, likelihoods = [linear(2, 1, "sigmoid"), linear(2)], ["bernoulli", "gaussian"]
+    for problem in zip(models, x, y, likelihoods, strict=True):
+        with pytest.raises(bayes.ConvergenceWarning, match="there may be no posterior") as warning:
+            sample(*problem, prior_stddev=None)
+    inputs = [keras.Input([2]) for _ in models]
+    outputs = [model.layers[0](own) for model, own in zip(models, inputs, strict=True)]
+    advice = advised(str(warning.value))
+    assert sample(keras.Model(inputs, outputs), x, y, likelihoods, **advice).converged
 
 
 def test_a_short_run_converges_with_the_advised_lengths():
-    posterior = briefly(linear(2), X, Y, jit_compile=False)
+    posterior = briefly(linear(2), X, Y)
     assert "moved too little" in posterior.summary()
     assert sample(linear(2), X, Y, **advised(posterior.summary())).converged
 
 
 def test_chains_that_nearly_agree_converge_with_the_advised_steps():
-    posterior = briefly(linear(2), X, Y, warmup=1000, steps=1000, draws=70)
+    posterior = briefly(linear(2), X, Y, warmup=1000, steps=1000, draws=70, jit_compile=None)
     steps = re.search(r"`sample_more\((\d+)\)`", posterior.summary())[1]
     assert posterior.sample_more(int(steps)).converged
 
@@ -78,9 +79,11 @@ def test_the_advice_for_a_network_helps(capsys):
     keras.utils.set_random_seed(0)
     model = keras.Sequential([keras.layers.Dense(12, "tanh"), keras.layers.Dense(1)])
     with pytest.warns(bayes.ConvergenceWarning, match="R-hat is up to.*`warmup=3000.*`evaluate`"):
-        short = bayes.sample(model, *train, warmup=100, steps=20, chains=2, seed=0)
+        short = bayes.sample(
+            model, *train, warmup=100, steps=20, chains=2, seed=0, jit_compile=False
+        )
     assert "120/120" in capsys.readouterr().out
-    longer = briefly(model, *train, **advised(short.summary()))
+    longer = briefly(model, *train, jit_compile=None, **advised(short.summary()))
     scores = [each.evaluate(*held_out)["log_likelihood"] for each in (short, longer)]
     assert scores[0] < 0.6 < scores[1]  # The true curve and noise give 0.88.
     assert not longer.converged
@@ -98,7 +101,7 @@ def test_a_softplus_mends_steps_that_are_not_finite():
         return linear(2, 1, last, kernel_initializer="zeros", bias_initializer="ones")
 
     data = X[:5], np.full((5, 1), 3.0), exponential
-    options = {"prior_stddev": 1.0, "warmup": 300, "steps": 300, "chains": 1, "jit_compile": False}
+    options = {"prior_stddev": 1.0, "warmup": 300, "steps": 300, "chains": 1}
     with pytest.raises(FloatingPointError, match="softplus"):
         briefly(model(keras.ops.sqrt), *data, **options)
     assert "not finite" not in briefly(model("softplus"), *data, **options).summary()

@@ -70,7 +70,7 @@ def test_the_nodes_of_flat_trees_are_not_taken_for_examples(targets):
 
 def test_columns_are_taken_by_name(tmp_path):
     x, y = pd.DataFrame(X, columns=["a", "b"]), pd.DataFrame(X * [1, -5], columns=["u", "v"])
-    posterior = briefly(linear(2, 2), x, y, directory=tmp_path, jit_compile=False)
+    posterior = briefly(linear(2, 2), x, y, directory=tmp_path)
     expected = posterior.evaluate(X, y.to_numpy())
     for each in (posterior, bayes.Posterior.load(tmp_path, linear(2, 2))):
         assert each.evaluate(x[["b", "a"]], y[["v", "u"]]) == pytest.approx(expected)

@@ -118,7 +118,7 @@ def test_a_column_of_ones_serves_as_the_bias():
 def test_a_stored_run_keeps_its_prior(tmp_path, monkeypatch):
     x, y = X * X_SCALE + X_SHIFT, Y * Y_SCALE + Y_SHIFT
     model = linear(3, 2)
-    first = briefly(model, x, y, jit_compile=False)
+    first = briefly(model, x, y)
     first.save(tmp_path)
     loaded = bayes.Posterior.load(tmp_path, model)
     np.testing.assert_equal(loaded.predict(x), first.predict(x))
@@ -126,7 +126,7 @@ def test_a_stored_run_keeps_its_prior(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="differs in its prior"):
         briefly(model, x, y, directory=tmp_path, prior_mean="current")
     monkeypatch.setattr(_auto_prior, "_LINEAR_STDDEV", 0.5)
-    resumed = briefly(model, x, y, directory=tmp_path, jit_compile=False)
+    resumed = briefly(model, x, y, directory=tmp_path)
     np.testing.assert_equal(*(each.sample_more(10).weight_draws() for each in (first, resumed)))
 
 

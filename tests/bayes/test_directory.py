@@ -1,4 +1,5 @@
 import json
+import random
 import shutil
 from pathlib import Path
 
@@ -16,7 +17,7 @@ Y = X.sum(axis=1)
 
 
 def network(width):
-    keras.utils.set_random_seed(0)
+    random.seed(0)
     layers = [keras.layers.Dense(width, "tanh"), keras.layers.Dense(1)]
     return keras.Sequential([keras.Input([3]), *layers])
 
@@ -54,7 +55,7 @@ def test_an_interrupted_run_resumes_to_the_same_draws(width, stops, tmp_path, mo
 @pytest.mark.filterwarnings("ignore::tf_plugin.bayes.ConvergenceWarning")
 def test_more_steps_give_the_draws_of_a_longer_run_wherever_it_is_kept(tmp_path, monkeypatch):
     def run(**options):
-        return briefly(network(2), X, Y, jit_compile=False, **options)
+        return briefly(network(2), X, Y, **options)
 
     expected, posterior = run(steps=90, draws=9), run()
     posterior.save(tmp_path / "saved")
@@ -98,7 +99,7 @@ def test_a_likelihood_function_is_known_by_its_values(tmp_path):
         return lambda y, output: -keras.losses.huber(y, output, delta)
 
     def run(delta):
-        return briefly(linear(3), X, Y, huber(delta), directory=tmp_path, jit_compile=False)
+        return briefly(linear(3), X, Y, huber(delta), directory=tmp_path)
 
     expected = run(20).weight_draws()
     loaded = bayes.Posterior.load(tmp_path, linear(3), huber(20))

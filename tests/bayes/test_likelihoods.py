@@ -38,7 +38,7 @@ def model():
 
 @pytest.fixture(scope="module")
 def posterior(model):
-    return briefly(model, X, Y, LIKELIHOOD, warmup=1500, steps=1000, draws=50)
+    return briefly(model, X, Y, LIKELIHOOD, warmup=1500, steps=1000, draws=50, jit_compile=None)
 
 
 @pytest.fixture(scope="module")

@@ -52,7 +52,7 @@ def test_batch_norm_is_measured_on_the_data_without_dropout(tmp_path):
         [keras.Input([3]), keras.layers.Dropout(0.5), norm, keras.layers.Dense(1, "sigmoid")]
     )
     before = model.get_weights()
-    posterior = briefly(model, X, Y, "bernoulli", directory=tmp_path)
+    posterior = briefly(model, X, Y, "bernoulli", directory=tmp_path, jit_compile=None)
     np.testing.assert_equal(model.get_weights(), before)
     results = [posterior, bayes.Posterior.load(tmp_path, model)]
     served = posterior.as_model()
@@ -103,7 +103,7 @@ class Subclassed(keras.Model):
 
 def test_an_unbuilt_subclass_with_named_inputs_and_mixed_precision():
     model, x = Subclassed(), {"a": X / 5, "b": X[:, :1] / 5}
-    posterior = briefly(model, x, X[:, 0] / 5, batch_size=32, jit_compile=False)
+    posterior = briefly(model, x, X[:, 0] / 5, batch_size=32)
     expected = outputs_by_hand(model, posterior, x)["level"]
     np.testing.assert_allclose(pooled(posterior.draws(x)["level"]), expected, atol=0.02)
     np.testing.assert_allclose(posterior.as_model()(x)["mean"], expected.mean(axis=0), atol=0.02)

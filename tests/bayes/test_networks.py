@@ -8,7 +8,8 @@ from sklearn import datasets
 from tests.bayes.problems import briefly
 from tf_plugin import bayes
 
-LONG = {"warmup": 3000, "steps": 1500, "draws": 50, "chains": 1}
+# The shortest warm-up for which temperatures are tried.
+LONG = {"warmup": 3000, "chains": 1}
 
 
 def network(width, units=1, activation=None):
@@ -20,7 +21,7 @@ def network(width, units=1, activation=None):
 @pytest.mark.slow
 def test_a_network_that_could_pass_through_its_data_finds_the_noise():
     x, y = datasets.make_friedman1(150, noise=1, random_state=0)
-    posterior = briefly(network(10), x, y, warmup=9000, steps=500, chains=1)
+    posterior = briefly(network(10), x, y, warmup=9000, steps=500, chains=1, jit_compile=None)
     assert 0.5 < posterior.noise_draws().mean() < 2
 
 
@@ -36,11 +37,18 @@ def test_clean_labels_are_sampled_cold_and_the_run_remembers_it(tmp_path):
 
 
 @pytest.mark.slow
-def test_noisy_labels_get_the_exact_posterior():
+def test_noisy_labels_get_the_exact_posterior(monkeypatch):
+    def stop(density, *_):
+        raise InterruptedError(density.temperature)
+
+    # The trials have engines of their own.
+    monkeypatch.setattr("tf_plugin.bayes._sampling._sample.Engine", stop)
     random = np.random.default_rng(0)
     x = random.normal(size=(200, 8))
     y = x[:, 0] > random.logistic(size=200)
-    assert briefly(network(8, 1, "sigmoid"), x, y, "bernoulli", **LONG).temperature == 1
+    with pytest.raises(InterruptedError) as stopped:
+        briefly(network(8, 1, "sigmoid"), x, y, "bernoulli", **LONG)
+    assert stopped.value.args == (1,)
 
 
 def test_the_default_prior_does_not_shorten_a_run(monkeypatch):

@@ -40,7 +40,8 @@ def model():
 
 @pytest.fixture(scope="module")
 def posterior(model):
-    return briefly(model, tf.data.Dataset.from_tensor_slices((X, Y)).batch(16), None, LIKELIHOOD)
+    batches = tf.data.Dataset.from_tensor_slices((X, Y)).batch(16)
+    return briefly(model, batches, None, LIKELIHOOD, jit_compile=None)
 
 
 @pytest.fixture(scope="module")

@@ -64,7 +64,7 @@ def runs(tmp_path_factory):
     model.fit(X, LABELS, batch_size=16, epochs=9, verbose=0, callbacks=both)
     samples = Source(both[0], model, by_hand(both[0].get_weights(i)[3:] for i in range(4)))
     model = adapted()
-    run = briefly(model, X, LABELS, "categorical", directory=folder / "bayes", jit_compile=False)
+    run = briefly(model, X, LABELS, "categorical", directory=folder / "bayes")
     drawn = Source(run, model, by_hand(zip(*map(pooled, run.weight_draws()), strict=True)))
     return {
         "posterior": (folder / "posterior", PosteriorSamples.load, samples),

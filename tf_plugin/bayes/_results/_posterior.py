@@ -35,11 +35,12 @@ class Posterior:
     Examples:
         >>> x = np.linspace(-3, 3, 100)[:, None]
         >>> model = keras.Sequential([keras.Input([1]), keras.layers.Dense(1, "sigmoid")])
-        >>> posterior = tf_plugin.bayes.sample(model, x, x > 0, "bernoulli", seed=0, verbose=False)
+        >>> options = {"chains": 2, "seed": 0, "verbose": False}
+        >>> posterior = tf_plugin.bayes.sample(model, x, x > 0, "bernoulli", **options)
         >>> posterior.uncertainty([[-2.0], [2.0]]).probabilities.round(1)
         array([[0.], [1.]], dtype=float32)
         >>> posterior.draws(x).shape  # Chains, draws, examples and units.
-        (4, 500, 100, 1)
+        (2, 500, 100, 1)
     """
 
     def __init__(
