@@ -6,20 +6,31 @@ import pytest
 import tensorflow as tf
 
 import tf_plugin
-from tests.contract.rows import ROWS
+from tests.contract.rows import FOR_EACH_OP, ROWS
 from tests.contract.test_contract import traced
 from tests.cuda.emulator import emulator
 from tests.devices import stand_in
 from tests.graphs import op_types
 
 ON_DEVICES = {name: row for name, row in ROWS.items() if not row.only_on_the_host}
-every_row = pytest.mark.parametrize("row", ON_DEVICES.values(), ids=ON_DEVICES)
 WITH_CUDA_KERNEL = {
     *("ProjectiveWarp", "ProjectiveWarpGrad", "Resample", "ResampleGrad"),
     *("ApplySGLD", "ApplyPSGLD", "ApplySGHMC"),
 }
-# The choice of a form is made for an op, whatever its options.
-FOR_EACH_OP = {row.op: row for row in ON_DEVICES.values()}
+# test_contract.py traces the portable form of every row. Here, one row of each op is traced, and
+# so is the row whose options bring in a loop.
+RUNS = [(name, "eager") for name in ON_DEVICES]
+RUNS += [(name, "graph") for name, x in ON_DEVICES.items() if name in FOR_EACH_OP or x.has_own_loop]
+# `native_allowed` rules out every native op at once. These reach it by their different ways.
+UNDER_XLA = [
+    *(name for name, row in FOR_EACH_OP.items() if row.op in WITH_CUDA_KERNEL),
+    *("sgld_lazy", "fused_update", "fused", "tree_schedule", "crf_decode", "median_filter"),
+]
+
+
+@pytest.fixture
+def row(name):
+    return ROWS[name]
 
 
 @pytest.fixture
@@ -30,32 +41,29 @@ def opted_in(row, request):
     return given
 
 
-@pytest.mark.parametrize("way", ["eager", "graph"])
-@every_row
-def test_data_stays_on_the_device(row, way, opted_in):
+@pytest.mark.parametrize(("name", "way"), RUNS)
+def test_data_stays_on_the_device(name, row, way, opted_in):
     # The rows take turns in a device's scope, since one rule places every op.
-    in_a_scope = way == "graph" and [x is row for x in ROWS.values()].index(True) % 2
+    in_a_scope = way == "graph" and list(ROWS).index(name) % 2
     with tf.device(stand_in.DEVICE) if in_a_scope else contextlib.nullcontext():
         function = row.make() if way == "eager" else traced(row)
         inputs = list(map(tf.identity, row.inputs))
         # Eagerly, a lazy step sorts its indices on the host.
         indices = len(inputs[-1]) if row.op.startswith(("Tree", "Sparse")) else 0
-        stand_in.assert_stays_on_device(function, *inputs, indices=indices)
         emulator().take_launch_count()
-        result = function(*inputs)
+        result = stand_in.assert_stays_on_device(function, *inputs, indices=indices)
     row.check(result)
     assert result.device.endswith(stand_in.DEVICE) or result.dtype == tf.int32
     assert (emulator().take_launch_count() > 0) == opted_in
 
 
-@pytest.mark.parametrize("row", FOR_EACH_OP.values(), ids=FOR_EACH_OP)
+@pytest.mark.parametrize("name", UNDER_XLA)
 def test_a_trace_for_xla_has_only_stock_ops(row, opted_in):
     assert not set(op_types(traced(row, jit_compile=True))) & set(tf_plugin.raw_ops.__all__)
 
 
-@pytest.mark.parametrize("name", [name for name, row in ROWS.items() if not row.stateful])
-def test_tf_data_keeps_the_native_op(name):
-    row = ROWS[name]
+@pytest.mark.parametrize("name", [name for name, row in FOR_EACH_OP.items() if not row.stateful])
+def test_tf_data_keeps_the_native_op(row, opted_in):
     function = row.make()
     dataset = tf.data.Dataset.from_tensors(row.inputs).map(lambda *x: function(*x))
     graph = tf.compat.v1.GraphDef.FromString(dataset._as_serialized_graph().numpy())
@@ -64,8 +72,8 @@ def test_tf_data_keeps_the_native_op(name):
 
 
 @pytest.mark.parametrize("scope", [False, True])
-def test_a_c_function_runs_on_the_host_and_refuses_xla(scope):
-    row = ROWS["c_function"]
+@pytest.mark.parametrize("name", ["c_function"])
+def test_a_c_function_runs_on_the_host_and_refuses_xla(row, scope, opted_in):
     with tf.device(stand_in.DEVICE) if scope else contextlib.nullcontext():
         for function in (row.make(), traced(row)):
             row.check(function(*map(tf.identity, row.inputs)))

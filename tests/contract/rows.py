@@ -376,3 +376,5 @@ ROWS = {
     "nary_tree_lstm_gradient": tree_lstm_row("nary", [8] * 20, gradient=True),
     "top_down_tree_lstm_gradient": tree_lstm_row("top_down", [200], gradient=True),
 }
+# For what is decided once for an op, whatever its options.
+FOR_EACH_OP = dict({row.op: (name, row) for name, row in ROWS.items()}.values())

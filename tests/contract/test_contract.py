@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 import tf_plugin
-from tests.contract.rows import ROWS
+from tests.contract.rows import FOR_EACH_OP, ROWS
 from tests.graphs import op_types
 from tests.processes import ROOT, run_python
 from tf_plugin._native import DECLARED, libraries
@@ -119,7 +119,7 @@ def test_vectorized_map_by_a_loop(row):
     row.check(second)
 
 
-@every_row
+@pytest.mark.parametrize("row", FOR_EACH_OP.values(), ids=FOR_EACH_OP)
 def test_tf_data(row):
     function = row.make()
     dataset = tf.data.Dataset.from_tensors(row.inputs).repeat(2).map(lambda *x: function(*x))

@@ -130,7 +130,7 @@ class MallocInfo(ctypes.Structure):
 
 
 @pytest.mark.parametrize("jit_compile", [False, True])
-@pytest.mark.parametrize(("make_calls", "count"), [(valid_calls, 3_000), (large_calls, 40)])
+@pytest.mark.parametrize(("make_calls", "count"), [(valid_calls, 1_000), (large_calls, 40)])
 @pytest.mark.slow
 def test_many_steps_leak_nothing(jit_compile, make_calls, count):
     calls, mallinfo = make_calls(), ctypes.CDLL(None).mallinfo

@@ -34,12 +34,12 @@ TREE_LAYERS = {
     "max_pooling": lambda: trees.TreePooling("max"),
 }
 # A trace takes far longer than a run. So each of these runs eagerly with every option, but they
-# take the options in turn to be traced.
+# take the options in turn to be traced, and each dtype is traced for one of the two warps.
 _ONLY_EAGER = {
     f"{name}_{option}"
     for names, options in [
-        ([f"rotate_{dtype}" for dtype in DTYPES], ROTATIONS),
-        ([f"translate_{dtype}" for dtype in DTYPES], TRANSLATIONS),
+        ([f"rotate_{dtype}" for dtype in DTYPES[::2]], ROTATIONS),
+        ([f"translate_{dtype}" for dtype in DTYPES[1::2]], TRANSLATIONS),
         (["bicubic"], BICUBIC),
         (TREE_LAYERS, LAYOUTS),
     ]
@@ -47,6 +47,8 @@ _ONLY_EAGER = {
     for option in options
     if option != traced
 }
+_ONLY_EAGER |= {f"rotate_{dtype}_{option}" for dtype in DTYPES[1::2] for option in ROTATIONS}
+_ONLY_EAGER |= {f"translate_{dtype}_{option}" for dtype in DTYPES[::2] for option in TRANSLATIONS}
 
 
 def ways_to_run(name):
