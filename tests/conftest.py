@@ -22,18 +22,24 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(autouse=True, scope="session")
 def less_bookkeeping():
     """No collection walks what was imported, and no op walks pytest's stack to note its origin."""
+    from tensorflow.python.autograph.pyct import inspect_utils
     from tensorflow.python.util import tf_stack
 
     gc.freeze()
     origin = tf_stack.extract_stack()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tf_stack, "extract_stack", lambda stacklevel=1: origin)
+        # For each function, this searches all modules and reads its file again.
+        patch.setattr(inspect_utils, "_fix_linecache_record", lambda function: None)
         yield
 
 
 @pytest.fixture(autouse=True)
 def seeded():
-    """Keras draws the seeds of its initialisers and random layers from here."""
+    """Keras draws the seeds of its initialisers and random layers from here.
+
+    Prefer this to `keras.utils.set_random_seed`, after which TensorFlow makes every kernel again.
+    """
     random.seed(0)
 
 

@@ -1,5 +1,7 @@
 """Checks that tests/replicas.py runs on two replicas."""
 
+import random
+
 import keras
 import numpy as np
 import tensorflow as tf
@@ -10,7 +12,7 @@ X = np.float32(np.random.default_rng(0).normal(size=(8, 3)))
 
 
 def _trained(strategy):
-    keras.utils.set_random_seed(0)
+    random.seed(0)
     with strategy.scope():
         layer = tfa.layers.WeightNormalization(keras.layers.Dense(3))
         model = keras.Sequential([keras.Input([3]), layer])

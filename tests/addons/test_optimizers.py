@@ -1,3 +1,5 @@
+import random
+
 import keras
 import numpy as np
 import pytest
@@ -212,7 +214,7 @@ def test_a_cyclical_rate_with_a_lambda_comes_back_from_its_config():
 
 
 def network(policy="float32"):
-    keras.utils.set_random_seed(0)
+    random.seed(0)
     names = "first", "second", "third"
     dense = [keras.layers.Dense(3, name=name, dtype=policy) for name in names]
     return keras.Sequential([keras.Input([3]), *dense])
@@ -262,6 +264,7 @@ def test_they_are_fused_and_resume_from_a_file(name, tmp_path):
     fused.assert_fused(model.optimizer)
     model.save(tmp_path / "model.keras")
     loaded = keras.saving.load_model(tmp_path / "model.keras")
+    loaded.run_eagerly = True  # So few steps take less time than a trace.
     fused.assert_close(train(loaded), train(model))
     fused.assert_close(*(fused.values(x.optimizer.variables) for x in (loaded, model)))
 
@@ -270,9 +273,10 @@ def test_they_are_fused_and_resume_from_a_file(name, tmp_path):
 def test_with_xla_a_scaled_loss_and_accelerate(name):
     plain, mixed, fast = network(), network("mixed_float16"), tf_plugin.accelerate(network())
     for model in (plain, fast):
-        model.compile(MAKERS[name](model), "mse")
+        model.compile(MAKERS[name](model), "mse", run_eagerly=model is plain)
     scaled = keras.optimizers.LossScaleOptimizer(MAKERS[name](mixed), 64.0)
     mixed.compile(scaled, "mse", jit_compile=True)
+    scaled.build(mixed.trainable_weights)  # Or the step would be traced twice.
     expected = train(plain)
     fused.assert_close(train(fast), expected)
     fused.assert_close(train(mixed), expected, 5e-3)

@@ -64,7 +64,7 @@ def test_a_mixed_precision_model_trains_as_the_plain_one(dtype):
             ]
         )
         model = wrap(model)
-        model.compile(keras.optimizers.SGD(0.02), "mse")
+        model.compile(keras.optimizers.SGD(0.02), "mse", run_eagerly=wrap is not fuse)
         x = np.random.default_rng(0).normal(size=(50, 6)).astype(np.float32)
         return model, model.fit(x, x[:, :1], epochs=3, shuffle=False, verbose=0).history["loss"]
 

@@ -1,6 +1,7 @@
 """A fused model has no trace of its own, so nothing about its call differs from the plain one's."""
 
 import copy
+import random
 
 import keras
 import numpy as np
@@ -19,7 +20,7 @@ def assert_as_plain(run):
     """`run` takes `fuse`, or a function that does nothing. A None must stay a None."""
     results = []
     for wrap in (fuse, lambda plain: plain):
-        keras.utils.set_random_seed(0)
+        random.seed(0)
         results.append(tf.nest.flatten(run(wrap)))
     for ours, theirs in zip(*results, strict=True):
         assert (ours is None) == (theirs is None)

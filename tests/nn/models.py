@@ -1,6 +1,7 @@
 """Small models that reach each rewrite, and a comparison of plain with accelerated."""
 
 import collections
+import random
 
 import keras
 import numpy as np
@@ -111,14 +112,20 @@ def compare_gradients(model, x, training=True, tolerance=2e-5):
 
 
 def compare_training(make, x, y=LABELS, optimizer="sgd", loss=None, tolerance=2e-5, **options):
-    """Trains two copies, with a short last batch. Returns the accelerated one."""
+    """Trains two copies, with a short last batch. Returns the accelerated one.
+
+    `builds=False` leaves the first step to build the optimizer, for which it is traced twice.
+    """
+    builds = options.pop("builds", True)
     results, callbacks = [], options.pop("callbacks", lambda model: [])
     weights = {name: options.pop(name) for name in {"sample_weight", "class_weight"} & {*options}}
     for enabled in (False, True):
-        keras.utils.set_random_seed(0)
+        random.seed(0)
         model = tf_plugin.accelerate(make(), enabled)
         own_loss = loss or keras.losses.SparseCategoricalCrossentropy(from_logits=True)
         model.compile(optimizer() if callable(optimizer) else optimizer, own_loss, **options)
+        if builds and model.built:
+            model.optimizer.build(model.trainable_weights)
         # So few steps take less time than a trace.
         model.run_eagerly = not (enabled or tf.distribute.has_strategy())
         history = model.fit(x, y, 4, 2, 0, callbacks(model), shuffle=False, **weights).history

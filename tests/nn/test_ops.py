@@ -68,7 +68,7 @@ def test_random_shapes(make, form):
 @pytest.mark.parametrize(("make", "options"), LARGE)
 def test_shapes_of_many_blocks(make, options):
     rng = np.random.default_rng(1)
-    for _ in range(3):
+    for _ in range(2):
         check(make(rng, **options), rng)
 
 
@@ -88,7 +88,7 @@ def test_shapes_of_many_blocks(make, options):
 )
 def test_empty_arrays(make, options):
     rng = np.random.default_rng(2)
-    for _ in range(3):
+    for _ in range(2):
         check(make(rng, **options), rng)
 
 

@@ -32,6 +32,7 @@ def test_the_whole_step_is_native_and_the_optimizer_stays_the_users_own():
         optimizer=lambda: optimizers.AdamW(0.01, 0.1, global_clipnorm=0.5, use_ema=True),
         metrics=["accuracy"],
         class_weight={0: 0.5, 1: 2.0, 2: 1.0},
+        builds=False,
     )
     counts = ops_of_a_step(model, ROWS)
     assert not counts.keys() & STOCK

@@ -42,18 +42,18 @@ def check_replicas_are_identical_and_match_one_device(strategy):
         check(lambda make=make, sampler=sampler: make(sampler(**SETTINGS, seed=0)), x)
     check(lambda: models.embedding_model(psgld(lazy_sparse=True)), models.TOKENS)
     check(lambda: models.linear_model(keras.optimizers.LossScaleOptimizer(psgld())), models.X)
-    model = check(lambda: models.linear_model(psgld(), {"kernel_constraint": "non_neg"}), models.X)
-    types = op_types(lambda: strategy.run(model.train_step, [(models.X, models.Y)]))
-    assert types.count("ApplyPSGLD") == 2, "one call for each replica"
 
-    def before_a_review():
-        model = models.linear_model(psgld())
+    def constrained_and_before_a_review():
+        model = models.linear_model(psgld(), {"kernel_constraint": "non_neg"})
         model.optimizer.build(model.trainable_variables)
         model.optimizer.iterations.assign(254)
         model.optimizer.variables[-1].assign([1e12])
         return model
 
-    assert check(before_a_review, models.X).optimizer.variables[-1].numpy() < 1e8
+    model = check(constrained_and_before_a_review, models.X)
+    assert model.optimizer.variables[-1].numpy() < 1e8
+    types = op_types(lambda: strategy.run(model.train_step, [(models.X, models.Y)]))
+    assert types.count("ApplyPSGLD") == 2, "one call for each replica"
 
     samples = PosteriorSamples(0, 1)
     own = models.fit(model, 3, callbacks=[samples]).get_weights()

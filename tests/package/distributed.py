@@ -1,5 +1,7 @@
 """A check that tests/replicas.py runs."""
 
+import random
+
 import keras
 import numpy as np
 
@@ -19,7 +21,7 @@ def check_fused_metrics_add_up_the_replicas(strategy):
 
 def check_a_fused_model_with_synchronised_statistics_trains_as_the_plain_one(strategy):
     def trained(wrap):
-        keras.utils.set_random_seed(0)
+        random.seed(0)
         with strategy.scope():
             norm = keras.layers.BatchNormalization(synchronized=True)
             model = wrap(chain(keras.layers.Dense(4, "gelu"), norm, keras.layers.Dense(2, "mish")))

@@ -2,6 +2,9 @@
 
 import re
 import runpy
+import shutil
+import sysconfig
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -73,10 +76,16 @@ def test_the_sentiment_example_learns(run, tmp_path):
     assert "served from raw text, root accuracy: 100.0%" in output
 
 
-def test_the_standard_library_example_beats_guessing(run):
-    output = run("stdlib_functions.py", "--epochs=1")
-    assert float(re.search(r"held-out accuracy: ([\d.]+)%", output)[1]) > 50
-    assert float(re.search(r"without edge labels: ([\d.]+)%", output)[1]) > 50
+def test_the_standard_library_example_beats_guessing(run, tmp_path, monkeypatch):
+    library = Path(sysconfig.get_path("stdlib"))
+    for package in ("email", "logging", "urllib"):  # The others are then empty.
+        shutil.copytree(library / package, tmp_path / "library" / package)
+    paths = sysconfig.get_paths() | {"stdlib": str(tmp_path / "library")}
+    monkeypatch.setattr(sysconfig, "get_paths", lambda *_: paths)
+    output = run("stdlib_functions.py", "--epochs=2")
+    guessing = float(re.search(r"commonest package: ([\d.]+)%", output)[1])
+    for score in ("held-out accuracy", "without edge labels"):
+        assert float(re.search(rf"{score}: ([\d.]+)%", output)[1]) > guessing + 10
     trained = re.search(r"from labels, tokens, edges: ([\d.]+%)", output)[1]
     assert f"served on lines of JSON: {trained}" in output
 

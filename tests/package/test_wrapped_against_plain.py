@@ -3,6 +3,7 @@
 import functools
 import io
 import itertools
+import random
 import warnings
 
 import keras
@@ -31,7 +32,7 @@ def assert_close(actual, expected, tolerance=1e-5):
 
 
 def trained(case, model):
-    keras.utils.set_random_seed(2)
+    random.seed(2)
     history = model.fit(case.x, case.y, batch_size=4, epochs=2, shuffle=False, verbose=0).history
     return {
         "history": history,
@@ -63,11 +64,14 @@ def test_it_trains_and_is_stored_as_the_original(name, wrap, tmp_path):
     case = make(name)
     wrapped = case.compile(wrap(case.model))
     tolerance = 2e-3 if name == "mixed_precision" else 1e-5
+    # The wrappers' base class stores them and builds their optimizers, so they take those in turn.
+    is_its_turn = wrap is [fuse, scoped][list(CASES).index(name) % 2]
+    if wrapped.built and not is_its_turn:
+        wrapped.optimizer.build(wrapped.trainable_weights)  # Or the step would be traced twice.
     assert_close(trained(case, wrapped), expected, tolerance)
     assert not case.model.compiled
     assert type(wrapped.optimizer) is type(reference.optimizer)
-    # Both wrappers are stored by the code of their base class, so they take the models in turn.
-    if wrap is [fuse, scoped][list(CASES).index(name) % 2]:
+    if is_its_turn:
         check_files(name, wrap, wrapped, tolerance, tmp_path)
 
 
@@ -155,7 +159,7 @@ def test_stateless_calls_use_the_weights_that_they_are_given(wrap):
 @pytest.mark.slow
 def test_layers_inside_a_model(wrap):
     def run(wrap, eagerly=False):
-        keras.utils.set_random_seed(0)
+        random.seed(0)
         x = keras.Input((3,))
         shared = wrap(layers.Dense(3, "tanh", activity_regularizer="l2"))
         h = layers.RepeatVector(2)(shared(shared(x)))
@@ -165,6 +169,7 @@ def test_layers_inside_a_model(wrap):
         heads = [wrap(layers.Dense(1, "sigmoid", name="cls")), wrap(layers.Dense(2, name="box"))]
         model = keras.Model(x, [head(h) for head in heads])
         model.compile("sgd", {"cls": "bce", "box": "mse"}, run_eagerly=eagerly)
+        model.optimizer.build(model.trainable_weights)  # Or the step would be traced twice.
         box = model.get_layer("box")
         scores = model.train_on_batch(X, {"cls": LABELS, "box": Y}, return_dict=True)
         return scores, box.units, box.kernel.numpy(), box.output.shape[1]
@@ -246,7 +251,7 @@ def test_call_sees_the_optimizer_and_what_the_users_methods_set(wrap):
             return super().call(x) * self.scale * step + self._shift
 
     def run(wrap):
-        keras.utils.set_random_seed(0)
+        random.seed(0)
         model = Annealed(layers.Dense(2), layers.Dense(2))
         model.predict_step = lambda data: 7 * data
         model = wrap(model)

@@ -1,5 +1,6 @@
 """Many kinds of Keras model, each with data to train it on."""
 
+import random
 from typing import Any, NamedTuple
 
 import keras
@@ -131,7 +132,7 @@ CASES = {
 
 def make(name):
     """The same weights and random state each time."""
-    keras.utils.set_random_seed(1)
+    random.seed(1)
     case = CASES[name]()
     if name != "unbuilt":
         case.model(case.x)

@@ -1,3 +1,5 @@
+import random
+
 import keras
 
 from tf_plugin import trees
@@ -11,7 +13,7 @@ FOREST = trees.parse(
 
 
 def classifier(layer, padded, strings=True, readout=True, optimizer=None, **options):
-    keras.utils.set_random_seed(0)
+    random.seed(0)
     shape = (None,) * padded
     tokens = keras.Input(shape, dtype="string" if strings else "int32")
     parents = keras.Input(shape, dtype="int32")

@@ -9,11 +9,13 @@ def random_forest(rng, sizes, arity=None):
     """Flat parents, under a random numbering."""
     parents = []
     for size in sizes:
-        start = len(parents)
+        room = {len(parents): arity or size}
         parents.append(-1)
         for _ in range(size - 1):
-            free = [n for n in range(start, len(parents)) if parents.count(n) < (arity or size)]
-            parents.append(rng.choice(free))
+            parent = rng.choice([node for node, left in room.items() if left])
+            room[parent] -= 1
+            room[len(parents)] = arity or size
+            parents.append(parent)
     parents, new = np.array(parents, int), rng.permutation(len(parents))
     renumbered = np.empty(len(parents), np.int32)
     renumbered[new] = np.where(parents < 0, -1, new[parents])
