@@ -1,6 +1,6 @@
 """Loads the compiled libraries, declares their ops, and chooses each op's form."""
 
-from tf_plugin._native import cuda, placement
+from tf_plugin._native import cuda, exports, placement
 from tf_plugin._native.attributes import attributes_of
 from tf_plugin._native.declaration import DECLARED, NativeOp
 from tf_plugin._native.form import (
@@ -26,6 +26,7 @@ __all__ = [
     "converter_of",
     "cuda",
     "determinism_required",
+    "exports",
     "index_dtype",
     "libraries",
     "native_allowed",

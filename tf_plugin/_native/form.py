@@ -16,7 +16,7 @@ _portable_only = contextvars.ContextVar("portable_only", default=False)
 def portable() -> Iterator[None]:
     """Opens a scope in which this package's functions use only TensorFlow's built-in ops.
 
-    Use it to export a model to a runtime that lacks the plugin, such as TFLite. Call `save` or
+    Use it to export a model to a runtime that lacks the plugin, such as LiteRT. Call `save` or
     `export` inside the scope, because they trace the model's functions again.
 
     The scope covers the ops that the current thread runs or traces. A `tf.function` that is
@@ -45,7 +45,8 @@ def portable() -> Iterator[None]:
 
 
 def portable_only() -> bool:
-    return _portable_only.get()
+    """Whether this is inside `portable()`, or a converter, which could use no native op."""
+    return _portable_only.get() or graphs.converting()
 
 
 def requested_device_type(device: str | None = None) -> str | None:
@@ -74,7 +75,7 @@ def target_device_type(device: str | None = None, data: Sequence[tf.Tensor] = ()
 def native_allowed() -> bool:
     """Whether a native op may be used here at all, on any device."""
     # XLA compiles a whole function for the best device, wherever its inputs are.
-    return not (_portable_only.get() or (graphs.tracing_for_xla() and placement.accelerator_type()))
+    return not (portable_only() or (graphs.tracing_for_xla() and placement.accelerator_type()))
 
 
 def use_native(op_type: str, device: str | None = None, data: Sequence[tf.Tensor] = ()) -> bool:

@@ -72,6 +72,10 @@ SITES = {
         # Keras would average the replicas' batches to learn their shapes.
         "keras.Model._maybe_symbolic_build",
     ],
+    "from the first export of a value that int8 cannot hold on": [
+        # It refuses such a model, which would otherwise fail only when it is run.
+        "lite_calibrator.Calibrator.__init__",
+    ],
     "from the first `accelerate` on": [
         "keras.Model.__call__",
         "keras.Model.compute_loss",

@@ -33,6 +33,7 @@ PRIVATE_NAMES = {
     "op_def_pb2": "tensorflow.core.framework.op_def_pb2",
     "ag_ctx": "tensorflow.python.autograph.core.ag_ctx",
     "pywrap_tf_session": "tensorflow.python.client.pywrap_tf_session",
+    "lite_calibrator": "tensorflow.lite.python.optimize.calibrator",
     "structured_function": "tensorflow.python.data.ops.structured_function",
     "mirrored_run": "tensorflow.python.distribute.mirrored_run",
     "backprop": "tensorflow.python.eager.backprop",

@@ -8,6 +8,8 @@ import keras
 import tensorflow as tf
 from keras import ops
 
+from tf_plugin._native import exports
+
 __all__ = [
     "gelu",
     "hardshrink",
@@ -237,6 +239,8 @@ def sparsemax(logits: Any, axis: int = -1) -> Any:
     logits = _floats(logits)
     x = ops.cast(logits, "float64" if logits.dtype == "float64" else "float32")
     x = x - ops.stop_gradient(ops.max(x, axis, keepdims=True, initial=-math.inf))
+    # Nothing below -1 is in the support, and tf2onnx would make NaN of a masked logit's -inf.
+    x = exports.unquantized(ops.maximum(x, -2))
     falling = -ops.sort(-ops.stop_gradient(x), axis)
     levels = (ops.cumsum(falling, axis) - 1) / ops.cumsum(ops.ones_like(x), axis)
     # The level that is taken from each logit is the highest of these. A NaN joins the support.

@@ -22,6 +22,7 @@ from tf_plugin._tf.graphs.recipes import has_effects, recipe_of
 from tf_plugin._tf.graphs.section import Replacement, Section, whole
 from tf_plugin._tf.graphs.state import (
     autographed,
+    converting,
     enclosing_graphs,
     exporting,
     forbid_export,
@@ -48,6 +49,7 @@ __all__ = [
     "attach_gradient",
     "autographed",
     "called_graph",
+    "converting",
     "current_interceptor",
     "enclosing_graphs",
     "exporting",

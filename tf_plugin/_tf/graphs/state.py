@@ -10,6 +10,8 @@ import tensorflow as tf
 
 from tf_plugin._tf import private
 
+_CONVERTERS = "keras.src.export.litert", "keras.src.export.onnx", "tensorflow.lite.", "tf2onnx."
+
 
 def tracing_for_xla() -> bool:
     """Whether the ops being traced will be compiled by XLA."""
@@ -26,6 +28,18 @@ def is_module(value: Any) -> bool:
 def exporting() -> bool:
     """Whether this thread is inside `tf.saved_model.save`."""
     return private.save_context.in_save_context()
+
+
+@tf.autograph.experimental.do_not_convert
+def converting() -> bool:
+    """Whether a converter to LiteRT or ONNX is tracing a model on this thread."""
+    if tf.executing_eagerly():
+        return False
+    for frame in frames():
+        if (module := str(frame.f_globals.get("__name__"))).startswith(_CONVERTERS):
+            # What the calibrator traces is the user's pipeline of examples.
+            return not module.endswith(".calibrator")
+    return False
 
 
 def tape_is_recording() -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tf_plugin._native import exports
 from tf_plugin.addons.losses._base import FunctionLoss, like, serializable, widened
 
 
@@ -59,7 +60,7 @@ def _pairs(y_true: Any, y_pred: tf.Tensor, metric: Any) -> tuple[tf.Tensor, tf.T
 def _largest(values: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
     """Of the values in each row that the mask has; if it has none, the row's smallest."""
     largest = tf.reduce_max(tf.where(mask, values, like(-np.inf, values)), 1)
-    return tf.where(tf.reduce_any(mask, 1), largest, tf.reduce_min(values, 1))
+    return exports.where(tf.reduce_any(mask, 1), largest, tf.reduce_min(values, 1))
 
 
 def _hard_terms(y_true: Any, y_pred: Any, margin: Any, soft: bool, distance_metric: Any) -> Any:

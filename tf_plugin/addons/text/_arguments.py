@@ -4,6 +4,7 @@ from typing import Any, NoReturn
 
 import tensorflow as tf
 
+from tf_plugin._native import exports
 from tf_plugin._tf import graphs
 
 # The axes of each argument, by its name.
@@ -65,7 +66,7 @@ def checked(dtype: tf.DType, **arguments: Any) -> list[tf.Tensor]:
                 unknown.append((tf.shape(tensor)[place], tf.shape(source)[source_place]))
             elif size != expected:
                 refuse(f"{needs}, where {axis} is {expected} as in `{other}`; got {tensor.shape}")
-        tensors.append(tensor)
+        tensors.append(exports.unquantized(tensor))
     if not unknown:
         return tensors
     sizes = tf.stack(unknown)

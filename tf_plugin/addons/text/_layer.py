@@ -133,7 +133,7 @@ class CRF(keras_support.CheckedLayer):
             places = tf.cumsum(tf.cast(counted, tf.int64), 1, reverse=from_the_end)
             is_boundary = (counted & (places == 1))[..., None]
             scores = tf.cast(scores, potentials.dtype)
-            potentials = tf.where(is_boundary, potentials + scores, potentials)
+            potentials += tf.where(is_boundary, scores, tf.zeros_like(scores))
         return potentials
 
     def get_viterbi_decoding(self, potentials: Any, sequence_length: Any) -> tuple[Any, Any]:

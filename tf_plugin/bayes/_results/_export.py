@@ -7,6 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from tf_plugin._native import exports
 from tf_plugin._posterior import identity
 from tf_plugin._posterior.statistics import Prediction, Uncertainty
 from tf_plugin._tf.keras_support.proxy import innermost
@@ -78,7 +79,8 @@ def _inputs(model: keras.Model, draws: Draws) -> Any:
 
 def _fields(draws: Draws, index: int, stacked: Any, chosen: Array) -> Prediction | Uncertainty:
     likelihood = draws.heads.likelihoods[index]
-    values = keras.ops.cast(stacked, draws.network.dtype.name)
+    # The draws may differ by less than a step of int8.
+    values = exports.unquantized(keras.ops.cast(stacked, draws.network.dtype.name))
     if is_classifier(likelihood):
         return Uncertainty(*_predictive.entropies(likelihood, values, axis=1))
     noise = draws.noise(index, len(values.shape))

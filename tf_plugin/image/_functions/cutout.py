@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from tf_plugin._tf import graphs
 from tf_plugin.image import _arguments
+from tf_plugin.image._ops.one_axis import selected
 from tf_plugin.image._pixel_values import as_constant
 from tf_plugin.image._symbolic import takes_keras_tensors
 
@@ -38,7 +39,7 @@ def _covered(images: tf.Tensor, halves: tf.Tensor, centres: Any, constant: Any) 
         within.append((gaps >= -halves[axis]) & (gaps < halves[axis]))
     is_covered = within[0][:, :, None, None] & within[1][:, None, :, None]
     cover = tf.convert_to_tensor(as_constant(constant, images, images.dtype))
-    covered = tf.where(is_covered, cover, images)
+    covered = selected(is_covered, cover, images)
     # Broadcasting must not have enlarged the images.
     message = "`offset` and `constant_values` must fit the shape of `images`"
     covered = _arguments.with_shape(covered, "constant_values", [None] * 4, "of rank 4 at most")
@@ -76,7 +77,7 @@ def cutout(
             centres = centres[None]
         centres = _arguments.with_shape(centres, "offset", [None, 2], "[2] or [batch, 2]")
         _arguments.check_one_for_each_image(centres, "offset", batch)
-        halves, centres = _half_sides(mask_size), tf.unstack(centres, axis=1)
+        halves, centres = _half_sides(mask_size), (centres[:, 0], centres[:, 1])
         return restore_rank(_covered(batch, halves, centres, constant_values))
 
 

@@ -6,9 +6,11 @@ from typing import Any
 import tensorflow as tf
 
 from tf_plugin import _checks, _native
+from tf_plugin._native import exports
 from tf_plugin._tf import graphs
 from tf_plugin.image import _arguments
 from tf_plugin.image._functions.filters import mean_filter2d
+from tf_plugin.image._ops.one_axis import selected
 from tf_plugin.image._pixel_values import sum_dtype, truncated
 from tf_plugin.image._symbolic import takes_keras_tensors, with_get_concrete_function
 
@@ -33,7 +35,7 @@ def _blended(start: tf.Tensor, end: tf.Tensor, factor: Any, dtype: tf.DType) -> 
     known = tf.get_static_value(factor)
     if known is not None and 0 <= known <= 1:
         return mixed
-    return tf.where((factor < 0) | (factor > 1), _clipped(mixed, first, second), mixed)
+    return selected((factor < 0) | (factor > 1), _clipped(mixed, first, second), mixed)
 
 
 def _clipped(mixed: tf.Tensor, first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
@@ -42,7 +44,8 @@ def _clipped(mixed: tf.Tensor, first: tf.Tensor, second: tf.Tensor) -> tf.Tensor
     least = tf.minimum(tf.reduce_min(tf.minimum(first, second), axes, keepdims=True), 0)
     most = tf.maximum(tf.reduce_max(tf.maximum(first, second), axes, keepdims=True), 255)
     # A NaN pixel must not spread through the limits.
-    return tf.where(mixed < least, least, tf.where(mixed > most, most, mixed))
+    value, low, high = map(exports.compared, (mixed, least, most))
+    return selected(value < low, least, selected(value > high, most, mixed))
 
 
 @takes_keras_tensors
@@ -102,13 +105,13 @@ def sharpness(image: Any, factor: Any, name: str | None = None) -> tf.Tensor:
             smooth, values = truncated(smooth, images.dtype, steps=10), images
         inner = tf.ones_like(values[:1, :, :, :1], dtype)
         is_inner = mean_filter2d(inner, 3, "constant") > 0.9
-        mixed = _blended(tf.where(is_inner, smooth, values), values, factor, dtype)
+        mixed = _blended(selected(is_inner, smooth, values), values, factor, dtype)
         return restore_rank(truncated(mixed, images.dtype, steps=0))
 
 
 def _checked_levels(images: tf.Tensor, bins: int) -> tuple[tf.Tensor, tf.Tensor]:
     """The pixels as indices of the histogram, and whether all are valid, as XLA cannot raise."""
-    values = tf.cast(images, tf.float32)
+    values = exports.unquantized(tf.cast(images, tf.float32))
     message = f"`image` must hold values from 0 to `bins` - 1, which is {bins - 1}"
     is_valid = tf.reduce_all((values > -1) & (values < bins))
     checks = graphs.require(is_valid, message)
@@ -118,7 +121,8 @@ def _checked_levels(images: tf.Tensor, bins: int) -> tuple[tf.Tensor, tf.Tensor]
         checks += graphs.require(is_scaled, message)
         is_valid &= is_scaled
     values = tf.clip_by_value(graphs.after(checks, values), 0, bins - 1)
-    return tf.cast(values, _native.index_dtype()), is_valid
+    # LiteRT counts and divides in int32 alone.
+    return tf.cast(values, tf.int32 if exports.possible() else _native.index_dtype()), is_valid
 
 
 @with_get_concrete_function
@@ -155,9 +159,8 @@ def equalize(image: Any, bins: int = 256, name: str | None = None) -> tf.Tensor:
         batch, _, _, channels = _arguments.dimensions(images)
         planes = tf.range(tf.cast(batch * channels, levels.dtype))
         entries = levels + bins * tf.reshape(planes, [batch, 1, 1, channels])
-        counts = tf.math.unsorted_segment_sum(
-            tf.ones_like(entries), entries, batch * channels * bins
-        )
+        listed = tf.reshape(entries, [-1])  # Both converters want one axis.
+        counts = tf.math.unsorted_segment_sum(tf.ones_like(listed), listed, batch * channels * bins)
         counts = tf.reshape(counts, [batch * channels, bins])
         darker = tf.cumsum(counts, axis=1, exclusive=True)
         # The pixels below the brightest level are dealt out, `share` to each level.

@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_plugin import _checks
+from tf_plugin._native import exports
 from tf_plugin._tf import graphs
 from tf_plugin.image import _arguments
 from tf_plugin.image._ops.filters import RANK_FILTER, SEPARABLE_FILTER
@@ -92,13 +93,16 @@ def _weighted(images: tf.Tensor, down: Any, across: Any, padding: Any, constant:
     return truncated(sums, images.dtype, down.shape[0] + across.shape[0])
 
 
-def _midpoint(low: tf.Tensor, high: tf.Tensor) -> tf.Tensor:
+def _midpoint(low: tf.Tensor, high: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     """It never overflows. Integers truncate towards zero."""
     if low.dtype.is_floating:
         return low / 2 + high / 2
-    low, high = tf.cast(low, tf.int64), tf.cast(high, tf.int64)
-    odd = low % 2 + high % 2
-    floor = low // 2 + high // 2 + odd // 2
+    wide = tf.int32 if dtype.size <= 4 and exports.possible() else tf.int64  # As LiteRT divides.
+    low, high = tf.cast(low, wide), tf.cast(high, wide)
+    # Only even numbers are halved, since tf2onnx rounds a negative quotient up.
+    low_odd, high_odd = exports.remainder(low, 2), exports.remainder(high, 2)
+    odd = low_odd + high_odd
+    floor = (low - low_odd) // 2 + (high - high_odd) // 2 + odd // 2
     return tf.where(floor < 0, floor + odd % 2, floor)
 
 
@@ -230,7 +234,7 @@ def median_filter2d(
             RANK_FILTER(pixels, fill, height=height, width=width, rank=rank, padding=padding)
             for rank in range((area - 1) // 2, area // 2 + 1)
         ]
-        median = middle[0] if area % 2 else _midpoint(*middle)
+        median = middle[0] if area % 2 else _midpoint(middle[0], middle[1], images.dtype)
         return restore_rank(
             median if median.dtype == images.dtype else tf.cast(median, images.dtype)
         )

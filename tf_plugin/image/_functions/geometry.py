@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_plugin._native import exports
 from tf_plugin._tf import graphs
 from tf_plugin.image import _arguments
 from tf_plugin.image._arguments import as_floating, checked_finite, with_shape
@@ -57,7 +58,7 @@ def invert_transforms(transforms: Any, name: str | None = None) -> tf.Tensor:
 
 def _as_items(value: Any, name: str, entries: int) -> tuple[tf.Tensor, bool]:
     """Returns `[batch, items, entries]`, and whether it came without the batch axis."""
-    items = as_floating(value, name)
+    items = exports.unquantized(as_floating(value, name))
     single = items.shape.rank == 2
     expected = f"[count, {entries}] or [batch, count, {entries}]"
     return with_shape(

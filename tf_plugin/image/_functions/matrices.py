@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tf_plugin._native import exports
 from tf_plugin.image import _arguments
 from tf_plugin.image._arguments import as_floating
 from tf_plugin.image._symbolic import takes_keras_tensors
@@ -27,7 +28,8 @@ _SINE_ERROR = 2.0**-27
 def affine(*entries: Any) -> tf.Tensor:
     """Flat transforms from the six upper entries: numbers, or float vectors of one length."""
     zero = tf.zeros_like(next(entry for entry in entries if tf.is_tensor(entry)))
-    return tf.stack([e if tf.is_tensor(e) else zero + e for e in (*entries, zero, zero)], axis=1)
+    columns = [e if tf.is_tensor(e) else zero + e for e in (*entries, zero, zero)]
+    return exports.unquantized(tf.stack(columns, axis=1))
 
 
 def pivoted(transforms: tf.Tensor, output_point: tf.Tensor, input_point: tf.Tensor) -> tf.Tensor:
@@ -188,7 +190,7 @@ def flat_transforms_to_matrices(transforms: Any, name: str | None = None) -> tf.
                 [0., 0., 1.]]], dtype=float32)
     """
     with tf.name_scope(name or "flat_transforms_to_matrices"):
-        rows = _arguments.as_rows(transforms, "transforms", [8], as_floating)
+        rows = exports.unquantized(_arguments.as_rows(transforms, "transforms", [8], as_floating))
         return tf.reshape(tf.concat([rows, tf.ones_like(rows[:, :1])], axis=1), [-1, 3, 3])
 
 
@@ -216,7 +218,7 @@ def matrices_to_flat_transforms(transform_matrices: Any, name: str | None = None
     """
     with tf.name_scope(name or "matrices_to_flat_transforms"):
         matrices = _arguments.as_rows(transform_matrices, "transform_matrices", [3, 3], as_floating)
-        rows = tf.reshape(matrices, [-1, 9])
+        rows = exports.unquantized(tf.reshape(matrices, [-1, 9]))
         return rows[:, :8] / rows[:, 8:]
 
 

@@ -6,8 +6,10 @@ import numpy as np
 import tensorflow as tf
 
 from tf_plugin import _native
+from tf_plugin._native import exports
 from tf_plugin.image._arguments import Sampling, dimensions
 from tf_plugin.image._ops import one_axis, summed_loop
+from tf_plugin.image._ops.reading import reader
 
 _LEAST_STRETCH, _MOST_STRETCH = 1.0001, 256
 _RADII = {"nearest": 0.5, "bilinear": 1.0, "bicubic": 2.0}
@@ -88,9 +90,7 @@ def blend(
     )
 
     def read(flat: tf.Tensor, fill: tf.Tensor, row: tf.Tensor, column: tf.Tensor) -> tf.Tensor:
-        inside = (row >= 0) & (column >= 0)
-        index = one_axis.or_else(inside, row * sides[1] + column, 0)
-        return tf.where(inside[..., None], tf.gather(flat, index, axis=1, batch_dims=1), fill)
+        return reader(flat, fill)(row * sides[1] + column, (row >= 0) & (column >= 0))
 
     # Changes from one pixel are summed, so that a flat region keeps its value.
     anchor = tf.stop_gradient(read(flat, fill, rows.middle(), columns.middle()))
@@ -102,7 +102,7 @@ def blend(
         changes = read(flat, fill, rows.indices(y), columns.indices(x)) - anchor
         # A NaN that the filter does not reach stays out.
         unseen = tf.equal(weights, 0) & ~one_axis.is_finite(changes)
-        changes = tf.where(unseen, tf.zeros_like(changes), changes)
+        changes = exports.where(unseen, tf.zeros_like(changes), changes)
         return [tf.reduce_sum(weights * changes, 2), tf.reduce_sum(weights, 2)]
 
     change, weight = summed_loop.total(
@@ -111,4 +111,5 @@ def blend(
         [flat, fill, rows.fraction, rows.stretch, columns.fraction, columns.stretch],
         [tf.zeros([batch, height * width, last], flat.dtype) for last in (channels, 1)],
     )
+    weight = exports.unquantized(weight)
     return tf.reshape(tf.squeeze(anchor, 2) + change / weight, [batch, height, width, channels])

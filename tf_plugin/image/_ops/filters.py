@@ -6,6 +6,8 @@ from typing import Any
 import tensorflow as tf
 
 from tf_plugin import _native
+from tf_plugin._native import exports
+from tf_plugin.image._ops.one_axis import carrier_dtype
 from tf_plugin.image._pixel_values import truncated
 
 
@@ -33,7 +35,9 @@ def _even_if_empty(
     shape = tf.shape(values) + growth
     is_empty = 1 - tf.minimum(tf.reduce_min(tf.minimum(shape, tf.shape(values))), 1)
     extra = is_empty * tf.constant([[0, 1], [0, height], [0, width], [0, 1]])
-    return tf.ensure_shape(tf.slice(mirror(tf.pad(values, extra)), [0] * 4, shape), known)
+    result = tf.slice(mirror(tf.pad(values, extra)), [0] * 4, shape)
+    # LiteRT has no EnsureShape.
+    return tf.reshape(result, [shape[axis] if x is None else x for axis, x in enumerate(known)])
 
 
 def _padded(pixels: tf.Tensor, height: int, width: int, padding: str, fill: Any) -> tf.Tensor:
@@ -82,14 +86,14 @@ def _separable_gradient(op: tf.Operation, upstream: tf.Tensor) -> list[tf.Tensor
 def _by_rank(
     pixels: tf.Tensor, fill: Any, height: int, width: int, rank: int, padding: str
 ) -> tf.Tensor:
-    values = tf.cast(pixels, tf.float32) if pixels.dtype == tf.uint8 else pixels
+    values = tf.cast(pixels, carrier_dtype(pixels.dtype)) if pixels.dtype == tf.uint8 else pixels
     columns = tf.stack(_shifts(_padded(values, height, width, padding, fill), height, 1), -1)
     windows = tf.stack(_shifts(columns, width, 2), -1)
     windows = tf.reshape(windows, tf.concat([tf.shape(pixels), [height * width]], 0))
     place = height * width - rank  # Counted from the largest, which is 1.
     if not pixels.dtype.is_floating:
         return tf.cast(tf.math.top_k(windows, place).values[..., -1], pixels.dtype)
-    is_nan = tf.math.is_nan(windows)
+    is_nan = tf.math.is_nan(exports.compared(windows))
     ordered = tf.where(is_nan, tf.constant(float("inf"), pixels.dtype), windows)
     takes_nan = tf.reduce_sum(tf.cast(is_nan, tf.float32), -1) >= place
     nan = tf.constant(float("nan"), pixels.dtype)

@@ -6,6 +6,7 @@ import math
 import tensorflow as tf
 
 from tf_plugin import _native
+from tf_plugin._native import exports
 
 
 def _least_along(squares: tf.Tensor, axis: int) -> tf.Tensor:
@@ -25,7 +26,7 @@ def _least_along(squares: tf.Tensor, axis: int) -> tf.Tensor:
 def _distance_to_zero(pixels: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     is_zero = tf.equal(tf.cast(pixels, dtype), 0)
     squares = tf.where(is_zero, tf.zeros([], dtype), tf.constant(math.inf, dtype))
-    squares = _least_along(_least_along(squares, 1), 2)
+    squares = _least_along(_least_along(exports.unquantized(squares), 1), 2)
     return tf.minimum(tf.sqrt(squares), tf.constant(math.sqrt(dtype.max), dtype))
 
 

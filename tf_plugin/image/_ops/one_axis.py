@@ -9,13 +9,21 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_plugin._native import exports
+
 FILL_INDEX = -1
 # The pixels that an interpolation reads, counted from the one at or before the position.
 STEPS = {"bilinear": (0, 1), "bicubic": (-1, 0, 1, 2)}
 
 
 def is_finite(value: tf.Tensor) -> tf.Tensor:
-    return tf.abs(value) < math.inf  # TFLite has no IsFinite.
+    return tf.abs(value) < math.inf  # LiteRT has no IsFinite.
+
+
+def _is_extreme(value: tf.Tensor) -> tf.Tensor:
+    """Whether it is not finite, without the constant infinity that int8 cannot hold."""
+    difference = value - value
+    return tf.not_equal(difference, difference)
 
 
 def wide_dtype(dtype: tf.DType) -> tf.DType:
@@ -24,8 +32,25 @@ def wide_dtype(dtype: tf.DType) -> tf.DType:
 
 
 def carrier_dtype(dtype: tf.DType) -> tf.DType:
-    """The dtype in which pixels are moved: gradients add up in it, and TFLite can select on it."""
+    """The dtype in which pixels are moved: gradients add up in it, and LiteRT can select on it."""
+    if dtype.is_integer and dtype.size <= 2 and exports.possible():
+        return tf.int32  # LiteRT may quantize floats, which would change a mask's labels.
     return tf.float32 if dtype.size <= 2 else dtype
+
+
+def selected(condition: tf.Tensor, pixels: tf.Tensor, others: tf.Tensor) -> tf.Tensor:
+    """`tf.where` for any pixels. Unlike `exports.where`, it is also right in int8."""
+    if not exports.possible():
+        return tf.where(condition, pixels, others)
+
+    def finite_unless(is_chosen: tf.Tensor, side: tf.Tensor) -> tf.Tensor:
+        values = tf.cast(side, carrier_dtype(side.dtype))
+        if not side.dtype.is_floating or tf.get_static_value(side) is not None:
+            return values
+        return exports.where(~is_chosen & _is_extreme(values), tf.zeros([], values.dtype), values)
+
+    sides = finite_unless(condition, pixels), finite_unless(~condition, others)
+    return tf.cast(tf.where(condition, *sides), pixels.dtype)
 
 
 def or_else(valid: tf.Tensor, index: tf.Tensor, otherwise: int) -> tf.Tensor:
@@ -41,7 +66,14 @@ def period(size: Any, mode: str) -> Any:
 
 def _remainder(position: tf.Tensor, size: Any, mode: str) -> tf.Tensor:
     """Exact, with the sign of `position`."""
-    distance = tf.abs(position) % tf.cast(period(size, mode), position.dtype)
+    distance, repeat = tf.abs(position), tf.cast(period(size, mode), position.dtype)
+    if exports.possible():  # tf2onnx divides floats and multiplies again, which rounds.
+        distance %= repeat * 2.0**30
+        whole = tf.floor(distance)
+        rest = tf.cast(whole, tf.int64) % tf.cast(repeat, tf.int64)
+        distance = tf.cast(rest, position.dtype) + (distance - whole)
+    else:
+        distance %= repeat
     return tf.where(position < 0, -distance, distance)
 
 
@@ -84,7 +116,7 @@ def extend(index: tf.Tensor, size: Any, mode: str) -> tf.Tensor:
         return or_else((index >= 0) & (index < size), index, FILL_INDEX)
     if mode == "nearest":
         return tf.minimum(tf.maximum(index, 0), size - 1)
-    index %= period(size, mode)
+    index = exports.remainder(index, period(size, mode))
     return tf.where(index < size, index, period(size, mode) - index - int(mode == "reflect"))
 
 
@@ -94,6 +126,9 @@ def blend(values: Sequence[tf.Tensor], fraction: tf.Tensor) -> tf.Tensor:
     if len(values) == 2:
         start, end = values
         result = start + f * (end - start)
+        if exports.possible():
+            # A weight of zero would make NaN of an infinite `start`.
+            return _exported(result, tf.maximum(g, 2.0**-126) * start + f * end, start, f)
         overflowed = is_finite(start) & is_finite(end)
         extreme = tf.where(overflowed, g * start + f * end, start + end)
     else:  # Catmull-Rom.
@@ -101,15 +136,27 @@ def blend(values: Sequence[tf.Tensor], fraction: tf.Tensor) -> tf.Tensor:
         weights = -0.5 * f * g * g, 0.5 * f * (1 + f * (4 - 3 * f)), -0.5 * g * f * f
         a, b, c = (w * (v - start) for w, v in zip(weights, (before, end, after), strict=True))
         result = extreme = start + ((a + b) + c)
+        if exports.possible():
+            return _exported(result, result, start, f)
     # Only infinities, NaN and overflow take the second branch.
     return tf.where(is_finite(result), result, tf.where(f > 0, extreme, start))
+
+
+def _exported(
+    result: tf.Tensor, extreme: tf.Tensor, start: tf.Tensor, fraction: tf.Tensor
+) -> tf.Tensor:
+    """The same choice, with conditions that are never true in int8."""
+    is_extreme = _is_extreme(result)
+    if extreme is not result:
+        result = tf.where(is_extreme, extreme, result)
+    return exports.where(is_extreme & ~(fraction > 0), start, result)
 
 
 def to_pixels(blended: tf.Tensor, dtype: tf.DType, round_integers: bool) -> tf.Tensor:
     if dtype.is_floating:
         return tf.cast(blended, dtype)
     if round_integers:
-        blended = tf.where(blended < 0, blended - 0.5, blended + 0.5)
+        blended = tf.where(exports.compared(blended) < 0, blended - 0.5, blended + 0.5)
     clipped = tf.minimum(tf.maximum(blended, float(dtype.min)), float(dtype.max))
     if dtype == tf.int64:  # Its limit rounds up to a float64 that it cannot hold.
         return tf.where(clipped < 2.0**63, tf.cast(clipped, dtype), dtype.max)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tf_plugin._native import exports
 from tf_plugin._tf import graphs
 from tf_plugin.image._arguments import MAX_SIDE, Sampling, dimensions
 from tf_plugin.image._ops import one_axis
@@ -31,7 +32,7 @@ def of_translations(known: Any, transforms: tf.Tensor) -> Shift | None:
         return of_transforms(
             [[1, 0, -dx, 0, 1, -dy, 0, 0] for dx, dy in np.reshape(known, (-1, 2))]
         )
-    # A run-time offset needs Roll, which only XLA makes cheap and which TFLite lacks.
+    # A run-time offset needs Roll, which only XLA makes cheap and which LiteRT lacks.
     if transforms.shape[0] == 1 and graphs.tracing_for_xla():
         return transforms[0, 2], transforms[0, 5]
     return None
@@ -45,7 +46,13 @@ def _blends(shift: Shift, sampling: Sampling) -> bool:
     return sampling.interpolation != "nearest" and not all(map(_is_whole, shift))
 
 
-def applies(images: tf.Tensor, shift: Shift, size: Sequence[Any], sampling: Sampling) -> bool:
+def applies(
+    images: tf.Tensor, shift: Shift, size: Sequence[Any], fill: tf.Tensor, sampling: Sampling
+) -> bool:
+    # tf2onnx would spread a NaN when it selects between two slices, or a fill that it cannot see.
+    selects = sampling.interpolation == "nearest" and not all(map(_is_whole, shift))
+    if exports.possible() and (selects or tf.get_static_value(fill) is None):
+        return False
     # Only through XLA can a GPU pad or reverse int64.
     if images.dtype == tf.int64 and (_blends(shift, sampling) or not graphs.tracing_for_xla()):
         return False
@@ -116,7 +123,7 @@ def _shift_axis(
         is_first = tf.equal(one_axis.nearest_index(position, size, mode), first)
         return tf.where(_along(axis, is_first), *slices)
     fraction = tf.cast(position, values.dtype) - tf.cast(before, values.dtype)
-    return one_axis.blend(slices, _along(axis, fraction))
+    return one_axis.blend(slices, _along(axis, exports.unquantized(fraction)))
 
 
 def _window(

@@ -80,14 +80,15 @@ def _warped(
     inside = warp(
         ones, tf.zeros([]), interpolation="nearest", fill_mode="constant", antialias=False
     )
-    # TFLite and GPUs can select on this dtype.
+    # LiteRT and GPUs can select on this dtype.
     carrier = one_axis.carrier_dtype(images.dtype)
     extended = tf.cast(warp(images, fill, fill_mode="nearest"), carrier)
-    result = tf.where(inside > 0, extended, tf.cast(portable_warp.broadcastable(fill), carrier))
+    bars = tf.cast(portable_warp.broadcastable(fill), carrier)
+    result = one_axis.selected(inside > 0, extended, bars)
     known = tf.get_static_value(crisp_edges)
     if known is None or not known.all():
         soft = tf.cast(warp(images, fill), carrier)
-        result = tf.where(tf.reshape(crisp_edges, [-1, 1, 1, 1]), result, soft)
+        result = one_axis.selected(tf.reshape(crisp_edges, [-1, 1, 1, 1]), result, soft)
     return tf.cast(result, images.dtype)
 
 

@@ -87,7 +87,8 @@ class Mover:
     def _draws(self) -> dict[str, tf.Tensor | None]:
         view = self.view
         flow = None if view.flow is None else view.flow.offsets()
-        return {"transforms": view.transforms, "flow": flow, "crisp_edges": view.crisp_edges}
+        transforms = view.transforms if view.shared is None else view.shared
+        return {"transforms": transforms, "flow": flow, "crisp_edges": view.crisp_edges}
 
     def _images(self) -> tf.Tensor:
         def warp(batch: tf.Tensor, jitter: tf.Tensor | None, **draws: Any) -> tf.Tensor:

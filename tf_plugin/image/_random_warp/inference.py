@@ -1,13 +1,9 @@
 """Recognises the callers that want inference, but do not say `training=False`."""
 
-import traceback
-
 import keras
 import tensorflow as tf
 
 from tf_plugin._tf import graphs
-
-_EXPORTERS = "keras.src.export.", "tensorflow.lite.", "tf2onnx."
 
 
 def draws(layer: str, training: bool | None) -> bool:
@@ -31,5 +27,6 @@ def _infers() -> bool:
         return True
     if tf.executing_eagerly():
         return False
-    modules = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None))
-    return graphs.exporting() or any(str(name).startswith(_EXPORTERS) for name in modules)
+    modules = (str(frame.f_globals.get("__name__")) for frame in graphs.frames())
+    is_exported = any(name.startswith("keras.src.export.") for name in modules)
+    return is_exported or graphs.exporting() or graphs.converting()

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from tf_plugin import _native
 from tf_plugin.image._functions import matrices
 from tf_plugin.image._random_warp import amounts, draws, elastic
 from tf_plugin.image._random_warp.amounts import Amount
@@ -22,6 +23,7 @@ class View(NamedTuple):
     crisp_edges: tf.Tensor | None = None  # As for `AugmentImages`.
     flow: Flow | None = None
     mirrored: tf.Tensor | None = None  # For each image, if there are keypoints to swap.
+    shared: tf.Tensor | None = None  # The one transform, if all images are known to have it.
 
 
 class Geometry(NamedTuple):
@@ -44,7 +46,12 @@ class Geometry(NamedTuple):
     def whole(self, images: Pictures, size: tf.Tensor) -> View:
         """Each whole image, resized or letterboxed."""
         fit = _letterboxing if self.letterbox else matrices.resizing
-        return self._upright(images, size, fit(images.sizes, size))
+        view = self._upright(images, size, fit(images.sizes, size))
+        if not (images.uniform and _native.portable_only()):
+            return view
+        # Nothing here depends on the size of the batch, so a converter can fold the positions.
+        crisp_edges = None if view.crisp_edges is None else tf.constant([True])
+        return view._replace(shared=fit(images.size[None], size), crisp_edges=crisp_edges)
 
     def draw(
         self, seed: tf.Tensor, images: Pictures, size: tf.Tensor, chosen: tf.Tensor | None

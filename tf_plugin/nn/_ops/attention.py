@@ -5,6 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_plugin import _native
+from tf_plugin._native import exports
 from tf_plugin._tf import graphs
 from tf_plugin._tf.graphs.own_rules import sum_to_shape
 from tf_plugin.nn._ops import common, passes
@@ -20,14 +21,14 @@ def _portable(
     gain: float = 1.0,
 ) -> list[tf.Tensor]:
     query, key, value, bias, mask, seed = inputs
-    scores = tf.einsum("bqhd,bkhd->bhqk", query, key) * scale
+    scores = exports.unquantized(tf.einsum("bqhd,bkhd->bhqk", query, key) * scale)
     if is_given(bias):
         scores += tf.cast(bias, scores.dtype)
     seen = mask if is_given(mask) else tf.constant([[True]])
     if is_causal:
         seen &= tf.range(tf.shape(query)[1])[:, None] >= tf.range(tf.shape(key)[1])
     is_blind = ~tf.reduce_any(seen, -1, keepdims=True)
-    scores = tf.where(
+    scores = exports.where(
         seen, scores, tf.where(is_blind, tf.zeros([], scores.dtype), scores.dtype.min)
     )
     largest = tf.stop_gradient(tf.reduce_max(scores, -1, keepdims=True))

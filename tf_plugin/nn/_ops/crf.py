@@ -10,6 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_plugin import _native
+from tf_plugin._native import exports
 from tf_plugin._tf import graphs
 from tf_plugin.nn._ops import common
 
@@ -17,7 +18,7 @@ from tf_plugin.nn._ops import common
 def _where(condition: tf.Tensor, value: tf.Tensor, otherwise: Any) -> tf.Tensor:
     """The condition covers the first axes of the value, and `otherwise` may be a number."""
     condition = condition[(..., *[None] * (value.shape.rank - condition.shape.rank))]
-    return tf.where(condition, value, tf.convert_to_tensor(otherwise, value.dtype))
+    return exports.where(condition, value, tf.convert_to_tensor(otherwise, value.dtype))
 
 
 def counted_steps(lengths: tf.Tensor, sequences: tf.Tensor) -> tf.Tensor:
@@ -169,7 +170,7 @@ def _decode(potentials: tf.Tensor, transitions: tf.Tensor, lengths: tf.Tensor) -
     counted = counted_steps(lengths, potentials)
     tags, outcome = _best_path(tf.stop_gradient(potentials), tf.stop_gradient(transitions), counted)
     scores = tf.reduce_sum(step_scores(potentials, transitions, tags, counted), 1)
-    return [tf.cast(tags, tf.int32), tf.where(outcome == 0, scores, outcome)]
+    return [tf.cast(tags, tf.int32), exports.where(outcome == 0, scores, outcome)]
 
 
 def _decode_gradient(op: Any, _: Any, upstream: Any) -> list[tf.Tensor | None]:

@@ -6,6 +6,7 @@ import keras
 import tensorflow as tf
 
 from tf_plugin import _checks, _native
+from tf_plugin._native import exports
 from tf_plugin.trees._data._forest import NO_PARENT
 from tf_plugin.trees._layers import _faults, _recurrence, _schedule
 from tf_plugin.trees._layers._tree_layer import TreeLayer
@@ -32,13 +33,20 @@ def _pool(x: tf.Tensor, parents: tf.Tensor, mode: str) -> tf.Tensor:
         chosen, segments, count, levels = _segments(parents, mode)
     # Negative segments are dropped. Sums use float32, because a 16-bit sum soon stops growing.
     rows = tf.cast(_recurrence.flat_rows(x, chosen), tf.float32 if x.dtype.size < 4 else x.dtype)
+    rows, is_exported = exports.unquantized(rows), exports.possible()
+    if is_exported:  # tf2onnx counts negative segments from the end, so they get a spare one.
+        count += 1
+        segments = exports.remainder(segments, count)
     sizes = tf.math.unsorted_segment_sum(tf.ones_like(rows[:, :1]), segments, count)
     if mode == "max":
-        pooled = tf.where(sizes > 0, tf.math.unsorted_segment_max(rows, segments, count), sizes)
+        largest = tf.math.unsorted_segment_max(rows, segments, count)
+        pooled = exports.where(sizes > 0, largest, sizes)
     else:
         pooled = tf.math.unsorted_segment_sum(rows, segments, count)
     if mode == "mean":
         pooled /= tf.maximum(sizes, 1)
+    if is_exported:
+        pooled = pooled[:-1]
     return _faults.poisoned(tf.cast(pooled, x.dtype), parents, levels)
 
 

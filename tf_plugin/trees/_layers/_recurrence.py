@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tf_plugin import _native
+from tf_plugin._native import exports
 from tf_plugin._tf import graphs
 from tf_plugin.trees._layers import _faults, _schedule
 
@@ -164,7 +165,7 @@ def _zero(like: tf.Tensor) -> tf.Tensor:
 def flat_rows(x: tf.Tensor, keep: tf.Tensor) -> tf.Tensor:
     """Flattens `x` to a row for each node, with zeros in the rows where `keep` is false."""
     rows = tf.reshape(x, [tf.size(keep), x.shape[-1] or tf.shape(x)[-1]])
-    return tf.where(tf.reshape(keep, [-1, 1]), rows, _zero(x))
+    return exports.where(tf.reshape(keep, [-1, 1]), rows, _zero(x))
 
 
 def shaped_like(parents: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
