@@ -12,6 +12,7 @@ from tests.exports import forms
 from tests.exports.runtimes import Exported, Refused, run_litert, to_litert
 from tests.processes import ROOT
 from tf_plugin import image
+from tf_plugin.addons import activations
 
 _PAGE = (ROOT / "docs/deploying.md").read_text()
 _CELL = r" (Yes|No|Fixed batch) \|"
@@ -32,10 +33,10 @@ class Row:
     def exported(self, any_batch=True):
         return Exported(self._function, self.inputs, self._folder / str(any_batch), any_batch)
 
-    def check(self, results):
+    def check(self, results, tolerance=1e-4):
         for name, expected in self._expected.items():
             assert results[name].dtype == expected.dtype, name
-            np.testing.assert_allclose(results[name], expected, 1e-4, 1e-4, err_msg=name)
+            np.testing.assert_allclose(results[name], expected, 1e-4, tolerance, err_msg=name)
 
     def check_quantized(self, results):
         for name, expected in self._expected.items():
@@ -86,6 +87,21 @@ def test_pixels_that_are_not_finite_do_not_spread(tmp_path):
     exported = row.exported(any_batch=False)
     row.check(exported.in_onnx(row.inputs))
     row.check(run_litert(to_litert(exported.folder), row.inputs))
+
+
+@pytest.mark.slow
+def test_a_narrow_result_does_not_clip_its_input_in_int8(tmp_path):
+    modes = "constant", "nearest"
+
+    def all_uses(x):
+        bright = x * np.float32([1, 0, 0, 0, 0, 0, 0, 0])[:, None]
+        moved = [image.translate(bright, [-0.9, 1], "bilinear", mode) for mode in modes]
+        shrunk = [f(bright * 2 - 1) for f in (activations.softshrink, activations.rrelu)]
+        return [bright + 1, *moved, *shrunk, image.cutout(bright, (6, 2), (3, 0)) + x]
+
+    row = Row({"use": all_uses}, tmp_path)
+    content = to_litert(row.exported().folder, [row.examples(seed) for seed in range(1, 9)])
+    row.check(run_litert(content, row.inputs), tolerance=0.02)
 
 
 @pytest.mark.slow

@@ -46,6 +46,17 @@ def compared(pixels: tf.Tensor) -> tf.Tensor:
     return pixels * 2.0**-12 if pixels.dtype == tf.float32 and possible() else pixels
 
 
+def copied(value: Any) -> Any:
+    """A copy with a range of its own in int8, for a selection, minimum or maximum to take.
+
+    LiteRT may clip the inputs of those to their result's range, even for their other uses.
+    """
+    if not (tf.is_tensor(value) and value.dtype == tf.float32 and possible()):
+        return value
+    either = tf.reduce_any(tf.cast(value, tf.bool))
+    return value * tf.cast(either | ~either, tf.float32)  # A constant 1 would be removed.
+
+
 def remainder(integers: tf.Tensor, divisor: Any) -> tf.Tensor:
     """`integers % divisor`, for a positive divisor. tf2onnx gives it the sign of the integers."""
     rest = integers % divisor

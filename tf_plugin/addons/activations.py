@@ -72,7 +72,7 @@ def hardshrink(x: Any, lower: Any = -0.5, upper: Any = 0.5) -> Any:
     """
     x = _floats(x)
     lower, upper = _bounds(lower, upper, x)
-    return ops.where((x >= lower) & (x <= upper), ops.zeros_like(x), x)
+    return x * ops.cast(ops.logical_not((x >= lower) & (x <= upper)), x.dtype)
 
 
 @_serializable
@@ -93,7 +93,8 @@ def softshrink(x: Any, lower: Any = -0.5, upper: Any = 0.5) -> Any:
     """
     x = _floats(x)
     lower, upper = _bounds(lower, upper, x)
-    return x - ops.minimum(ops.maximum(x, lower), upper)
+    # In int8, LiteRT would clip `x` itself to the range of a selection, minimum or maximum of it.
+    return ops.maximum(0, x - upper) + ops.minimum(0, x - lower)
 
 
 @_serializable
@@ -215,7 +216,7 @@ def rrelu(
         else:
             drawn = rng.uniform(tf.shape(x), lower, upper, x.dtype)
         slope = tf.where(tf.cast(training, tf.bool), drawn, slope)
-    return ops.where(x >= 0, x, x * slope)
+    return x * ops.where(x >= 0, ops.ones_like(slope), slope)
 
 
 @_serializable

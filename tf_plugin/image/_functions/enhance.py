@@ -41,8 +41,12 @@ def _blended(start: tf.Tensor, end: tf.Tensor, factor: Any, dtype: tf.DType) -> 
 def _clipped(mixed: tf.Tensor, first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
     """To the range from 0 to 255, widened to hold the pixels that each image was mixed from."""
     axes = tf.range(tf.rank(mixed))[-3:]
-    least = tf.minimum(tf.reduce_min(tf.minimum(first, second), axes, keepdims=True), 0)
-    most = tf.maximum(tf.reduce_max(tf.maximum(first, second), axes, keepdims=True), 255)
+    lower, upper = (
+        exports.copied(pick(*map(exports.copied, (first, second))))
+        for pick in (tf.minimum, tf.maximum)
+    )
+    least = tf.minimum(tf.reduce_min(lower, axes, keepdims=True), 0)
+    most = tf.maximum(tf.reduce_max(upper, axes, keepdims=True), 255)
     # A NaN pixel must not spread through the limits.
     value, low, high = map(exports.compared, (mixed, least, most))
     return selected(value < low, least, selected(value > high, most, mixed))

@@ -87,6 +87,7 @@ def _by_rank(
     pixels: tf.Tensor, fill: Any, height: int, width: int, rank: int, padding: str
 ) -> tf.Tensor:
     values = tf.cast(pixels, carrier_dtype(pixels.dtype)) if pixels.dtype == tf.uint8 else pixels
+    values = exports.copied(values)
     columns = tf.stack(_shifts(_padded(values, height, width, padding, fill), height, 1), -1)
     windows = tf.stack(_shifts(columns, width, 2), -1)
     windows = tf.reshape(windows, tf.concat([tf.shape(pixels), [height * width]], 0))

@@ -43,14 +43,18 @@ def selected(condition: tf.Tensor, pixels: tf.Tensor, others: tf.Tensor) -> tf.T
     if not exports.possible():
         return tf.where(condition, pixels, others)
 
-    def finite_unless(is_chosen: tf.Tensor, side: tf.Tensor) -> tf.Tensor:
-        values = tf.cast(side, carrier_dtype(side.dtype))
-        if not side.dtype.is_floating or tf.get_static_value(side) is not None:
-            return values
-        return exports.where(~is_chosen & _is_extreme(values), tf.zeros([], values.dtype), values)
+    carrier = carrier_dtype(pixels.dtype)
+    if not pixels.dtype.is_floating:
+        chosen = tf.where(condition, tf.cast(pixels, carrier), tf.cast(others, carrier))
+        return tf.cast(chosen, pixels.dtype)
 
-    sides = finite_unless(condition, pixels), finite_unless(~condition, others)
-    return tf.cast(tf.where(condition, *sides), pixels.dtype)
+    def zero_unless(is_chosen: tf.Tensor, side: tf.Tensor) -> tf.Tensor:
+        values = tf.cast(side, carrier)
+        finite = exports.where(~is_chosen & _is_extreme(values), tf.zeros([], carrier), values)
+        return finite * tf.cast(is_chosen, carrier)
+
+    # A sum, since LiteRT may clip both sides of a selection to the range of its result.
+    return tf.cast(zero_unless(condition, pixels) + zero_unless(~condition, others), pixels.dtype)
 
 
 def or_else(valid: tf.Tensor, index: tf.Tensor, otherwise: int) -> tf.Tensor:
@@ -149,7 +153,7 @@ def _exported(
     is_extreme = _is_extreme(result)
     if extreme is not result:
         result = tf.where(is_extreme, extreme, result)
-    return exports.where(is_extreme & ~(fraction > 0), start, result)
+    return exports.where(is_extreme & ~(fraction > 0), exports.copied(start), result)
 
 
 def to_pixels(blended: tf.Tensor, dtype: tf.DType, round_integers: bool) -> tf.Tensor:

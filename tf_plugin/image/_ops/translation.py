@@ -65,7 +65,7 @@ def translate(
 ) -> tf.Tensor:
     blends = _blends(shift, sampling)
     carrier = one_axis.wide_dtype(images.dtype) if blends else one_axis.carrier_dtype(images.dtype)
-    values, fill = tf.cast(images, carrier), tf.cast(fill, carrier)
+    values, fill = exports.copied(tf.cast(images, carrier)), tf.cast(fill, carrier)
     if not isinstance(shift[0], float):
         defined = one_axis.is_finite(shift[0]) & one_axis.is_finite(shift[1])
         values = tf.where(defined, values, fill)
