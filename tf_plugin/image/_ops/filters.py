@@ -87,7 +87,6 @@ def _by_rank(
     pixels: tf.Tensor, fill: Any, height: int, width: int, rank: int, padding: str
 ) -> tf.Tensor:
     values = tf.cast(pixels, carrier_dtype(pixels.dtype)) if pixels.dtype == tf.uint8 else pixels
-    values = exports.copied(values)
     columns = tf.stack(_shifts(_padded(values, height, width, padding, fill), height, 1), -1)
     windows = tf.stack(_shifts(columns, width, 2), -1)
     windows = tf.reshape(windows, tf.concat([tf.shape(pixels), [height * width]], 0))
@@ -98,7 +97,7 @@ def _by_rank(
     ordered = tf.where(is_nan, tf.constant(float("inf"), pixels.dtype), windows)
     takes_nan = tf.reduce_sum(tf.cast(is_nan, tf.float32), -1) >= place
     nan = tf.constant(float("nan"), pixels.dtype)
-    return tf.where(takes_nan, nan, tf.math.top_k(ordered, place).values[..., -1])
+    return tf.where(takes_nan, nan, exports.copied(tf.math.top_k(ordered, place).values[..., -1]))
 
 
 def _rank_gradient(op: tf.Operation, upstream: tf.Tensor) -> list[tf.Tensor | None]:

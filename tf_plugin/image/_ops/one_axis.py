@@ -153,7 +153,9 @@ def _exported(
     is_extreme = _is_extreme(result)
     if extreme is not result:
         result = tf.where(is_extreme, extreme, result)
-    return exports.where(is_extreme & ~(fraction > 0), exports.copied(start), result)
+    is_start = is_extreme & ~(fraction > 0)
+    # A product, or LiteRT would clip `start` itself to the range of the result.
+    return exports.where(is_start, start * tf.cast(is_start, start.dtype), result)
 
 
 def to_pixels(blended: tf.Tensor, dtype: tf.DType, round_integers: bool) -> tf.Tensor:

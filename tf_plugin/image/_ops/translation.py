@@ -65,7 +65,7 @@ def translate(
 ) -> tf.Tensor:
     blends = _blends(shift, sampling)
     carrier = one_axis.wide_dtype(images.dtype) if blends else one_axis.carrier_dtype(images.dtype)
-    values, fill = exports.copied(tf.cast(images, carrier)), tf.cast(fill, carrier)
+    values, fill = tf.cast(images, carrier), tf.cast(fill, carrier)
     if not isinstance(shift[0], float):
         defined = one_axis.is_finite(shift[0]) & one_axis.is_finite(shift[1])
         values = tf.where(defined, values, fill)
@@ -155,4 +155,5 @@ def _window(
     padded = tf.pad(values, _at(axis, [before, after], [0, 0]))
     # Not Pad's own constant, which has no gradient and cannot differ by channel.
     inside = one_axis.extend(tf.range(length) + start, size, mode) >= 0
-    return tf.where(_along(axis, inside), cut(padded, axis, start + before, length), fill)
+    window = exports.copied(cut(padded, axis, start + before, length))
+    return tf.where(_along(axis, inside), window, fill)
