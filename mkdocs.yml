@@ -47,6 +47,7 @@ nav:
   - Faster training: accelerate.md
   - The demo: demo.md
   - GPUs: gpu.md
+  - Deploying: deploying.md
   - Optimizers:
       - fused-optimizers.md
       - write-an-optimizer.md
