@@ -84,12 +84,18 @@ def test_info_checks_every_form(capsys, monkeypatch):
     # Opting in changes nothing for the others, which tests/package/test_cli.py checks.
     with_kernels = [probe for probe in probes.probes() if _native.use_native(probe.op_type)]
     monkeypatch.setattr(forms, "probes", lambda: with_kernels)
+    # placement.py checks the portable forms, so all but the first probe take only their kernel.
+    forms_of = forms._forms_of
+    monkeypatch.setattr(
+        forms, "_forms_of", lambda x: list(forms_of(x))[0 if x is with_kernels[0] else -1 :]
+    )
     assert main(["info", "--check"]) == 0
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
     assert "ApplyPSGLD CUDA kernel portable" in lines
     assert "SparseApplyPSGLD portable portable" in lines
     for form in ("CUDA kernel on STAND_IN:1", "portable on STAND_IN:0"):
         assert any(line.startswith(f"bilinear warp {form} ok") for line in lines)
+    assert sum("CUDA kernel on STAND_IN:1 ok" in line for line in lines) == len(with_kernels)
 
 
 def test_the_check_fails_where_a_form_is_wrong(capsys, monkeypatch):
