@@ -1,8 +1,8 @@
 """One step of a chain, and the loop over steps, which runs inside a graph."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
@@ -41,6 +41,12 @@ class KineticLangevin(optimizers.Sampler):
         self.assign(momentum, refreshed)
 
 
+class _Call(NamedTuple):
+    steps: int
+    frame: Sequence[Any]
+    run: Callable[[], tf.Tensor]
+
+
 class Walker:
     """A point in a chain's own coordinates, and the optimizer that moves it."""
 
@@ -49,6 +55,7 @@ class Walker:
         self.optimizer = optimizer
         optimizer.build([self.z])
         self.variables = [self.z, *optimizer.variables]
+        self.last_call: _Call | None = None
 
 
 class Loop:
@@ -64,6 +71,15 @@ class Loop:
         `rows` has the batch of each step, and `frame` is the origin, the factor, and the gradient
         of all rows at the origin.
         """
+        # After the warm-up, a chain on all rows repeats one call, which takes long to prepare.
+        last = walker.last_call
+        if rows is not None or last is None or last.steps != steps or last.frame is not frame:
+            last = walker.last_call = _Call(steps, frame, self._bound(walker, steps, rows, frame))
+        return last.run()
+
+    def _bound(
+        self, walker: Walker, steps: int, rows: Any, frame: Sequence[Any]
+    ) -> Callable[[], tf.Tensor]:
         argument = tf.constant(steps), rows, tuple(frame), self._density.data
         with TRACING:
             if self._function is None:
@@ -71,7 +87,7 @@ class Loop:
                 self._function = function.get_concrete_function(argument)
         pairs = zip(self._like.variables, walker.variables, strict=True)
         handles = {id(old.value.handle): new.value.handle for old, new in pairs}
-        return substitution.bind(self._function, argument, handles)()
+        return substitution.bind(self._function, argument, handles)
 
     def _run(self, argument: Any) -> tf.Tensor:
         steps, rows, (origin, factor, anchor), data = argument
