@@ -8,6 +8,8 @@ import keras
 import tensorflow as tf
 from keras import ops
 
+from tf_plugin._native import exports
+
 __all__ = [
     "gelu",
     "hardshrink",
@@ -70,7 +72,7 @@ def hardshrink(x: Any, lower: Any = -0.5, upper: Any = 0.5) -> Any:
     """
     x = _floats(x)
     lower, upper = _bounds(lower, upper, x)
-    return ops.where((x >= lower) & (x <= upper), ops.zeros_like(x), x)
+    return x * ops.cast(ops.logical_not((x >= lower) & (x <= upper)), x.dtype)
 
 
 @_serializable
@@ -91,7 +93,8 @@ def softshrink(x: Any, lower: Any = -0.5, upper: Any = 0.5) -> Any:
     """
     x = _floats(x)
     lower, upper = _bounds(lower, upper, x)
-    return x - ops.minimum(ops.maximum(x, lower), upper)
+    # In int8, LiteRT would clip `x` itself to the range of a selection, minimum or maximum of it.
+    return ops.maximum(0, x - upper) + ops.minimum(0, x - lower)
 
 
 @_serializable
@@ -213,7 +216,7 @@ def rrelu(
         else:
             drawn = rng.uniform(tf.shape(x), lower, upper, x.dtype)
         slope = tf.where(tf.cast(training, tf.bool), drawn, slope)
-    return ops.where(x >= 0, x, x * slope)
+    return x * ops.where(x >= 0, ops.ones_like(slope), slope)
 
 
 @_serializable
@@ -237,6 +240,8 @@ def sparsemax(logits: Any, axis: int = -1) -> Any:
     logits = _floats(logits)
     x = ops.cast(logits, "float64" if logits.dtype == "float64" else "float32")
     x = x - ops.stop_gradient(ops.max(x, axis, keepdims=True, initial=-math.inf))
+    # Nothing below -1 is in the support, and tf2onnx would make NaN of a masked logit's -inf.
+    x = exports.unquantized(ops.maximum(x, -2))
     falling = -ops.sort(-ops.stop_gradient(x), axis)
     levels = (ops.cumsum(falling, axis) - 1) / ops.cumsum(ops.ones_like(x), axis)
     # The level that is taken from each logit is the highest of these. A NaN joins the support.
