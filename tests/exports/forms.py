@@ -199,6 +199,7 @@ def addons_layers():
         "maximum": built(own.AdaptiveMaxPooling2D((3, 2)), *shape),
         "spectral": built(own.SpectralNormalization(layers.Conv2D(2, 3)), *shape),
         "weight": built(own.WeightNormalization(layers.Dense(4)), *shape),
+        "weight_conv": built(own.WeightNormalization(layers.Conv2D(2, 3)), *shape),
         "depth": lambda x: depth([x, x[:, ::-1]]),
     }
 

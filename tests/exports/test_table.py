@@ -13,6 +13,7 @@ from tests.exports.runtimes import Exported, Refused, run_litert, to_litert
 from tests.processes import ROOT
 from tf_plugin import image
 from tf_plugin.addons import activations
+from tf_plugin.addons.layers import WeightNormalization
 
 _PAGE = (ROOT / "docs/deploying.md").read_text()
 _CELL = r" (Yes|No|Fixed batch) \|"
@@ -110,3 +111,27 @@ def test_only_the_weights_are_quantized_without_examples(tmp_path):
     network = forms.network()  # Its first kernel is large enough to be quantized.
     row = Row({"turned": lambda x, v: image.rotate(x, network(v)[:, 0], "bilinear")}, tmp_path)
     row.check_quantized(run_litert(to_litert(row.exported().folder, weights=True), row.inputs))
+
+
+@pytest.mark.parametrize("called", [True, False])
+def test_weight_normalization_exports_its_first_step_only_if_that_is_due(called, tmp_path):
+    layer, x = WeightNormalization(keras.layers.Conv2D(2, 3)), forms.inputs(0, BATCH)["x"]
+    if called:
+        layer(x)
+    exported = Exported(lambda x: {"y": layer(x)}, {"x": x}, tmp_path, any_batch=True)
+    # An assignment keeps the kernel from being a constant, which an int8 convolution needs.
+    served = tf.saved_model.load(str(exported.folder))
+    serve = served.signatures["serving_default"]
+    functions = serve.graph.as_graph_def().library.function
+    assert any(node.op == "AssignVariableOp" for f in functions for node in f.node_def) != called
+    np.testing.assert_allclose(serve(x=x)["y"], layer(x), atol=1e-4)
+
+
+def test_mish_of_large_inputs_survives_int8(tmp_path):
+    x = np.linspace(-12, 12, 400, dtype=np.float32)[None]
+    exported = Exported(lambda x: {"y": activations.mish(x)}, {"x": x}, tmp_path, any_batch=True)
+    expected = x * np.tanh(np.logaddexp(0, x))
+    for examples, tolerance in (None, 1e-5), ([{"x": x}], 0.25):
+        result = run_litert(to_litert(tmp_path, examples), {"x": x})["y"]
+        np.testing.assert_allclose(result, expected, atol=tolerance)
+    np.testing.assert_allclose(exported.in_onnx({"x": x})["y"], expected, atol=1e-5)

@@ -147,6 +147,11 @@ def mish(x: Any) -> Any:
         [0.    0.865]
     """
     x = _floats(x)
+    if tf.is_tensor(x) and x.dtype == tf.float32 and exports.possible():
+        # LiteRT's softplus holds exp(x), whose range is too wide for int8. These stay below 2.
+        gate = tf.sigmoid(x)
+        gate *= 2 - gate
+        return x * (gate / (2 - gate))
     return x * ops.tanh(ops.softplus(x))
 
 

@@ -8,6 +8,7 @@ import keras
 import tensorflow as tf
 
 from tf_plugin import _checks
+from tf_plugin._native import exports
 from tf_plugin._tf.keras_support import CheckedLayer, in_stateless_call
 
 
@@ -165,8 +166,19 @@ class WeightNormalization(_KernelWrapper):
         others = [x for x in self.layer.variables if x is not self.v] if in_stateless_call() else []
         return keras.StatelessScope([(self.v, kernel), *((x, x) for x in others)], True)
 
+    def _is_settled(self) -> bool:
+        """Whether to leave out the first call's step, with which no converter folds the kernel."""
+        if tf.executing_eagerly():
+            return bool(tf.convert_to_tensor(self._initialized))
+        if not exports.possible() or in_stateless_call():
+            return False
+        # A variable that this very trace has made has no value yet.
+        with tf.init_scope(), contextlib.suppress(tf.errors.FailedPreconditionError):
+            return tf.executing_eagerly() and self._is_settled()
+        return False
+
     def call(self, inputs: Any) -> Any:
-        if not (tf.executing_eagerly() and tf.convert_to_tensor(self._initialized)):
+        if not self._is_settled():
             self._initialize_once(inputs)
         with self._scope_with(self._kernel()) as scope:
             before = {id(x): scope.get_current_value(x) for x in self.layer.variables}
