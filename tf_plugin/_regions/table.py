@@ -90,7 +90,10 @@ def _pow(g: Value, out: Value, x: Value, y: Value) -> list[Value]:
 
 
 def _xlogy(g: Value, _: Value, x: Value, y: Value) -> list[Value]:
-    return [_chain(g, y("log")), _chain(g, x("equal", 0)("where", 0, x / y))]
+    is_zero, slope = x("equal", 0), y("log")
+    if tf.__version__.startswith("2.21."):  # Its own gradient is 0 there.
+        slope = is_zero("where", 0, slope)
+    return [_chain(g, slope), _chain(g, is_zero("where", 0, x / y))]
 
 
 def _tanh_in_the_tails(g: Value, _: Value, x: Value) -> list[Value]:
