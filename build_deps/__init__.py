@@ -1,0 +1,1 @@
+"""Scripts of the build. They are not installed."""
