@@ -167,7 +167,7 @@ def test_exported_models_load_without_the_plugin(posterior, tmp_path):
     layers += [keras.layers.ReLU(), keras.layers.Dense(2)]
     stack = briefly(keras.Sequential([keras.Input([3, 1]), *layers]), X[..., None], Y["size"])
     models = {"copies": posterior.as_model(2), "stack": stack.as_model()}
-    assert len(models["stack"].layers) == 5
+    assert sum(bool(layer.weights) for layer in models["stack"].layers) == 2  # No copies.
     for name, model in models.items():
         model.save(tmp_path / f"{name}.keras")
         model.export(tmp_path / name, verbose=False)
