@@ -6,7 +6,6 @@
 import argparse
 import json
 import os
-import platform
 import shutil
 import subprocess
 import sys
@@ -16,7 +15,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
-from build_deps.probe import SUPPORTED_MINORS
+from build_deps.probe import SMALL, SUPPORTED_MINORS
 
 ROOT = Path(__file__).resolve().parents[1]
 DIST = ROOT / "dist"
@@ -36,8 +35,6 @@ class Combination(NamedTuple):
     python: int | None = None  # An index into the Pythons to hand, oldest first; else this one.
 
 
-# `tensorflow-cpu` is not published for aarch64.
-SMALL = "tensorflow-cpu" if platform.machine() == "x86_64" else "tensorflow"
 COMBINATIONS = [
     Combination("wheel", f"{SMALL}==2.21"),  # The tests themselves run on the newest minor.
     Combination("wheel", f"{SMALL}==2.22"),

@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import site
 import sys
 import sysconfig
@@ -10,6 +11,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 SUPPORTED_MINORS = ("2.21", "2.22")
+# The smaller distribution, which is not published for aarch64.
+SMALL = "tensorflow-cpu" if platform.machine() == "x86_64" else "tensorflow"
 # Folders that hold other minors, as `pip install --target` makes them. `make wheel` sets it.
 OTHERS_VARIABLE = "TF_PLUGIN_OTHER_TENSORFLOWS"
 

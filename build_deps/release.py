@@ -2,7 +2,7 @@
 
 import argparse
 import os
-import platform
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -22,11 +22,10 @@ def run_module(*words: object, **variables: str) -> None:
 def fetch(minor: str) -> str:
     """Unpacks that minor outside the environment, for its headers and libraries."""
     folder = Path(sys.prefix, f"tensorflow-{minor}")
-    name = "tensorflow-cpu" if platform.machine() == "x86_64" else "tensorflow"
     if not folder.exists():
-        print(f"Fetching {name} {minor}.", flush=True)
+        print(f"Fetching {probe.SMALL} {minor}.", flush=True)
         options = "--quiet", "--no-deps", "--no-compile", "--target", folder
-        run_module("pip", "install", *options, f"{name}=={minor}.*")
+        run_module("pip", "install", *options, f"{probe.SMALL}=={minor}.*")
     return str(folder)
 
 
@@ -41,7 +40,7 @@ def build(into: Path) -> None:
         (plain,), (sdist,) = Path(scratch).glob("*.whl"), Path(scratch).glob("*.tar.gz")
         # An index takes only manylinux tags. TensorFlow's libraries come with TensorFlow.
         run_module("auditwheel", "repair", "--exclude=libtensorflow*", "-w", into, plain)
-        (into / sdist.name).write_bytes(sdist.read_bytes())
+        shutil.copy(sdist, into)
     run_module("twine", "check", "--strict", *into.glob("tf_plugin-*"))
 
 
