@@ -37,13 +37,18 @@ term = c_op(
     attributes={"power": 2, "shift": 0.0},
 )
 root = c_op("in_c>root", SOURCE, "int root(x, out, n)", thread_safe=True)
-take = c_op(
-    "in_c>take",
-    SOURCE,
-    "int take(x, int32 index, out0, out1)",
-    "take_dx(index, upstream0, out)",
-    shape=lambda x, index: ([index[0], x[1]], tf.TensorSpec(x[:1], tf.int64)),
-)
+
+
+def define_take(name, **options):
+    calls = "int take(x, int32 index, out0, out1)", "take_dx(index, upstream0, out)"
+
+    def shape(x, index):
+        return [index[0], x[1]], tf.TensorSpec(x[:1], tf.int64)
+
+    return c_op(name, SOURCE, *calls, shape=shape, **options)
+
+
+take = define_take("in_c>take")
 repeat = c_op(
     "in_c>repeat",
     SOURCE,

@@ -131,12 +131,8 @@ def test_check_compares_the_forms(square_in_stock_ops):
         rows = gradients.check(function, *inputs, skip=OTHER_ROWS).rows
         return {row.context: row.verdict for row in rows}.get("portable")
 
-    take = c_op(
+    take = ops.define_take(
         "stock>take",
-        SOURCE,
-        "int take(x, int32 index, out0, out1)",
-        "take_dx(index, upstream0, out)",
-        shape=lambda x, index: ([index[0], x[1]], tf.TensorSpec(x[:1], tf.int64)),
         portable=lambda x, index: (tf.gather(x, index), tf.math.bincount(index, dtype=tf.int64)),
     )
     assert verdict(take, X, np.int32([1, 1, 0])) == "ok"
