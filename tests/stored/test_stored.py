@@ -60,7 +60,7 @@ def test_a_model_of_addons_carries_on(folder):
     weights = write.after_a_step(model, write.PHOTOS, write.TARGETS)
     # The normalisation cancels the convolution's gradients, and Adam magnifies their rounding.
     check(folder, "addons", weights, slice(6), atol=0.1)
-    check(folder, "addons", weights, slice(6, None), atol=1e-5)
+    check(folder, "addons", weights, slice(6, None))
 
 
 def test_a_run_of_bayes(folder):
